@@ -1,0 +1,29 @@
+"""One call's worth of work."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`batch` products C[n×m] = A[n×k] · B[k×m] in one call, which a workload makes `count` times."""
+
+    n: int
+    k: int
+    m: int
+    layout: str = "NN"
+    batch: int = 1
+    count: int = 1
+    name: str = ""
+
+    @property
+    def macs(self) -> int:
+        """Multiply-accumulates in one call."""
+        return self.batch * self.n * self.k * self.m
+
+    @property
+    def a_transposed(self) -> bool:
+        return self.layout[0] == "T"
+
+    @property
+    def b_transposed(self) -> bool:
+        return self.layout[1] == "T"

@@ -1,0 +1,1 @@
+"""The SystemVerilog modules, shipped as package data."""

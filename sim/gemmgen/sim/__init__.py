@@ -1,0 +1,1 @@
+"""Simulation of both outputs against the numpy reference."""

@@ -1,0 +1,42 @@
+"""What a simulator is given and what it returns: one kernel call, at the level of bytes."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """A stretch of memory, padding and guard bytes included. Whole bus words, on a bus word."""
+
+    address: int
+    data: Bytes
+
+
+@dataclass(frozen=True)
+class Call:
+    """The arguments of one call and the memory that they point into."""
+
+    #: Unsigned values by the names in `registers.ARGUMENTS`; one left out is 0.
+    arguments: dict[str, int]
+    #: By the name of the pointer argument that points into each, perhaps past its start.
+    buffers: dict[str, Buffer]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How one call ended."""
+
+    #: The whole `c` buffer afterwards.
+    c: Bytes
+    #: A hang, a protocol violation or a stray access, in words; None if the call ended well.
+    failure: str | None = None
+    #: The RTL's status register.
+    status: int = 0
+    #: The RTL's counters, by the names in `registers.COUNTERS`.
+    counters: dict[str, int] = field(default_factory=dict)
+    #: On request, the bit patterns on the streams "a", "b" and "drain": one row per word.
+    streams: dict[str, NDArray[np.uint64]] = field(default_factory=dict)
