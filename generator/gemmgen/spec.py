@@ -13,7 +13,7 @@ from gemmgen.keys import BUS_BYTES, KEYS, parse_keys
 from gemmgen.operators import OPERATORS
 
 if TYPE_CHECKING:
-    from gemmgen.devices import Device
+    from gemmgen.boards import Device
 
 #: (units, tile, inner) of each axis: tile = units * inner.
 AXES = (("pes", "tile_n", "inner_n"), ("lanes", "tile_m", "inner_m"))
@@ -160,7 +160,7 @@ class Spec:
     def board(self) -> Device | None:
         if self.device is None:
             return None
-        from gemmgen.devices import load_device
+        from gemmgen.boards import load_device
 
         return load_device(self.device)
 
