@@ -1,0 +1,129 @@
+# The known boards. A user's device file has the same keys as one entry (docs/explore.md).
+# Counts come from published tool reports and open projects' tables (Xilinx/finn, UCLA-VAST/AutoSA,
+# Xilinx/XilinxBoardStore), not from data sheets. `unconfirmed` lists the keys that no such source
+# confirmed. `die` is what the shell leaves of the smallest die. Clocks are assumptions, and Zynq
+# board parts carry no version, since that changes with the Vivado release.
+u250:
+  part: xcu250-figd2104-2L-e
+  lut: 1728000
+  dsp: 12288
+  bram: 2688
+  uram: 1280
+  dies: 4
+  die: {lut: 375000, dsp: 2880, bram: 576, uram: 320}
+  bank_count: 4
+  bank_gbps: 19.25
+  platform: xilinx_u250_gen3x16_xdma_4_1_202210_1
+u280:
+  part: xcu280-fsvh2892-2L-e
+  lut: 1303680
+  dsp: 9024
+  bram: 2016
+  uram: 960
+  dies: 3
+  die: {lut: 381000, dsp: 2736, bram: 576, uram: 320}
+  bank_kind: HBM
+  bank_count: 32
+  bank_gbps: 14.375
+  bank_megabytes: 256
+  platform: xilinx_u280_gen3x16_xdma_1_202211_1
+u55c:
+  part: xcu55c-fsvh2892-2L-e
+  lut: 1303680
+  dsp: 9024
+  bram: 2016
+  uram: 960
+  dies: 3
+  die: {lut: 364000, dsp: 2664, bram: 576, uram: 320}
+  bank_kind: HBM
+  bank_count: 32
+  bank_gbps: 14.375
+  bank_megabytes: 512
+  platform: xilinx_u55c_gen3x16_xdma_3_202210_1
+  unconfirmed: [lut, ff, dsp, bram]
+u50:
+  part: xcu50-fsvh2104-2L-e
+  lut: 870720
+  dsp: 5952
+  bram: 1344
+  uram: 640
+  dies: 2
+  die: {lut: 370000, dsp: 2592, bram: 564, uram: 304}
+  bank_kind: HBM
+  bank_count: 32
+  bank_gbps: 9.875
+  bank_megabytes: 256
+  platform: xilinx_u50_gen3x16_xdma_5_202210_1
+vcu1525:
+  part: xcvu9p-fsgd2104-2L-e
+  lut: 1182240
+  dsp: 6840
+  bram: 2160
+  uram: 960
+  dies: 3
+  bank_count: 4
+  bank_gbps: 19.2
+  platform: xilinx_vcu1525_dynamic_5_1
+  unconfirmed: [platform]
+zcu102:
+  part: xczu9eg-ffvb1156-2-e
+  lut: 274080
+  dsp: 2520
+  bram: 912
+  bank_kind: PS
+  bank_gbps: 17.1
+  port_bytes: 16
+  clock_mhz: 200
+  processor: zynqmp
+  board_part: "xilinx.com:zcu102:part0"
+  unconfirmed: [port_bytes]
+zcu104:
+  part: xczu7ev-ffvc1156-2-e
+  lut: 230400
+  dsp: 1728
+  bram: 312
+  uram: 96
+  bank_kind: PS
+  bank_gbps: 17.1
+  port_bytes: 16
+  clock_mhz: 200
+  processor: zynqmp
+  board_part: "xilinx.com:zcu104:part0"
+  unconfirmed: [port_bytes]
+kv260:
+  part: xck26-sfvc784-2LV-c
+  lut: 117120
+  dsp: 1248
+  bram: 144
+  uram: 64
+  bank_kind: PS
+  bank_gbps: 19.2
+  port_bytes: 16
+  clock_mhz: 200
+  processor: zynqmp
+  board_part: "xilinx.com:kv260_som:part0"
+  unconfirmed: [port_bytes]
+pynq-z2:
+  part: xc7z020clg400-1
+  family: xc7
+  lut: 53200
+  dsp: 220
+  bram: 140
+  bank_kind: PS
+  bank_gbps: 2.1
+  port_bytes: 8
+  clock_mhz: 100
+  processor: zynq7
+  board_part: "tul.com.tw:pynq-z2:part0"
+  unconfirmed: [port_bytes]
+ecp5-85f:  # a chip, not a board: its memory is assumed to move one bus word a cycle
+  part: LFE5UM5G-85F-8BG381
+  family: ecp5
+  lut: 83640
+  ff: 83640
+  dsp: 156
+  bram: 208
+  bank_gbps: 0.8
+  port_bytes: 8
+  clock_mhz: 100
+  unconfirmed: [ff, bank_gbps]
