@@ -1,0 +1,30 @@
+"""What a design costs on an FPGA, by arithmetic alone."""
+
+from typing import Literal
+
+from gemmgen.errors import InputError
+from gemmgen.resources import hls, rtl
+from gemmgen.resources.count import BLOCKS, KINDS, Resources, total
+from gemmgen.spec import Spec
+
+__all__ = ["BLOCKS", "KINDS", "Output", "Resources", "by_block", "estimate"]
+
+Output = Literal["rtl", "hls"]
+
+_MODELS = {"rtl": rtl.by_block, "hls": hls.by_block}
+
+
+def by_block(spec: Spec, output: Output = "rtl") -> dict[str, Resources]:
+    """The estimate for each of `BLOCKS`, on the spec's device or else on UltraScale+.
+
+    The RTL's model follows Yosys. The HLS one adds up AMD's published operator costs and has never
+    been compared with Vitis.
+    """
+    if output not in _MODELS:
+        raise InputError(f"output is {output!r}; use rtl or hls")
+    return _MODELS[output](spec)
+
+
+def estimate(spec: Spec, output: Output = "rtl") -> Resources:
+    """The estimate for the whole kernel."""
+    return total(by_block(spec, output).values())
