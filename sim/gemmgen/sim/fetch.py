@@ -1,0 +1,32 @@
+"""Installs conda-forge packages into a folder: `python -m gemmgen.sim.fetch PREFIX PACKAGE...`.
+
+It runs as a child process, so that Ctrl-C stops the download at once.
+"""
+
+import asyncio
+import shutil
+import sys
+from pathlib import Path
+
+from rattler import Gateway, VirtualPackage, install, solve
+
+
+async def _fetch(prefix: Path, packages: list[str]) -> None:
+    downloads = prefix / "downloads"
+    records = await solve(
+        ["conda-forge"],
+        packages,
+        gateway=Gateway(cache_dir=downloads / "index"),
+        virtual_packages=VirtualPackage.detect(),
+    )
+    megabytes = sum(record.size or 0 for record in records) / 1e6
+    print(f"downloading {len(records)} packages, {megabytes:.0f} MB", flush=True)
+    await install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
+    shutil.rmtree(downloads)
+
+
+if __name__ == "__main__":
+    try:
+        asyncio.run(_fetch(Path(sys.argv[1]), sys.argv[2:]))
+    except Exception as error:  # rattler's errors share no base class
+        sys.exit(str(error))
