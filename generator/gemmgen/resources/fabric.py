@@ -1,30 +1,114 @@
-"""What each FPGA family makes of a RAM and of a multiplier."""
+"""What each FPGA family makes of a RAM, a delay line and a multiplier.
 
+RAM is chosen as Yosys chooses it: the cheapest of the family's primitives, at the costs in its
+memory libraries, with half a point for each input of the multiplexers that join them.
+"""
+
+from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from gemmgen.intmath import ceil_div
 from gemmgen.resources.count import Resources
 from gemmgen.spec import Spec
 
 
-def family_of(spec: Spec) -> str:
-    return spec.board.family if spec.board else "xcup"
+class _Shape(NamedTuple):
+    """One way to configure a RAM primitive."""
+
+    words: int
+    bits: int
+    #: Bits under one write enable. A tall RAM's slices can share a block in units of this.
+    byte: int
+    cost: int
+    uses: Resources
 
 
-@lru_cache(maxsize=4096)
-def ram(depth: int, width: int, family: str) -> Resources:
-    """A RAM with one write port and one registered read port."""
-    if depth <= (16 if family == "ecp5" else 64):
-        return Resources(lut=width * 3 // 2, ff=width)
-    blocks = min(
-        ceil_div(width, bits) * ceil_div(depth, words)
-        for words, bits in ((512, 36), (1024, 18), (2048, 9), (4096, 4), (8192, 2), (16384, 1))
+def _blocks(words: int, cost: int, bram: float, widest: int) -> tuple[_Shape, ...]:
+    """The shapes of a block RAM that is `words` deep when one bit wide."""
+    widths = [bits for bits in (1, 2, 4, 9, 18, 36, 72) if bits <= widest]
+    return tuple(
+        _Shape(words >> step, bits, min(bits, 9), cost, Resources(bram=bram))
+        for step, bits in enumerate(widths)
     )
-    return Resources(bram=blocks if family == "ecp5" else blocks / 2)
 
 
-def multiplier(a_bits: int, b_bits: int, family: str) -> int:
-    """DSP blocks for a signed product."""
-    wide = {"xcup": 27, "xc7": 25, "ecp5": 18}[family]
-    a_bits, b_bits = max(a_bits, b_bits), min(a_bits, b_bits)
-    return (1 + ceil_div(max(a_bits - wide, 0), 17)) * (1 + ceil_div(max(b_bits - 18, 0), 17))
+def _luts(words: int, bits: int, cost: int, luts: int) -> _Shape:
+    return _Shape(words, bits, bits, cost, Resources(lut=luts))
+
+
+@dataclass(frozen=True, eq=False)
+class Fabric:
+    """The primitives of one family."""
+
+    rams: tuple[_Shape, ...]
+    #: The wider signed operand of a DSP block; the other has 18 bits.
+    dsp_bits: int
+    lut_inputs: int
+    #: Whether a LUT can be a shift register.
+    shift_luts: bool
+
+    @property
+    def mux_inputs(self) -> int:
+        """Data inputs of the widest multiplexer that fits one LUT."""
+        return 4 if self.lut_inputs == 6 else 2
+
+
+_AMD_BLOCKS = _blocks(1 << 14, 129, 0.5, 36) + _blocks(1 << 15, 257, 1, 72)
+_XCUP_RAMS = (_luts(32, 14, 16, 8), _luts(64, 7, 16, 8), *_AMD_BLOCKS)
+_URAM = tuple(_Shape(4096, 72, byte, 1024, Resources(uram=1)) for byte in (8, 9))
+
+_XCUP_WITH_URAM = Fabric(_XCUP_RAMS + _URAM, 27, 6, True)
+_FABRICS = {
+    "xcup": Fabric(_XCUP_RAMS, 27, 6, True),
+    "xc7": Fabric((_luts(32, 6, 8, 4), _luts(64, 3, 8, 4), *_AMD_BLOCKS), 25, 6, True),
+    "ecp5": Fabric((_luts(16, 4, 4, 6), *_blocks(1 << 14, 128, 1, 36)), 18, 4, False),
+}
+
+
+def fabric_of(spec: Spec) -> Fabric:
+    """The fabric of the spec's device, or else UltraScale+."""
+    board = spec.board
+    if board is None or (board.family == "xcup" and board.uram):
+        return _XCUP_WITH_URAM
+    return _FABRICS[board.family]
+
+
+@lru_cache(maxsize=8192)
+def ram(fabric: Fabric, depth: int, width: int, registered: bool = True) -> Resources:
+    """A RAM with a write port and a read port. Only a `registered` read can use block RAM."""
+    if depth <= 1:
+        return Resources(ff=width * (1 + registered))
+    choices = []
+    for shape in fabric.rams:
+        in_luts = shape.uses.lut > 0
+        if not (in_luts or registered):
+            continue
+        slices = ceil_div(depth, shape.words)
+        count = ceil_div(slices * ceil_div(width, shape.byte) * shape.byte, shape.bits)
+        # AMD's LUT RAM is charged only for the bits in use.
+        charged = slices * width / shape.bits if in_luts and fabric.lut_inputs == 6 else count
+        joins = (slices - 1) * width + slices * (slices > 1)
+        choices.append((charged * shape.cost + joins / 2, count, slices, in_luts, shape))
+    _, count, slices, in_luts, shape = min(choices, key=lambda choice: choice[0])
+    join = Resources(lut=mux(fabric, slices, width), ff=width if in_luts and registered else 0)
+    return shape.uses * count + join
+
+
+def mux(fabric: Fabric, inputs: int, width: int) -> int:
+    """LUTs that pick one of `inputs` words."""
+    return width * ceil_div(inputs - 1, fabric.mux_inputs - 1)
+
+
+def delay(fabric: Fabric, cycles: int, width: int) -> Resources:
+    """A chain of plain registers."""
+    if fabric.shift_luts and cycles >= 3:
+        return Resources(lut=width * ceil_div(cycles, 32))
+    return Resources(ff=width * cycles)
+
+
+def multiplier(fabric: Fabric, a_bits: int, b_bits: int) -> int:
+    """DSP blocks for a product of two signed numbers."""
+    wide, narrow = max(a_bits, b_bits), min(a_bits, b_bits)
+    pieces = 1 + ceil_div(max(wide - fabric.dsp_bits, 0), 17)
+    return pieces * (1 + ceil_div(max(narrow - 18, 0), 17))
