@@ -1,0 +1,47 @@
+"""Which words can name the kernel, as both a C++ function and a SystemVerilog module."""
+
+import re
+from functools import cache
+from importlib import resources
+from typing import Any
+
+from gemmgen.limits import NAME_LENGTH
+
+
+@cache
+def reserved_words() -> dict[str, str]:
+    """Each word of reserved_words.txt, with the heading that says who has taken it."""
+    text = resources.files("gemmgen").joinpath("reserved_words.txt").read_text(encoding="utf-8")
+    words: dict[str, str] = {}
+    for section in text.split("# ")[1:]:
+        owner, _, body = section.partition("\n")
+        words = dict.fromkeys(body.split(), owner) | words
+    return words
+
+
+def _objection(name: str) -> str | None:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
+        return "it must start with a letter and hold only ASCII letters, digits and underscores"
+    if len(name) > NAME_LENGTH:
+        return f"it may have at most {NAME_LENGTH} characters"
+    if "__" in name or name.endswith("_"):
+        return "C++ reserves double underscores, which a trailing one would also lead to"
+    if name.lower().startswith("gg_"):
+        return "names that start with gg_ belong to the generated code"
+    if name.startswith("ap_"):
+        return "names that start with ap_ belong to Vitis HLS"
+    if name.endswith("_t"):
+        return "names that end in _t are kept for types"
+    owner = reserved_words().get(name)
+    return f"that is {owner}" if owner else None
+
+
+def kernel_name(value: Any) -> str:
+    """The name, or a ValueError that gives the cause and a name that would do."""
+    name = str(value).strip()
+    objection = _objection(name)
+    if objection is None:
+        return name
+    stem = "_".join(re.findall(r"[A-Za-z0-9]+", name))
+    offers = (stem, f"gemm_{stem}", f"{stem}_gemm", "gemm")
+    raise ValueError(f"{objection}; try {next(o for o in offers if not _objection(o))!r}")
