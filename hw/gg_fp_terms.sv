@@ -1,0 +1,47 @@
+// What each float lane adds to its sum: map_op(a, b), rounded to the accumulator's format.
+module gg_fp_terms
+  import gg_format_pkg::*;
+#(
+  parameter arith_t Arith = '{
+      a: Float16, b: Float16, acc: Float32, map_op: OpMultiply, reduce_op: OpAdd,
+      rounding: RoundHalfEven, k_width: 1, map_latency: 6, default: '0
+  },
+  parameter int unsigned Lanes = 2
+) (
+  input  logic                               clk_i,
+  input  logic            [Arith.a.bits-1:0] a_i,
+  input  logic [Lanes-1:0][Arith.b.bits-1:0] b_i,
+  output logic          [Arith.acc.bits-1:0] term_o[Lanes]
+);
+  // Products are taken of the narrow operands; the other operators widen theirs first.
+  localparam int unsigned WidenCycles = Arith.map_op == OpMultiply ? 0 :
+      larger(convert_latency(Arith.a, Arith.acc), convert_latency(Arith.b, Arith.acc));
+
+  if (Arith.map_latency != WidenCycles + operator_latency(Arith.map_op, Arith.acc))
+  begin : g_bad_latency
+    $fatal(1, "map_latency is not the latency of map_op");
+  end
+  if (Arith.k_width != 1) begin : g_bad_k_width
+    $fatal(1, "floats round after each k, so k_width must be 1");
+  end
+
+  if (Arith.map_op == OpMultiply) begin : g_multiply
+    gg_fp_mul #(.A(Arith.a), .B(Arith.b), .Product(Arith.acc), .Count(Lanes)) u_mul (
+      .clk_i, .a_i, .b_i, .product_o(term_o)
+    );
+  end else begin : g_widened
+    logic [Arith.acc.bits-1:0] a;
+    gg_convert #(.From(Arith.a), .To(Arith.acc), .Cycles(WidenCycles)) u_widen_a (
+      .clk_i, .value_i(a_i), .value_o(a)
+    );
+    for (genvar lane = 0; lane < Lanes; lane++) begin : g_lane
+      logic [Arith.acc.bits-1:0] b;
+      gg_convert #(.From(Arith.b), .To(Arith.acc), .Cycles(WidenCycles)) u_widen_b (
+        .clk_i, .value_i(b_i[lane]), .value_o(b)
+      );
+      gg_operator #(.Op(Arith.map_op), .Format(Arith.acc)) u_map (
+        .clk_i, .x_i(a), .y_i(b), .result_o(term_o[lane])
+      );
+    end
+  end
+endmodule
