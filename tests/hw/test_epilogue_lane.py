@@ -1,0 +1,125 @@
+"""gg_epilogue_lane on its own, against the numpy reference, with its steps on and off."""
+
+import itertools
+
+import numpy as np
+import pytest
+from support.operands import every_pair, random_patterns
+from support.units import Bench, assert_same, unit
+
+from gemmgen.datapath import epilogue_latency
+from gemmgen.formats import FORMATS
+from gemmgen.sim.arithmetic import numpy_type
+from gemmgen.sim.epilogue import Epilogue, finish
+from gemmgen.sim.stimulus import random_values
+
+STEPS = ("scale", "accumulate", "bias", "requantize", "relu")  # from bit 0 of steps_t up
+FLOAT_STEPS = ("scale", "accumulate", "bias", "relu")
+INT32 = FORMATS["int32"]
+ROWS = 1500
+
+
+def lane(acc, out, steps, **keys):
+    return unit("epilogue", acc, acc_dtype=acc, out_dtype=out, epilogue=steps, **keys)
+
+
+ROUNDINGS = [
+    lane(acc, out, ("requantize",), rounding=rounding)
+    for rounding in ("half_even", "half_up", "tflite_double")
+    for acc, out in (("int32", "int64"), ("uint32", "int32"))
+]
+LANES = [
+    *ROUNDINGS,
+    lane("int32", "int32", ()),
+    lane("int64", "uint8", ()),
+    lane("uint64", "int64", ("accumulate", "relu")),
+    lane("int32", "int8", STEPS),
+    lane("int16", "uint8", STEPS, rounding="tflite_double"),
+    lane("int8", "uint64", ("bias", "requantize", "relu"), rounding="half_up"),
+    lane("int64", "int16", FLOAT_STEPS),
+    lane("int16", "uint32", ("accumulate",)),
+    lane("uint8", "int16", ("scale",)),
+    lane("int32", "int16", ("accumulate", "relu"), map_op="add", reduce_op="min"),
+    lane("uint8", "uint8", ("accumulate",), map_op="and", reduce_op="and"),
+    lane("int16", "int16", ("accumulate",), map_op="add", reduce_op="multiply"),
+    lane("float32", "float32", FLOAT_STEPS),
+    lane("float32", "float8_e4m3fn", ("accumulate", "relu")),
+    lane("float16", "float64", FLOAT_STEPS),
+    lane("float64", "bfloat16", ("bias", "relu")),
+    lane("bfloat16", "float32", ("accumulate",), map_op="add", reduce_op="max"),
+    lane("float16", "float16", ("accumulate",), map_op="min", reduce_op="add"),
+]
+
+
+@pytest.fixture(scope="module")
+def bench(tmp_path_factory):
+    return Bench(LANES, tmp_path_factory.mktemp("epilogue"))
+
+
+def check(bench, dut, on, sums, given):
+    """Drives every input from `given`, but expects only the steps both on and built in to act."""
+    spec = dut.spec
+    flags = sum(1 << STEPS.index(step) for step in on)
+    constants = [np.uint8(flags), given.alpha, given.beta, np.int32(given.c_zero)]
+    varying = [sums, given.c, given.bias, given.multiplier, given.shift]
+    columns = [np.full(len(sums), value) for value in constants] + varying
+    (got,) = bench.run(dut, columns, epilogue_latency(spec), spec.out)
+
+    acting = set(on) & set(spec.epilogue)
+    epilogue = Epilogue(
+        alpha=given.alpha if "scale" in acting else None,
+        beta=given.beta if "accumulate" in acting else None,
+        c=given.c,
+        bias=given.bias if "bias" in acting else None,
+        multiplier=given.multiplier if "requantize" in acting else None,
+        shift=given.shift,
+        c_zero=given.c_zero,
+        relu="relu" in acting,
+    )
+    assert_same(got, finish(spec, sums, epilogue), spec.out, *columns)
+
+
+def draw(fmt, count, rng):
+    """Half any pattern, half of a size at which no step swamps the others."""
+    mild = random_values(fmt, (count,), rng)
+    if not fmt.is_float:
+        mild >>= fmt.bits - 4
+    return np.where(rng.random(count) < 0.5, mild, random_patterns(fmt, count, rng))
+
+
+def parameters(spec, rng, rows=ROWS, **fixed):
+    factors = draw(spec.acc, 64, rng)
+    with np.errstate(invalid="ignore"):
+        alpha, beta = factors[factors != 0][:2]  # the core switches accumulate off for a beta of 0
+    values = {
+        "c": draw(spec.out, rows, rng),
+        "bias": draw(spec.acc, rows, rng),
+        "multiplier": random_patterns(INT32, rows, rng),
+        "shift": rng.integers(0, 64, rows, np.int32),
+        "c_zero": int(draw(INT32, 1, rng)[0]),
+    }
+    return Epilogue(alpha=np.array(alpha), beta=np.array(beta), **{**values, **fixed})
+
+
+@pytest.mark.parametrize("dut", LANES, ids=str)
+def test_every_choice_of_steps(bench, dut):
+    spec, rng = dut.spec, np.random.default_rng(2)
+    absent = [step for step in STEPS if step not in spec.epilogue]
+    for size in range(len(spec.epilogue) + 1):
+        for on in itertools.combinations(spec.epilogue, size):
+            for ignored in ([], absent):
+                sums = draw(spec.acc, ROWS, rng)
+                check(bench, dut, [*on, *ignored], sums, parameters(spec, rng))
+
+
+@pytest.mark.parametrize("dut", ROUNDINGS, ids=str)
+def test_ties_and_limits_at_every_shift(bench, dut):
+    spec = dut.spec
+    near_powers = [s * ((1 << p) + d) for p in (1, 15, 30, 31) for d in (-1, 0, 1) for s in (1, -1)]
+    values = np.array([0, 5, -5, 3 << 29, -3 << 29, *near_powers])
+    sums, multipliers = every_pair(values.astype(numpy_type(spec.acc)), values.astype(np.int32))
+    sums, shifts = every_pair(sums, np.arange(64, dtype=np.int32))
+    fixed = {"multiplier": np.repeat(multipliers, 64), "shift": shifts}
+    for c_zero in (0, INT32.min, INT32.max):
+        given = parameters(spec, np.random.default_rng(3), len(sums), c_zero=c_zero, **fixed)
+        check(bench, dut, ["requantize"], sums, given)

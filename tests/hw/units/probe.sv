@@ -1,0 +1,84 @@
+// One arithmetic unit behind a register, with its ports laid out as a row of words.
+module probe
+  import gg_format_pkg::*;
+  import probe_pkg::*;
+#(
+  parameter unit_e       Unit  = UnitLanes,
+  parameter arith_t      Arith = DefaultArith,
+  parameter int unsigned Lanes = 1
+) (
+  input  logic    clk_i,
+  input  row_t    row_i,
+  output result_t row_o
+);
+  localparam int unsigned KWidth = Arith.k_width;
+  localparam int unsigned Results = Unit == UnitLanes ? Lanes : 1;
+  localparam int unsigned ResultBits = Unit inside {UnitConvert, UnitEpilogue} ? Arith.out.bits
+                                                                               : Arith.acc.bits;
+  typedef logic [Arith.a.bits-1:0] a_t;
+  typedef logic [Arith.b.bits-1:0] b_t;
+  typedef logic [Arith.acc.bits-1:0] acc_t;
+
+  logic [Results-1:0][ResultBits-1:0] result;
+  for (genvar i = 0; i < $size(row_o); i++) begin : g_result
+    assign row_o[i] = 64'(result[i%Results]);
+  end
+
+  if (Unit == UnitProduct) begin : g_product
+    a_t a;
+    b_t b;
+    acc_t product[1];
+    always_ff @(posedge clk_i) a <= a_t'(row_i[0]);
+    always_ff @(posedge clk_i) b <= b_t'(row_i[1]);
+    gg_fp_mul #(.A(Arith.a), .B(Arith.b), .Product(Arith.acc)) u_unit (
+      .clk_i, .a_i(a), .b_i(b), .product_o(product)
+    );
+    assign result = product[0];
+  end else if (Unit == UnitOperator) begin : g_operator
+    acc_t x, y;
+    always_ff @(posedge clk_i) x <= acc_t'(row_i[0]);
+    always_ff @(posedge clk_i) y <= acc_t'(row_i[1]);
+    gg_operator #(.Op(Arith.reduce_op), .Format(Arith.acc)) u_unit (
+      .clk_i, .x_i(x), .y_i(y), .result_o(result)
+    );
+  end else if (Unit == UnitConvert) begin : g_convert
+    a_t value;
+    always_ff @(posedge clk_i) value <= a_t'(row_i[0]);
+    gg_convert #(.From(Arith.a), .To(Arith.out)) u_unit (.clk_i, .value_i(value), .value_o(result));
+  end else if (Unit == UnitLanes) begin : g_lanes
+    logic [KWidth-1:0] live;
+    a_t [KWidth-1:0] a;
+    b_t [Lanes*KWidth-1:0] b;
+    acc_t [Lanes-1:0] acc;
+    always_ff @(posedge clk_i) begin
+      live <= KWidth'(row_i[0]);
+      for (int i = 0; i < KWidth; i++) a[i] <= a_t'(row_i[1+i]);
+      for (int i = 0; i < Lanes * KWidth; i++) b[i] <= b_t'(row_i[1+KWidth+i]);
+      for (int i = 0; i < Lanes; i++) acc[i] <= acc_t'(row_i[1+KWidth+Lanes*KWidth+i]);
+    end
+    gg_lanes #(.Arith(Arith), .Lanes(Lanes)) u_unit (
+      .clk_i, .a_i(a), .b_i(b), .live_i(live), .acc_i(acc), .acc_o(result)
+    );
+  end else begin : g_epilogue
+    steps_t steps;
+    acc_t alpha, beta, acc, bias;
+    logic [Arith.out.bits-1:0] old;
+    logic [31:0] c_zero, multiplier;
+    logic [5:0] shift;
+    always_ff @(posedge clk_i) begin
+      steps      <= steps_t'(row_i[0][$bits(steps_t)-1:0]);
+      alpha      <= acc_t'(row_i[1]);
+      beta       <= acc_t'(row_i[2]);
+      c_zero     <= 32'(row_i[3]);
+      acc        <= acc_t'(row_i[4]);
+      old        <= Arith.out.bits'(row_i[5]);
+      bias       <= acc_t'(row_i[6]);
+      multiplier <= 32'(row_i[7]);
+      shift      <= 6'(row_i[8]);
+    end
+    gg_epilogue_lane #(.Arith(Arith)) u_unit (
+      .clk_i, .steps_i(steps), .alpha_i(alpha), .beta_i(beta), .c_zero_i(c_zero), .acc_i(acc),
+      .old_i(old), .bias_i(bias), .multiplier_i(multiplier), .shift_i(shift), .out_o(result)
+    );
+  end
+endmodule

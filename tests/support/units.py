@@ -1,0 +1,101 @@
+"""Builds the RTL's arithmetic units on their own, and streams numpy columns through them."""
+
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+import jinja2
+import numpy as np
+
+from gemmgen import datapath
+from gemmgen.sim import cache, process, toolchain
+from gemmgen.sim.arithmetic import from_bits, same, to_bits
+from gemmgen.spec import Spec
+
+HW = Path(str(files("gemmgen.hw")))
+BENCH = Path(__file__).parents[1] / "hw" / "units"
+
+
+@dataclass(frozen=True)
+class Unit:
+    """`kind` is one of probe_pkg's; the spec gives its formats and operators."""
+
+    kind: str
+    spec: Spec
+
+    def __str__(self):
+        geometry = ("pes", "inner_n", "inner_m", "lanes")
+        values = [v for key, v in self.spec.given.items() if key not in geometry]
+        words = ["+".join(v) if isinstance(v, tuple) else str(v) for v in values]
+        return "-".join([self.kind, *words])
+
+
+def unit(kind, dtype, lanes=1, **keys):
+    return Unit(kind, Spec(dtype=dtype, pes=1, inner_n=1, lanes=lanes, inner_m=1, **keys))
+
+
+def verilate(units, folder, *options):
+    """Runs Verilator on a bench of these units, with every lint warning fatal."""
+    text = (BENCH / "bench.sv.j2").read_text()
+    template = jinja2.Template(text, trim_blocks=True, keep_trailing_newline=True)
+    (folder / "bench.sv").write_text(template.render(units=units, datapath=datapath))
+    sources = [HW / "gg_format_pkg.sv", BENCH / "probe_pkg.sv", BENCH / "probe.sv", "bench.sv"]
+    verilator = toolchain.verilator()
+    command = [verilator.path, "-Wall", "--top-module", "bench", "-y", HW, *sources, *options]
+    return process.run(command, cwd=folder, env=verilator.env, check=False)
+
+
+class Bench:
+    """One executable that holds all the given units."""
+
+    def __init__(self, units, folder, optimize=False):
+        self.units, self.folder = list(units), folder
+        finished = verilate(self.units, folder, "--cc", "--Mdir", ".", "--x-initial", "unique")
+        assert finished.returncode == 0, finished.output
+        model = [*sorted(folder.glob("Vbench*.cpp")), BENCH / "main.cpp"]
+        command = [*_compiler(), "-Og" if optimize else "-O0", "-I.", _runtime(), "-o", "bench"]
+        process.run([*command, *_as_one_file(model)], cwd=folder)
+
+    def run(self, unit, columns, latency, fmt, results=1):
+        """The unit's outputs `latency` cycles after each row, as `results` columns of `fmt`."""
+        count = len(columns[0])
+        rows = np.empty((count + latency, len(columns)), np.uint64)
+        for index, column in enumerate(columns):
+            rows[:count, index] = to_bits(column)
+        rows[count:] = rows[count - 1]
+        rows.tofile(self.folder / "in.bin")
+        arguments = [str(n) for n in (self.units.index(unit), len(columns), results)]
+        process.run([self.folder / "bench", *arguments, "in.bin", "out.bin"], cwd=self.folder)
+        outputs = np.fromfile(self.folder / "out.bin", np.uint64).reshape(len(rows), results)
+        return from_bits(outputs[latency:].T, fmt)
+
+
+def assert_same(got, expected, fmt, *inputs):
+    """Bit for bit, any NaN being as good as another."""
+    assert got.shape == expected.shape and got.dtype == expected.dtype
+    wrong = np.flatnonzero(~same(got, expected, fmt))
+    lines = [
+        f"row {i}: {[hex(to_bits(x)[i]) for x in inputs]} "
+        f"gave {to_bits(got)[i]:#x}, not {to_bits(expected)[i]:#x}"
+        for i in wrong[:5]
+    ]
+    assert not lines, f"{len(wrong)} of {len(got)} differ:\n" + "\n".join(lines)
+
+
+def _compiler():
+    include = toolchain.verilator().root / "include"
+    return [*toolchain.compiler().command, "-std=c++17", "-w", "-pthread", f"-I{include}"]
+
+
+def _as_one_file(sources):
+    """Options that compile several sources at once, so that their headers are read only once."""
+    return [*(word for source in sources[1:] for word in ("-include", source)), sources[0]]
+
+
+def _runtime():
+    include = toolchain.verilator().root / "include"
+    sources = [include / "verilated.cpp", include / "verilated_threads.cpp"]
+    command = [*_compiler(), "-O1", "-c", "-o", "runtime.o", *_as_one_file(sources)]
+    key = [command, toolchain.verilator().version, toolchain.compiler()]
+    folder = cache.entry("unit-tests", key, lambda folder: process.run(command, cwd=folder))
+    return folder / "runtime.o"
