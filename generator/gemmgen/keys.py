@@ -76,12 +76,12 @@ def is_device_file(device: str) -> bool:
 
 def _device(value: Any) -> str | None:
     if isinstance(value, os.PathLike):
-        return os.path.abspath(value)
+        return _device(os.path.join(os.curdir, os.path.expanduser(value)))
     if not isinstance(value, str) or not value.strip().isprintable():
         raise ValueError("it must be the name of a board or the path of a device file")
     text = value.strip()
-    if is_device_file(text):
-        return os.path.abspath(os.path.expanduser(text))
+    if is_device_file(text):  # made absolute, so that the spec outlives a change of folder
+        return os.path.realpath(os.path.expanduser(text))
     return None if text.lower() == "none" else text.lower()
 
 

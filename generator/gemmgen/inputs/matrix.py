@@ -174,9 +174,8 @@ def _parse_row(path: PathLike, row: Row, notation: Notation) -> list[int | float
         try:
             values.append(_parse_number(notation.plain(cell)))
         except ValueError as cause:
-            raise InputError(
-                f"{path}:{row.line}: value {column} is {show(cell) if cell else 'empty'}, but {cause}"
-            ) from None
+            shown = show(cell) if cell else "empty"
+            raise InputError(f"{path}:{row.line}: value {column} is {shown}, but {cause}") from None
     return values
 
 

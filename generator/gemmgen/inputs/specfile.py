@@ -9,7 +9,7 @@ from typing import Any
 from gemmgen.errors import InputError
 from gemmgen.inputs.text import PathLike
 from gemmgen.inputs.yamlfile import given_twice, read_yaml
-from gemmgen.keys import KEY_GROUPS, KEYS, is_device_file, key_name, parse_keys, parse_value
+from gemmgen.keys import KEY_GROUPS, is_device_file, key_name, parse_keys, parse_value
 from gemmgen.spec import AXES, Spec
 from gemmgen.values import show
 
@@ -96,20 +96,17 @@ def read_keys(path: PathLike) -> tuple[dict[str, Any], dict[str, int]]:
     return keys, lines
 
 
-def dump_spec(spec: Spec, directory: PathLike | None = None) -> str:
+def dump_spec(spec: Spec, directory: PathLike | None = None, *, device: str | None = None) -> str:
     """The text of a commented spec file, with derived keys as `auto`.
 
-    A device file's path is written relative to `directory`, where the text will be saved.
+    A device file's path is written relative to `directory`, where the text will be saved, or as
+    `device` if that is given.
     """
-    resolved = spec.to_dict()
+    resolved, given = spec.to_dict(), spec.given
     if directory is not None and spec.device and is_device_file(spec.device):
-        relative = os.path.relpath(spec.device, os.path.abspath(directory))
-        resolved["device"] = relative if is_device_file(relative) else f"./{relative}"
-    return dump_keys(resolved, {key for key in KEYS if key in spec.given})
-
-
-def dump_keys(resolved: Mapping[str, Any], given: set[str]) -> str:
-    """As `dump_spec`, from every key's value and the names of those that were set."""
+        relative = os.path.relpath(os.path.realpath(spec.device), os.path.realpath(directory))
+        device = relative if is_device_file(relative) else f"./{relative}"
+    resolved["device"] = device or spec.device
     lines = ["# A gemmgen spec. Each `auto` follows from other keys; its value stands in brackets."]
     for title, group in KEY_GROUPS.items():
         lines += ["", f"# {title}"]

@@ -1,0 +1,23 @@
+"""`gemmgen devices`."""
+
+from argparse import ArgumentParser, Namespace
+
+import gemmgen
+from gemmgen.cli import options
+from gemmgen.progress import Progress
+
+HELP = """
+list the known boards
+
+gemmgen devices
+
+gemmgen devices --json
+"""
+
+
+def configure(parser: ArgumentParser) -> None:
+    """It has no options of its own."""
+
+
+def run(args: Namespace, progress: Progress) -> options.Result:
+    return gemmgen.devices()

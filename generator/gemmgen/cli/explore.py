@@ -1,0 +1,38 @@
+"""`gemmgen explore`."""
+
+from argparse import ArgumentParser, Namespace
+
+import gemmgen
+from gemmgen.cli import options
+from gemmgen.progress import Progress
+
+HELP = """
+find the best designs for a device and some work
+
+gemmgen explore --device D --dtype T (--size N K M | --workload FILE)
+
+gemmgen explore --device u250 --dtype int8 --size 4096 4096 4096 -o best.yaml
+gemmgen explore --device kv260 --dtype int8 --workload layers.csv --budget 50% --lanes 16
+"""
+
+
+def configure(parser: ArgumentParser) -> None:
+    options.add_work(parser)
+    options.add_memory(parser, default="device")
+    parser.add_argument("--budget", help="share of the device to use, such as 50%%, or `die`")
+    parser.add_argument("--verify", metavar="N", type=int, help="simulate the best N in the RTL")
+    parser.add_argument("--jobs", metavar="N", type=int, help="local processes for --verify")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler for --verify")
+    parser.add_argument("-o", "--output", metavar="FILE", help="write the best design as a spec")
+    options.add_force(parser)
+    options.add_spec_flags(parser, "each pins that key")
+
+
+def run(args: Namespace, progress: Progress) -> options.Result:
+    own = ("memory", "budget", "verify", "jobs", "scheduler", "output", "force")
+    return gemmgen.explore(
+        **options.work(args),
+        **options.given(args, own),
+        **options.spec_flags(args),
+        progress=progress,
+    )

@@ -1,0 +1,28 @@
+"""`gemmgen report`."""
+
+from argparse import ArgumentParser, Namespace
+
+import gemmgen
+from gemmgen.cli import options
+from gemmgen.progress import Progress
+
+HELP = """
+write one self-contained HTML page about a design
+
+gemmgen report [SPEC] (--size N K M | --workload FILE) -o FILE.html
+
+gemmgen report spec.yaml --size 512 512 512 -o design.html
+"""
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", metavar="FILE", required=True, help="the page to write")
+    options.add_work(parser)
+    options.add_memory(parser)
+    options.add_force(parser)
+    options.add_spec(parser)
+
+
+def run(args: Namespace, progress: Progress) -> options.Result:
+    own = options.given(args, ("output", "memory", "force"))
+    return gemmgen.report(options.read_spec(args), **options.work(args), **own)

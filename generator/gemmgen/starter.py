@@ -1,0 +1,114 @@
+"""`init`: a commented spec to start from."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gemmgen.boards import load_device
+from gemmgen.gemm_hls import Conversion, convert
+from gemmgen.inputs import PathLike, dump_spec
+from gemmgen.inputs.specfile import combine
+from gemmgen.keys import parse_keys
+from gemmgen.output import write_file
+from gemmgen.rules import check
+from gemmgen.spec import AXES, Spec
+
+#: PEs and lanes of the starting design, and the side of its tile.
+_UNITS = (16, 8)
+_TILE = 128
+
+
+@dataclass(frozen=True, repr=False)
+class Starter:
+    """What `init` wrote. The file is written even where `passes_check` is false."""
+
+    path: Path
+    spec: Spec
+    notes: tuple[str, ...]
+    #: The gemm_hls options that have no counterpart.
+    ignored: tuple[str, ...]
+    passes_check: bool
+    ok = True
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            "file": str(self.path),
+            "spec": self.spec.to_dict(),
+            "passes_check": self.passes_check,
+            "notes": list(self.notes),
+            "ignored": list(self.ignored),
+        }
+
+    def __repr__(self) -> str:
+        spec = self.spec
+        lines = [f"note: {note}" for note in self.notes]
+        lines.append(
+            f"Wrote {self.path}: {spec.dtype}, {spec.pes} PEs x {spec.lanes} lanes, "
+            f"{spec.tile_n} x {spec.tile_m} tile."
+        )
+        return "\n".join(lines)
+
+
+def init(
+    file: PathLike = "spec.yaml",
+    *,
+    from_gemm_hls: str | None = None,
+    force: bool = False,
+    **keys: Any,
+) -> Starter:
+    """Writes a commented spec with the given keys, and sizes that pass `check` for the rest.
+
+    `from_gemm_hls` is a cmake line of spcl/gemm_hls to take the other keys from instead.
+    """
+    pinned = parse_keys(keys)
+    if from_gemm_hls is None:
+        conversion, spec = Conversion(), _starting_design(pinned)
+    else:
+        conversion = convert(from_gemm_hls)
+        spec = _converted_design(conversion, pinned)
+    verdict = check(spec)
+    notes = conversion.notes
+    if not verdict.ok:
+        broken = [rule.name for rule in verdict.rules if not rule.ok and rule.severity == "error"]
+        notes.append(f"This design breaks {', '.join(broken)}; gemmgen check shows the ways out.")
+    folder = Path(file).expanduser().parent
+    path = write_file(file, dump_spec(spec, folder), force=force)
+    return Starter(path, spec, tuple(notes), tuple(conversion.ignored), verdict.ok)
+
+
+def _starting_design(pinned: dict[str, Any]) -> Spec:
+    sizes = {}
+    for (units, tile, _), usual in zip(AXES, _UNITS, strict=True):
+        if pinned.get(tile):
+            sizes[units] = math.gcd(usual, pinned[tile])
+            sizes[tile] = pinned[tile]
+        else:
+            sizes[units] = pinned.get(units) or usual
+            sizes[tile] = math.lcm(sizes[units], _TILE)
+            while sizes[tile] < 4 * sizes[units] and sizes[tile] < 16 * _TILE:
+                sizes[tile] *= 2
+    spec = combine(sizes, {key: value for key, value in pinned.items() if value is not None})
+    fixed = {key: getattr(spec, key) for key in (*pinned, "allow_stall", "allow_overfit")}
+    for rule in check(spec).rules:
+        for fix in rule.fixes if not rule.ok and rule.severity == "error" else ():
+            mended = spec.replace(**fix)
+            if all(getattr(mended, key) == value for key, value in fixed.items()):
+                return mended
+    return spec
+
+
+def _converted_design(conversion: Conversion, pinned: dict[str, Any]) -> Spec:
+    keys = conversion.keys
+    keys["acc_dtype"] = pinned.get("dtype") or keys["dtype"]
+    device = pinned.get("device", keys.get("device"))
+    if device and load_device(device).bank_count == 1:
+        del keys["banks"]
+    spec = combine(keys, pinned)
+    if spec.a_width > 1 and not pinned.get("a_width"):
+        conversion.notes.append(
+            f"gemm_hls feeds one element of A a cycle, too few for this array; "
+            f"here a_width is {spec.a_width}."
+        )
+    return spec
