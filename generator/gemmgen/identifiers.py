@@ -7,6 +7,11 @@ from typing import Any
 
 from gemmgen.limits import NAME_LENGTH
 
+_MATHS = "a function of the C maths library"
+#: Each of those also comes with a suffix for every other float type, as in `sinf`.
+_MATHS_VARIANT = re.compile(r"(\w+?)(f|l|f32x?|f64x?|f128)")
+_LIBRARY_FAMILIES = re.compile(r"(pthread|posix|sched)_|U?INT\w*_(MIN|MAX|WIDTH|C)$")
+
 
 @cache
 def reserved_words() -> dict[str, str]:
@@ -32,7 +37,12 @@ def _objection(name: str) -> str | None:
         return "names that start with ap_ belong to Vitis HLS"
     if name.endswith("_t"):
         return "names that end in _t are kept for types"
-    owner = reserved_words().get(name)
+    words = reserved_words()
+    owner = words.get(name)
+    if owner is None and (variant := _MATHS_VARIANT.fullmatch(name)):
+        owner = _MATHS if words.get(variant[1]) == _MATHS else None
+    if owner is None and _LIBRARY_FAMILIES.match(name):
+        owner = "a name in the C library"
     return f"that is {owner}" if owner else None
 
 

@@ -12,6 +12,7 @@ from gemmgen.inputs import PathLike, SpecLike, as_spec, dump_spec, load
 from gemmgen.jinja import render
 from gemmgen.keys import is_device_file
 from gemmgen.rules import require
+from gemmgen.rules.result import describe_design
 from gemmgen.spec import Spec
 from gemmgen.tree import Changes, write_tree
 
@@ -54,9 +55,8 @@ class Project:
                     f"note: {name} is no longer generated; your edit is kept"
                     for name in changes.kept
                 ),
-                f"Generated {spec.name} ({spec.dtype}, {spec.pes} PEs x {spec.lanes} lanes, "
-                f"{spec.tile_n} x {spec.tile_m} tile) in {self.output}: {', '.join(counts)}.",
-                f"Start with {self.output / 'README.md'}.",
+                f"{spec.name}: {describe_design(spec)}",
+                f"{self.output}: {', '.join(counts)}. Start with its README.md.",
             ]
         )
 
@@ -71,11 +71,7 @@ def generate(spec: SpecLike, output: PathLike, *, force: bool = False) -> Projec
     if not os.fspath(output):
         raise InputError("output is empty, but it must name a folder, such as build")
     root = Path(output).expanduser()
-    warnings = tuple(
-        f"{rule.name}: {rule.message}"
-        for rule in require(spec).rules
-        if not rule.ok and rule.severity == "warning"
-    )
+    warnings = tuple(f"{rule.name}: {rule.message}" for rule in require(spec).warnings)
     files = project_files(spec)
     names = tuple(sorted(files))
     adopted = [_SPEC] if _is_own_version(root / _SPEC, spec, files) else []

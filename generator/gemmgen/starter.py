@@ -12,6 +12,7 @@ from gemmgen.inputs.specfile import combine
 from gemmgen.keys import parse_keys
 from gemmgen.output import write_file
 from gemmgen.rules import check
+from gemmgen.rules.result import describe_design
 from gemmgen.spec import AXES, Spec
 
 #: PEs and lanes of the starting design, and the side of its tile.
@@ -42,13 +43,8 @@ class Starter:
         }
 
     def __repr__(self) -> str:
-        spec = self.spec
         lines = [f"note: {note}" for note in self.notes]
-        lines.append(
-            f"Wrote {self.path}: {spec.dtype}, {spec.pes} PEs x {spec.lanes} lanes, "
-            f"{spec.tile_n} x {spec.tile_m} tile."
-        )
-        return "\n".join(lines)
+        return "\n".join([*lines, f"Wrote {self.path}: {describe_design(self.spec)}"])
 
 
 def init(
@@ -71,8 +67,7 @@ def init(
     verdict = check(spec)
     notes = conversion.notes
     if not verdict.ok:
-        broken = [rule.name for rule in verdict.rules if not rule.ok and rule.severity == "error"]
-        notes.append(f"This design breaks {', '.join(broken)}; gemmgen check shows the ways out.")
+        notes.append(f"This design is {verdict.verdict}; gemmgen check shows the ways out.")
     folder = Path(file).expanduser().parent
     path = write_file(file, dump_spec(spec, folder), force=force)
     return Starter(path, spec, tuple(notes), tuple(conversion.ignored), verdict.ok)
@@ -91,8 +86,8 @@ def _starting_design(pinned: dict[str, Any]) -> Spec:
                 sizes[tile] *= 2
     spec = combine(sizes, {key: value for key, value in pinned.items() if value is not None})
     fixed = {key: getattr(spec, key) for key in (*pinned, "allow_stall", "allow_overfit")}
-    for rule in check(spec).rules:
-        for fix in rule.fixes if not rule.ok and rule.severity == "error" else ():
+    for rule in check(spec).errors:
+        for fix in rule.fixes:
             mended = spec.replace(**fix)
             if all(getattr(mended, key) == value for key, value in fixed.items()):
                 return mended

@@ -6,12 +6,13 @@ import io
 import math
 import re
 import tokenize
+import warnings
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from gemmgen import limits
 from gemmgen.errors import InputError
 from gemmgen.formats import FORMATS
-from gemmgen.inputs.table import DELIMITERS, Notation, Row, split_rows, unwrap
+from gemmgen.inputs.table import BLANKS, DELIMITERS, Notation, Row, split_rows, unwrap
 from gemmgen.inputs.text import PathLike, decode, opened
 from gemmgen.values import show
 
@@ -99,9 +100,11 @@ def _unnamed_type(path: PathLike, itemsize: int, dtype: str | None) -> Any:
 def _read_csv(path: PathLike, text: str) -> NDArray[Any]:
     import numpy as np
 
+    if (plain := _read_plain_floats(text)) is not None:
+        return plain
     text = re.sub(r"(?m)^[ \t]*#(?![A-Z/0]+[!?]|N/A|#+[,;\t]).*", "", text)
     delimiter = _delimiter(path, text)
-    rows = _numbers_only(list(split_rows(path, text, delimiter)))
+    rows = _without_numbering(path, _numbers_only(list(split_rows(path, text, delimiter))))
     if not rows:
         raise InputError(f"{path}: no numbers in it; a matrix is rows such as '1,2,3'")
     notation = Notation((cell for row in rows for cell in row.cells), delimiter)
@@ -120,6 +123,19 @@ def _read_csv(path: PathLike, text: str) -> NDArray[Any]:
         if FORMATS[name].min <= low and high <= FORMATS[name].max:
             return np.array(values, name)
     return np.array(values, np.float64)
+
+
+def _read_plain_floats(text: str) -> NDArray[Any] | None:
+    """The quick way through a file of floats that a program wrote; None for any other."""
+    import numpy as np
+
+    if not re.fullmatch(r"[-+]?[0-9]*\.[0-9][-+0-9eE.,\n]*", text):
+        return None
+    try:
+        values = np.loadtxt(io.StringIO(text), delimiter=",", ndmin=2)
+    except ValueError:
+        return None
+    return values if np.abs(values).max() < 2**53 else None
 
 
 def _is_number(cell: str) -> bool:
@@ -150,15 +166,33 @@ def _numbers_only(rows: list[Row]) -> list[Row]:
     rows = rows[start:]
     while rows and not any(row.cells[0] for row in rows):
         rows = [Row(row.line, row.cells[1:]) for row in rows]
-    if len(rows) > 1 and rows[0].cells == ["", *map(str, range(len(rows[0].cells) - 1))]:
-        return [Row(row.line, row.cells[1:]) for row in rows[1:]]  # pandas' index and columns
     if rows and all(len(row.cells) > 1 and _is_label(row.cells[0]) for row in rows):
         return [Row(row.line, row.cells[1:]) for row in rows]
     return rows
 
 
+def _without_numbering(path: PathLike, rows: list[Row]) -> list[Row]:
+    """The rows without the column numbers, and the index, that pandas writes by default."""
+    if len(rows) < 2:
+        return rows
+    first, second = rows[0].cells, rows[1].cells
+    numbers = [str(column) for column in range(len(first))]
+    if first == ["", *numbers[:-1]]:
+        return [Row(row.line, row.cells[1:]) for row in rows[1:]]
+    if first == numbers and len(first) > 2:
+        if not any(cell.lstrip("-").isdigit() for row in rows[1:] for cell in row.cells):
+            return rows[1:]
+        if second[0] != str(len(first)):
+            warnings.warn(
+                f"{path}:{rows[0].line}: the row 0, 1, 2... is read as data; "
+                "remove it if it numbers the columns",
+                stacklevel=1,
+            )
+    return rows
+
+
 def _is_label(cell: str) -> bool:
-    return cell[:1].isalpha() and not _is_number(cell)
+    return cell[:1].isalpha() and not _is_number(cell) and cell.lower() not in BLANKS
 
 
 def _is_title(row: Row, width: int) -> bool:

@@ -11,6 +11,8 @@ from gemmgen.inputs.text import PathLike
 
 #: In order of preference. A comma comes after the others because numbers may hold commas too.
 DELIMITERS = ("\t", ";", "|", ",", " ")
+#: What stands in a cell that has no value, in lower case.
+BLANKS = ("", "-", "–", "—", "n/a", "na", "#n/a", "nan", "null", "none")
 
 _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9][0-9]{{0,2}}({re.escape(mark)}[0-9]{{3}})+") for mark in ".,"

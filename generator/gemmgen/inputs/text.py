@@ -29,11 +29,12 @@ _BINARY_KINDS = {
     b"\x80\x05": "a pickle, which could run code and is never loaded; use numpy.save",
     b"{\\rtf": "rich text; save it as plain text",
 }
-#: What word processors and web pages put in place of plain characters.
+#: What word processors, web pages and input methods put in place of plain characters.
 _PLAIN = str.maketrans(
     dict.fromkeys("\u00a0\u2007\u2009\u202f", " ")
     | dict.fromkeys("\u200b\u2060\ufeff", "")
     | dict.fromkeys("\u2010\u2011\u2212", "-")
+    | {chr(0xFF01 + offset): chr(0x21 + offset) for offset in range(94)}  # full-width forms
 )
 
 
@@ -70,6 +71,7 @@ def decode(path: PathLike, data: bytes, limit: int) -> str:
             raise InputError(f"{path}: damaged {encoding.upper()}; save it as UTF-8") from None
         text = data.decode("cp1252", errors="replace")
     text = re.sub(r"\r+\n|\r", "\n", text).rstrip("\x1a").translate(_PLAIN)
+    text = re.sub(r"(?m)^```\w*$", "", text)  # the fences of a block copied from Markdown
     if control := re.search(r"[\x00-\x08\x0e-\x1f]", text):
         line = text.count("\n", 0, control.start()) + 1
         raise InputError(

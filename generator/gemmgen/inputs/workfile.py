@@ -1,6 +1,7 @@
 """Workload files: a YAML list, or a layer table exported from a spreadsheet."""
 
 import re
+import warnings
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 
 from gemmgen import limits
 from gemmgen.errors import InputError
-from gemmgen.inputs.table import DELIMITERS, Notation, Row, split_rows
+from gemmgen.inputs.table import BLANKS, DELIMITERS, Notation, Row, split_rows
 from gemmgen.inputs.text import PathLike, read_text
 from gemmgen.inputs.yamlfile import parse_yaml
 from gemmgen.values import closest, fold, show
@@ -21,11 +22,12 @@ FIELDS = {
     "m": (),
     "layout": (),
     "batch": ("batches", "batch_size", "batch_count"),
-    "count": ("counts", "repeat", "repeats", "repetitions", "calls", "times"),
+    "count": ("counts", "repeat", "repeats", "repetitions", "calls", "times", "qty", "quantity"),
 }
 _HEADINGS = {word: field for field, more in FIELDS.items() for word in (field, *more)}
 _NUMBERS = ("n", "k", "m", "batch", "count")
-_BLANKS = ("", "-", "–", "—", "n/a", "na", "#n/a", "nan", "null", "none")
+#: Output channels, which layer tables often list, and no misspelling of `count`.
+_CONVOLUTION_HEADINGS = ("cout", "c_out")
 _TITLE_ROWS = 50
 
 
@@ -78,7 +80,7 @@ def _table_entries(path: PathLike, text: str) -> Iterator[Entry]:
         fields = {}
         for field, column in columns.items():
             cell = _cell(row, column)
-            if field in ("name", "n", "k", "m") or cell.lower() not in _BLANKS:
+            if field in ("name", "n", "k", "m") or cell.lower() not in BLANKS:
                 try:
                     fields[field] = (notation.plain(cell) if field in _NUMBERS else cell) or None
                 except ValueError as cause:
@@ -98,9 +100,9 @@ def _find_header(path: PathLike, text: str) -> tuple[str, Row, Iterator[Row]]:
                 return delimiter, row, rows
             if len(nearest[1]) < len(found) < 3:
                 nearest = row.line, found
-    missing = " or ".join(field for field in "nkm" if field not in nearest[1])
+    missing = ", ".join(field for field in "nkm" if field not in nearest[1])
     raise InputError(
-        f"{path}:{nearest[0]}: no column is headed {missing}; "
+        f"{path}:{nearest[0]}: missing columns: {missing}; "
         "a workload table starts with a row such as 'name,n,k,m'"
     )
 
@@ -117,13 +119,18 @@ def _columns(path: PathLike, header: Row) -> dict[str, int]:
             )
         if field:
             columns.setdefault(field, index)
-    for heading in header.cells:
-        guess = closest(fold(heading), {"layout", "batch", "count"} - columns.keys())
-        if guess and not field_name(heading):
+    others = [heading for heading in header.cells if heading and not field_name(heading)]
+    for heading in others:
+        word = fold(heading)
+        guess = closest(word, {"layout", "batch", "count"} - columns.keys())
+        if guess and guess[0] == word[0] and word not in _CONVOLUTION_HEADINGS:
             raise InputError(
                 f"{path}:{header.line}: unknown column {show(heading)}; did you mean {guess!r}? "
                 "If not, give it a heading less like that"
             )
+    if others:
+        shown = ", ".join(map(show, others[:10]))
+        warnings.warn(f"{path}:{header.line}: columns left unread: {shown}", stacklevel=1)
     return columns
 
 
@@ -134,7 +141,7 @@ def _cell(row: Row, column: int) -> str:
 def _is_problem(row: Row, header: Row, columns: dict[str, int]) -> bool:
     """False for comments, section titles, rules, repeated headers and totals."""
     label = next(cell for cell in row.cells if cell).lower()
-    if label.startswith("#") or row.cells == header.cells:
+    if re.match(r"#(?![0-9]+$)", label) or row.cells == header.cells:
         return False
     if re.fullmatch(r"(grand |sub-?)?totals?:?", label):
         return False

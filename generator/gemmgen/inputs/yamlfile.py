@@ -16,6 +16,7 @@ from gemmgen.errors import InputError
 from gemmgen.inputs.text import PathLike, read_text
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_TOO_DEEP = f"nested more than {limits.YAML_DEPTH} deep, which is the limit"
 _NULLS = ("", "~", "null", "Null", "NULL")
 _STRAIGHT_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
@@ -49,8 +50,8 @@ def read_yaml(path: PathLike) -> Node:
 
 def parse_yaml(path: PathLike, text: str) -> Node:
     """As `read_yaml`, from text already read."""
-    # YAML forbids tabs for indentation, and takes curly quotes for part of the value.
-    text = text.expandtabs(4)
+    # YAML has no tabs for indentation, no // comments and no curly quotes, but people's files do.
+    text = re.sub(r"(?m)^ *//.*", "", text.expandtabs(2))
     text = re.sub(r"(?<![^\s\[{,:])[‘“][^\n‘’“”\"']*[’”](?![^\s\]},:])", _straighten, text)
     try:
         documents = _Builder(path, yaml.parse(text, _LOADER)).documents()
@@ -68,6 +69,8 @@ def _straighten(quoted: re.Match[str]) -> str:
 
 
 def _syntax_message(path: PathLike, text: str, error: yaml.MarkedYAMLError) -> str:
+    if error.problem_mark and "nesting depth" in str(error.problem):  # libyaml reads ahead of us
+        return f"{path}:{error.problem_mark.line + 1}: {_TOO_DEEP}"
     lines = text.rstrip().split("\n")
     for number, line in enumerate(lines, 1):
         if found := re.fullmatch(r"[ -]*([\w-]+) *(?::(?=\S)|=) *([^#]{1,60}?) *(#.*)?", line):
@@ -144,7 +147,7 @@ class _Builder:
     def count(self, line: int, values: int, depth: int) -> None:
         self.values += values
         if depth > limits.YAML_DEPTH:
-            raise self.fault(line, f"nested more than {limits.YAML_DEPTH} deep, which is the limit")
+            raise self.fault(line, _TOO_DEEP)
         if self.values > limits.YAML_VALUES:
             raise self.fault(
                 line,

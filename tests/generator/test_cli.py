@@ -1,0 +1,190 @@
+"""The command line: flags, exit statuses, JSON, progress and interruptions."""
+
+import io
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gemmgen
+from gemmgen.cli import main
+from gemmgen.cli.console import Console
+from gemmgen.cli.parser import COMMANDS, parse_arguments
+from gemmgen.keys import KEYS
+
+WIDE = "pes: 128\nlanes: 8\ntile_n: 512\ntile_m: 512\n"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a line in a folder that holds s.yaml, and gives its status, output and messages."""
+    monkeypatch.chdir(tmp_path)
+    Path("s.yaml").write_text(WIDE)
+    return lambda line: (main(shlex.split(line)), *capsys.readouterr())
+
+
+def test_the_json_is_the_functions_result(run):
+    status, out, err = run("check s.yaml --size 512 512 512 --batch 2 --memory ddr --json")
+    expected = gemmgen.check(gemmgen.load("s.yaml"), size=(512,) * 3, batch=2, memory="ddr")
+    assert (status, json.loads(out), err) == (0, expected.to_dict(), "")
+
+
+def test_every_key_is_a_flag(run):
+    spec = gemmgen.load("s.yaml", device="u250", epilogue="bias,relu", layouts="NN,TT")
+    flags = (f"--{key.replace('_', '-')} '{getattr(spec, key)}'" for key in KEYS)
+    assert json.loads(run(f"check {' '.join(flags)} --json")[1])["spec"] == spec.to_dict()
+
+
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [
+        ("check s.yaml --a-width 1", 1),
+        ("check --a_width=1 --allow-stall s.yaml", 0),
+        ("check --allow-stall false s.yaml --a-width 1", 1),
+        ("--quiet check s.yaml --a-width auto", 0),
+    ],
+)
+def test_flags_override_the_file(run, line, status):
+    assert run(line)[0] == status
+
+
+@pytest.mark.parametrize("command", ["generate -o out", "simulate --size 8 8 8 --out out.npy"])
+def test_a_refused_design_writes_nothing(run, command):
+    status, out, err = run(f"{command} s.yaml --a-width 1 --json")
+    fields = json.loads(out)
+    assert (status, fields["ok"], fields["error"] + "\n") == (1, False, err)
+    assert {"a_width": 2} in next(r["fixes"] for r in fields["rules"] if r["name"] == "feed")
+    assert os.listdir() == ["s.yaml"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("", f"no command is given; use one of {', '.join(COMMANDS)}, or --help"),
+        ("simulte s.yaml", "unknown command 'simulte'; did you mean 'simulate'?"),
+        ("check s.yaml --lane 4", "unknown option --lane; did you mean --lanes?"),
+        ("check s.yaml --pes -4", "pes is -4, but it must be a whole number from 1 to 4096"),
+        ("check nope.yaml", "nope.yaml: cannot read it: No such file or directory"),
+        (
+            "check s.yaml --layouts NN NT",
+            "unexpected argument 'NT'; a list takes commas (--layouts NN,NT), "
+            "and a value with spaces takes quotes",
+        ),
+        (
+            "check",
+            "no design is given; name a spec file (gemmgen init writes one), or give flags such "
+            "as --pes 8 --lanes 4 --tile-n 64 --tile-m 64",
+        ),
+        (
+            "generate s.yaml",
+            "the following arguments are required: -o/--output; see gemmgen generate --help",
+        ),
+        ("init s.yaml", "s.yaml: already exists; choose another name, or pass --force"),
+    ],
+)
+def test_bad_usage(run, line, message):
+    assert run(line) == (2, "", f"error: {message}\n")
+    status, out, _ = run(f"{line} --json")
+    assert (status, json.loads(out)) == (2, {"ok": False, "error": message})
+
+
+def test_values_that_look_like_options(run):
+    assert run("init h.yaml --from-gemm-hls -DMM_DATA_TYPE=half")[0] == 0
+    assert gemmgen.load("h.yaml").dtype == "float16"
+    Path("a.csv").write_text("1;2,5\n")
+    Path("b.csv").write_text("4\n8\n")
+    line = "simulate s.yaml --backend numpy --a a.csv --b b.csv --out c.npy --epilogue scale"
+    assert run(f"{line} --alpha -5e-1")[0] == 0
+    assert np.load("c.npy").tolist() == [[-12]]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_has_examples_that_parse(run, command):
+    status, out, _ = run(f"{command} --help")
+    assert status == 0
+    for example in out.split("examples:\n")[1].splitlines():
+        assert parse_arguments(shlex.split(example)[1:]).run is COMMANDS[command].run
+
+
+def test_version(run):
+    assert run("--version") == (0, f"gemmgen {gemmgen.__version__}\n", "")
+
+
+def throw(error):
+    raise error
+
+
+@pytest.mark.parametrize(
+    ("action", "status", "message"),
+    [
+        (lambda: throw(gemmgen.ToolError("no Verilator")), 3, "no Verilator"),
+        (lambda: signal.raise_signal(signal.SIGINT), 130, "interrupted"),
+        (lambda: signal.raise_signal(signal.SIGTERM), 143, "interrupted"),
+        (lambda: throw(MemoryError()), 2, "out of memory; try a smaller problem or design"),
+        (
+            lambda: {}["x"],
+            3,
+            "a bug in gemmgen: KeyError: 'x'; "
+            "please report it, with the traceback that GEMMGEN_DEBUG=1 shows",
+        ),
+    ],
+)
+def test_any_failure_is_one_object(run, monkeypatch, action, status, message):
+    def command(*_):
+        print("a library's chatter")
+        warnings.warn("take care", stacklevel=1)
+        action()
+
+    monkeypatch.delenv("GEMMGEN_DEBUG", raising=False)
+    monkeypatch.setattr(COMMANDS["devices"], "run", command)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
+    got, out, err = run("devices --json")
+    signal.signal(signal.SIGINT, previous)
+    assert (got, json.loads(out)) == (status, {"ok": False, "error": message})
+    assert err == f"a library's chatter\nnote: take care\nerror: {message}\n"
+
+
+def test_no_download_reaches_the_toolchain(run, monkeypatch):
+    from gemmgen.sim import toolchain
+
+    monkeypatch.setenv(toolchain.NO_DOWNLOAD, "0")
+    run("devices --no-download")
+    assert toolchain.download_forbidden()
+
+
+def test_a_closed_pipe_is_silent():
+    read, write = os.pipe()
+    os.close(read)
+    with os.fdopen(write) as pipe:
+        command = [sys.executable, "-m", "gemmgen", "devices"]
+        child = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, check=False)
+    assert (child.returncode, child.stderr) == (0, b"")
+
+
+def test_a_log_gets_sparse_progress(capsys):
+    second = 0
+    with Console(quiet=False, clock=lambda: second) as console:
+        console.progress("building", 0, 0)
+        for second in range(12):
+            console.progress("running", second, 20)
+    assert capsys.readouterr().err == "building\nrunning: 25%\nrunning: 50%\n"
+
+
+def test_a_terminal_gets_a_bar_that_makes_way_for_messages(monkeypatch):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setattr(sys, "stderr", terminal := Terminal())
+    with Console(quiet=False) as console:
+        console.progress("running", 1, 4)
+        console.progress("done", 0, 0)
+    assert terminal.getvalue().startswith("\rrunning  25%|")
+    assert terminal.getvalue().endswith(" \rdone\n")

@@ -1,0 +1,68 @@
+"""`generate`: what a project holds, and regenerating it."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+import gemmgen
+from gemmgen import InputError, Spec
+
+SPEC = Spec(dtype="int8", pes=4, lanes=2, tile_n=16, tile_m=16)
+
+IN_A_NEW_PROCESS = """
+import sys
+from gemmgen.cli import main
+assert main(["check", sys.argv[1], "--size", "9", "9", "9"]) == 0
+assert main(["generate", sys.argv[1], "-o", sys.argv[2]]) == 0
+assert not {"numpy", "cocotb", "matplotlib", "rattler", "tqdm"} & sys.modules.keys()
+"""
+
+
+def contents(root):
+    return {str(p.relative_to(root)): p.read_bytes() for p in root.rglob("*") if p.is_file()}
+
+
+@pytest.fixture
+def root(tmp_path):
+    return gemmgen.generate(SPEC, tmp_path / "mon café").output
+
+
+def test_the_saved_spec_gives_the_same_bytes_without_heavy_imports(root, tmp_path):
+    command = [sys.executable, "-c", IN_A_NEW_PROCESS, root / "spec.yaml", tmp_path / "again"]
+    subprocess.run(command, check=True)
+    assert contents(tmp_path / "again") == contents(root)
+
+
+def test_every_file_that_is_named_is_there(root):
+    named = re.findall(r"`((?:hls|rtl|host)/[\w./]*)`", (root / "README.md").read_text())
+    listed = [f"rtl/{name}" for name in (root / "rtl/files.f").read_text().split()]
+    assert named and listed
+    assert [name for name in named + listed if not (root / name).exists()] == []
+
+
+def test_a_new_design_leaves_nothing_of_the_old(root, tmp_path):
+    other = SPEC.replace(name="other", dtype="float32", device="ecp5-85f")
+    assert "host/gemm_driver.py" in gemmgen.generate(other, root).changes.removed
+    assert contents(root) == contents(gemmgen.generate(other, tmp_path / "fresh").output)
+
+
+def test_regenerating_from_the_projects_own_edited_spec(root):
+    path = root / "spec.yaml"
+    path.write_text(edited := path.read_text().replace("pes: 4 ", "pes: 8 "))
+    assert gemmgen.generate(path, root).to_dict()["spec"]["pes"] == 8
+    with pytest.raises(InputError, match=r"spec.yaml \(not written by gemmgen\)"):
+        gemmgen.generate(SPEC, root)
+    assert path.read_text() == edited
+
+
+def test_a_device_file_travels_with_the_project(tmp_path):
+    board = tmp_path / "my board.yaml"
+    board.write_text("{part: x, lut: 900000, dsp: 999, bram: 999, bank_gbps: 19}")
+    spec = SPEC.replace(device=board)
+    root = gemmgen.generate(spec, tmp_path / "out").output
+    board.unlink()
+    assert gemmgen.load(root / "spec.yaml").board == spec.board
+    assert not [name for name, data in contents(root).items() if bytes(tmp_path) in data]
+    assert gemmgen.generate(root / "spec.yaml", root).changes.written == ()
