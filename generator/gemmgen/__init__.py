@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gemmgen.inputs import load
     from gemmgen.page import report
     from gemmgen.project import generate
+    from gemmgen.quantize import requantization
     from gemmgen.rules import check
     from gemmgen.search import explore
     from gemmgen.sim.diagnose import doctor
@@ -39,6 +40,7 @@ __all__ = [
     "init",
     "load",
     "report",
+    "requantization",
     "simulate",
     "synth",
 ]
@@ -52,6 +54,7 @@ _HOMES = {
     "init": "gemmgen.starter",
     "load": "gemmgen.inputs",
     "report": "gemmgen.page",
+    "requantization": "gemmgen.quantize",
     "simulate": "gemmgen.sim.run",
     "synth": "gemmgen.synthesis",
 }

@@ -46,7 +46,7 @@ def _bus_bytes(value: Any) -> int:
 
 
 def _clock_mhz(value: Any) -> float:
-    text = re.sub(r"(?i)\s*mhz\s*$", "", str(value))
+    text = str(value).lower().strip().removesuffix("mhz").strip()
     mhz = values.number(re.sub(r",(?=[0-9]{1,2}$)", ".", text))
     if mhz is None or not 1 <= mhz <= _FASTEST_CLOCK_MHZ:
         raise ValueError(f"it must be a number of megahertz from 1 to {_FASTEST_CLOCK_MHZ}")
@@ -55,7 +55,7 @@ def _clock_mhz(value: Any) -> float:
 
 def _banks(value: Any) -> tuple[int, ...]:
     if isinstance(value, str) and re.search("[=:]", value):
-        pairs = re.findall(r"(\w+)\s*[=:]\s*([^\s,;}]+)", value)
+        pairs = re.findall(r"\b(\w+)\s*[=:]\s*([^\s,;}]+)", value)
         value = dict(pairs) if len(pairs) == 3 else {}
     if isinstance(value, Mapping):
         by_port = {str(port).lower(): bank for port, bank in value.items()}

@@ -103,7 +103,7 @@ def _normalise(words: Sequence[str]) -> list[str]:
     `-DMM_DATA_TYPE=half`, which looks like an option.
     """
     rest = list(words)
-    spelt = []
+    spelt: list[str] = []
     while rest:
         word = rest.pop(0)
         if word == "--":

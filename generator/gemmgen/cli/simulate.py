@@ -1,6 +1,7 @@
 """`gemmgen simulate`."""
 
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from dataclasses import replace
 
 import gemmgen
 from gemmgen.cli import options
@@ -50,4 +51,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace, progress: Progress) -> options.Result:
     own = options.given(args, ("backend", "memory", "seed", "waves", "relu", *_DATA))
-    return gemmgen.simulate(options.read_spec(args), **options.work(args), **own, progress=progress)
+    spec = options.read_spec(args)
+    result = gemmgen.simulate(spec, **options.work(args), **own, progress=progress)
+    for note in result.notes:
+        progress(f"note: {note}", 0, 0)
+    return result if args.json else replace(result, notes=())

@@ -70,7 +70,7 @@ def decode(path: PathLike, data: bytes, limit: int) -> str:
         if encoding != "utf-8":
             raise InputError(f"{path}: damaged {encoding.upper()}; save it as UTF-8") from None
         text = data.decode("cp1252", errors="replace")
-    text = re.sub(r"\r+\n|\r", "\n", text).rstrip("\x1a").translate(_PLAIN)
+    text = re.sub(r"\r\r?\n|\r", "\n", text).rstrip("\x1a").translate(_PLAIN)
     text = re.sub(r"(?m)^```\w*$", "", text)  # the fences of a block copied from Markdown
     if control := re.search(r"[\x00-\x08\x0e-\x1f]", text):
         line = text.count("\n", 0, control.start()) + 1
