@@ -193,6 +193,11 @@ class Spec:
         return next_pow2(max(self.drain_width, self.lanes))
 
     @property
+    def drain_words(self) -> int:
+        """Words of the drain chain in one row of a full tile."""
+        return ceil_div(self.tile_m, self.drain_elements)
+
+    @property
     def store_elements(self) -> int:
         """Elements of C that pass the epilogue per cycle; more than a bus word could not leave."""
         return max(min(self.drain_elements, self.per_word(self.out)), 1)

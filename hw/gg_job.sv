@@ -1,0 +1,127 @@
+// Runs one call. It copies the arguments at the start, so that the host may write the next ones at
+// once, and refuses a call that it cannot serve before memory is touched. Between calls it holds
+// the rest of the kernel in reset, so every call begins in the same state.
+module gg_job #(
+  parameter gg_pkg::shape_t        Shape = gg_pkg::DefaultShape,
+  parameter gg_format_pkg::arith_t Arith = gg_format_pkg::DefaultArith
+) (
+  input  logic            clk_i,
+  input  logic            rst_i,
+  input  logic            start_i,        // high until done_o
+  input  logic            restart_i,      // the host wrote start again meanwhile
+  output logic            done_o,
+  input  gg_pkg::args_t   args_i,
+  output gg_pkg::status_t status_o,
+  output logic            begins_o,       // the first cycle of a call
+
+  output gg_pkg::args_t   job_o,          // in bus words, with only the steps that apply
+  output logic [31:0]     last_k_o,
+  output logic            no_terms_o,
+  output logic [63:0]     c_step_n_o,     // words from a tile of C to the one below
+  output logic            compute_rst_o,  // for what makes sums: stays high if K is 0
+  output logic            store_rst_o,    // for what stores them
+  input  logic            stored_i,
+  input  logic            read_error_i,
+  input  logic            write_error_i
+);
+  localparam int unsigned Bytes = Shape.bus_bytes;
+  localparam int unsigned TileN = Shape.pes * Shape.inner_n;
+
+  typedef enum logic [2:0] {
+    Idle,
+    Derive,
+    Check,
+    Decide,
+    Run,
+    Done
+  } state_e;
+
+  function automatic gg_pkg::matrix_t in_words(gg_pkg::matrix_t matrix, int unsigned bits);
+    return '{
+        base: matrix.base / 64'(Bytes),
+        pitch: matrix.pitch / (8 * Bytes / bits),
+        stride: matrix.stride / (8 * Bytes / bits)
+    };
+  endfunction
+
+  function automatic logic off_word(logic [63:0] address);
+    return address % 64'(Bytes) != 0;
+  endfunction
+
+  function automatic logic misaligned(gg_pkg::matrix_t matrix, int unsigned bits, logic batched);
+    return off_word(matrix.base) || matrix.pitch % (8 * Bytes / bits) != 0 ||
+        (batched && matrix.stride % (8 * Bytes / bits) != 0);
+  endfunction
+
+  state_e state_q;
+  gg_pkg::args_t args_q;
+  gg_format_pkg::steps_t steps_q;
+  logic [Arith.acc.bits-1:0] beta_magnitude;
+  logic batched_q, empty_q, runs;
+
+  assign begins_o       = state_q == Idle && start_i;
+  assign done_o         = state_q == Done;
+  assign beta_magnitude = args_q.epilogue.beta[Arith.acc.bits-1:0] << (Arith.acc.exp_bits != 0);
+  assign runs           = !empty_q && !status_o.misaligned && !status_o.bad_layout;
+
+  always_comb begin
+    job_o                             = args_q;
+    job_o.a                           = in_words(args_q.a, Arith.a.bits);
+    job_o.b                           = in_words(args_q.b, Arith.b.bits);
+    job_o.c                           = in_words(args_q.c, Arith.out.bits);
+    job_o.epilogue.steps              = steps_q;
+    job_o.epilogue.columns.bias       = args_q.epilogue.columns.bias / 64'(Bytes);
+    job_o.epilogue.columns.multiplier = args_q.epilogue.columns.multiplier / 64'(Bytes);
+    job_o.epilogue.columns.shift      = args_q.epilogue.columns.shift / 64'(Bytes);
+  end
+
+  always_ff @(posedge clk_i) begin
+    if (state_q == Idle) args_q <= args_i;
+
+    steps_q <= args_q.epilogue.steps & Arith.epilogue;
+    if (beta_magnitude == 0) steps_q.accumulate <= 1'b0;
+    batched_q  <= args_q.extent.batch[31:1] != 0;
+    empty_q    <= args_q.extent.n == 0 || args_q.extent.m == 0 || args_q.extent.batch == 0;
+    no_terms_o <= args_q.k == 0;
+    last_k_o   <= args_q.k - 1;
+    c_step_n_o <= 64'(job_o.c.pitch) * 64'(TileN);
+  end
+
+  always_ff @(posedge clk_i) begin
+    if (rst_i || begins_o) begin
+      status_o <= '0;
+    end else begin
+      if (state_q == Check) begin
+        status_o.bad_layout <= !Shape.layouts[{args_q.b_transposed, args_q.a_transposed}];
+        status_o.misaligned <=
+            misaligned(args_q.a, Arith.a.bits, batched_q) ||
+            misaligned(args_q.b, Arith.b.bits, batched_q) ||
+            misaligned(args_q.c, Arith.out.bits, batched_q) ||
+            (steps_q.bias && off_word(args_q.epilogue.columns.bias)) ||
+            (steps_q.requantize &&
+             off_word(args_q.epilogue.columns.multiplier | args_q.epilogue.columns.shift));
+      end
+      if (read_error_i) status_o.read_error <= 1'b1;
+      if (write_error_i) status_o.write_error <= 1'b1;
+      if (restart_i) status_o.start_ignored <= 1'b1;
+    end
+
+    if (rst_i || state_q == Done) begin
+      state_q       <= Idle;
+      compute_rst_o <= 1'b1;
+      store_rst_o   <= 1'b1;
+    end else begin
+      unique case (state_q)
+        Idle:    if (start_i) state_q <= Derive;
+        Derive:  state_q <= Check;
+        Check:   state_q <= Decide;
+        Decide: begin
+          state_q       <= runs ? Run : Done;
+          compute_rst_o <= !runs || no_terms_o;
+          store_rst_o   <= !runs;
+        end
+        default: if (stored_i) state_q <= Done;
+      endcase
+    end
+  end
+endmodule

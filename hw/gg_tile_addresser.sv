@@ -1,0 +1,52 @@
+// Lists the tiles like gg_tile_walker, each with the word address of its corner in one matrix.
+// It only adds, so that address arithmetic needs no multiplier.
+module gg_tile_addresser #(
+  parameter  int unsigned TileN   = 16,
+  parameter  int unsigned TileM   = 16,
+  localparam int unsigned RowBits = gg_pkg::index_bits(TileN),
+  localparam int unsigned ColBits = gg_pkg::index_bits(TileM)
+) (
+  input  logic               clk_i,
+  input  logic               rst_i,
+  input  gg_pkg::extent_t    extent_i,
+  input  logic [63:0]        base_i,
+  input  logic [31:0]        stride_i,  // words to the next batch item
+  input  logic [63:0]        step_n_i,  // words to the tile below
+  input  logic [63:0]        step_m_i,  // words to the tile on the right
+  output logic               valid_o,
+  input  logic               ready_i,
+  output logic [63:0]        addr_o,
+  output logic [RowBits-1:0] last_row_o,
+  output logic [ColBits-1:0] last_col_o,
+  output logic               ends_m_o,
+  output logic               ends_job_o
+);
+  logic [63:0] item_q, band_q;  // corners of the batch item and of the row of tiles
+  logic ends_item, new_item_q, new_band_q, taken;
+
+  gg_tile_walker #(
+    .TileN(TileN),
+    .TileM(TileM)
+  ) u_walker (
+    .ends_item_o(ends_item),
+    .*
+  );
+
+  assign taken = valid_o && ready_i;
+
+  // A sum is copied to the inner levels in the cycle that the walker needs between two tiles.
+  always_ff @(posedge clk_i) begin
+    new_item_q <= rst_i || (taken && ends_item);
+    new_band_q <= taken && ends_m_o;
+
+    if (rst_i) item_q <= base_i;
+    else if (taken && ends_item) item_q <= item_q + 64'(stride_i);
+
+    if (new_item_q) band_q <= item_q;
+    else if (taken && ends_m_o) band_q <= band_q + step_n_i;
+
+    if (new_item_q) addr_o <= item_q;
+    else if (new_band_q) addr_o <= band_q;
+    else if (taken) addr_o <= addr_o + step_m_i;
+  end
+endmodule
