@@ -1,0 +1,132 @@
+"""The rules on number formats: `formats` and `overflow`."""
+
+from collections.abc import Iterator
+from itertools import product
+
+from gemmgen.formats import FORMATS, Format
+from gemmgen.operators import OPERATORS
+from gemmgen.rules.finding import Fault, Finding, Proposal, Subject, refuse_any
+from gemmgen.spec import Spec
+
+#: With a largest safe K below this, nobody can be counting on worst-case values.
+_TINY_K = 16
+
+
+def formats(subject: Subject) -> Finding:
+    spec = subject.spec
+    operators = "" if spec.is_multiply_add else f", {spec.map_op} then {spec.reduce_op}"
+    summary = f"{spec.dtype} x {spec.b_dtype}{operators}, summed in {spec.acc_dtype}"
+    return refuse_any(_faults(spec), f"{summary}, stored as {spec.out_dtype}")
+
+
+def _faults(spec: Spec) -> Iterator[Fault]:
+    same_b = Proposal({"b_dtype": spec.dtype}, "B in the type of A")
+    if spec.a.is_float != spec.b.is_float:
+        yield (
+            f"dtype is {spec.dtype} and b_dtype is {spec.b_dtype}, but A and B must both be "
+            "integers or both be floats",
+            [same_b, Proposal({"dtype": spec.b_dtype}, "A in the type of B")],
+        )
+    elif need := _acc_need(spec, spec.acc):
+        fitting = [fmt for fmt in FORMATS.values() if not _acc_need(spec, fmt)]
+        signed = spec.a.is_signed or spec.b.is_signed
+        usual = 32 if spec.is_multiply_add else 0
+        fitting.sort(key=lambda fmt: (fmt.is_signed != signed, fmt.bits < usual, fmt.bits))
+        wider = [Proposal({"acc_dtype": fmt.name}, "an accumulator that does") for fmt in fitting]
+        yield f"acc_dtype is {spec.acc_dtype}, but it must {need}", wider[:2] or [same_b]
+    if spec.out.is_float != spec.acc.is_float or spec.out.bits < 8 <= spec.acc.bits:
+        kind = "a float" if spec.acc.is_float else "an integer"
+        yield (
+            f"out_dtype is {spec.out_dtype}, but the {spec.acc_dtype} sums can only be stored as "
+            f"{kind} of 8 bits or more",
+            [Proposal({"out_dtype": spec.acc_dtype}, "C in the accumulator's type")],
+        )
+    if spec.a.is_float and spec.b.is_float:
+        yield from _float_faults(spec)
+    yield from _epilogue_faults(spec)
+
+
+def _acc_need(spec: Spec, acc: Format) -> str | None:
+    """What `acc` lacks as the accumulator of this design, if anything."""
+    inputs = " and ".join(dict.fromkeys((spec.dtype, spec.b_dtype)))
+    exact = acc.holds(spec.a) and acc.holds(spec.b)
+    if spec.a.is_float:
+        return None if exact and acc.bits >= 16 else f"hold {inputs} exactly, in 16 bits or more"
+    bits = max(8, spec.a.bits, spec.b.bits)
+    if acc.is_float or acc.bits < bits:
+        return f"be an integer of {bits} bits or more, for {inputs} inputs"
+    if not exact and (OPERATORS[spec.map_op].ordered or OPERATORS[spec.reduce_op].ordered):
+        return f"hold every value of {inputs}, or min and max would compare wrapped numbers"
+    return None
+
+
+def _float_faults(spec: Spec) -> Iterator[Fault]:
+    for key, instead in (("map_op", "min"), ("reduce_op", "max")):
+        if OPERATORS[getattr(spec, key)].bitwise:
+            integers = {"dtype": f"uint{spec.a.bits}", "b_dtype": f"uint{spec.a.bits}"}
+            yield (
+                f"{key} is {getattr(spec, key)}, which works on bits, but {spec.dtype} is a float",
+                [
+                    Proposal(integers, "integers of the same width"),
+                    Proposal({key: instead}, "an operator that floats have"),
+                ],
+            )
+    if spec.k_width > 1:
+        lanes = {"k_width": 1, "lanes": spec.lanes * spec.k_width}
+        yield (
+            f"k_width is {spec.k_width}, but floats must be added one k at a time to stay exact",
+            [Proposal({"k_width": 1}, "one k per lane"), Proposal(lanes, "more lanes instead")],
+        )
+
+
+def _epilogue_faults(spec: Spec) -> Iterator[Fault]:
+    def without(*steps: str) -> Proposal:
+        kept = tuple(step for step in spec.epilogue if step not in steps)
+        return Proposal({"epilogue": kept}, f"without {', '.join(steps)}")
+
+    linear = [step for step in spec.epilogue if step in ("scale", "bias", "requantize")]
+    if linear and not spec.is_multiply_add:
+        yield (
+            f"the epilogue has {', '.join(linear)}, which only multiply/add offers, but the "
+            f"operators are {spec.map_op}/{spec.reduce_op}",
+            [
+                without(*linear),
+                Proposal({"map_op": "multiply", "reduce_op": "add"}, "a plain GEMM"),
+            ],
+        )
+    elif "requantize" in spec.epilogue and (spec.acc.is_float or spec.acc.bits > 32):
+        ways = [without("requantize")]
+        if not spec.a.is_float and max(spec.a.bits, spec.b.bits) <= 32:
+            ways.append(Proposal({"acc_dtype": "int32"}, "a 32-bit accumulator"))
+        yield f"requantize needs an integer sum of 32 bits or fewer, not {spec.acc_dtype}", ways
+
+
+def overflow(subject: Subject) -> Finding:
+    spec = subject.spec
+    if spec.acc.is_float or spec.a.is_float or spec.b.is_float:
+        return Finding("info", "applies to integer sums only")
+    if spec.reduce_op != "add" or spec.map_op == "and":
+        return Finding("info", f"does not apply to {spec.map_op}/{spec.reduce_op}")
+    safe = largest_safe_k(spec, spec.acc)
+    k = max((problem.k for problem in subject.work), default=0)
+    limit = f"a sum of worst-case terms fits {spec.acc_dtype} up to K = {safe:,}"
+    if safe < _TINY_K and (k > safe or not subject.work):
+        return Finding("note", f"{limit}; larger sums wrap, as numpy's do")
+    if k <= safe:
+        return Finding("info", limit)
+    wider = (
+        Proposal({"acc_dtype": fmt.name}, f"safe up to K = {largest_safe_k(spec, fmt):,}")
+        for fmt in FORMATS.values()
+        if fmt.kind == spec.acc.kind and largest_safe_k(spec, fmt) >= k
+    )
+    message = f"{limit}, but K is {k:,}: extreme values would wrap, as numpy's do"
+    return Finding("warning", message, wider, harm=k / safe)
+
+
+def largest_safe_k(spec: Spec, acc: Format) -> int:
+    corners = list(product((spec.a.min, spec.a.max), (spec.b.min, spec.b.max)))
+    terms = [
+        {"multiply": a * b, "add": a + b, "min": min(a, b), "max": max(a, b)}[spec.map_op]
+        for a, b in corners
+    ]
+    return min((acc.max if term > 0 else acc.min) // term for term in terms if term)

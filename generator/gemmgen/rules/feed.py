@@ -1,0 +1,156 @@
+"""The rules on the length of a step: `feed`, `edge` and `hazard`."""
+
+from collections.abc import Iterator
+
+from gemmgen import datapath
+from gemmgen.intmath import ceil_div, is_pow2, next_pow2, round_up
+from gemmgen.rules.finding import Finding, Proposal, Subject
+from gemmgen.rules.shape import tile_unit, widest_a
+from gemmgen.spec import Spec
+
+
+def feed(subject: Subject) -> Finding:
+    spec = subject.spec
+    fed, step = spec.feed_cycles, spec.step_cycles
+    if fed <= step:
+        return Finding("info", f"a column of A is fed in {fed:,} cycles, within a step of {step:,}")
+    message = (
+        f"feeding a column of A takes {fed:,} cycles (tile_n / a_width = {spec.tile_n} / "
+        f"{spec.a_width}), but computing a step takes only {step:,} (inner_n * inner_m = "
+        f"{spec.inner_n} * {spec.inner_m}), so the array waits for A and runs "
+        f"{fed / step:.3g}x slower"
+    )
+    if spec.allow_stall:
+        return Finding("warning", f"{message}; allow_stall accepts that", _ways(spec), fed / step)
+    return Finding("error", f"{message}; allow_stall would accept that", _ways(spec))
+
+
+def _ways(spec: Spec) -> Iterator[Proposal]:
+    """Each makes tile_m * a_width >= pes * lanes."""
+    width, widest = next_pow2(ceil_div(spec.pes, spec.inner_m)), widest_a(spec)
+    if width <= widest:
+        yield Proposal({"a_width": width}, f"send {width} elements of A down the chain per cycle")
+    elif widest > spec.a_width:
+        both = {"a_width": widest, **_wider_tile(spec, ceil_div(spec.pes, widest))}
+        yield Proposal(both, "the widest A path, and a wider tile for the rest")
+    yield _shifted(spec, ceil_div(spec.pes, spec.a_width))
+    for pes in range(min(spec.inner_m * spec.a_width, spec.pes), 0, -spec.a_width):
+        if spec.tile_n % pes == 0:
+            yield Proposal({"pes": pes}, "fewer PEs")
+            break
+    lanes = spec.tile_m * spec.a_width // spec.pes
+    if lanes:
+        yield Proposal({"lanes": lanes if is_pow2(lanes) else next_pow2(lanes) // 2}, "fewer lanes")
+    if width > widest and spec.pes % width == 0 and not spec.board:
+        wider_bus = {"a_width": width, "bus_bytes": width * spec.k_width * spec.a.bits // 8}
+        yield Proposal(wider_bus, "a wider A path on a wider bus")
+
+
+def _wider_tile(spec: Spec, inner_m: int) -> dict[str, int]:
+    """A tile of at least `inner_m` words per row, and of the same area if tile_n can give way."""
+    tile_m = round_up(inner_m * spec.lanes, tile_unit(spec, "tile_m"))
+    unit = tile_unit(spec, "tile_n")
+    return {"tile_n": max(spec.tile_n * spec.tile_m // tile_m // unit, 1) * unit, "tile_m": tile_m}
+
+
+def _shifted(spec: Spec, inner_m: int) -> Proposal:
+    tile = _wider_tile(spec, inner_m)
+    shifts = tile["tile_n"] < spec.tile_n
+    return Proposal(tile, "shift tile area from N to M" if shifts else "a wider tile")
+
+
+def edge(subject: Subject) -> Finding:
+    spec = subject.spec
+    if not subject.work:
+        least = (ceil_div(spec.pes, spec.a_width) - 1) * spec.lanes + 1
+        if least == 1:
+            return Finding("info", "an edge tile of any width is fed in time")
+        return Finding("info", f"an edge tile is fed in time if it has {least} columns or more")
+    starved = [
+        (problem.count * tile.count * (tile.fed - tile.compute), problem, tile)
+        for problem, limits in subject.bounds
+        for tile in limits.tiles
+        if tile.cols < spec.tile_m and tile.fed > tile.compute
+    ]
+    if not starved:
+        return Finding("info", "no edge tile waits for A")
+    lost = sum(cycles for cycles, _, _ in starved)
+    _, problem, tile = max(starved, key=lambda entry: entry[0])
+    steps = ceil_div(problem.k, spec.k_width)
+    message = (
+        f"M = {problem.m}{f' ({problem.name})' * bool(problem.name)} leaves an edge tile of "
+        f"{tile.cols} column{'s' * (tile.cols > 1)}, where a step computes for "
+        f"{tile.compute // steps:,} cycles but A takes {tile.fed // steps:,}; that costs {lost:,} "
+        f"cycles, {lost / subject.cycles:.1%} of the run"
+    )
+    return Finding("warning", message, _edge_ways(spec, problem.m, tile.cols), harm=lost)
+
+
+def _edge_ways(spec: Spec, m: int, cols: int) -> Iterator[Proposal]:
+    words = ceil_div(cols, spec.lanes)
+    width = min(next_pow2(ceil_div(spec.pes, words)), widest_a(spec))
+    if width > spec.a_width:
+        yield Proposal({"a_width": width}, "a wider A path")
+    if m > spec.tile_m:
+        even = round_up(ceil_div(m, ceil_div(m, spec.tile_m)), tile_unit(spec, "tile_m"))
+        yield Proposal({"tile_m": even}, "tiles of more equal width")
+    if words * width < spec.pes:
+        pes = max(n for n in range(width, words * width + 1, width) if spec.tile_n % n == 0)
+        yield Proposal({"pes": pes, "a_width": width}, "only as many PEs as A can feed")
+
+
+def hazard(subject: Subject) -> Finding:
+    spec = subject.spec
+    step, rtl, hls = (
+        spec.step_cycles,
+        datapath.hazard_cycles(spec),
+        datapath.hls_hazard_cycles(spec),
+    )
+    latency = f"{rtl} cycles in the RTL and {hls} in HLS"
+    if step >= max(rtl, hls):
+        return Finding("info", f"a step of {step:,} cycles covers the accumulate loop ({latency})")
+    slower = " and ".join(
+        f"{output} {need / step:.3g}x"
+        for output, need in (("the RTL", rtl), ("HLS", hls))
+        if need > step
+    )
+    message = (
+        f"a step is inner_n * inner_m = {spec.inner_n} * {spec.inner_m} = {step} cycles, but the "
+        f"accumulate loop takes {latency}; bubbles keep the sums right, and make {slower} slower"
+    )
+    return Finding("warning", message, _longer_step(spec, max(rtl, hls)), harm=1 / step)
+
+
+def _longer_step(spec: Spec, cycles: int) -> Iterator[Proposal]:
+    tile_m = round_up(ceil_div(cycles, spec.inner_n) * spec.lanes, tile_unit(spec, "tile_m"))
+    tile_n = round_up(ceil_div(cycles, spec.inner_m) * spec.pes, tile_unit(spec, "tile_n"))
+    yield Proposal({"tile_m": tile_m}, "a wider tile")
+    yield Proposal({"tile_n": tile_n}, "a taller tile")
+
+
+def explain_feed(spec: Spec) -> str:
+    """The feed rule, derived with this design's numbers."""
+    have, need = spec.tile_m * spec.a_width, spec.pes * spec.lanes
+    sign = ">=" if spec.step_cycles >= spec.feed_cycles else "<"
+    verdict = (
+        f"holds: this tile and A path can keep {have:,} lanes busy, and there are {need:,}."
+        if sign == ">="
+        else f"is broken: this tile and A path can keep only {have:,} of {need:,} lanes busy."
+    )
+    return f"""\
+The feed rule, with this design's numbers:
+
+1. The array holds a {spec.tile_n} x {spec.tile_m} tile of C. A step adds one outer product to it:
+   a column of A ({spec.tile_n} elements) times a row of B ({spec.tile_m}).
+2. Each PE owns inner_n = tile_n / pes = {spec.tile_n} / {spec.pes} = {spec.inner_n} rows,
+   each of inner_m = tile_m / lanes = {spec.tile_m} / {spec.lanes} = {spec.inner_m} words.
+   At one word a cycle, a step takes {spec.inner_n} * {spec.inner_m} = {spec.step_cycles} cycles.
+3. Meanwhile the next column of A passes down the chain, a_width elements a cycle.
+   That takes tile_n / a_width = {spec.tile_n} / {spec.a_width} = {spec.feed_cycles} cycles.
+4. The array never waits if the step is the longer of the two:
+       inner_n * inner_m >= tile_n / a_width      here {spec.step_cycles} {sign} {spec.feed_cycles}
+5. Both sides grow with tile_n, so it cancels, and a taller tile never helps:
+       tile_m * a_width >= pes * lanes            here {spec.tile_m} * {spec.a_width} {sign} \
+{spec.pes} * {spec.lanes}
+
+The rule {verdict}"""
