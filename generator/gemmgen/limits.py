@@ -20,6 +20,10 @@ PROBLEMS = 10_000
 CSV_MATRIX_BYTES = 64 * MIB
 #: A matrix as .npy.
 MATRIX_BYTES = 2 * GIB
+#: A Vitis csynth.xml.
+CSYNTH_BYTES = 128 * MIB
+#: Elements of A, B and C in one simulated call, padding included. 8192 x 8192 x 8192 fits.
+SIMULATED_ELEMENTS = 1 << 28
 #: N, K, M, batch and count: the kernel's size registers have 32 bits.
 DIMENSION = (1 << 32) - 1
 #: Characters in `name`.

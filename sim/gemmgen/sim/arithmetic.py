@@ -61,7 +61,7 @@ def _overlap(low: int, high: int, fmt: Format) -> tuple[int, int]:
 
 
 def _to_odd_float32(values: Array) -> Array:
-    """Rounds to odd, which makes a second rounding harmless: ml_dtypes goes through float32."""
+    """Rounds to odd, so that the result is rounded once whichever route ml_dtypes takes."""
     nearest = values.astype(np.float32)
     overshot = (np.abs(nearest) > np.abs(values)).astype(np.uint32)
     inexact = (nearest != values).astype(np.uint32)

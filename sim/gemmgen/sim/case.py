@@ -1,10 +1,12 @@
 """One call together with its right answer, and the judgement of what a simulator made of it."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from gemmgen.progress import Progress
 from gemmgen.registers import STATUS_BITS
 from gemmgen.sim import image, reference, stimulus
 from gemmgen.sim.arithmetic import Array, same, to_bits
@@ -88,10 +90,11 @@ def make_case(
     b: Array,
     epilogue: Epilogue | None = None,
     placement: image.Placement | None = None,
+    progress: Progress | None = None,
 ) -> Case:
     """The case for given operands, which are as `image.build_call` takes them."""
     call = image.build_call(spec, problem, a, b, epilogue, placement)
-    sums = _batch_of(problem, reference.product(spec, a, b))
+    sums = _batch_of(problem, reference.product(spec, a, b, progress))
     return Case(spec, problem, call, finish(spec, sums, epilogue or Epilogue()))
 
 
@@ -104,21 +107,24 @@ def random_case(
     scatter: bool = False,
     share: str = "",
     steps: Collection[str] | None = None,
+    options: Mapping[str, Any] | None = None,
     placement: image.Placement | None = None,
+    progress: Progress | None = None,
 ) -> Case:
     """A case on seeded random data.
 
     `edges` mixes in edge values. `scatter` draws odd addresses, pitches and strides. `share` names
     the operands that get stride 0, such as "b" or "ab". `steps` are the epilogue steps to switch
-    on, by default all that are built in.
+    on, by default all that are built in. Their parameters are random, but for those in `options`.
     """
     rng = np.random.default_rng(seed)
     a_stack, b_stack = (() if name in share else (problem.batch,) for name in "ab")
     a_shape, b_shape = (*a_stack, problem.n, problem.k), (*b_stack, problem.k, problem.m)
     a, b = stimulus.random_operands(spec, a_shape, b_shape, rng, edges)
-    sums = _batch_of(problem, reference.product(spec, a, b))
+    sums = _batch_of(problem, reference.product(spec, a, b, progress))
     steps = spec.epilogue if steps is None else steps
     epilogue = stimulus.random_epilogue(spec, sums, steps, rng, edges)
+    epilogue = replace(epilogue, **options or {})
     if scatter:
         placement = image.scattered(spec, rng)
     call = image.build_call(spec, problem, a, b, epilogue, placement, seed)

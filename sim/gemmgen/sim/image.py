@@ -99,6 +99,7 @@ def build_call(
     arguments = _scalars(problem, epilogue)
     buffers = {}
     page = placement.base
+    shape: tuple[int, ...]
     for name, (values, fmt) in contents.items():
         if name == "c":
             shape, guard = (problem.batch, problem.n, problem.m), placement.guard
@@ -150,7 +151,9 @@ def _fill(
     if values is not None:
         assert values.dtype == numpy_type(fmt), f"{values.dtype} given for {fmt.name}"
         grid.view(data.view(f"u{values.itemsize}"))[...] = to_bits(values)
-    return (data[0::2] & 0xF) | (data[1::2] << 4) if fmt.bits == 4 else data
+    if fmt.bits == 4:
+        return np.asarray((data[0::2] & 0xF) | (data[1::2] << 4), np.uint8)
+    return data
 
 
 def _c_grid(spec: Spec, call: Call) -> _Grid:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Collection
 
-import ml_dtypes
 import numpy as np
 from numpy.random import Generator
 
@@ -29,10 +28,12 @@ def edge_values(fmt: Format) -> tuple[Array, Array]:
         mild = [0, 1, 2, -1 if fmt.is_signed else 3]
         extreme = [fmt.min, fmt.min + 1, fmt.max - 1, fmt.max]
         return np.array(mild, numpy_type(fmt)), np.array(extreme, numpy_type(fmt))
-    info = ml_dtypes.finfo(numpy_type(fmt))
-    tiny, normal, eps = float(info.smallest_subnormal), float(info.tiny), float(info.eps)
+    all_ones = (1 << (fmt.bits - 1)) - 1
+    largest = all_ones - (1 if fmt.finite_only else 1 << fmt.man_bits)
+    tiny, normal, top = from_bits([1, 1 << fmt.man_bits, largest], fmt).astype(np.float64)
+    eps = 2.0**-fmt.man_bits
     small = np.array([0, tiny, normal - tiny, normal, eps / 2, 1, 1 + eps, 2 - eps])
-    large = np.array([float(info.max), math.inf, math.nan])
+    large = np.array([top, math.inf, math.nan])
     return convert(np.append(small, -small), fmt), convert(np.append(large, -large), fmt)
 
 

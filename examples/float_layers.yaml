@@ -1,0 +1,8 @@
+# One float32 build for training, attention and convolution. The layout is picked per call.
+dtype: float32
+pes: 4
+lanes: 2
+tile_n: 16
+tile_m: 16
+layouts: [NN, NT, TN]
+epilogue: [scale]

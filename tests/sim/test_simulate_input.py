@@ -1,0 +1,177 @@
+"""What `simulate` makes of its arguments. The numpy backend shows that without a build."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import gemmgen
+from gemmgen import InputError
+
+SPEC = gemmgen.Spec(dtype="int8", pes=2, lanes=2, tile_n=16, tile_m=16, layouts=["NN", "TN"])
+FUSED = SPEC.replace(epilogue=["scale", "accumulate", "bias", "requantize", "relu"])
+RNG = np.random.default_rng(0)
+A, B = RNG.integers(-128, 128, (5, 7)), RNG.integers(-128, 128, (7, 3))
+
+
+def simulate(spec=SPEC, *matrices, **options):
+    return gemmgen.simulate(spec, *matrices, **{"backend": "numpy", **options})
+
+
+@pytest.mark.parametrize(
+    "a",
+    [
+        np.asfortranarray(A.astype(np.int8)),
+        np.repeat(A, 2, axis=1)[:, ::2],
+        A[::-1].copy()[::-1],
+        A.astype(">i2"),
+        A.astype(np.float32),
+        A.tolist(),
+        np.stack([A, -A // 2]),
+        np.stack([A, A // 2])[:, None],
+    ],
+)
+def test_arrays_in_any_form(a):
+    expected = (np.asarray(a) @ B).astype(np.int32)
+    np.testing.assert_array_equal(simulate(SPEC, a, B, layout="TN").c, expected, strict=True)
+
+
+def test_stacks_broadcast_against_each_other():
+    a, b = np.stack([A, A // 2])[:, None], np.stack([B, B // 2, B // 3])
+    np.testing.assert_array_equal(simulate(SPEC, a, b).c, a @ b)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value", "message"),
+    [
+        ("int8", 128, r"a\[0, 1\] is 128, but int8 holds -128 to 127"),
+        ("int4", np.int8(8), "int4 holds -8 to 7"),
+        ("uint64", -1, "uint64 holds 0 to"),
+        ("int64", 2.0**63, "int64 holds"),
+        ("int8", 0.5, "int8 holds whole numbers"),
+        ("int8", np.nan, "is nan"),
+        ("int8", np.inf, "is inf"),
+        ("float16", 1e5, "beyond the range of float16"),
+        ("float8_e4m3fn", np.inf, "beyond the range"),
+        ("float32", 2**24 + 1, "cannot hold that integer"),
+        ("float64", 2**53 + 1, "cannot hold that integer"),
+        ("float32", 1j, "needs real numbers"),
+    ],
+)
+def test_a_value_that_does_not_fit_is_refused(dtype, value, message):
+    a = np.array([[0, value]], type(value))
+    with pytest.raises(InputError, match=message):
+        simulate(SPEC.replace(dtype=dtype), a, [[1], [1]])
+
+
+def test_wider_floats_are_rounded_with_a_note():
+    run = simulate(SPEC.replace(dtype="bfloat16"), [[0.1, 0.5, np.nan]], np.eye(3))
+    assert "rounded 1 of 3 values of a to bfloat16" in run.notes
+    assert "note: rounded 1 of 3" in str(run)
+
+
+@pytest.mark.parametrize(
+    ("matrices", "options", "message"),
+    [
+        ((), {}, "nothing to simulate"),
+        ((A,), {}, "a is given alone"),
+        ((A, A), {}, "K is 7 in one and 5 in the other"),
+        ((A[0], B), {}, r"shape \(7,\), but it must be N x K"),
+        (([A, A], [B, B, B]), {}, "stacks must be equally long"),
+        (([[1], [1, 2]], B), {}, "a is not an array of numbers"),
+        ((A, B), {"size": (5, 7, 4)}, "leave size and batch out"),
+        ((A, B), {"workload": [(1, 1, 1)]}, "keep one"),
+        ((A, B), {"backend": "vitis"}, "backend is 'vitis', but it must be one of"),
+        ((A, B), {"memory": "fast"}, "memory"),
+        ((A, B), {"seed": -1}, "seed is -1"),
+        ((A, B), {"waves": "x.vcd"}, "waves come from the RTL"),
+        ((A, B), {"alpha": 2}, r"no scale step; set epilogue: \[scale\]"),
+        ((A, B), {"out": "c.txt"}, "must end in .npy or .csv"),
+        (([A, A], B), {"out": "c.csv"}, "a CSV file holds one matrix"),
+        ((), {"workload": [(1, 1, 1), (2, 2, 2)], "out": "c.npy"}, "out holds one C"),
+        ((), {"size": (65536, 65536, 65536)}, "the limit of a simulation is 268,435,456"),
+        ((), {"size": (1, 1, 1), "batch": 10**9}, "the limit of a simulation"),
+    ],
+)
+def test_refusals(matrices, options, message):
+    with pytest.raises(InputError, match=message):
+        simulate(SPEC, *matrices, **options)
+
+
+def test_a_refused_design_or_layout_writes_nothing(tmp_path):
+    for spec, layout in ((SPEC.replace(pes=16, a_width=1), "NN"), (SPEC, "TT")):
+        with pytest.raises(gemmgen.DesignError):
+            simulate(spec, A, B, layout=layout, out=tmp_path / "c.npy")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_own_matrices_get_only_the_steps_that_were_asked_for():
+    old, bias = np.arange(15).reshape(5, 3), [[1, 2, 3]]
+    for options, expected in (
+        ({}, A @ B),
+        ({"alpha": "-2", "bias": bias}, -2 * A @ B + bias),
+        ({"c": old}, A @ B + old),
+        ({"c": old, "beta": 3, "relu": True}, np.maximum(A @ B + 3 * old, 0)),
+        ({"beta": 0}, A @ B),
+        ({"multiplier": 4, "shift": 1, "c_zero": -5}, 2 * A @ B - 5),
+    ):
+        np.testing.assert_array_equal(simulate(FUSED, A, B, **options).c, expected)
+
+
+def test_random_data_gets_every_step_with_the_given_parameters():
+    assert simulate(FUSED, size=(9, 9, 9), c_zero=7).c.min() == 7
+    assert simulate(FUSED, size=(9, 9, 9), c_zero=7, relu=False).c.min() < 7
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"beta": 2}, "needs the old C"),
+        ({"c": np.zeros((3, 5))}, r"the product has shape \(5, 3\)"),
+        ({"alpha": 0.5}, "alpha is 0.5, but int32 holds whole numbers"),
+        ({"alpha": [1, 2]}, "must be one number"),
+        ({"bias": [1, 2]}, "one for each of the 3 columns"),
+        ({"multiplier": 1}, "multiplier and shift go together"),
+        ({"multiplier": 1, "shift": [0, 64, 0]}, "shift holds 64"),
+        ({"c_zero": 1}, "give multiplier and shift too"),
+    ],
+)
+def test_bad_epilogue_options(options, message):
+    with pytest.raises(InputError, match=message):
+        simulate(FUSED, A, B, **options)
+
+
+def test_the_seed_decides_the_data():
+    first, again, other = (simulate(size=(4, 4, 4), seed=seed).c for seed in (1, 1, 2))
+    assert (first == again).all()
+    assert (first != other).any()
+
+
+@pytest.mark.parametrize("name", ["c.npy", "ç é.csv"])
+@pytest.mark.parametrize("dtype", ["int64", "float32", "bfloat16"])
+def test_files_in_and_out_lose_nothing(tmp_path, name, dtype):
+    spec = SPEC.replace(dtype=dtype, out_dtype=dtype)
+    a = (A * 2**50 + 1 if dtype == "int64" else A / 7).astype(getattr(ml_dtypes, dtype, dtype))
+    np.save(tmp_path / "a.npy", a)
+    np.savetxt(tmp_path / "b.csv", np.eye(7), delimiter=";", fmt="%d")
+    out = tmp_path / name
+    simulate(spec, tmp_path / "a.npy", str(tmp_path / "b.csv"), out=out)
+    wide = np.int64 if dtype == "int64" else np.float64
+    saved = np.load(out) if name == "c.npy" else np.loadtxt(out, wide, delimiter=",")
+    np.testing.assert_array_equal(saved, a.astype(wide))
+
+
+def test_out_does_not_replace_an_operand(tmp_path):
+    np.save(tmp_path / "a.npy", A)
+    with pytest.raises(InputError, match="also an input"):
+        simulate(SPEC, tmp_path / "a.npy", B, out=tmp_path / "a.npy")
+
+
+def test_a_long_simulation_says_so_before_it_starts():
+    class Stop(Exception):
+        pass
+
+    def stop(stage, done, total):
+        raise Stop(stage)
+
+    with pytest.raises(Stop, match=r"will take about [\d,]+ (hours|days)"):
+        gemmgen.simulate(SPEC, size=(4096, 4096, 4096), progress=stop)
