@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import difflib
-import math
+import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import cache, lru_cache
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from gemmgen.errors import InputError
-from gemmgen.keys import BUS_BYTES
+from gemmgen.inputs.yamlfile import Node, read_yaml
+from gemmgen.keys import KEYS, is_device_file
+from gemmgen.resources import KINDS
 from gemmgen.tables import Table
-
-RESOURCES = ("lut", "ff", "dsp", "bram", "uram")
-_MAX_FILE_BYTES = 1 << 16
+from gemmgen.values import Parser, choice, closest, fold, items, number, show, whole
 
 
 @dataclass(frozen=True)
@@ -33,10 +29,10 @@ class Capacity:
     uram: int
 
     def scaled(self, factor: float) -> Capacity:
-        return Capacity(*(int(getattr(self, key) * factor) for key in RESOURCES))
+        return Capacity(*(int(getattr(self, key) * factor) for key in KINDS))
 
     def to_dict(self) -> dict[str, int]:
-        return {key: getattr(self, key) for key in RESOURCES}
+        return {key: getattr(self, key) for key in KINDS}
 
 
 @dataclass(frozen=True)
@@ -125,63 +121,48 @@ def devices() -> DeviceList:
     return DeviceList(tuple(_known().values()))
 
 
-def load_device(name_or_path: str | PathLike[str]) -> Device:
+def load_device(name_or_path: str | os.PathLike[str]) -> Device:
     """A known board by name, or the device that a YAML file describes."""
     text = str(name_or_path)
-    name = text.strip().lower().replace("_", "-")
-    if name in _known():
-        return _known()[name]
-    path = Path(text)
-    try:
-        path = path.expanduser()
-        status = path.stat()
-    except (OSError, RuntimeError, ValueError):
-        close = difflib.get_close_matches(name, _known(), n=1)
+    if not isinstance(name_or_path, str) or is_device_file(text):
+        path = Path(text).expanduser().absolute()
+        version = path.stat().st_mtime_ns if os.path.isfile(path) else 0
+        return _from_file(path, version)
+    name = fold(text).replace("_", "-")
+    if name not in _known():
+        guess = closest(name, _known())
         raise InputError(
-            f"device is {text!r}, which is neither a file nor a known board "
-            f"({', '.join(_known())})" + (f"; did you mean {close[0]!r}?" if close else "")
-        ) from None
-    if not path.is_file() or status.st_size > _MAX_FILE_BYTES:
-        raise InputError(f"{path}: a device file must be a file of at most {_MAX_FILE_BYTES} bytes")
-    return _from_file(path.absolute(), status.st_mtime_ns, status.st_size)
+            f"device is {show(text)}, but it must be a known board ({', '.join(_known())}) or the "
+            "path of a .yaml file" + f"; did you mean {guess!r}?" * bool(guess)
+        )
+    return _known()[name]
 
 
 @cache
 def _known() -> dict[str, Device]:
-    text = Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8")
-    entries = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-    return {name: _build({"name": name, **keys}, name) for name, keys in entries.items()}
+    path = Path(__file__).with_suffix(".yaml")
+    return {
+        str(key.text): _build(node, path, key.text) for key, node in read_yaml(path).pairs or ()
+    }
 
 
 @lru_cache(maxsize=32)
-def _from_file(path: Path, *_version: int) -> Device:
-    try:
-        keys = yaml.load(path.read_bytes(), yaml.BaseLoader)
-    except (OSError, yaml.YAMLError, RecursionError) as cause:
-        raise InputError(f"{path}: cannot read this device file: {cause}") from None
-    if not isinstance(keys, dict):
-        raise InputError(f"{path}: a device file must be lines of `key: value`")
-    return _build({"name": re.sub(r"[^\w.-]", "-", path.stem, flags=re.ASCII), **keys}, str(path))
+def _from_file(path: Path, version: int) -> Device:
+    """`version` only keeps the cache from outliving an edit."""
+    return _build(read_yaml(path), path, re.sub(r"[^\w.-]", "-", path.stem, flags=re.ASCII))
 
 
-def _whole(least: int) -> Callable[[Any], int]:
-    def parse(value: Any) -> int:
-        digits = re.sub(r"(?<=\d)[,_ ](?=\d{3})", "", str(value).strip())
-        if not re.fullmatch(r"[0-9]{1,10}", digits) or int(digits) < least:
-            raise ValueError(f"it must be a whole number, at least {least}")
-        return int(digits)
-
-    return parse
+def _whole(least: int) -> Parser:
+    """Data sheets group their digits."""
+    parse = whole(10**9, least)
+    return lambda value: parse(re.sub(r"(?<=\d)[, ](?=\d{3}\b)", "", str(value)))
 
 
 def _rate(value: Any) -> float:
-    try:
-        number = float(value)
-    except (TypeError, ValueError):
-        number = math.nan
-    if not 0.001 <= number <= 100_000:
+    rate = number(value)
+    if rate is None or not 0.001 <= float(rate) <= 100_000:
         raise ValueError("it must be a number from 0.001 to 100000")
-    return number
+    return float(rate)
 
 
 def _word(value: Any) -> str:
@@ -191,39 +172,23 @@ def _word(value: Any) -> str:
     return str(value)
 
 
-def _one_of(*choices: Any) -> Callable[[Any], Any]:
-    def parse(value: Any) -> Any:
-        for choice in choices:
-            if str(choice).lower() == str(value).strip().lower():
-                return choice
-        raise ValueError(f"it must be one of {', '.join(map(str, choices))}")
-
-    return parse
-
-
 def _die(value: Any) -> dict[str, int]:
-    if not isinstance(value, dict) or not set(value) <= set(RESOURCES):
-        raise ValueError(f"it must map some of {', '.join(RESOURCES)} to counts")
+    if not isinstance(value, dict) or not set(value) <= set(KINDS):
+        raise ValueError(f"it must map some of {', '.join(KINDS)} to counts")
     return {key: _whole(0)(count) for key, count in value.items()}
 
 
-def _three_banks(value: Any) -> tuple[int, ...]:
-    if not isinstance(value, list) or len(value) != 3:
-        raise ValueError("it needs three bank numbers, for A, B and C, such as [0, 1, 1]")
-    return tuple(_whole(0)(bank) for bank in value)
-
-
 def _key_names(value: Any) -> tuple[str, ...]:
-    return tuple(_one_of(*_KEYS)(key) for key in (value if isinstance(value, list) else [value]))
+    return tuple(choice(list(_KEYS))(key) for key in items(value))
 
 
 _REQUIRED = object()
 
 #: Each key's parser and default. `_build` derives `ff`, `die` and `default_banks`.
-_KEYS: dict[str, tuple[Callable[[Any], Any], Any]] = {
+_KEYS: dict[str, tuple[Parser, Any]] = {
     "name": (_word, _REQUIRED),
     "part": (_word, _REQUIRED),
-    "family": (_one_of("xcup", "xc7", "ecp5"), "xcup"),
+    "family": (choice(("xcup", "xc7", "ecp5")), "xcup"),
     "lut": (_whole(1), _REQUIRED),
     "ff": (_whole(1), None),
     "dsp": (_whole(0), _REQUIRED),
@@ -231,52 +196,49 @@ _KEYS: dict[str, tuple[Callable[[Any], Any], Any]] = {
     "uram": (_whole(0), 0),
     "dies": (_whole(1), 1),
     "die": (_die, {}),
-    "port_bytes": (_one_of(*BUS_BYTES), 64),
-    "clock_mhz": (_rate, 300.0),
-    "bank_kind": (_one_of("DDR", "HBM", "PS"), "DDR"),
+    "port_bytes": (KEYS["bus_bytes"].parse, 64),
+    "clock_mhz": (KEYS["clock_mhz"].parse, 300.0),
+    "bank_kind": (choice(("DDR", "HBM", "PS")), "DDR"),
     "bank_count": (_whole(1), 1),
     "bank_gbps": (_rate, _REQUIRED),
     "bank_megabytes": (_whole(1), None),
-    "default_banks": (_three_banks, None),
+    "default_banks": (KEYS["banks"].parse, None),
     "platform": (_word, None),
-    "processor": (_one_of("zynq7", "zynqmp"), None),
+    "processor": (choice(("zynq7", "zynqmp")), None),
     "board_part": (_word, None),
     "unconfirmed": (_key_names, ()),
 }
 
 
-def _build(given: Mapping[Any, Any], source: str) -> Device:
+def _build(node: Node, path: Path, name: str | None) -> Device:
     """Reports every fault at once."""
-    values = {key: default for key, (_, default) in _KEYS.items()}
+    if node.pairs is None:
+        raise InputError(f"{path}:{node.line}: a device file is lines of 'key: value'")
+    values = {key: default for key, (_, default) in _KEYS.items()} | {"name": name}
     faults = []
-    for typed, value in given.items():
-        key = str(typed).strip().lower().replace("-", "_")
+    for typed, entry in node.pairs:
+        key, value, place = fold(str(typed.text)), entry.plain(), f"{path}:{typed.line}"
         if key not in _KEYS:
-            close = difflib.get_close_matches(key, _KEYS, n=1)
-            faults.append(
-                f"unknown key {typed!r}" + "".join(f"; did you mean {c!r}?" for c in close)
-            )
-        elif value is not None and value != "null":
+            guess = closest(key, _KEYS)
+            hint = f"did you mean {guess!r}?" if guess else f"the keys are {', '.join(_KEYS)}"
+            faults.append(f"{place}: unknown key {show(typed.text)}; {hint}")
+        elif value is not None:
             try:
                 values[key] = _KEYS[key][0](value)
             except ValueError as cause:
                 values[key] = None
-                faults.append(f"{key} is {value!r}, but {cause}")
+                faults.append(f"{place}: {key} is {show(value)}, but {cause}")
     if missing := [key for key, value in values.items() if value is _REQUIRED]:
-        faults.append(f"a device needs {', '.join(missing)}")
-    if not faults:
-        count = values["bank_count"]
-        values["default_banks"] = values["default_banks"] or (
-            0,
-            min(1, count - 1),
-            min(2, count - 1),
-        )
-        if max(values["default_banks"]) >= count:
-            faults.append(f"default_banks must be below bank_count, which is {count}")
+        faults.append(f"{path}: a device needs {', '.join(missing)}")
     if faults:
-        raise InputError("\n".join(f"{source}: {fault}" for fault in faults))
+        raise InputError("\n".join(faults))
+
+    last = values["bank_count"] - 1
+    values["default_banks"] = values["default_banks"] or (0, min(1, last), min(2, last))
+    if max(values["default_banks"]) > last:
+        raise InputError(f"{path}: default_banks names a bank past the last, which is {last}")
     values["ff"] = values["ff"] or values["lut"] * (1 if values["family"] == "ecp5" else 2)
-    die = {key: values[key] // values["dies"] for key in RESOURCES}
+    die = {key: values[key] // values["dies"] for key in KINDS}
     if "lut" in values["die"]:
         die["ff"] = values["die"]["lut"] * values["ff"] // values["lut"]
     values["die"] = Capacity(**{**die, **values["die"]})

@@ -30,7 +30,7 @@ class Tile:
     compute: Number
     fed: Number
     array: Number
-    #: B's feeder, which is slower than the array if a word of lanes is wider than the bus.
+    #: B's feeder, where a word of lanes is wider than the bus; else 0, as it keeps up.
     b_feed: Number
     #: Bus words: `a`, `b` and `c` read, and `out` written through C's port.
     words: dict[str, Number]
@@ -144,7 +144,7 @@ def _tile(
     later_rounds = (rounds - 1) * row_words
 
     b_width = larger(smaller(sizes.lanes, per_word(spec, spec.b.bits) // sizes.k_width), 1)
-    b_feed = reads * steps * ceil_div(cols, b_width)
+    b_feed = reads * (b_width < sizes.lanes) * steps * ceil_div(cols, b_width)
 
     a, a_cost = _operand(spec, sizes, spec.a.bits, rows, problem.k, not problem.a_transposed)
     b, b_cost = _operand(spec, sizes, spec.b.bits, cols, problem.k, problem.b_transposed)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from math import ceil, log2
 
-from gemmgen.boards import RESOURCES, Capacity
-from gemmgen.intmath import round_up
-from gemmgen.resources import Output, Resources, estimate
+from gemmgen.boards import Capacity
+from gemmgen.intmath import next_pow2, round_up
+from gemmgen.resources import KINDS, Output, Resources, estimate
 from gemmgen.rules.feed import feed
 from gemmgen.rules.finding import Finding, Proposal, Subject
 from gemmgen.rules.repair import override, repair
@@ -20,7 +20,7 @@ _AREA_LOSS = 0.2
 
 def shares(used: Resources, room: Capacity) -> dict[str, float]:
     """The share of each resource that is used; above 1, it does not fit."""
-    return {key: getattr(used, key) / (getattr(room, key) or 0.5) for key in RESOURCES}
+    return {key: getattr(used, key) / (getattr(room, key) or 0.5) for key in KINDS}
 
 
 def load(used: Resources, room: Capacity) -> float:
@@ -35,7 +35,7 @@ def fit(subject: Subject) -> Finding:
         return Finding("info", f"no device is set; the RTL needs about {rtl}")
     chip = board.chip
     if (worst := load(rtl, chip)) > 1:
-        message = f"the RTL needs about {_excess(rtl, chip)} on {board.name}"
+        message = f"on {board.name} the RTL needs about {_excess(rtl, chip)}"
         ways = _nearest(spec, chip, "rtl", "fits")
         if spec.allow_overfit:
             return Finding("warning", f"{message}; allow_overfit accepts that", ways, 1e3 * worst)
@@ -62,9 +62,8 @@ def fit(subject: Subject) -> Finding:
 
 
 def _excess(used: Resources, room: Capacity) -> str:
-    return " and ".join(
-        f"{getattr(used, key):,.0f} {key.upper()} of {getattr(room, key):,}"
-        + f" ({share:.0%})" * bool(getattr(room, key))
+    return ", ".join(
+        f"{getattr(used, key):,.0f} {key.upper()} (of {getattr(room, key):,})"
         for key, share in shares(used, room).items()
         if share > 1
     )
@@ -76,7 +75,10 @@ def _nearest(spec: Spec, room: Capacity, output: Output, why: str) -> Iterator[P
     if start is None:
         return
     found = {design for design in _halvings(start, 2) if load(estimate(design, output), room) <= 1}
-    found.update(filter(None, (_fewer_pes(start, room, output), _shrunk(start, room, output))))
+    shrunk = _shrunk(start, room, output)
+    # Halving overshoots, so lengthen the chain again, of the PEs as they were or as they are now.
+    chains = [_longest(design, start.pes, room, output) for design in (start, shrunk) if design]
+    found.update(filter(None, (shrunk, *chains)))
     for design in sorted(found, key=lambda design: (_loss(start, design), repr(design))):
         yield Proposal(override(spec, design), why)
 
@@ -118,10 +120,10 @@ def _halvings(spec: Spec, factor: int) -> Iterator[Spec]:
             yield smaller
 
 
-def _fewer_pes(spec: Spec, room: Capacity, output: Output) -> Spec | None:
-    """The longest chain of the same PEs that fits."""
-    unit = max(spec.a_width, 8 if spec.pes >= 64 else 1)
-    best, low, high = None, 1, spec.pes // unit
+def _longest(spec: Spec, most: int, room: Capacity, output: Output) -> Spec | None:
+    """The longest chain of at most `most` such PEs that fits."""
+    unit = max(spec.a_width, next_pow2(spec.pes) // 16)
+    best, low, high = None, 1, most // unit
     while low <= high:
         middle = (low + high) // 2
         design = _legal(spec, {"pes": middle * unit, "tile_n": middle * unit * spec.inner_n})

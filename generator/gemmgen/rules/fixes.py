@@ -103,11 +103,11 @@ def _reason(subject: Subject, rule: Rule, proposal: Proposal, design: Spec) -> s
     spec = subject.spec
     parts = [proposal.why if keeps(design, proposal.changes) else "the nearest design that passes"]
     if keeps(design, proposal.changes) and design != try_replace(spec, proposal.changes):
-        parts.append("and what the other rules need")
+        parts.append("and the rest to pass")
     effects = []
     if design.multipliers != spec.multipliers:
         effects.append(f"{design.multipliers:,} multipliers")
-    if rule in _SPEED_RULES and subject.work and is_buildable(subject):
+    if rule in _SPEED_RULES and subject.work and not first_error(subject, REFUSING):
         weighed = _heaviest(subject)
         change = replace(weighed, spec=design).cycles / weighed.cycles - 1
         if abs(change) >= 0.001:

@@ -12,7 +12,7 @@ from gemmgen.spec import AXES, Spec
 def tile_unit(spec: Spec, key: str, units: int | None = None) -> int:
     """What `tile_n` or `tile_m` must be a multiple of, for whole units and whole bus words."""
     units = units or (spec.pes if key == "tile_n" else spec.lanes)
-    bus_bits = 8 * next_pow2(spec.bus_bytes)
+    bus_bits = 8 * spec.bus_bytes
     words = [max(bus_bits // fmt.bits, 1) for k, fmt in spec.tile_edges.values() if k == key]
     return lcm(units, *words)
 
@@ -93,12 +93,6 @@ def bus(subject: Subject) -> Finding:
 
 
 def _bus_faults(spec: Spec) -> Iterator[Fault]:
-    if spec.bus_bytes not in BUS_BYTES:
-        yield (
-            f"bus_bytes is {spec.bus_bytes}, but it must be a power of two",
-            _powers_beside("bus_bytes", spec.bus_bytes),
-        )
-        return
     word = f"a bus word is {spec.bus_bytes} bytes"
     widest = max(spec.a, spec.b, *(f for _, f in spec.tile_edges.values()), key=lambda f: f.bits)
     if not spec.per_word(widest):
@@ -114,7 +108,7 @@ def _bus_faults(spec: Spec) -> Iterator[Fault]:
     if spec.k_width > spec.per_word(spec.b):
         most = Proposal({"k_width": spec.per_word(spec.b)}, "as many as a word holds")
         yield (
-            f"k_width is {spec.k_width}, but {word} and holds {spec.per_word(spec.b)} elements of B",
+            f"k_width is {spec.k_width}, but {word} and holds {spec.per_word(spec.b)} of B",
             [most, *_wider_bus(spec.k_width * spec.b.bits)],
         )
     for key in ("tile_m", "tile_n"):
