@@ -1,0 +1,147 @@
+"""Sizes that only the HLS kernel has: bursts, stream depths and kinds of storage."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gemmgen.formats import FORMATS, Format
+from gemmgen.intmath import ceil_div, next_pow2
+from gemmgen.spec import Spec
+
+#: Words that a port keeps requested, which covers the latency of DDR.
+WORDS_IN_FLIGHT = 128
+_MAX_BURST = 16
+#: A stream that only smooths the flow. Up to this depth, a FIFO costs one LUT per bit.
+_SHALLOW = 16
+
+
+@dataclass(frozen=True)
+class Port:
+    """The options of one m_axi bundle."""
+
+    bundle: str
+    burst: int
+    outstanding: int
+    writes: bool = False
+
+
+@dataclass(frozen=True)
+class Operand:
+    """The feeder of A or of B. `along_k` and `across_k` say which ways of storing it are built."""
+
+    name: str
+    along_k: bool
+    across_k: bool
+    port: Port
+    ways: int
+    way_depth: int
+    columns: int
+    column_depth: int
+    beat_bits: int
+
+    @property
+    def letter(self) -> str:
+        return self.name.upper()
+
+    @property
+    def spans_rows(self) -> bool:
+        return self.name == "a"
+
+
+class Depth(NamedTuple):
+    """The depth of a kind of stream, under the name of its C++ constant."""
+
+    name: str
+    words: int
+    reason: str
+
+
+def _port(bundle: str, line_words: list[int], writes: bool = False) -> Port:
+    """For a port whose runs of consecutive words have these lengths in a full tile."""
+    bursts = [min(words, _MAX_BURST) for words in line_words]
+    outstanding = max(next_pow2(ceil_div(WORDS_IN_FLIGHT, min(bursts))), 32)
+    return Port(bundle, max(next_pow2(max(bursts)), 2), outstanding, writes)
+
+
+def ports(spec: Spec) -> dict[str, Port]:
+    """By pointer argument. The epilogue's arrays share C's port."""
+    c = _port("gmem2", [ceil_div(spec.tile_m, spec.per_word(spec.out))], writes=True)
+    own = {operand.name: operand.port for operand in operands(spec)}
+    return own | dict.fromkeys(("c", "bias", "multiplier", "shift"), c)
+
+
+def operands(spec: Spec) -> tuple[Operand, Operand]:
+    a_along = {layout[0] == "N" for layout in spec.layouts}
+    b_along = {layout[1] == "T" for layout in spec.layouts}
+    return (
+        _operand(spec, "a", "gmem0", spec.a, spec.tile_n, spec.a_width, a_along),
+        _operand(spec, "b", "gmem1", spec.b, spec.tile_m, spec.b_width, b_along),
+    )
+
+
+def _operand(
+    spec: Spec, name: str, bundle: str, fmt: Format, tile: int, width: int, along: set[bool]
+) -> Operand:
+    along_k, across_k = True in along, False in along
+    tile_words = ceil_div(tile, spec.per_word(fmt))
+    # For each way of storing: the ways used, what each must hold before the last has its first
+    # word, and the words that are consecutive in memory.
+    shapes = [(spec.a_burst, tile, spec.a_burst)] if along_k else []
+    shapes += [(spec.k_width, tile_words, tile_words)] if across_k else []
+    return Operand(
+        name=name,
+        along_k=along_k,
+        across_k=across_k,
+        port=_port(bundle, [line for _, _, line in shapes]),
+        ways=max(ways for ways, _, _ in shapes),
+        way_depth=max([_SHALLOW] + [2 * held for ways, held, _ in shapes if ways > 1]),
+        columns=spec.per_word(fmt) // spec.k_width if along_k else 1,
+        column_depth=max(2 * ceil_div(tile, width) if along_k else 0, _SHALLOW),
+        beat_bits=width * spec.k_width * fmt.bits,
+    )
+
+
+def _drain_queue_depth(spec: Spec) -> int:
+    return max(spec.drain_rows * ceil_div(spec.tile_m, spec.drain_elements), 2)
+
+
+def depths(spec: Spec) -> list[Depth]:
+    """The depths of all streams but the feeders'."""
+    found = [
+        Depth("kBRowsDepth", max(2 * spec.inner_m, _SHALLOW), "the next step's row arrives early"),
+        Depth("kChainDepth", _SHALLOW, "from one PE to the next"),
+        Depth("kAQueueDepth", 2 + ceil_div(spec.pes, spec.inner_m), "a cycle of skew for each hop"),
+        Depth("kDrainQueueDepth", _drain_queue_depth(spec), "drain_rows rows"),
+        Depth("kCWordsDepth", 2 * _MAX_BURST, "two bursts"),
+    ]
+    if "accumulate" in spec.epilogue:
+        found.append(Depth("kOldWordsDepth", 4 * WORDS_IN_FLIGHT, "covers the turn of a tile"))
+    if {"bias", "requantize"} & set(spec.epilogue):
+        slices = 2 * ceil_div(spec.tile_m, spec.store_elements)
+        narrowest = min(spec.per_word(spec.acc), spec.per_word(FORMATS["int32"]))
+        words = min(ceil_div(spec.tile_m, narrowest), _SHALLOW)
+        found.append(Depth("kColumnWordsDepth", max(words, 2), "up to a burst"))
+        found.append(Depth("kSlicesDepth", slices, "the next tile's values arrive early"))
+    return found
+
+
+def storage(spec: Spec) -> dict[str, str]:
+    """The `impl` of bind_storage for each large array and stream, by its name in the C++."""
+    has_uram = spec.board is None or spec.board.uram > 0
+
+    def ram(depth: int, bits: int, small: str = "lutram") -> str:
+        if depth <= 64:
+            return small
+        # An UltraRAM is 4096 words of 72 bits, and cannot be made narrower.
+        return "uram" if has_uram and depth > 2048 and bits >= 32 else "bram"
+
+    chain_b = spec.acc if spec.acc.is_float else spec.b
+    drain_bits = spec.drain_elements * spec.acc.bits
+    kinds = {
+        "sums": ram(spec.step_cycles, spec.acc.bits),
+        "b_row": ram(spec.inner_m, spec.lanes * spec.k_width * chain_b.bits),
+        "drain_queue": ram(_drain_queue_depth(spec), drain_bits, "srl"),
+    }
+    for operand in operands(spec):
+        kinds[f"{operand.name}_ways"] = ram(operand.way_depth, 8 * spec.bus_bytes, "srl")
+        kinds[f"{operand.name}_columns"] = ram(operand.column_depth, operand.beat_bits, "srl")
+    return kinds

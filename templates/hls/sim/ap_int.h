@@ -1,0 +1,75 @@
+// A stand-in for the little of AMD's ap_int.h that the kernel uses. Not for synthesis.
+#pragma once
+
+#include <cassert>
+#include <cstdint>
+#include <type_traits>
+
+namespace gg_sim {
+
+template <int Bits>
+using Limb = std::conditional_t<
+    (Bits <= 8), uint8_t,
+    std::conditional_t<(Bits <= 16), uint16_t, std::conditional_t<(Bits <= 32), uint32_t, uint64_t>>>;
+
+// Up to 64 bits it converts to a plain integer, which does the arithmetic. A wider one only holds
+// bits. Its size is that of AMD's, which `burst_maxi` relies on.
+template <int Bits, bool Signed>
+class SizedInteger {
+  using Plain = std::conditional_t<Signed, int64_t, uint64_t>;
+
+  static uint64_t ones(int count) { return UINT64_MAX >> (64 - count); }
+
+ public:
+  // Some bits of one limb.
+  template <typename Target>
+  class Range {
+   public:
+    Range(Target *limbs, int high, int low)
+        : limb_(limbs[low / 64]), shift_(low % 64), mask_(ones(high - low + 1)) {
+      assert(0 <= low && low <= high && high < Bits && high / 64 == low / 64);
+    }
+
+    uint64_t to_uint64() const { return (limb_ >> shift_) & mask_; }
+
+    void operator=(uint64_t bits) {
+      limb_ = Target((limb_ & ~(mask_ << shift_)) | (bits & mask_) << shift_);
+    }
+
+   private:
+    Target &limb_;
+    int shift_;
+    uint64_t mask_;
+  };
+
+  SizedInteger() = default;
+
+  template <typename T, typename = std::enable_if_t<std::is_integral<T>::value>>
+  SizedInteger(T value) {
+    for (auto &limb : limbs_) limb = Limb<Bits>(value > 0 || value == 0 ? 0 : -1);
+    limbs_[0] = Limb<Bits>(value);
+  }
+
+  operator Plain() const {
+    static_assert(Bits <= 64, "the stand-in does no arithmetic above 64 bits");
+    return Plain(uint64_t(limbs_[0]) << (64 - Bits)) >> (64 - Bits);
+  }
+
+  int64_t to_int64() const { return int64_t(Plain(*this)); }
+
+  Range<Limb<Bits>> range(int high, int low) { return {limbs_, high, low}; }
+  Range<const Limb<Bits>> range(int high, int low) const { return {limbs_, high, low}; }
+
+  bool get_bit(int index) const { return range(index, index).to_uint64() != 0; }
+  void set_bit(int index, bool value) { range(index, index) = value; }
+
+ private:
+  Limb<Bits> limbs_[(Bits + 63) / 64];
+};
+
+}  // namespace gg_sim
+
+template <int Bits>
+using ap_int = gg_sim::SizedInteger<Bits, true>;
+template <int Bits>
+using ap_uint = gg_sim::SizedInteger<Bits, false>;

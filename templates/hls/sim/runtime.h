@@ -1,0 +1,89 @@
+// What the stand-ins share: a queue with no element type, and the policy for when one blocks.
+#pragma once
+
+#include <cstdarg>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+// Loops have labels so that they can be found in synthesis reports.
+#pragma GCC diagnostic ignored "-Wunused-label"
+
+namespace gg_sim {
+
+struct Channel;
+struct Link;
+struct Process;
+
+// By default, calls run one after another as in Vitis's C simulation, and nothing can wait.
+// scheduler.h replaces this to run them side by side.
+class Runtime {
+ public:
+  static Runtime *&current() {
+    static Runtime in_call_order;
+    static Runtime *runtime = &in_call_order;
+    return runtime;
+  }
+
+  // Returns when the channel is no longer empty, or no longer full.
+  virtual void wait(Channel &) { fail("a stream is read while empty"); }
+  virtual void wake(Channel &) {}
+  // The channel is going out of scope, so its dataflow region has ended.
+  inline virtual void close(Channel &channel);
+
+  [[noreturn]] __attribute__((format(printf, 1, 2))) static void fail(const char *format, ...) {
+    char message[512];
+    va_list arguments;
+    va_start(arguments, format);
+    std::vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    current()->abandon(message);
+    std::fprintf(stderr, "FAIL: %s\n", message);
+    std::exit(1);
+  }
+
+ protected:
+  // May take over a failure, by not returning.
+  virtual void abandon(const char *) {}
+};
+
+// A ring buffer that grows as needed, up to `limit` words.
+struct Channel {
+  Channel(size_t bytes, size_t declared) : word_bytes(bytes), depth(declared) {}
+  Channel(const Channel &) = delete;
+  Channel &operator=(const Channel &) = delete;
+
+  __attribute__((noinline)) ~Channel() {
+    Runtime::current()->close(*this);
+    std::free(ring);
+  }
+
+  size_t size() const { return writes - reads; }
+
+  __attribute__((noinline)) void make_room() {
+    if (size() == limit) return Runtime::current()->wait(*this);
+    const size_t old_slots = room, slots = old_slots ? 2 * old_slots : 2;
+    ring = std::realloc(ring, slots * word_bytes);
+    if (!ring) Runtime::fail("out of memory for a stream of %zu words", slots);
+    // With the ring repeated, every word is in its place under the wider mask.
+    std::memcpy(static_cast<char *>(ring) + old_slots * word_bytes, ring, old_slots * word_bytes);
+    mask = slots - 1;
+    room = slots < limit ? slots : limit;
+  }
+
+  void *ring = nullptr;
+  size_t reads = 0, writes = 0, mask = 0;
+  size_t room = 0;  // words that fit before `make_room` is needed
+  Process *waiting = nullptr;
+  void (*watcher)(const void *word) = nullptr;  // sees every word that is written
+  size_t limit = SIZE_MAX;
+  Link *link = nullptr;
+  const size_t word_bytes, depth;
+};
+
+inline void Runtime::close(Channel &channel) {
+  if (channel.size() != 0) fail("a stream is left with %zu unread words", channel.size());
+}
+
+}  // namespace gg_sim
