@@ -10,30 +10,33 @@ module gg_convert
   input  logic [From.bits-1:0] value_i,
   output logic [To.bits-1:0]   value_o
 );
+  localparam int unsigned FromBits = From.bits;
+  localparam int unsigned ToBits = To.bits;
   localparam int unsigned Latency = convert_latency(From, To);
 
-  logic [From.bits-1:0] value;
-  gg_delay #(.Width(From.bits), .Cycles(Cycles - Latency)) u_pad (
+  logic [FromBits-1:0] value;
+  gg_delay #(.Width(FromBits), .Cycles(Cycles - Latency)) u_pad (
     .clk_i, .data_i(value_i), .data_o(value)
   );
 
   if (From.kind != KindFloat) begin : g_int
-    logic [To.bits-1:0] resized;
-    assign resized = From.kind == KindInt ? To.bits'($signed(value)) : To.bits'(value);
+    logic [ToBits-1:0] resized;
+    assign resized = From.kind == KindInt ? ToBits'($signed(value)) : ToBits'(value);
 
     if (Latency == 0) begin : g_widen
       assign value_o = resized;
     end else begin : g_saturate
       localparam bit ToSigned = To.kind == KindInt;
-      localparam bit [To.bits-1:0] Smallest = To.bits'(ToSigned) << (To.bits - 1);
+      localparam bit [ToBits-1:0] Smallest = ToBits'(ToSigned) << (ToBits - 1);
+      localparam bit [ToBits-1:0] Largest = ~Smallest;
+      localparam bit [FromBits-1:0] Excess = ~FromBits'(Largest);
       logic negative, fits;
-      assign negative = From.kind == KindInt && value[From.bits-1];
-      assign fits = (ToSigned || !negative)
-                 && (negative ? ~value : value) >> (To.bits - 32'(ToSigned)) == '0;
-      always_ff @(posedge clk_i) value_o <= fits ? resized : negative ? Smallest : ~Smallest;
+      assign negative = From.kind == KindInt && value[FromBits-1];
+      assign fits = (ToSigned || !negative) && ((negative ? ~value : value) & Excess) == '0;
+      always_ff @(posedge clk_i) value_o <= fits ? resized : negative ? Smallest : Largest;
     end
   end else if (Latency == 0) begin : g_longer_mantissa
-    assign value_o = To.bits'(value) << (To.bits - From.bits);
+    assign value_o = ToBits'(value) << (ToBits - FromBits);
   end else begin : g_round
     localparam int unsigned ManBits = man_bits(From);
     localparam int unsigned ExpBits = larger(From.exp_bits, To.exp_bits) + 2;

@@ -38,8 +38,8 @@ module gg_epilogue_lane
   localparam int unsigned EnteredAt = Built != '0 ? 1 : 0;
   localparam int unsigned ScaledAt = EnteredAt + (Built.scale ? MulCycles : 0);
   localparam int unsigned OldAt = 2 + convert_latency(Arith.out, Acc) + (HasBeta ? MulCycles : 0);
-  localparam int unsigned AccumulatedAt = Built.accumulate ? OldAt + Arith.reduce_latency : ScaledAt;
-  localparam int unsigned BiasedAt = AccumulatedAt + (Built.bias ? operator_latency(OpAdd, Acc) : 0);
+  localparam int unsigned SummedAt = Built.accumulate ? OldAt + Arith.reduce_latency : ScaledAt;
+  localparam int unsigned BiasedAt = SummedAt + (Built.bias ? operator_latency(OpAdd, Acc) : 0);
   localparam int unsigned OutAt = BiasedAt + (Built.requantize ?
       7 + 32'(Arith.rounding == RoundTfliteDouble) :
       32'(Built.relu) + convert_latency(Acc, Arith.out));
@@ -52,12 +52,14 @@ module gg_epilogue_lane
   end
 
   // Which inputs are read depends on the steps built in.
-  logic unused_inputs;
-  assign unused_inputs = ^{steps_i, alpha_i, beta_i, c_zero_i, old_i, bias_i, multiplier_i, shift_i};
+  logic unused;
+  assign unused = ^{steps_i, alpha_i, beta_i, c_zero_i, old_i, bias_i, multiplier_i, shift_i};
 
-  acc_t entered, scaled, accumulated, biased;
+  acc_t entered, scaled, summed, biased;
 
-  gg_delay #(.Width(AccBits), .Cycles(EnteredAt)) u_enter (.clk_i, .data_i(acc_i), .data_o(entered));
+  gg_delay #(.Width(AccBits), .Cycles(EnteredAt)) u_enter (
+    .clk_i, .data_i(acc_i), .data_o(entered)
+  );
 
   if (Built.scale) begin : g_scale
     acc_t alpha_q;
@@ -76,8 +78,10 @@ module gg_epilogue_lane
     always_ff @(posedge clk_i) old_q <= old_i;
     gg_convert #(.From(Arith.out), .To(Acc)) u_old (.clk_i, .value_i(old_q), .value_o(converted));
     if (HasBeta) begin : g_beta
+      acc_t beta_q;
+      always_ff @(posedge clk_i) beta_q <= beta_i;
       gg_operator #(.Op(OpMultiply), .Format(Acc)) u_beta (
-        .clk_i, .x_i(beta_i), .y_i(converted), .result_o(weighted)
+        .clk_i, .x_i(beta_q), .y_i(converted), .result_o(weighted)
       );
     end else begin : g_no_beta
       assign weighted = converted;
@@ -88,22 +92,22 @@ module gg_epilogue_lane
       .clk_i, .data_i(scaled), .data_o(waited)
     );
     gg_operator #(.Op(Arith.reduce_op), .Format(Acc)) u_accumulate (
-      .clk_i, .x_i(term_q), .y_i(waited), .result_o(accumulated)
+      .clk_i, .x_i(term_q), .y_i(waited), .result_o(summed)
     );
   end else begin : g_no_accumulate
-    assign accumulated = scaled;
+    assign summed = scaled;
   end
 
   if (Built.bias) begin : g_bias
     acc_t bias;
-    gg_delay #(.Width(AccBits), .Cycles(AccumulatedAt)) u_wait (
+    gg_delay #(.Width(AccBits), .Cycles(SummedAt)) u_wait (
       .clk_i, .data_i(steps_i.bias ? bias_i : AddsNothing), .data_o(bias)
     );
     gg_operator #(.Op(OpAdd), .Format(Acc)) u_bias (
-      .clk_i, .x_i(accumulated), .y_i(bias), .result_o(biased)
+      .clk_i, .x_i(summed), .y_i(bias), .result_o(biased)
     );
   end else begin : g_no_bias
-    assign biased = accumulated;
+    assign biased = summed;
   end
 
   if (Built.requantize) begin : g_requantize

@@ -16,6 +16,7 @@ module gg_fp_round
   typedef logic [Format.bits-2:0] magnitude_t;
 
   localparam bit [Format.exp_bits-1:0] TopExponent = '1;
+  localparam bit [ExpBits-1:0] Excess = ~ExpBits'(TopExponent);
   localparam magnitude_t Huge = Format.finite_only ? '1 : {TopExponent, ManBits'(0)};
   localparam magnitude_t Nan = Huge | magnitude_t'(1) << (ManBits - 1);
 
@@ -25,7 +26,7 @@ module gg_fp_round
   assign normal = significand_i[ManBits+2];
   assign round_up = significand_i[1] && (significand_i[2] || significand_i[0]);
   assign truncated = {normal ? exponent_i[Format.exp_bits-1:0] : '0, significand_i[2+:ManBits]};
-  assign overflow = normal && exponent_i >> Format.exp_bits != '0 || (truncated & Huge) == Huge;
+  assign overflow = normal && (exponent_i & Excess) != '0 || (truncated & Huge) == Huge;
 
   // Rounding up carries into the exponent, and from the largest finite value on to Huge.
   always_ff @(posedge clk_i) begin

@@ -13,12 +13,14 @@ module gg_fp_unpack
   output logic [ExpBits-1:0]     exponent_o,  // biased, in two's complement
   output logic [ManBits:0]       significand_o
 );
-  logic [Format.exp_bits-1:0] exponent, exponent_q, exponent_qq;
+  localparam int unsigned FieldBits = Format.exp_bits;
+
+  logic [FieldBits-1:0] exponent, exponent_q, exponent_qq;
   logic [ManBits-1:0] mantissa;
   logic [$clog2(ManBits+1)-1:0] shift;
   float_tag_t tag, tag_q;
 
-  assign exponent = value_i[ManBits+:Format.exp_bits];
+  assign exponent = value_i[ManBits+:FieldBits];
   assign mantissa = value_i[ManBits-1:0];
   assign tag = '{
       nan: exponent == '1 && (Format.finite_only ? mantissa == '1 : mantissa != '0),
@@ -35,7 +37,7 @@ module gg_fp_unpack
     tag_o       <= tag_q;
     exponent_qq <= exponent_q;
     tag_q       <= tag;
-    exponent_q  <= exponent | Format.exp_bits'(exponent == '0);
+    exponent_q  <= exponent | FieldBits'(exponent == '0);
   end
 
   assign exponent_o = ExpBits'(exponent_qq) - ExpBits'(shift);

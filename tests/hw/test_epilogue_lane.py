@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from support.operands import every_pair, random_patterns
-from support.units import Bench, assert_same, unit
+from support.units import Bench, accepted_units, assert_same, unit
 
 from gemmgen.datapath import epilogue_latency
 from gemmgen.formats import FORMATS
@@ -15,6 +15,7 @@ from gemmgen.sim.stimulus import random_values
 
 STEPS = ("scale", "accumulate", "bias", "requantize", "relu")  # from bit 0 of steps_t up
 FLOAT_STEPS = ("scale", "accumulate", "bias", "relu")
+ROUNDINGS = ("half_even", "half_up", "tflite_double")
 INT32 = FORMATS["int32"]
 ROWS = 1500
 
@@ -23,13 +24,13 @@ def lane(acc, out, steps, **keys):
     return unit("epilogue", acc, acc_dtype=acc, out_dtype=out, epilogue=steps, **keys)
 
 
-ROUNDINGS = [
+REQUANTIZERS = [
     lane(acc, out, ("requantize",), rounding=rounding)
-    for rounding in ("half_even", "half_up", "tflite_double")
+    for rounding in ROUNDINGS
     for acc, out in (("int32", "int64"), ("uint32", "int32"))
 ]
 LANES = [
-    *ROUNDINGS,
+    *REQUANTIZERS,
     lane("int32", "int32", ()),
     lane("int64", "uint8", ()),
     lane("uint64", "int64", ("accumulate", "relu")),
@@ -101,18 +102,32 @@ def parameters(spec, rng, rows=ROWS, **fixed):
     return Epilogue(alpha=np.array(alpha), beta=np.array(beta), **{**values, **fixed})
 
 
-@pytest.mark.parametrize("dut", LANES, ids=str)
-def test_every_choice_of_steps(bench, dut):
+def subsets(steps):
+    sizes = range(len(steps) + 1)
+    return [chosen for size in sizes for chosen in itertools.combinations(steps, size)]
+
+
+def check_every_choice(bench, dut):
     spec, rng = dut.spec, np.random.default_rng(2)
     absent = [step for step in STEPS if step not in spec.epilogue]
-    for size in range(len(spec.epilogue) + 1):
-        for on in itertools.combinations(spec.epilogue, size):
-            for ignored in ([], absent):
-                sums = draw(spec.acc, ROWS, rng)
-                check(bench, dut, [*on, *ignored], sums, parameters(spec, rng))
+    for on, ignored in itertools.product(subsets(spec.epilogue), ([], absent)):
+        check(bench, dut, [*on, *ignored], draw(spec.acc, ROWS, rng), parameters(spec, rng))
 
 
-@pytest.mark.parametrize("dut", ROUNDINGS, ids=str)
+@pytest.mark.parametrize("dut", LANES, ids=str)
+def test_every_choice_of_steps(bench, dut):
+    check_every_choice(bench, dut)
+
+
+@pytest.mark.slow
+def test_seeded_epilogues_that_check_accepts(tmp_path):
+    units = accepted_units("epilogue", 64, seed=0, epilogue=subsets(STEPS), rounding=ROUNDINGS)
+    bench = Bench(units, tmp_path)
+    for dut in units:
+        check_every_choice(bench, dut)
+
+
+@pytest.mark.parametrize("dut", REQUANTIZERS, ids=str)
 def test_ties_and_limits_at_every_shift(bench, dut):
     spec = dut.spec
     near_powers = [s * ((1 << p) + d) for p in (1, 15, 30, 31) for d in (-1, 0, 1) for s in (1, -1)]

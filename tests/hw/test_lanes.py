@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from support.operands import edge_classes, every_pair, every_value, random_patterns
-from support.units import Bench, assert_same, unit, verilate
+from support.units import Bench, accepted_units, assert_same, unit, verilate
 
 from gemmgen import datapath
 from gemmgen.operators import OPERATORS
@@ -141,6 +141,14 @@ def test_lanes_equal_numpy(bench, dut):
 def test_every_operator_pair(tmp_path):
     units = [lanes("uint8", "int8", "int16", *pair, lanes=2, k_width=2) for pair in PAIRS]
     units += [lanes("float8_e4m3fn", "float16", "float16", *pair) for pair in FLOAT_PAIRS]
+    bench = Bench(units, tmp_path)
+    for dut in units:
+        check_random(bench, dut)
+
+
+@pytest.mark.slow
+def test_seeded_formats_that_check_accepts(tmp_path):
+    units = accepted_units("lanes", 48, seed=0, lanes=[1, 2, 4], k_width=[1, 2, 4])
     bench = Bench(units, tmp_path)
     for dut in units:
         check_random(bench, dut)

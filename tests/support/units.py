@@ -1,5 +1,6 @@
 """Builds the RTL's arithmetic units on their own, and streams numpy columns through them."""
 
+import random
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -8,6 +9,10 @@ import jinja2
 import numpy as np
 
 from gemmgen import datapath
+from gemmgen.formats import FORMATS
+from gemmgen.operators import OPERATORS
+from gemmgen.rules.arithmetic import formats
+from gemmgen.rules.finding import Subject
 from gemmgen.sim import cache, process, toolchain
 from gemmgen.sim.arithmetic import from_bits, same, to_bits
 from gemmgen.spec import Spec
@@ -32,6 +37,23 @@ class Unit:
 
 def unit(kind, dtype, lanes=1, **keys):
     return Unit(kind, Spec(dtype=dtype, pes=1, inner_n=1, lanes=lanes, inner_m=1, **keys))
+
+
+def accepted_units(kind, count, seed, **choices):
+    """Seeded units of any arithmetic that `check` accepts; `choices` lists other keys' values."""
+    rng, units = random.Random(seed), []
+    while len(units) < count:
+        is_float = len(units) % 3 == 0
+        family = [name for name, fmt in FORMATS.items() if fmt.is_float == is_float]
+        keys = {key: rng.choice(family) for key in ("dtype", "b_dtype", "acc_dtype", "out_dtype")}
+        keys |= {key: rng.choice(values) for key, values in choices.items()}
+        if len(units) % 2:
+            keys["map_op"] = rng.choice([name for name in OPERATORS if OPERATORS[name].maps])
+            keys["reduce_op"] = rng.choice(list(OPERATORS))
+        drawn = unit(kind, **keys)
+        if formats(Subject(drawn.spec)).severity != "error":
+            units.append(drawn)
+    return units
 
 
 def verilate(units, folder, *options):
