@@ -1,0 +1,33 @@
+# Each target first sets up .venv, which needs only Python 3.11 or newer.
+PYTHON ?= python3
+BIN    := .venv/bin
+
+.PHONY: demo test test-all lint bench
+
+demo: .venv/base
+	$(BIN)/gemmgen simulate examples/wide_feed.yaml --size 512 512 512
+
+test: .venv/test
+	$(BIN)/gemmgen doctor --fetch
+	$(BIN)/pytest -n auto --dist loadfile -m "not slow and not synth"
+
+# Adds the slower designs, one synthesis run and the proofs.
+test-all: .venv/all
+	$(BIN)/pytest -n auto --dist loadfile -m "slow or synth"
+
+lint: .venv/all
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest -q tests/hw/test_lint.py
+
+bench: .venv/all
+	$(BIN)/python benchmarks/run.py
+
+EXTRAS_test := [test,report,dask]
+EXTRAS_all  := [test,report,dask,synth,lint]
+
+.venv/%: pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".$(EXTRAS_$*)"
+	touch $@
