@@ -10,7 +10,7 @@ from gemmgen.limits import NAME_LENGTH
 _MATHS = "a function of the C maths library"
 #: Each of those also comes with a suffix for every other float type, as in `sinf`.
 _MATHS_VARIANT = re.compile(r"(\w+?)(f|l|f32x?|f64x?|f128)")
-_LIBRARY_FAMILIES = re.compile(r"(pthread|posix|sched)_|U?INT\w*_(MIN|MAX|WIDTH|C)$")
+_LIBRARY_FAMILIES = re.compile(r"(pthread|posix|sched|MAP|PROT|SEEK)_|U?INT\w*_(MIN|MAX|WIDTH|C)$")
 
 
 @cache
@@ -33,8 +33,8 @@ def _objection(name: str) -> str | None:
         return "C++ reserves double underscores, which a trailing one would also lead to"
     if name.lower().startswith("gg_"):
         return "names that start with gg_ belong to the generated code"
-    if name.startswith("ap_"):
-        return "names that start with ap_ belong to Vitis HLS"
+    if prefix := re.match(r"(ap|[ms]_axi)_", name):
+        return f"names that start with {prefix[0]} belong to Vitis HLS"
     if name.endswith("_t"):
         return "names that end in _t are kept for types"
     words = reserved_words()

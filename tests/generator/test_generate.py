@@ -42,6 +42,16 @@ def test_every_file_that_is_named_is_there(root):
     assert [name for name in named + listed if not (root / name).exists()] == []
 
 
+def test_no_port_or_macro_can_be_the_kernels_name(root):
+    ports = re.findall(r"(?m)^ *(?:input|output) .*?(\w+),?$", (root / "rtl/gemm.sv").read_text())
+    cpp = b"".join(contents(root / "hls").values()).decode()
+    names = {*ports, *re.findall(r"#define (\w+)", cpp)}
+    assert "interrupt" in names
+    for name in names:
+        with pytest.raises(InputError, match=f"^name is '{name}', but "):
+            SPEC.replace(name=name)
+
+
 def test_a_new_design_leaves_nothing_of_the_old(root, tmp_path):
     other = SPEC.replace(name="other", dtype="float32", device="ecp5-85f")
     assert "host/gemm_driver.py" in gemmgen.generate(other, root).changes.removed
@@ -60,7 +70,7 @@ def test_regenerating_from_the_projects_own_edited_spec(root):
 def test_a_device_file_travels_with_the_project(tmp_path):
     board = tmp_path / "my board.yaml"
     board.write_text("{part: x, lut: 900000, dsp: 999, bram: 999, bank_gbps: 19}")
-    spec = SPEC.replace(device=board)
+    spec = SPEC.replace(device=board, bus_bytes=16)
     root = gemmgen.generate(spec, tmp_path / "out").output
     board.unlink()
     assert gemmgen.load(root / "spec.yaml").board == spec.board
