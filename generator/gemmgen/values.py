@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
+from gemmgen.errors import InputError
+
 Parser = Callable[[Any], Any]
 
 _DECIMAL = re.compile(r"[+-]?([0-9]+(_[0-9]+)*(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
@@ -34,6 +36,14 @@ def closest(word: str, known: Iterable[str]) -> str | None:
     """The known word that `word` is most likely a misspelling of."""
     matches = difflib.get_close_matches(word[:100], list(known), n=1, cutoff=0.7)
     return matches[0] if matches else None
+
+
+def option(name: str, value: Any, parse: Parser) -> Any:
+    """The canonical value of a function's option, or an `InputError` that names it."""
+    try:
+        return parse(value)
+    except ValueError as cause:
+        raise InputError(f"{name} is {show(value)}, but {cause}") from None
 
 
 def number(value: Any) -> Decimal | None:
