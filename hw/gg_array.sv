@@ -4,6 +4,7 @@
 module gg_array #(
   parameter  gg_pkg::shape_t        Shape     = gg_pkg::DefaultShape,
   parameter  gg_format_pkg::arith_t Arith     = gg_format_pkg::DefaultArith,
+  parameter  int unsigned           Pes       = Shape.pes,  // `gemmgen synth` maps one PE alone
   localparam int unsigned           KWidth    = Arith.k_width,
   localparam int unsigned           ABits     = Shape.a_width * KWidth * Arith.a.bits,
   localparam int unsigned           BBits     = Shape.lanes * KWidth * Arith.b.bits,
@@ -40,7 +41,6 @@ module gg_array #(
   output logic                 drain_valid_o,
   output logic [DrainBits-1:0] drain_o
 );
-  localparam int unsigned Pes = Shape.pes;
   localparam int unsigned Latency = Arith.map_latency + Arith.reduce_latency;
 
   // The drain queue is never deeper than the sums, so one write address serves both.

@@ -7,7 +7,7 @@ from gemmgen.resources import hls, rtl
 from gemmgen.resources.count import BLOCKS, KINDS, Resources, total
 from gemmgen.spec import Spec
 
-__all__ = ["BLOCKS", "KINDS", "Output", "Resources", "by_block", "estimate"]
+__all__ = ["BLOCKS", "KINDS", "Output", "Resources", "by_block", "estimate", "total"]
 
 Output = Literal["rtl", "hls"]
 

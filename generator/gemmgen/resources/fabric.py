@@ -107,8 +107,15 @@ def delay(fabric: Fabric, cycles: int, width: int) -> Resources:
     return Resources(ff=width * cycles)
 
 
-def multiplier(fabric: Fabric, a_bits: int, b_bits: int) -> int:
-    """DSP blocks for a product of two signed numbers."""
+def multiplier(fabric: Fabric, a_bits: int, b_bits: int, product_bits: int | None = None) -> int:
+    """DSP blocks for the low `product_bits` of a product of two signed numbers.
+
+    Operands are cut into pieces of 17 bits until the rest fits a port.
+    """
     wide, narrow = max(a_bits, b_bits), min(a_bits, b_bits)
-    pieces = 1 + ceil_div(max(wide - fabric.dsp_bits, 0), 17)
-    return pieces * (1 + ceil_div(max(narrow - 18, 0), 17))
+    kept = product_bits or wide + narrow
+    return sum(
+        17 * (i + j) < kept
+        for i in range(1 + ceil_div(max(wide - fabric.dsp_bits, 0), 17))
+        for j in range(1 + ceil_div(max(narrow - 18, 0), 17))
+    )
