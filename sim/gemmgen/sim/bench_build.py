@@ -1,0 +1,126 @@
+"""Builds a design's simulator: its RTL, the bench of tb/ and cocotb's VPI library."""
+
+from collections.abc import Callable
+from importlib import resources
+from pathlib import Path
+
+from cocotb_tools import config as cocotb_config
+
+from gemmgen import rtl
+from gemmgen.errors import ToolError
+from gemmgen.jinja import render
+from gemmgen.progress import Progress
+from gemmgen.registers import ADDRESS_BITS
+from gemmgen.sim import verilate
+from gemmgen.spec import Spec
+
+#: Turns the generated files into others, to plant a fault.
+Patch = Callable[[dict[str, str]], dict[str, str]]
+
+BENCH_TOP = "gg_bench"
+
+_MEMORY = (
+    "axi_port.h",
+    "timing.h",
+    "axi_port.cpp",
+    "regular_timing.cpp",
+    "hostile_timing.cpp",
+    "memory.cpp",
+)
+_BENCH = (
+    "gg_bench.vlt",
+    "gg_bench_pkg.sv",
+    "gg_handshake_checker.sv",
+    "gg_credit_checker.sv",
+    "gg_hazard_checker.sv",
+    "gg_stream_recorder.sv",
+    "gg_bench_memory.sv",
+    "gg_bench_binds.sv",
+)
+#: For any Verilator build of the kernel. Lint is a test's job, and a planted fault may fail it.
+KERNEL_OPTIONS = (
+    *("-Wno-fatal", "-Wno-lint", "-Wno-style", "--no-timing", "-fno-dfg"),
+    *("--timescale", "1ps/1ps", "--x-assign", "unique", "--x-initial", "unique"),
+    *("--output-split", "0"),
+)
+_WAVES = {"vcd": "--trace", "fst": "--trace-fst"}
+
+
+def memory_library(progress: Progress | None = None) -> Path:
+    return verilate.shared_library("memory", _read(*_MEMORY), progress=progress)
+
+
+def kernel_sources(spec: Spec, patch: Patch | None = None) -> dict[str, str]:
+    """The design's SystemVerilog in compile order, after Verilator's settings for it."""
+    files = rtl.files(spec)
+    files = patch(files) if patch else files
+    return {**_read("shared_pe.vlt"), **{name: files[name] for name in files["files.f"].split()}}
+
+
+def build(
+    spec: Spec,
+    *,
+    bare: bool = False,
+    waves: str | None = None,
+    patch: Patch | None = None,
+    optimize: bool = True,
+    progress: Progress | None = None,
+) -> Path:
+    """The simulator, from the cache if it is there. `waves` is "vcd" or "fst".
+
+    A `bare` one has the kernel itself as its top, with every port open to cocotb.
+    """
+    sources = {**kernel_sources(spec, patch), **_read("simulator.h", "design.cpp")}
+    options, defines = [*KERNEL_OPTIONS, "--vpi"], []
+    libraries: list[str | Path] = [_main_loop(progress)]
+    if bare:
+        sources = {"gg_ports.vlt": render("bench/ports.vlt.j2", spec=spec), **sources}
+    else:
+        top = render("bench/gg_bench.sv.j2", spec=spec, address_bits=ADDRESS_BITS)
+        sources = {**_read(*_BENCH), **sources, "gg_bench.sv": top}
+        libraries.append(memory_library(progress))
+    if waves:
+        options += [_WAVES[waves], "--trace-structs", "--trace-max-width", "4096"]
+        defines += ["-DVM_TRACE=1", f"-DVM_TRACE_{waves.upper()}=1"]
+        libraries.append(_waves_library(waves, progress))
+    return verilate.executable(
+        sources,
+        spec.name if bare else BENCH_TOP,
+        options=options,
+        defines=defines,
+        libraries=libraries,
+        optimize=optimize,
+        progress=progress,
+    )
+
+
+def _read(*names: str) -> dict[str, str]:
+    folder = resources.files("gemmgen.sim") / "tb"
+    return {name: (folder / name).read_text(encoding="utf-8") for name in names}
+
+
+def _main_loop(progress: Progress | None) -> Path:
+    vpi = cocotb_config.libs_dir / "libcocotbvpi_verilator.so"
+    return verilate.runtime_library(
+        "main-loop",
+        (),
+        sources=_read("simulator.h", "simulator.cpp"),
+        libraries=[verilate.runtime(progress), vpi, "-Xlinker", f"-rpath={vpi.parent}"],
+        progress=progress,
+    )
+
+
+def _waves_library(kind: str, progress: Progress | None) -> Path:
+    part, needs = f"verilated_{kind}_c.cpp", ["-llz4", "-lz"] if kind == "fst" else []
+    libraries: list[str | Path] = [verilate.runtime(progress), *needs]
+    try:
+        return verilate.runtime_library(
+            f"{kind}-writer", [part], libraries=libraries, progress=progress
+        )
+    except ToolError as error:
+        if not any(name in str(error) for name in ("lz4", "zlib.h", "-lz")):
+            raise
+        raise ToolError(
+            "FST waves need the lz4 and zlib headers; install them (liblz4-dev and zlib1g-dev on "
+            "Debian and Ubuntu), or name a .vcd file"
+        ) from error

@@ -1,0 +1,21 @@
+// Fails if a user of gg_credits takes more than there is, or gives back more than it took.
+module gg_credit_checker
+  import gg_bench_pkg::*;
+#(
+  parameter int unsigned Total = 1
+) (
+  input logic clk_i,
+  input logic rst_i,
+  input int   count_i,
+  input int   taken_i,
+  input logic give_i
+);
+  always @(posedge clk_i) begin
+    if (!rst_i && taken_i > count_i) begin
+      gg_fail($sformatf("%m"), "more credits are taken than there are");
+    end
+    if (!rst_i && count_i - taken_i + int'(give_i) > Total) begin
+      gg_fail($sformatf("%m"), "more credits come back than were taken");
+    end
+  end
+endmodule

@@ -1,0 +1,27 @@
+// Fails if an accumulator word is read before its pending write has landed. It watches the head
+// of the chain; every PE sees the same, only later.
+module gg_hazard_checker
+  import gg_bench_pkg::*;
+#(
+  parameter int unsigned AddrBits = 1,
+  parameter int unsigned Distance = 1   // the fewest cycles from a word to the next on its address
+) (
+  input logic                clk_i,
+  input logic                rst_i,
+  input logic                reads_i,
+  input logic                writes_i,
+  input logic [AddrBits-1:0] addr_i
+);
+  longint cycle = 0;
+  longint readable_from[2**AddrBits] = '{default: 0};
+
+  always @(posedge clk_i) begin
+    if (!rst_i && reads_i && cycle < readable_from[addr_i]) begin
+      gg_fail($sformatf("%m"), $sformatf(
+              "accumulator word %0d is read %0d cycle(s) before its pending write lands",
+              addr_i, readable_from[addr_i] - cycle));
+    end
+    if (!rst_i && writes_i) readable_from[addr_i] = cycle + longint'(Distance);
+    cycle++;
+  end
+endmodule
