@@ -20,19 +20,22 @@ def configure(parser: ArgumentParser) -> None:
     options.add_work(parser)
     options.add_memory(parser, default="device")
     parser.add_argument("--budget", help="share of the device to use, such as 50%%, or `die`")
+    parser.add_argument("--target", help="the output that must fit: rtl (default) or hls")
+    parser.add_argument("--top", metavar="N", type=int, help="designs to list (default: 8)")
     parser.add_argument("--verify", metavar="N", type=int, help="simulate the best N in the RTL")
     parser.add_argument("--jobs", metavar="N", type=int, help="local processes for --verify")
     parser.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler for --verify")
     parser.add_argument("-o", "--output", metavar="FILE", help="write the best design as a spec")
+    parser.add_argument("--page", metavar="FILE", help="write the Pareto plots as an HTML page")
     options.add_force(parser)
     options.add_spec_flags(parser, "each pins that key")
 
 
 def run(args: Namespace, progress: Progress) -> options.Result:
-    own = ("memory", "budget", "verify", "jobs", "scheduler", "output", "force")
+    own = ("memory", "budget", "target", "top", "verify", "jobs", "scheduler")
     return gemmgen.explore(
         **options.work(args),
-        **options.given(args, own),
+        **options.given(args, (*own, "output", "page", "force")),
         **options.spec_flags(args),
         progress=progress,
     )

@@ -34,16 +34,19 @@ def _ways(spec: Spec) -> Iterator[Proposal]:
         both = {"a_width": widest, **_wider_tile(spec, ceil_div(spec.pes, widest))}
         yield Proposal(both, "the widest A path, and a wider tile for the rest")
     yield _shifted(spec, ceil_div(spec.pes, spec.a_width))
-    for pes in range(min(spec.inner_m * spec.a_width, spec.pes), 0, -spec.a_width):
-        if spec.tile_n % pes == 0:
-            yield Proposal({"pes": pes}, "fewer PEs")
-            break
+    for pes in _most_pes(spec, spec.inner_m, spec.a_width):
+        yield Proposal({"pes": pes}, "fewer PEs")
     lanes = spec.tile_m * spec.a_width // spec.pes
     if lanes:
         yield Proposal({"lanes": lanes if is_pow2(lanes) else next_pow2(lanes) // 2}, "fewer lanes")
     if width > widest and spec.pes % width == 0 and not spec.board:
         wider_bus = {"a_width": width, "bus_bytes": width * spec.k_width * spec.a.bits // 8}
         yield Proposal(wider_bus, "a wider A path on a wider bus")
+
+
+def _most_pes(spec: Spec, words: int, width: int) -> list[int]:
+    """The longest chain, if any, that keeps the tile and is fed during a row of `words`."""
+    return [pes for pes in range(width, words * width + 1, width) if spec.tile_n % pes == 0][-1:]
 
 
 def _wider_tile(spec: Spec, inner_m: int) -> dict[str, int]:
@@ -95,8 +98,8 @@ def _edge_ways(spec: Spec, m: int, cols: int) -> Iterator[Proposal]:
         even = round_up(ceil_div(m, ceil_div(m, spec.tile_m)), tile_unit(spec, "tile_m"))
         yield Proposal({"tile_m": even}, "tiles of more equal width")
     if words * width < spec.pes:
-        pes = max(n for n in range(width, words * width + 1, width) if spec.tile_n % n == 0)
-        yield Proposal({"pes": pes, "a_width": width}, "only as many PEs as A can feed")
+        for pes in _most_pes(spec, words, width):
+            yield Proposal({"pes": pes, "a_width": width}, "only as many PEs as A can feed")
 
 
 def hazard(subject: Subject) -> Finding:

@@ -35,7 +35,7 @@ def fit(subject: Subject) -> Finding:
         return Finding("info", f"no device is set; the RTL needs about {rtl}")
     chip = board.chip
     if (worst := load(rtl, chip)) > 1:
-        message = f"on {board.name} the RTL needs about {_excess(rtl, chip)}"
+        message = f"on {board.name} the RTL needs about {excess(rtl, chip)}"
         ways = _nearest(spec, chip, "rtl", "fits")
         if spec.allow_overfit:
             return Finding("warning", f"{message}; allow_overfit accepts that", ways, 1e3 * worst)
@@ -46,7 +46,7 @@ def fit(subject: Subject) -> Finding:
     hls = estimate(spec, "hls")
     remedies, harm = [], 0.0
     if load(hls, chip) > 1:
-        message += f"; the HLS C++, by a rougher estimate, needs {_excess(hls, chip)}"
+        message += f"; the HLS C++, by a rougher estimate, needs {excess(hls, chip)}"
         remedies.append(_nearest(spec, chip, "hls", "fits in HLS too"))
         harm += load(hls, chip)
     if board.dies > 1 and (dies := load(rtl, board.die)) > 1:
@@ -61,7 +61,8 @@ def fit(subject: Subject) -> Finding:
     return Finding("warning", message, chain(*(islice(way, 2) for way in remedies)), harm)
 
 
-def _excess(used: Resources, room: Capacity) -> str:
+def excess(used: Resources, room: Capacity) -> str:
+    """What does not fit, in words."""
     return ", ".join(
         f"{getattr(used, key):,.0f} {key.upper()} (of {getattr(room, key):,})"
         for key, share in shares(used, room).items()
@@ -137,13 +138,13 @@ def _longest(spec: Spec, most: int, room: Capacity, output: Output) -> Spec | No
 def _shrunk(spec: Spec, room: Capacity, output: Output) -> Spec | None:
     """Takes the cut that saves most for what it loses, until the design fits."""
 
-    def excess(design: Spec) -> float:
+    def overshoot(design: Spec) -> float:
         return sum(log2(n) for n in shares(estimate(design, output), room).values() if n > 1)
 
-    over = excess(spec)
+    over = overshoot(spec)
     while over:
         factor = 2 if over < 6 else 4 if over < 16 else 16
-        cuts = [(excess(design), design) for design in _halvings(spec, factor)]
+        cuts = [(overshoot(design), design) for design in _halvings(spec, factor)]
         cuts = [(left, design) for left, design in cuts if left < over]
         if not cuts:
             return None

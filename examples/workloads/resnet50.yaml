@@ -1,0 +1,24 @@
+# ResNet-50 (v1.5) on one 224 x 224 image, each convolution through im2col:
+# n is output pixels, k is kernel area times input channels, m is output channels.
+- {name: conv1, n: 12544, k: 147, m: 64}
+- {name: conv2-first-reduce, n: 3136, k: 64, m: 64}
+- {name: conv2-shortcut, n: 3136, k: 64, m: 256}
+- {name: conv2-reduce, n: 3136, k: 256, m: 64, count: 2}
+- {name: conv2-3x3, n: 3136, k: 576, m: 64, count: 3}
+- {name: conv2-expand, n: 3136, k: 64, m: 256, count: 3}
+- {name: conv3-first-reduce, n: 3136, k: 256, m: 128}
+- {name: conv3-shortcut, n: 784, k: 256, m: 512}
+- {name: conv3-reduce, n: 784, k: 512, m: 128, count: 3}
+- {name: conv3-3x3, n: 784, k: 1152, m: 128, count: 4}
+- {name: conv3-expand, n: 784, k: 128, m: 512, count: 4}
+- {name: conv4-first-reduce, n: 784, k: 512, m: 256}
+- {name: conv4-shortcut, n: 196, k: 512, m: 1024}
+- {name: conv4-reduce, n: 196, k: 1024, m: 256, count: 5}
+- {name: conv4-3x3, n: 196, k: 2304, m: 256, count: 6}
+- {name: conv4-expand, n: 196, k: 256, m: 1024, count: 6}
+- {name: conv5-first-reduce, n: 196, k: 1024, m: 512}
+- {name: conv5-shortcut, n: 49, k: 1024, m: 2048}
+- {name: conv5-reduce, n: 49, k: 2048, m: 512, count: 2}
+- {name: conv5-3x3, n: 49, k: 4608, m: 512, count: 3}
+- {name: conv5-expand, n: 49, k: 512, m: 2048, count: 3}
+- {name: classifier, n: 1, k: 2048, m: 1000}

@@ -1,0 +1,89 @@
+"""From the scout's estimates to the exact ranking and the Pareto front."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+from gemmgen.model import predict_work
+from gemmgen.search.result import MEASURES, Design, ram_blocks
+from gemmgen.search.scout import Candidate
+from gemmgen.work import Problem
+
+T = TypeVar("T")
+
+#: Calls predicted exactly in the hunt for the fastest design, besides those that are listed.
+_EXACT_CALLS = 400
+#: No estimate is this far above the exact prediction.
+_ESTIMATE_MARGIN = 1.25
+_FRONT_POINTS = 6
+#: The front ends where designs take this many times as long as the best.
+_FRONT_SLOWDOWN = 8
+
+
+def rank(
+    candidates: Sequence[Candidate], work: Sequence[Problem], memory: str, top: int
+) -> tuple[list[Design], list[Design]]:
+    """The `top` fastest designs, and the Pareto front. `candidates` come fastest first."""
+    exact: dict[Candidate, Design] = {}
+
+    def predict(found: Candidate) -> Design:
+        if found not in exact:
+            exact[found] = Design(
+                found.spec, predict_work(found.spec, work, memory), found.resources
+            )
+        return exact[found]
+
+    fastest = float("inf")
+    for found in candidates[: max(_EXACT_CALLS // len(work), 1)]:
+        if found.cycles > _ESTIMATE_MARGIN * fastest + 100:
+            break
+        fastest = min(fastest, predict(found).cycles)
+    estimates: tuple[Callable[[Candidate], float], ...] = (
+        lambda found: found.resources.dsp,
+        lambda found: ram_blocks(found.resources),
+        lambda found: found.words,
+    )
+    near = [found for found in candidates if found.cycles <= _FRONT_SLOWDOWN * candidates[0].cycles]
+    fronts = [_thinned(front(near, measure), measure) for measure in estimates]
+    for found in (*_varied(candidates, top), *(found for points in fronts for found in points)):
+        predict(found)
+
+    order = sorted(exact, key=lambda found: (exact[found].cycles, found.cost, found.row))
+    designs = [exact[found] for found in order]
+    on_front = {
+        id(design)
+        for measure in MEASURES.values()
+        for design in _thinned(front(designs, measure), measure)
+    }
+    best = [exact[found] for found in _varied(order, top)]
+    return best, [design for design in designs if id(design) in on_front]
+
+
+def front(fastest_first: Iterable[T], measure: Callable[[T], float]) -> list[T]:
+    """Those that need less of `measure` than every faster one."""
+    points: list[T] = []
+    for item in fastest_first:
+        if not points or measure(item) < measure(points[-1]):
+            points.append(item)
+    return points
+
+
+def _thinned(points: Sequence[T], measure: Callable[[T], float]) -> list[T]:
+    """The first few of a front that each save a good part of what the one before needs."""
+    kept = list(points[:1])
+    for point in points[1:]:
+        if measure(point) <= 0.7 * measure(kept[-1]):
+            kept.append(point)
+    return kept[:_FRONT_POINTS]
+
+
+def _varied(fastest_first: Sequence[Candidate], count: int) -> list[Candidate]:
+    """The best of each array; only if those are too few, other tiles, and then other knobs."""
+    chosen: dict[Candidate, None] = {}
+    for columns in (3, 5, None):
+        firsts: dict[tuple[int, ...], Candidate] = {}
+        for found in fastest_first:
+            firsts.setdefault(found.row[:columns], found)
+        for found in firsts.values():
+            if len(chosen) < count:
+                chosen[found] = None
+    return [found for found in fastest_first if found in chosen]

@@ -1,0 +1,203 @@
+"""The designs that explore chooses among, as rows of an integer array."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations, product
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gemmgen.intmath import round_up
+from gemmgen.rules.shape import tile_unit
+from gemmgen.spec import AXES, Spec
+from gemmgen.work import Problem
+
+#: The columns of a row. The first three are the array, the next two its tile.
+COLUMNS = (
+    *("pes", "lanes", "k_width"),
+    *("inner_n", "inner_m"),
+    *("a_width", "a_burst", "drain_rows", "drain_width"),
+)
+SEARCHED = (*COLUMNS, "tile_n", "tile_m")
+
+Rows = NDArray[np.int64]
+Row = tuple[int, ...]
+
+#: Unless pinned. A PE's lanes all take the same element of A, so many of them cost clock rate.
+_MOST = {"pes": 1024, "lanes": 32, "k_width": 16, "a_burst": 16, "tile": 8192}
+#: The keys that need not be powers of two, which are tried at four values per doubling.
+_FINE = ("pes", "inner_n", "inner_m", "drain_rows")
+
+
+def columns(rows: Rows) -> dict[str, Any]:
+    named = dict(zip(COLUMNS, rows.T, strict=True))
+    return named | {tile: named[units] * named[inner] for units, tile, inner in AXES}
+
+
+def _powers(most: int) -> list[int]:
+    return [1 << shift for shift in range(max(most, 1).bit_length())]
+
+
+def _ladder(most: int) -> list[int]:
+    """1 to 8, then 10, 12, 14, 16, 20, 24 and so on."""
+    steps = {1, 2, 3} | {step * power for step in (4, 5, 6, 7) for power in _powers(most)}
+    return sorted(step for step in steps if step <= most)
+
+
+class Space:
+    """Every combination of `values`, with each size that is not pinned moved to a legal one."""
+
+    def __init__(self, keys: Mapping[str, Any], work: Sequence[Problem]) -> None:
+        self.fixed = {key: value for key, value in keys.items() if key not in SEARCHED}
+        self.pins: dict[str, int] = {key: keys[key] for key in SEARCHED if key in keys}
+        for axis in AXES:
+            if sum(key in self.pins for key in axis) >= 2:
+                solved = Spec(**{"pes": 1, "lanes": 1} | _axis_only(axis, self.pins))
+                self.pins |= {key: getattr(solved, key) for key in axis}
+        #: Carries the formats, the bus and the device; its sizes mean nothing.
+        self.base = base = Spec(**self.fixed, pes=1, tile_n=1, lanes=1, tile_m=1)
+        self.longest = {
+            "tile_n": max(problem.n for problem in work),
+            "tile_m": max(problem.m for problem in work),
+        }
+        values = {
+            "pes": _ladder(_MOST["pes"]),
+            "lanes": _powers(_MOST["lanes"]),
+            "k_width": [1] if base.a.is_float else _powers(_MOST["k_width"]),
+            "a_width": _powers(base.per_word(base.a)),
+            "a_burst": _powers(_MOST["a_burst"]),
+            "drain_width": _powers(base.per_word(base.out)),
+        }
+        for units, tile, inner in AXES:
+            if tile in self.pins:
+                size = self.pins[tile]
+                values[units] = [n for n in range(1, values[units][-1] + 1) if size % n == 0]
+                values[inner] = [1]  # follows from the units
+            else:
+                most = min(2 * max(self.longest[tile], 64), _MOST["tile"])
+                values[inner] = _ladder(max(most // self.pins.get(units, 1), 16))
+        rows = self.pins.get("inner_n") or self.pins.get("tile_n", 0) // self.pins.get("pes", 1)
+        values["drain_rows"] = _ladder(2 * rows if rows else values["inner_n"][-1])
+        self.values = {
+            key: [self.pins[key]] if key in self.pins else values[key] for key in COLUMNS
+        }
+
+    @property
+    def size(self) -> int:
+        """An upper bound on the number of designs."""
+        return prod(map(len, self.values.values()))
+
+    def spec(self, row: Row) -> Spec:
+        keys: dict[str, Any] = dict(zip(COLUMNS, row, strict=True))
+        for key, default in (("drain_rows", "inner_n"), ("drain_width", "lanes")):
+            if keys[key] == keys[default]:
+                del keys[key]
+        for units, tile, inner in AXES:
+            keys[tile] = keys[units] * keys.pop(inner)
+        return Spec(**self.fixed, **keys)
+
+    def smallest(self, **array: int) -> Row:
+        """The row with the least of everything else. It may break rules."""
+        row = {key: values[0] for key, values in self.values.items()} | array
+        for units, tile, inner in AXES:
+            if tile in self.pins:
+                row[inner] = max(self.pins[tile] // row[units], 1)
+        if "drain_width" not in self.pins:
+            row["drain_width"] = row["lanes"]
+        return tuple(row.values())
+
+    def smallest_legal(self) -> Row:
+        """A legal row of the smallest array if there is one, else `smallest`."""
+        rows = self.survey([self.smallest()[:3]])
+        return tuple(rows[0].tolist()) if len(rows) else self.smallest()
+
+    def everything(self) -> Rows:
+        return self.legal(_grid(self.values.values()))
+
+    def survey(self, arrays: Sequence[Row]) -> Rows:
+        """Each array with a coarse choice of tiles, and a lean, a plain and a rich set of knobs."""
+        tiles = [
+            [n for n in self.values[key] if n & (n - 1) == 0] or self.values[key]
+            for key in ("inner_n", "inner_m")
+        ]
+        least, most = ({key: values[end] for key, values in self.values.items()} for end in (0, -1))
+        burst = self.pins.get("a_burst", 4)
+        knobs = [
+            (least["a_width"], burst, least["drain_rows"], least["drain_width"]),
+            (least["a_width"], burst, most["drain_rows"], least["drain_width"]),
+            (most["a_width"], burst, most["drain_rows"], most["drain_width"]),
+        ]
+        return self.legal(_grid([arrays, *tiles, knobs]))
+
+    def with_every_knob(self, row: Row) -> Rows:
+        knobs = {key: self.values[key] for key in COLUMNS[5:]}
+        if "drain_rows" not in self.pins:
+            knobs["drain_rows"] = [*_powers(row[3]), row[3]]
+        return self.legal(_grid([[row[:5]], *knobs.values()]))
+
+    def neighbours(self, row: Row) -> Rows:
+        """Any other value of one key, or a near value of two."""
+        near = []
+        rows = []
+        for index, (key, values) in enumerate(self.values.items()):
+            rows += [(*row[:index], value, *row[index + 1 :]) for value in values]
+            at = int(np.searchsorted(values, row[index]))
+            offsets = (-4, -2, -1, 1, 2, 4) if key in _FINE else (-1, 1)
+            near.append([(index, values[at + d]) for d in offsets if 0 <= at + d < len(values)])
+        for first, second in combinations(near, 2):
+            for (i, x), (j, y) in product(first, second):
+                rows.append((*row[:i], x, *row[i + 1 : j], y, *row[j + 1 :]))
+        return self.legal(np.array(rows))
+
+    def legal(self, rows: Rows) -> Rows:
+        """Moves free sizes to legal values, and drops the rows that stay illegal or are wasteful.
+
+        This only saves time: the rules themselves judge every design before it is kept.
+        """
+        base, pins = self.base, self.pins
+        at = dict(zip(COLUMNS, rows.T, strict=True))
+        keep = at["k_width"] <= min(base.per_word(base.a), base.per_word(base.b))
+        for units, tile, inner in AXES:
+            word = tile_unit(base, tile)
+            if tile in pins:
+                at[inner] = np.maximum(pins[tile] // at[units], 1)
+                keep &= at[units] * at[inner] == pins[tile]
+            elif inner not in pins:
+                at[inner] = round_up(at[inner], word // np.gcd(word, at[units]))
+                keep &= at[units] * at[inner] <= np.maximum(_MOST["tile"], at[units])
+            keep &= at[units] * at[inner] % word == 0
+        widest = np.gcd(at["pes"], np.maximum(base.per_word(base.a) // at["k_width"], 1))
+        if "a_width" not in pins:
+            needed = 1 << np.ceil(np.log2(np.maximum(at["pes"] / at["inner_m"], 1))).astype(int)
+            at["a_width"] = np.minimum(np.maximum(at["a_width"], needed), widest)
+        keep &= widest % at["a_width"] == 0
+        keep &= (at["inner_m"] * at["a_width"] >= at["pes"]) | base.allow_stall
+        if "drain_rows" not in pins:
+            at["drain_rows"] = np.minimum(at["drain_rows"], at["inner_n"])
+        if "drain_width" not in pins:
+            at["drain_width"] = np.maximum(at["drain_width"], at["lanes"])
+        keep &= (at["drain_rows"] <= at["inner_n"]) & (at["drain_width"] % at["lanes"] == 0)
+        return distinct(np.stack(list(at.values()), axis=1)[keep])
+
+
+def distinct(rows: Rows) -> Rows:
+    """As `numpy.unique` along axis 0, in a fraction of its time."""
+    ordered = rows[np.lexsort(rows.T[::-1])]
+    new = np.ones(len(ordered), dtype=bool)
+    new[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
+    return ordered[new]
+
+
+def _axis_only(axis: tuple[str, ...], pins: Mapping[str, int]) -> dict[str, int | None]:
+    """Keys for a spec that has the pinned sizes on one axis, and 1 on the other."""
+    return {"tile_n": 1, "tile_m": 1} | {key: pins.get(key) for key in axis}
+
+
+def _grid(choices: Iterable[Sequence[Any]]) -> Rows:
+    """The Cartesian product. A choice may be of single values or of runs of columns."""
+    parts = [np.array(choice, dtype=np.int64).reshape(len(choice), -1) for choice in choices]
+    picks = np.indices([len(part) for part in parts]).reshape(len(parts), -1)
+    return np.hstack([part[pick] for part, pick in zip(parts, picks, strict=True)])
