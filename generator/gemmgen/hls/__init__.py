@@ -1,4 +1,4 @@
-"""The Vitis HLS output: the kernel, its testbench and build scripts, and stand-ins for simulation."""
+"""The Vitis HLS output: the kernel, its testbench and scripts, and stand-ins for simulation."""
 
 import re
 from importlib import resources
@@ -98,7 +98,7 @@ def _context(spec: Spec) -> dict[str, Any]:
         "bind_add": spelling.binding(spec, "add"),
         "bind_multiply": spelling.binding(spec, "mul"),
         "hazard_cycles": datapath.hls_hazard_cycles(spec),
-        "products_per_dsp": datapath.products_per_dsp(spec),
+        "products_per_dsp": datapath.products_per_dsp(spec) if spec.mul_impl == "dsp" else 1,
         "operands": sizing.operands(spec),
         "ports": sizing.ports(spec),
         "depths": sizing.depths(spec),

@@ -42,7 +42,10 @@ class SizedInteger {
     uint64_t mask_;
   };
 
-  SizedInteger() = default;
+  // AMD's is left undefined, even by `= {}`.
+  SizedInteger() {
+    for (auto &limb : limbs_) limb = Limb<Bits>(0xA5A5A5A5A5A5A5A5);
+  }
 
   template <typename T, typename = std::enable_if_t<std::is_integral<T>::value>>
   SizedInteger(T value) {

@@ -33,7 +33,10 @@ class Fiber {
   Fiber(void (*entry)(), size_t stack_bytes) : entry_(entry), stack_bytes_(stack_bytes) {
     mapping_ = mmap(nullptr, stack_bytes, PROT_READ | PROT_WRITE,
                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (mapping_ == MAP_FAILED) Runtime::fail("out of memory for the stack of a process");
+    // The guard also keeps neighbouring stacks from merging into huge pages.
+    if (mapping_ == MAP_FAILED || mprotect(mapping_, kGuardBytes, PROT_NONE) != 0) {
+      Runtime::fail("out of memory for the stack of a process");
+    }
     stack_ = mapping_;
   }
 
@@ -60,6 +63,8 @@ class Fiber {
   }
 
  private:
+  static constexpr size_t kGuardBytes = 64 << 10;
+
   __attribute__((noinline)) void enter() {
 #ifdef GG_ASAN
     static void *fake_stack;

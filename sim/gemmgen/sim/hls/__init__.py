@@ -1,5 +1,6 @@
 """Simulation of the HLS C++, compiled against the stand-ins for AMD's headers."""
 
+import re
 import tempfile
 from collections.abc import Callable, Sequence
 from importlib import resources
@@ -39,7 +40,8 @@ def run_hls(
 
     `fast` runs small calls in call order, as Vitis does, and large ones with deep but bounded
     streams. `bounded` holds every stream to its declared depth. Both share one build. `patch` maps
-    the generated files to others, to plant a fault.
+    the generated files to others, to plant a fault. An outcome's counters are the words, `compute`,
+    and the bubbles, `hazard`, that went down the B chain.
     """
     if mode not in _STAGES:
         raise InputError(f"mode is {mode!r}, but it must be one of {', '.join(_STAGES)}")
@@ -90,6 +92,7 @@ def build(
     sources = {path: text for path, text in files.items() if path.startswith(("kernel/", "sim/"))}
     for name in ("harness.cpp", "monitor.h"):
         sources[name] = (resources.files(__name__) / name).read_text(encoding="utf-8")
+    distance = re.search(r"#pragma HLS dependence .*distance=(\w+)", sources["kernel/pe.h"])
     compiler = toolchain.compiler(progress)
     command = [
         *compiler.command,
@@ -97,7 +100,8 @@ def build(
         *(_SANITIZE if sanitize else ()),
         "-O2" if optimize else "-O0",
         f"-DGG_TOP={spec.name}",
-        f"-DGG_KERNEL=::{hls.namespace(spec)}",
+        f"-DGG_KERNEL={hls.namespace(spec)}",
+        f"-DGG_DISTANCE={distance[1] if distance else 1}",
         *("harness.cpp", "-o", "harness"),
     ]
 

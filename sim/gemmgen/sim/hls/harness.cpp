@@ -122,6 +122,7 @@ void run_call(File &calls, File &outcomes, bool tracing) {
 
   outcomes.write_blob(failure);
   outcomes.write_blob(arguments[kArgumentC].pointer.words);
+  outcomes.write_blob(std::vector<uint64_t>{monitor.cycle - monitor.bubbles, monitor.bubbles});
   for (const auto &trace : monitor.traces) outcomes.write_blob(trace);
 }
 

@@ -4,9 +4,14 @@
 #include "kernel/streams.h"
 #include "sim/scheduler.h"
 
+namespace GG_KERNEL {
+// The `distance` of the dependence pragma on a PE's sums.
+constexpr uint32_t kDeclaredDistance = GG_DISTANCE;
+}  // namespace GG_KERNEL
+
 namespace gg_sim {
 
-namespace kernel = GG_KERNEL;
+namespace kernel = ::GG_KERNEL;
 
 struct Monitor {
   enum Stream { kA, kB, kDrain, kStreams };
@@ -28,10 +33,10 @@ struct Monitor {
   void check_distance(const kernel::BWord &word) {
     if (word.address >= written.size()) Runtime::fail("sum %u does not exist", unsigned(word.address));
     uint64_t &last = written[word.address];
-    if (!word.first_k && cycle - last < kernel::kHazardCycles) {
+    if (!word.first_k && cycle - last < kernel::kDeclaredDistance) {
       Runtime::fail("accumulator hazard: sum %u is read %u cycles after it was updated, but the "
                     "declared dependence distance is %u",
-                    unsigned(word.address), unsigned(cycle - last), kernel::kHazardCycles);
+                    unsigned(word.address), unsigned(cycle - last), kernel::kDeclaredDistance);
     }
     last = cycle;
   }
@@ -45,6 +50,7 @@ struct Monitor {
   void see(const kernel::BWord &word) {
     constexpr uint64_t kReportEvery = (1 << 22) / kernel::kPes;
     if (++cycle > most_cycles) Runtime::fail("stream b_chain[0] does not end when the work does");
+    bubbles += word.rows == 0;
     if (word.rows == 0) return;
     check_distance(word);
     record<kernel::FormatB, kernel::ChainB>(kB, word.values);
@@ -57,7 +63,7 @@ struct Monitor {
 
   uint64_t most_cycles;
   bool tracing;
-  uint64_t cycle = 0;
+  uint64_t cycle = 0, bubbles = 0;
   std::vector<uint64_t> written;  // the cycle in which each sum was last updated
   std::vector<uint64_t> traces[kStreams];
 };

@@ -74,10 +74,13 @@ def read_outcomes(path: Path, spec: Spec, calls: Sequence[Call], trace: bool) ->
     outcomes = []
     with path.open("rb") as file:
         for call in calls:
-            blobs = [blob for _ in range(2 + len(widths)) if (blob := _blob(file)) is not None]
-            if len(blobs) < 2 + len(widths):
+            blobs = [blob for _ in range(3 + len(widths)) if (blob := _blob(file)) is not None]
+            if len(blobs) < 3 + len(widths):
                 break
-            failure, c, *traces = blobs
+            failure, c, counts, *traces = blobs
+            counters = dict(
+                zip(("compute", "hazard"), counts.view(np.uint64).tolist(), strict=True)
+            )
             streams = {}
             if trace:
                 masks = geometry.trace_masks(spec, geometry.problem_of(call))
@@ -85,7 +88,7 @@ def read_outcomes(path: Path, spec: Spec, calls: Sequence[Call], trace: bool) ->
                     streams[name] = blob.view(np.uint64).reshape(-1, width)
                     if streams[name].shape == masks[name].shape:
                         streams[name][~masks[name]] = 0
-            outcomes.append(Outcome(c, failure.tobytes().decode() or None, streams=streams))
+            outcomes.append(Outcome(c, failure.tobytes().decode() or None, 0, counters, streams))
     return outcomes
 
 
