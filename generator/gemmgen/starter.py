@@ -9,6 +9,7 @@ from gemmgen.boards import load_device
 from gemmgen.gemm_hls import Conversion, convert
 from gemmgen.inputs import PathLike, dump_spec
 from gemmgen.inputs.specfile import combine
+from gemmgen.intmath import round_up
 from gemmgen.keys import parse_keys
 from gemmgen.output import write_file
 from gemmgen.rules import check
@@ -18,6 +19,7 @@ from gemmgen.spec import AXES, Spec
 #: PEs and lanes of the starting design, and the side of its tile.
 _UNITS = (16, 8)
 _TILE = 128
+_LEAST_INNER = 4
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,24 +76,33 @@ def init(
 
 
 def _starting_design(pinned: dict[str, Any]) -> Spec:
-    sizes = {}
-    for (units, tile, _), usual in zip(AXES, _UNITS, strict=True):
-        if pinned.get(tile):
-            sizes[units] = math.gcd(usual, pinned[tile])
-            sizes[tile] = pinned[tile]
-        else:
-            sizes[units] = pinned.get(units) or usual
-            sizes[tile] = math.lcm(sizes[units], _TILE)
-            while sizes[tile] < 4 * sizes[units] and sizes[tile] < 16 * _TILE:
-                sizes[tile] *= 2
-    spec = combine(sizes, {key: value for key, value in pinned.items() if value is not None})
-    fixed = {key: getattr(spec, key) for key in (*pinned, "allow_stall", "allow_overfit")}
+    """The usual design around the pinned keys, mended by the first fix that leaves those alone."""
+    chosen = {key: value for key, value in pinned.items() if value is not None}
+    spec = combine(_usual_sizes(chosen), chosen)
+    if "dtype" not in chosen and not check(spec).rule("formats").ok:
+        integer = spec.replace(dtype="int8")  # as k_width, requantize and bitwise operators need
+        spec = integer if check(integer).rule("formats").ok else spec
+    fixed = {key: getattr(spec, key) for key in (*chosen, "allow_stall", "allow_overfit")}
     for rule in check(spec).errors:
         for fix in rule.fixes:
             mended = spec.replace(**fix)
             if all(getattr(mended, key) == value for key, value in fixed.items()):
                 return mended
     return spec
+
+
+def _usual_sizes(chosen: dict[str, Any]) -> dict[str, int]:
+    sizes = {}
+    least_inner = (max(_LEAST_INNER, chosen.get("drain_rows", 0)), _LEAST_INNER)
+    for (units, tile, _), usual, inner in zip(AXES, _UNITS, least_inner, strict=True):
+        if tile in chosen:
+            sizes[units], sizes[tile] = math.gcd(usual, chosen[tile]), chosen[tile]
+        else:
+            sizes[units] = chosen.get(units, usual)
+            whole_units = math.lcm(sizes[units], _TILE)
+            wanted = whole_units if whole_units <= 16 * _TILE else sizes[units]
+            sizes[tile] = round_up(sizes[units] * inner, wanted)
+    return sizes
 
 
 def _converted_design(conversion: Conversion, pinned: dict[str, Any]) -> Spec:

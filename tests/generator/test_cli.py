@@ -30,9 +30,10 @@ def run(tmp_path, monkeypatch, capsys):
     return lambda line: (main(shlex.split(line)), *capsys.readouterr())
 
 
-def test_the_json_is_the_functions_result(run):
-    status, out, err = run("check s.yaml --size 512 512 512 --batch 2 --memory ddr --json")
-    expected = gemmgen.check(gemmgen.load("s.yaml"), size=(512,) * 3, batch=2, memory="ddr")
+@pytest.mark.parametrize("size", ["--size 512 64 96", "--size 512x64x96", "--size=512,64,96"])
+def test_the_json_is_the_functions_result(run, size):
+    status, out, err = run(f"check {size} s.yaml --batch 2 --memory ddr --json")
+    expected = gemmgen.check("s.yaml", size=(512, 64, 96), batch=2, memory="ddr")
     assert (status, json.loads(out), err) == (0, expected.to_dict(), "")
 
 
@@ -109,6 +110,7 @@ def test_values_that_look_like_options(run):
 def test_help_has_examples_that_parse(run, command):
     status, out, _ = run(f"{command} --help")
     assert status == 0
+    assert run(f"help {command}")[1] == out
     for example in out.split("examples:\n")[1].splitlines():
         assert parse_arguments(shlex.split(example)[1:]).run is COMMANDS[command].run
 

@@ -36,6 +36,7 @@ _COMMON_FLAGS = {
     "--quiet": "show no progress",
     "--no-download": "never fetch Verilator or a compiler",
 }
+_SIZE = re.compile(r"([0-9]+)[x×,]([0-9]+)[x×,]([0-9]+)")
 _TRUTH_WORD = re.compile(r"(?i)true|false|yes|no|on|off|0|1|auto|null")
 
 
@@ -55,7 +56,7 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     words = _normalise(words)
     name = next((word for word in words if not word.startswith("-")), None)
     if name is None or name not in commands:
-        if {"-h", "--help", "--version", "help"} & set(words):
+        if {"-h", "--help", "--version"} & set(words):
             parser.parse_args(["--version" if "--version" in words else "--help"])
         guess = closest(name or "", commands)
         fault = "no command is given" if name is None else f"unknown command {show(name)}"
@@ -99,10 +100,10 @@ def _build() -> tuple[_Parser, dict[str, _Parser]]:
 def _normalise(words: Sequence[str]) -> list[str]:
     """Respells what argparse would misread.
 
-    That is `--tile_n`, a switch followed by the spec file, and a value such as `-1e-3` or
-    `-DMM_DATA_TYPE=half`, which looks like an option.
+    That is `--tile_n`, `--size 8x8x8`, a switch followed by the spec file, and a value such as
+    `-1e-3` or `-DMM_DATA_TYPE=half`, which looks like an option.
     """
-    rest = list(words)
+    rest = [*words[1:], "--help"] if list(words[:1]) == ["help"] else list(words)
     spelt: list[str] = []
     while rest:
         word = rest.pop(0)
@@ -114,7 +115,11 @@ def _normalise(words: Sequence[str]) -> list[str]:
             following = rest[0] if rest else ""
             if word in SWITCHES:
                 word += f"={rest.pop(0) if _TRUTH_WORD.fullmatch(following) else 'true'}"
-            elif not equals and word != "--size" and re.match(r"-(D|\.?[0-9]|inf$)", following):
+            elif option == "--size":
+                word, rest = option, [value, *rest] if value else rest
+                if size := _SIZE.fullmatch(value or following):
+                    rest[:1] = size.groups()
+            elif not equals and re.match(r"-(D|\.?[0-9]|inf$)", following):
                 word += f"={rest.pop(0)}"
         spelt.append(word)
     return spelt
