@@ -1,5 +1,6 @@
 """Builds a design's simulator: its RTL, the bench of tb/ and cocotb's VPI library."""
 
+import re
 from collections.abc import Callable
 from importlib import resources
 from pathlib import Path
@@ -37,12 +38,13 @@ _BENCH = (
     "gg_bench_memory.sv",
     "gg_bench_binds.sv",
 )
-#: For any Verilator build of the kernel. Lint is a test's job, and a planted fault may fail it.
-KERNEL_OPTIONS = (
-    *("-Wno-fatal", "-Wno-lint", "-Wno-style", "--no-timing", "-fno-dfg"),
+#: Lint is a test's job, and a planted fault may fail it.
+_OPTIONS = (
+    *("-Wno-fatal", "-Wno-lint", "-Wno-style", "--no-timing", "--output-split", "0"),
     *("--timescale", "1ps/1ps", "--x-assign", "unique", "--x-initial", "unique"),
-    *("--output-split", "0"),
 )
+#: For any build of `kernel_sources`.
+KERNEL_OPTIONS = (*_OPTIONS, "-fno-dfg")
 _WAVES = {"vcd": "--trace", "fst": "--trace-fst"}
 
 
@@ -79,6 +81,9 @@ def build(
         top = render("bench/gg_bench.sv.j2", spec=spec, address_bits=ADDRESS_BITS)
         sources = {**_read(*_BENCH), **sources, "gg_bench.sv": top}
         libraries.append(memory_library(progress))
+    if not waves and _is_large(spec):
+        libraries.insert(0, _lanes_model(spec, sources, progress))
+        sources["gg_lanes.sv"] = _read("gg_lanes_proxy.sv")["gg_lanes_proxy.sv"]
     if waves:
         options += [_WAVES[waves], "--trace-structs", "--trace-max-width", "4096"]
         defines += ["-DVM_TRACE=1", f"-DVM_TRACE_{waves.upper()}=1"]
@@ -97,6 +102,24 @@ def build(
 def _read(*names: str) -> dict[str, str]:
     folder = resources.files("gemmgen.sim") / "tb"
     return {name: (folder / name).read_text(encoding="utf-8") for name in names}
+
+
+def _is_large(spec: Spec) -> bool:
+    """Whether verilating one PE's arithmetic on its own saves more time than it costs."""
+    return spec.pes >= 8 and spec.multipliers >= (128 if spec.acc.is_float else 1024)
+
+
+def _lanes_model(spec: Spec, sources: dict[str, str], progress: Progress | None) -> Path:
+    [arith] = re.findall(r"localparam \S+ Arith = [^;]*;", sources[f"{spec.name}.sv"])
+    modules = {name: sources[name] for name in rtl.files(spec) if name.startswith("gg_")}
+    top = render("bench/gg_lanes_top.sv.j2", spec=spec, arith=arith)
+    return verilate.linkable(
+        {**modules, "gg_lanes_top.sv": top, **_read("lanes_model.cpp")},
+        "gg_lanes_top",
+        "Vlanes",
+        options=_OPTIONS,
+        progress=progress,
+    )
 
 
 def _main_loop(progress: Progress | None) -> Path:

@@ -37,7 +37,7 @@ def shared_library(
         units = [unit for unit in sources if unit.endswith(".cpp")]
         commands = [["-O1", "-fPIC", *flags, "-c", unit] for unit in units]
         _compile(folder, commands, f"compiling the {name} (once)", progress, use_ccache=True)
-        _link(folder, f"lib{name}.so", ["-shared", *libraries])
+        _link(folder, f"lib{name}.so", ["-shared", *libraries, "-pthread"])
 
     key = [compiler.version, _FLAGS, sources, flags, libraries]
     return cache.entry(name, key, build, progress=progress) / f"lib{name}.so"
@@ -83,27 +83,52 @@ def executable(
     `sources` maps names to text: .vlt and .sv files in compile order, .cpp and .h files for the
     main. `options` go to Verilator. Without `optimize` the build is as quick as it can be.
     """
+    link = [*libraries, runtime(progress), "-pthread"]
+    return _model(sources, top, "Vtop", options, defines, link, optimize, progress)
+
+
+def linkable(
+    sources: Mapping[str, str],
+    top: str,
+    prefix: str,
+    *,
+    options: Sequence[str] = (),
+    progress: Progress | None = None,
+) -> Path:
+    """Like `executable`, but gives an object file to link into one, with the model `prefix`."""
+    return _model(sources, top, prefix, options, (), ["-r", "-nostdlib"], True, progress)
+
+
+def _model(
+    sources: Mapping[str, str],
+    top: str,
+    prefix: str,
+    options: Sequence[str],
+    defines: Sequence[str],
+    link: Sequence[str | Path],
+    optimize: bool,
+    progress: Progress | None,
+) -> Path:
     verilator, compiler = toolchain.verilator(progress), toolchain.compiler(progress)
-    libraries = [*libraries, runtime(progress)]
     hdl = [name for name in sources if name.endswith((".vlt", ".sv"))]
-    arguments = ["--cc", "--prefix", "Vtop", "--top-module", top, "--Mdir", ".", *options, *hdl]
+    arguments = ["--cc", "--prefix", prefix, "--top-module", top, "--Mdir", ".", *options, *hdl]
+    name, subject = ("model.o", "arithmetic") if "-r" in link else ("simulator", "design")
 
     def build(folder: Path) -> None:
         if progress:
-            progress("verilating the design", 0, 0)
+            progress(f"verilating the {subject}", 0, 0)
         _write(folder, sources)
         process.run([verilator.path, *arguments], cwd=folder, env=verilator.env)
-        commands = []
-        for unit, level in _group_units(folder, optimize).items():
-            header = _precompiled_header(level, progress)
-            commands.append(
-                [level, *_includes(verilator), "-include", header, *defines, "-c", unit]
-            )
-        _compile(folder, commands, "compiling the design", progress, use_ccache=optimize)
-        _link(folder, "simulator", libraries)
+        flags = [*_includes(verilator), *defines]
+        commands: list[process.Command] = [
+            [level, *flags, "-include", _precompiled_header(level, progress), "-c", unit]
+            for unit, level in _group_units(folder, optimize).items()
+        ]
+        _compile(folder, commands, f"compiling the {subject}", progress, use_ccache=optimize)
+        _link(folder, name, link)
 
-    key = [verilator.version, compiler.version, sources, arguments, defines, libraries, optimize]
-    return cache.entry("rtl", key, build, progress=progress) / "simulator"
+    key = [verilator.version, compiler.version, sources, arguments, defines, link, optimize]
+    return cache.entry("rtl", key, build, progress=progress) / name
 
 
 def _write(folder: Path, sources: Mapping[str, str]) -> None:
@@ -175,7 +200,7 @@ def _compile(
 def _link(folder: Path, name: str, arguments: Sequence[str | Path]) -> None:
     """Links the folder's objects, and leaves nothing else in it."""
     objects = sorted(path.name for path in folder.glob("*.o"))
-    command = [*toolchain.compiler().command, *objects, *arguments, "-pthread", "-o", name]
+    command = [*toolchain.compiler().command, *objects, *arguments, "-o", name]
     process.run(command, cwd=folder)
     for path in folder.iterdir():
         if path.name != name:
