@@ -50,7 +50,7 @@ def seconds(spec: Spec, work: Iterable[tuple[Problem, int]], backends: Collectio
     blas = spec.is_multiply_add and not floats
     total = 0.0
     for problem, cycles in work:
-        total += problem.macs / (5e9 if blas else 5e8 if spec.acc.bits >= 32 else 7e7)
+        total += problem.macs / 1e10 if blas else problem.macs / 5e8 + problem.k / 3e5
         if "hls" in backends:
             total += cycles * spec.pes / 4e6 + problem.macs / 2e8
         if "rtl" in backends:

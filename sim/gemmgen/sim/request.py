@@ -12,7 +12,7 @@ from gemmgen.formats import FORMATS
 from gemmgen.inputs import Workload, resolve_work
 from gemmgen.sim.arithmetic import Array, numpy_type
 from gemmgen.sim.epilogue import Epilogue
-from gemmgen.sim.values import fit_values, load_values
+from gemmgen.sim.values import fit_values, load_values, parse_number
 from gemmgen.spec import Spec
 from gemmgen.work import Problem
 
@@ -27,6 +27,7 @@ OPTION_STEPS = {
     "c_zero": "requantize",
     "relu": "relu",
 }
+_SCALARS = ("alpha", "beta", "c_zero")
 
 
 @dataclass(frozen=True)
@@ -134,11 +135,13 @@ def read_options(spec: Spec, options: Mapping[str, Any], notes: list[str]) -> di
 def _read_option(spec: Spec, name: str, given: Any, notes: list[str]) -> Any:
     if name == "relu":
         return bool(given)
+    if name in _SCALARS and isinstance(given, str) and parse_number(given) is None:
+        raise InputError(f"{name} is {given!r}, but it must be a number")
     fmt = spec.out if name == "c" else spec.acc
     if OPTION_STEPS[name] == "requantize":
         fmt = FORMATS["int32"]
     values = fit_values(name, load_values(name, given, fmt), fmt, notes)
-    if name in ("alpha", "beta", "c_zero"):
+    if name in _SCALARS:
         if values.size != 1:
             raise InputError(f"{name} has shape {values.shape}, but it must be one number")
         return values.item() if name == "c_zero" else values.reshape(())

@@ -64,8 +64,8 @@ def simulate(
     Raises `DesignError` if a rule refuses the design. A mismatch or a hang is `ok=False`.
     """
     spec = as_spec(spec)
-    backend = _option("backend", backend, values.choice(BACKENDS))
-    seed = _option("seed", seed, values.whole((1 << 64) - 1, least=0))
+    backend = values.option("backend", backend, values.choice(BACKENDS))
+    seed = values.option("seed", seed, values.whole((1 << 64) - 1, least=0))
     if waves is not None and "rtl" not in BACKENDS[backend]:
         raise InputError(f"waves come from the RTL, but backend is {backend}; use rtl or both")
     matrices = None if a is None and b is None else request.read_matrices(spec, a, b)
@@ -87,7 +87,7 @@ def simulate(
         if len(problems) > 1:
             raise InputError(f"out holds one C, but the workload has {len(problems)} problems")
         inputs = (a, b, bias, multiplier, shift)
-        saving.check_target(Path(out), request.c_shape(work[0], matrices), inputs)
+        saving.check_target(Path(out).expanduser(), request.c_shape(work[0], matrices), inputs)
     predicted = {problem: predict(spec, problem, modelled).cycles for problem in problems}
     seconds = budget.seconds(spec, predicted.items(), BACKENDS[backend])
     if progress and seconds > budget.LONG_SECONDS:
@@ -117,13 +117,6 @@ def simulate(
             notes.append(f"{out} was not written, since the simulation failed")
     listed = tuple(replace(runs[_shape(problem)], problem=problem) for problem in work)
     return SimulationResult(spec, backend, memory, listed, product, tuple(notes))
-
-
-def _option(name: str, value: Any, parse: values.Parser) -> Any:
-    try:
-        return parse(value)
-    except ValueError as cause:
-        raise InputError(f"{name} is {values.show(value)}, but {cause}") from None
 
 
 def _shape(problem: Problem) -> Problem:
@@ -172,10 +165,12 @@ def _simulators(
 def _run(
     cases: Sequence[Case], simulators: Mapping[str, Simulator], predicted: Mapping[Problem, int]
 ) -> Iterator[tuple[Run, Array]]:
-    """Each case's run and its C: a wrong one if there is one, else the last simulator's."""
-    outcomes = {name: run([case.call for case in cases]) for name, run in simulators.items()}
+    """Each case's run and its C: a wrong one if there is one."""
+    calls = [case.call for case in cases]
+    # The RTL goes first: it has the most tools and options that can be refused.
+    outcomes = {name: simulators[name](calls) for name in reversed(list(simulators))}
     for index, case in enumerate(cases):
-        verdicts = {name: case.judge(outcomes[name][index]) for name in outcomes}
+        verdicts = {name: case.judge(outcomes[name][index]) for name in simulators}
         comparisons = tuple(
             Comparison(name, v.mismatches, v.message) for name, v in verdicts.items()
         )

@@ -1,6 +1,7 @@
 """Writes C to the file that the user named."""
 
 import io
+import os
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
@@ -19,10 +20,13 @@ def check_target(out: Path, shape: tuple[int, ...], inputs: Iterable[object]) ->
         raise InputError(f"out is {str(out)!r}, but its name must end in .npy or .csv")
     if out.suffix.lower() == ".csv" and len(shape) > 2:
         raise InputError(f"C has shape {shape}, but a CSV file holds one matrix; write a .npy file")
-    if out.is_dir():
-        raise InputError(f"out is {str(out)!r}, but that is a directory")
+    if os.path.isdir(out):
+        raise InputError(f"out is {str(out)!r}, but that is a folder")
+    folder = next(parent for parent in out.absolute().parents if os.path.exists(parent))
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"out is {str(out)!r}, but {folder} is no folder that you may write to")
     for source in inputs:
-        if isinstance(source, str | PathLike) and Path(source).resolve() == out.resolve():
+        if isinstance(source, str | PathLike) and os.path.realpath(source) == os.path.realpath(out):
             raise InputError(f"out is {str(out)!r}, which is also an input; choose another name")
 
 

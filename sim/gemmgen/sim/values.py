@@ -1,5 +1,6 @@
 """A user's numbers as arrays of a given format: refused where they do not fit, never wrapped."""
 
+from contextlib import suppress
 from os import PathLike
 from typing import Any
 
@@ -13,18 +14,24 @@ from gemmgen.sim.arithmetic import Array, convert, numpy_type
 
 def load_values(name: str, given: Any, fmt: Format) -> Array:
     """An array from an array, a list, a number, a number's text, or a .npy or CSV file."""
-    if isinstance(given, str):
-        for parse in (int, float):
-            try:
-                return np.asarray(parse(given))
-            except ValueError:
-                continue
+    if isinstance(given, str) and (number := parse_number(given)) is not None:
+        return np.asarray(number)
     if isinstance(given, str | PathLike):
         return load_matrix(given, fmt.name)
     try:
         return np.asarray(given)
     except (TypeError, ValueError) as cause:
         raise InputError(f"{name} is not an array of numbers: {cause}") from None
+
+
+def parse_number(text: str) -> int | float | None:
+    """Whole numbers stay exact, since float64 would round those of 64 bits."""
+    with suppress(ValueError):
+        if -(1 << 63) <= int(text) < 1 << 64:
+            return int(text)
+    with suppress(ValueError):
+        return float(text)
+    return None
 
 
 def fit_values(name: str, values: Array, fmt: Format, notes: list[str]) -> Array:

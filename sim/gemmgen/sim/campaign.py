@@ -1,0 +1,185 @@
+"""Random designs on awkward problems, in the bounded C++ and in the RTL under hostile memory.
+
+python -m gemmgen.sim.campaign --designs 300 --problems 5000 --jobs 2
+"""
+
+import argparse
+import multiprocessing
+import signal
+import sys
+import textwrap
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from random import Random
+from typing import Any
+
+from gemmgen.errors import GemmgenError
+from gemmgen.intmath import ceil_div
+from gemmgen.sim import toolchain
+from gemmgen.sim.draws import Trial, draw_spec, draw_trial
+from gemmgen.sim.hls import run_hls
+from gemmgen.sim.rtl import run_rtl
+from gemmgen.spec import Spec
+
+OUTPUTS = ("hls", "rtl")
+#: Simulator runs that may be spent on making one failure smaller.
+_SHRINK_RUNS = 60
+
+#: Gives what went wrong in each trial, which is empty where nothing did.
+Runner = Callable[[Sequence[Trial]], list[str]]
+
+
+@dataclass(frozen=True)
+class Finding:
+    output: str
+    message: str
+    #: The smallest trial that fails by itself. None if the build failed, or if the failure needs
+    #: the calls before it.
+    trial: Trial | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    index: int
+    spec: Spec
+    memory_seed: int
+    findings: tuple[Finding, ...]
+    seconds: float
+
+
+def run_design(index: int, seed: int, problems: int, outputs: Sequence[str] = OUTPUTS) -> Report:
+    """Design number `index` of a campaign. It depends on no other, so each can be run again."""
+    started = time.monotonic()
+    rng = Random(f"{seed}/{index}")
+    spec = draw_spec(rng)
+    memory_seed = rng.randrange(1 << 31)
+    trials = [draw_trial(spec, rng) for _ in range(problems)]
+    findings = []
+    for output in outputs:
+        runner = partial(run_trials, spec, output, memory_seed)
+        try:
+            messages = runner(trials)
+            first = next((i for i, message in enumerate(messages) if message), None)
+            if first is not None:
+                trial, message = shrink(runner, trials[first])
+                in_sequence = f"only after the calls before it, {trials[first]}: {messages[first]}"
+                findings.append(Finding(output, message or in_sequence, trial if message else None))
+        except GemmgenError as error:
+            findings.append(Finding(output, str(error)))
+    return Report(index, spec, memory_seed, tuple(findings), time.monotonic() - started)
+
+
+def run_trials(spec: Spec, output: str, memory_seed: int, trials: Sequence[Trial]) -> list[str]:
+    """Runs the trials in one process, without a reset between them."""
+    cases = [trial.case(spec) for trial in trials]
+    calls = [case.call for case in cases]
+    if output == "hls":
+        outcomes = run_hls(spec, calls, mode="bounded", optimize=False)
+    else:
+        outcomes = run_rtl(spec, calls, memory="hostile", seed=memory_seed, optimize=False)
+    return [case.judge(outcome).message for case, outcome in zip(cases, outcomes, strict=True)]
+
+
+def shrink(runner: Runner, trial: Trial) -> tuple[Trial, str]:
+    """The smallest failing trial found, and its message: empty if `trial` passes by itself."""
+    [message] = runner([trial])
+    tried = {trial}
+    while message and len(tried) < _SHRINK_RUNS:
+        candidate = next((other for other in _simpler(trial) if other not in tried), None)
+        if candidate is None:
+            break
+        tried.add(candidate)
+        [result] = runner([candidate])
+        if result:
+            trial, message = candidate, result
+    return trial, message
+
+
+def _simpler(trial: Trial) -> Iterator[Trial]:
+    """Options go before sizes, and bold steps before small ones."""
+    yield replace(trial, edges=False, scatter=False, share="", steps=())
+    yield replace(trial, edges=False)
+    yield replace(trial, scatter=False)
+    yield replace(trial, share="")
+    for step in trial.steps:
+        yield replace(trial, steps=tuple(other for other in trial.steps if other != step))
+    for smaller in (lambda size: 1, lambda size: size // 2, lambda size: size - 1):
+        for name in ("batch", "k", "n", "m"):
+            if (size := getattr(trial.problem, name)) > 1:
+                change: dict[str, Any] = {name: smaller(size)}
+                yield replace(trial, problem=replace(trial.problem, **change))
+
+
+def describe(report: Report, seed: int, problems: int) -> str:
+    """One line for a design that passed, and all that is needed to repeat a failure."""
+    s = report.spec
+    lines = [
+        f"{report.index:4} {'FAIL' if report.findings else 'ok  '} {report.seconds:5.1f} s  "
+        f"{s.pes}x{s.lanes}x{s.k_width} tile {s.tile_n}x{s.tile_m} bus {s.bus_bytes} "
+        f"{s.dtype},{s.b_dtype}>{s.acc_dtype}>{s.out_dtype} {s.map_op}/{s.reduce_op} "
+        f"{','.join(s.layouts + s.epilogue)}"
+    ]
+    for finding in report.findings:
+        lines.append(textwrap.indent(f"{finding.output}: {finding.message}", "     "))
+        lines.append(
+            f"     again: python -m gemmgen.sim.campaign --seed {seed} --start {report.index} "
+            f"--designs 1 --problems {problems} --output {finding.output}"
+        )
+        lines.append(f"     spec = {s!r}")
+        if finding.trial:
+            arguments = f"spec, {finding.output!r}, {report.memory_seed}, [{finding.trial!r}]"
+            lines.append(f"     smallest: run_trials({arguments})")
+    return "\n".join(lines)
+
+
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m gemmgen.sim.campaign", description=__doc__)
+    parser.add_argument("--designs", type=int, default=10)
+    parser.add_argument("--problems", type=int, help="in all; by default 17 for each design")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--start", type=int, default=0, help="number of the first design")
+    parser.add_argument("--jobs", type=int, default=1, help="designs to run side by side")
+    parser.add_argument("--output", choices=OUTPUTS, help="run only this one")
+    options = parser.parse_args(argv)
+    if options.problems is None:
+        options.problems = 17 * options.designs
+    if min(options.designs, options.problems, options.jobs) < 1:
+        parser.error("--designs, --problems and --jobs must be at least 1")
+    return options
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = _parse(argv)
+    each = ceil_div(options.problems, options.designs)
+    outputs = (options.output,) if options.output else OUTPUTS
+    job = partial(run_design, seed=options.seed, problems=each, outputs=outputs)
+    indices = range(options.start, options.start + options.designs)
+    failed = []
+    try:
+        # A missing tool is one error here, not a failure of every design.
+        toolchain.verilator() if "rtl" in outputs else toolchain.compiler()
+        with ExitStack() as stack:
+            reports: Iterator[Report] = map(job, indices)
+            if options.jobs > 1:
+                ignore_interrupts = signal.signal, (signal.SIGINT, signal.SIG_IGN)
+                pool = multiprocessing.get_context("spawn").Pool(options.jobs, *ignore_interrupts)
+                reports = stack.enter_context(pool).imap(job, indices)
+            for report in reports:
+                print(describe(report, options.seed, each), flush=True)
+                failed += [report.index] * bool(report.findings)
+    except GemmgenError as error:
+        print(error, file=sys.stderr)
+        return error.exit_status
+    except KeyboardInterrupt:
+        print("interrupted; go on from the next design with --start", file=sys.stderr)
+        return 130
+    verdict = f"designs {', '.join(map(str, failed))} failed" if failed else "all exact"
+    print(f"{options.designs} designs, {each * options.designs} problems: {verdict}")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,65 @@
+"""The campaign: what it draws, how it reports a fault, and a slice of the real thing."""
+
+from random import Random
+
+import pytest
+
+from gemmgen import Problem
+from gemmgen.formats import FORMATS
+from gemmgen.keys import EPILOGUES, KEYS
+from gemmgen.operators import OPERATORS
+from gemmgen.sim import campaign
+from gemmgen.sim.draws import Trial, draw_spec, draw_trial
+
+
+@pytest.fixture(scope="module")
+def specs():
+    return [draw_spec(Random(seed)) for seed in range(150)]
+
+
+def test_the_designs_vary_in_every_key(specs):
+    assert [key for key in KEYS if len({getattr(spec, key) for spec in specs}) < 2] == []
+    assert {dtype for spec in specs for dtype in (spec.dtype, spec.b_dtype)} == set(FORMATS)
+    assert {spec.reduce_op for spec in specs} == set(OPERATORS)
+    assert {step for spec in specs for step in spec.epilogue} == set(EPILOGUES)
+    assert any(spec.step_cycles < spec.feed_cycles for spec in specs)
+
+
+def test_the_sizes_cluster_at_edges(specs):
+    rng = Random(0)
+    drawn = [(spec, draw_trial(spec, rng).problem) for spec in specs for _ in range(10)]
+    assert {p.n - spec.tile_n for spec, p in drawn} >= {-1, 0, 1}
+    assert {p.k - spec.per_word(spec.a) for spec, p in drawn} >= {-1, 0, 1}
+    assert {p.m - 4096 * 8 // spec.out.bits for spec, p in drawn} >= {-1, 0, 1}
+    assert all(any(getattr(p, name) == 0 for _, p in drawn) for name in ("n", "k", "m", "batch"))
+
+
+def test_a_failure_shrinks_to_its_cause():
+    def runner(trials):
+        return ["wrong" * (t.problem.k >= 5 and "bias" in t.steps) for t in trials]
+
+    start = Trial(Problem(40, 77, 9, batch=3), 1, True, True, "b", ("scale", "bias"))
+    assert campaign.shrink(runner, start) == (Trial(Problem(1, 5, 1), 1, steps=("bias",)), "wrong")
+
+
+def test_a_failure_prints_how_to_repeat_it(monkeypatch, capsys):
+    def run_trials(spec, output, memory_seed, trials):
+        return ["planted" * (trial.problem.m > 1) for trial in trials]
+
+    monkeypatch.setattr(campaign, "run_trials", run_trials)
+    assert campaign.main(["--designs=2", "--problems=9", "--start=7", "--output=hls"]) == 1
+    printed = capsys.readouterr().out
+    assert "--seed 0 --start 8 --designs 1 --problems 5 --output hls" in printed
+    assert "smallest: run_trials(spec, 'hls'" in printed
+    assert printed.endswith("2 designs, 10 problems: designs 7, 8 failed\n")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--designs=1", "--problems=12"],
+        pytest.param(["--start=1", "--designs=6", "--jobs=2"], marks=pytest.mark.slow),
+    ],
+)
+def test_a_slice(options, capsys):
+    assert campaign.main(options) == 0, capsys.readouterr().out
