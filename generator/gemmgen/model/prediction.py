@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from gemmgen.errors import InputError
+from gemmgen.model import timeline
 from gemmgen.model.bounds import Bounds, Tile, bounds
 from gemmgen.model.memory import PORTS, validate_memory
 from gemmgen.spec import Spec
@@ -131,7 +132,7 @@ def predict(spec: Spec, problem: Problem, memory: str = "ideal") -> Prediction:
     if memory == "hostile":
         raise InputError("hostile memory stalls at random, so it has no prediction")
     limits = bounds(spec, problem, memory)
-    cycles = round(limits.cycles)
+    cycles = timeline.cycles(spec, problem, memory)
     words = (limits.words("a"), limits.words("b"), limits.words("c") + limits.words("out"))
     return Prediction(
         cycles=cycles,
