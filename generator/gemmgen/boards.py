@@ -214,7 +214,8 @@ def _build(node: Node, path: Path, name: str | None) -> Device:
     """Reports every fault at once."""
     if node.pairs is None:
         raise InputError(f"{path}:{node.line}: a device file is lines of 'key: value'")
-    values = {key: default for key, (_, default) in _KEYS.items()} | {"name": name}
+    values: dict[str, Any] = {key: default for key, (_, default) in _KEYS.items()}
+    values["name"] = name
     faults = []
     for typed, entry in node.pairs:
         key, value, place = fold(str(typed.text)), entry.plain(), f"{path}:{typed.line}"

@@ -30,6 +30,8 @@ CAUSES = {
 
 #: A loss below this share of the cycles is not called the bottleneck.
 _MINOR = 0.1
+#: A port or bank this busy would be the limit of a design twice as fast, so it is named too.
+_NEXT_LIMIT = 0.5
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,6 +49,8 @@ class Prediction:
     breakdown: dict[str, int]
     #: The cycles lost to memory, by the port or bank that is slowest.
     waits: dict[str, float]
+    #: The cycles for which each port and bank is busy.
+    loads: dict[str, float]
     calls: tuple[tuple[Problem, Prediction], ...] = ()
 
     @property
@@ -80,13 +84,15 @@ class Prediction:
         if not self.traffic_bytes:
             return "none: there is no work"
         share = f"{self.breakdown[self.limit] / self.cycles:.0%} of the cycles"
-        if self.limit == "compute":
-            return f"compute: the multipliers are busy for {share}"
         if self.limit == "memory" and self.waits:
-            return (
-                f"memory: {share} go to waiting for {max(self.waits, key=self.waits.__getitem__)}"
-            )
-        return f"{self.limit}: {share} go to {CAUSES[self.limit]}"
+            slowest = max(self.waits, key=self.waits.__getitem__)
+            return f"memory: {share} go to waiting for {slowest}"
+        words = f"{self.limit}: {share} go to {CAUSES[self.limit]}"
+        if self.limit == "compute":
+            words = f"compute: the multipliers are busy for {share}"
+        busiest = max(self.loads, key=self.loads.__getitem__)
+        load = min(self.loads[busiest] / self.cycles, 1)
+        return words + f"; {busiest} is busy for {load:.0%}" * (load > _NEXT_LIMIT)
 
     def to_dict(self) -> dict[str, Any]:
         names = ("cycles", "utilization", "gops", "traffic_bytes", "bottleneck", "limit", "seconds")
@@ -142,7 +148,8 @@ def predict(spec: Spec, problem: Problem, memory: str = "ideal") -> Prediction:
         memory=memory,
         traffic={port: n * spec.bus_bytes for port, n in zip(PORTS, words, strict=True)},
         breakdown=_breakdown(limits, problem.macs // spec.multipliers, cycles),
-        waits=memory_waits(limits),
+        waits=_waits(limits),
+        loads=_loads(limits),
     )
 
 
@@ -167,6 +174,7 @@ def predict_work(spec: Spec, work: Sequence[Problem], memory: str = "ideal") -> 
         traffic=total("traffic"),
         breakdown=total("breakdown"),
         waits=total("waits"),
+        loads=total("loads"),
         calls=calls,
     )
 
@@ -200,7 +208,15 @@ def suppliers(limits: Bounds, tile: Tile) -> dict[str, float]:
     return needs
 
 
-def memory_waits(limits: Bounds) -> dict[str, float]:
+def _loads(limits: Bounds) -> dict[str, float]:
+    loads: dict[str, float] = {}
+    for tile in limits.tiles:
+        for name, cycles in suppliers(limits, tile).items():
+            loads[name] = loads.get(name, 0) + tile.count * cycles
+    return loads
+
+
+def _waits(limits: Bounds) -> dict[str, float]:
     waits: dict[str, float] = {}
     for tile in limits.tiles:
         if tile.memory > tile.array:

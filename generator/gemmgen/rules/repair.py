@@ -31,7 +31,7 @@ def repair(subject: Subject, changes: Mapping[str, Any], rules: Sequence[Rule]) 
     Of each broken rule's proposals it takes the best that leaves `changes` alone, if there is one.
     """
     spec = try_replace(subject.spec, changes)
-    seen = set()
+    seen: set[Spec] = set()
     while spec is not None and len(seen) < _MAX_STEPS:
         error = first_error(replace(subject, spec=spec), rules)
         if error is None:

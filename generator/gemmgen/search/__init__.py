@@ -74,7 +74,7 @@ def explore(
     if output is not None and page is None and Path(output).suffix.lower() in (".html", ".htm"):
         output, page = None, output
     if page is not None:
-        from gemmgen.page import pareto_page, require_plotting
+        from gemmgen.page import require_plotting, write_page
 
         require_plotting()
 
@@ -100,7 +100,9 @@ def explore(
         done = [replace(d, measured=m) for d, m in zip(result.designs, measured, strict=False)]
         result = replace(result, designs=(*done, *result.designs[len(done) :]))
     if page is not None:
-        path = write_file(page, pareto_page(result, work), force=force)
+        from gemmgen.page.pages import pareto_page
+
+        path = write_page(page, pareto_page(result, work), force)
         result = replace(result, written=(*result.written, path))
     return result
 

@@ -107,7 +107,7 @@ class ExploreResult:
         return (
             f"{spec.dtype} designs within {self.budget.description}, by the {self.target.upper()} "
             f"estimate. Times are predictions under {predicted.memory} memory at an assumed "
-            f"{spec.clock_mhz:g} MHz; {'all ' * self.exhaustive}{self.weighed:,} designs were weighed."
+            f"{spec.clock_mhz:g} MHz; {'all ' * self.exhaustive}{self.weighed:,} were weighed."
         )
 
     @property
@@ -128,8 +128,8 @@ class ExploreResult:
 
     def table(self, designs: Sequence[Design]) -> Table:
         header = ("PEs x lanes x k", "tile", "A", "drain", "time", "GOp/s", "busy")
-        header += ("DSP", "kLUT", "BRAM", "URAM", "traffic")
-        return Table(header, [_cells(design) for design in designs], left=4)
+        costs = ("DSP", "kLUT", "BRAM", "URAM", "traffic")
+        return Table((*header, *costs), [_cells(design) for design in designs], left=4)
 
     def measurements(self) -> Table:
         rows = []

@@ -95,7 +95,8 @@ class Scout:
 
     def _arrays(self) -> list[Row]:
         """For each kind of PE: the longest chains that could fit, and shorter powers of two."""
-        values, arrays = self.space.values, []
+        values = self.space.values
+        arrays: list[Row] = []
         for lanes, k_width in product(values["lanes"], values["k_width"]):
             chains = []
             for pes in values["pes"]:
@@ -118,7 +119,8 @@ class Scout:
             _tile_bits(rows, self.space.base) <= 36864 * (room.bram + 8 * room.uram) + 32 * room.lut
         )
         needless = (at["tile_n"] >= 2 * longest["tile_n"]) & (at["inner_n"] > 1)
-        return rows[keep & ~needless] if (keep & ~needless).any() else rows[keep]
+        kept: Rows = rows[keep & ~needless] if (keep & ~needless).any() else rows[keep]
+        return kept
 
     def _starts(self, survey: _Batch) -> list[Candidate]:
         """The best of each array that fits, for the best few arrays."""

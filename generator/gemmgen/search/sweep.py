@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import asdict
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -106,11 +107,11 @@ def _runner(
 
 def _dask_client(address: str) -> Any:
     try:
-        from distributed import Client
+        connect = import_module("distributed").Client
     except ImportError:
         raise ToolError("a scheduler needs Dask: pip install 'gemmgen[dask]'") from None
     try:
-        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        return connect(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as cause:
         raise ToolError(f"cannot reach a Dask scheduler at {address!r}: {cause}") from None
 
