@@ -82,8 +82,9 @@ def build(
         sources = {**_read(*_BENCH), **sources, "gg_bench.sv": top}
         libraries.append(memory_library(progress))
     if not waves and _is_large(spec):
-        libraries.insert(0, _lanes_model(spec, sources, progress))
-        sources["gg_lanes.sv"] = _read("gg_lanes_proxy.sv")["gg_lanes_proxy.sv"]
+        libraries.insert(0, _pe_model(spec, sources, progress))
+        sources["gg_pe.sv"] = _read("gg_chain_proxy.sv")["gg_chain_proxy.sv"]
+        del sources["shared_pe.vlt"]
     if waves:
         options += [_WAVES[waves], "--trace-structs", "--trace-max-width", "4096"]
         defines += ["-DVM_TRACE=1", f"-DVM_TRACE_{waves.upper()}=1"]
@@ -105,18 +106,24 @@ def _read(*names: str) -> dict[str, str]:
 
 
 def _is_large(spec: Spec) -> bool:
-    """Whether verilating one PE's arithmetic on its own saves more time than it costs."""
-    return spec.pes >= 8 and spec.multipliers >= (128 if spec.acc.is_float else 1024)
+    """Whether verilating one PE on its own saves more time than it costs."""
+    return spec.pes >= 8 and spec.multipliers >= (128 if spec.acc.is_float else 512)
 
 
-def _lanes_model(spec: Spec, sources: dict[str, str], progress: Progress | None) -> Path:
-    [arith] = re.findall(r"localparam \S+ Arith = [^;]*;", sources[f"{spec.name}.sv"])
+def _pe_model(spec: Spec, sources: dict[str, str], progress: Progress | None) -> Path:
+    parameters = re.findall(r"localparam \S+ (?:Shape|Arith) = [^;]*;", sources[f"{spec.name}.sv"])
+    links = {
+        "control": 128,
+        "a": spec.a_width * spec.k_width * spec.a.bits,
+        "b": spec.lanes * spec.k_width * spec.b.bits,
+        "drain": spec.drain_elements * spec.acc.bits,
+    }
     modules = {name: sources[name] for name in rtl.files(spec) if name.startswith("gg_")}
-    top = render("bench/gg_lanes_top.sv.j2", spec=spec, arith=arith)
+    top = render("bench/gg_pe_top.sv.j2", parameters=parameters, links=links)
     return verilate.linkable(
-        {**modules, "gg_lanes_top.sv": top, **_read("lanes_model.cpp")},
-        "gg_lanes_top",
-        "Vlanes",
+        {**modules, "gg_pe_top.sv": top, **_read("chain_model.cpp")},
+        "gg_pe_top",
+        "Vpe",
         options=_OPTIONS,
         progress=progress,
     )

@@ -112,7 +112,7 @@ def _model(
     verilator, compiler = toolchain.verilator(progress), toolchain.compiler(progress)
     hdl = [name for name in sources if name.endswith((".vlt", ".sv"))]
     arguments = ["--cc", "--prefix", prefix, "--top-module", top, "--Mdir", ".", *options, *hdl]
-    name, subject = ("model.o", "arithmetic") if "-r" in link else ("simulator", "design")
+    name, subject = ("model.o", "PE") if "-r" in link else ("simulator", "design")
 
     def build(folder: Path) -> None:
         if progress:
