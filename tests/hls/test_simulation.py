@@ -1,0 +1,125 @@
+"""The C++ simulator: what it counts, and that each of its checks can fail."""
+
+from dataclasses import replace
+
+import pytest
+from support.hls_project import edit
+from support.outputs import slow
+
+from gemmgen import Spec
+from gemmgen.datapath import hls_hazard_cycles
+from gemmgen.errors import InputError
+from gemmgen.keys import EPILOGUES, LAYOUTS
+from gemmgen.sim.call import Buffer
+from gemmgen.sim.case import random_case
+from gemmgen.sim.hls import run_hls
+from gemmgen.work import Problem
+
+SPEC = Spec(pes=4, lanes=2, tile_n=40, tile_m=8, drain_rows=1)
+RAGGED = random_case(SPEC, Problem(45, 70, 11), seed=1)
+ONE_SUM = random_case(SPEC, Problem(1, 9, 1), seed=2)
+
+
+def run(*cases, spec=SPEC, mode="bounded", **options):
+    return run_hls(spec, [case.call for case in cases], mode=mode, optimize=False, **options)
+
+
+def test_bubbles_come_only_within_steps_shorter_than_the_hazard():
+    full_tiles = random_case(SPEC, Problem(80, 3, 16, batch=2))
+    shrunk = random_case(SPEC, Problem(57, 3, 8))  # the edge tile has 5 of 10 rows of PEs
+    assert [outcome.counters for outcome in run(full_tiles, shrunk, ONE_SUM)] == [
+        {"compute": 8 * 3 * 40, "hazard": 0},
+        {"compute": 3 * (40 + 20), "hazard": 0},
+        {"compute": 9, "hazard": 8 * (hls_hazard_cycles(SPEC) - 1)},
+    ]
+
+
+def test_a_large_call_is_exact_and_reports_progress():
+    case, reports = random_case(SPEC, Problem(130, 520, 130)), []
+    case.verify(run(case, mode="fast", progress=lambda *report: reports.append(report))[0])
+    done = [count for stage, count, total in reports if total == 33 * 65 * 520]
+    assert done == sorted(done) and 0 == done[0] < done[1] < done[-1] == 33 * 65 * 520
+
+
+def test_a_shallow_stream_deadlocks_only_when_bounded_and_is_named():
+    shallow = edit("kernel/config.h", "kColumnDepth = 80", "kColumnDepth = 20")
+    RAGGED.verify(run(RAGGED, mode="fast", patch=shallow)[0])
+    stuck, after = run(RAGGED, ONE_SUM, patch=shallow)
+    assert stuck.failure.startswith("deadlock")
+    assert "stream a_columns[1] is full at 20 words: split_a waits for feed_a" in stuck.failure
+    assert "stream a_columns[0] is empty: feed_a waits for split_a" in stuck.failure
+    ONE_SUM.verify(after)
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "message"),
+    [
+        (
+            "sequencer.h",
+            "= kHazardCycles - address",
+            "= kHazardCycles - address - 1",
+            "read 15 cycles after it was updated, but the declared dependence distance is 16",
+        ),
+        (
+            "epilogue.h",
+            "drain.read();  //",
+            "//",
+            "stream drain_chain[3] from pe_merge is left with 1 unread",
+        ),
+        ("writer.h", "open > 0; --open", "open > 1; --open", "a burst unfinished on `c`"),
+        (
+            "reader.h",
+            "ceil_div(extent, kPerWord)",
+            "extent / kPerWord + 2",
+            "`b` has a read out of bounds",
+        ),
+        slow("pe.h", "distance=kHazardCycles", "distance=17", "declared dependence distance is 17"),
+        slow("sequencer.h", "      --bubbles;", "", "b_chain[0] does not end"),
+        slow("writer.h", "if (word.first()) ", "if (!word.first()) ", "written with no request"),
+        slow("sequencer.h", "word.last_k = k.last()", "word.last_k = false", "drain_chain[3] is"),
+    ],
+)
+@pytest.mark.parametrize("mode", ["fast", "bounded"])
+def test_a_planted_fault_is_reported(mode, path, old, new, message):
+    [outcome] = run(ONE_SUM, mode=mode, patch=edit(f"kernel/{path}", old, new))
+    assert message in outcome.failure
+
+
+def test_too_many_requests_in_flight_are_reported():
+    greedy = edit("kernel/reader.h", "OperandA::kOutstanding", "OperandA::kOutstanding + 1")
+    assert "`a` has more than 32 read requests outstanding" in run(RAGGED, patch=greedy)[0].failure
+
+
+def test_an_access_past_a_short_buffer_fails_that_call_alone():
+    a = RAGGED.call.buffers["a"]
+    buffers = {**RAGGED.call.buffers, "a": Buffer(a.address, a.data[: -SPEC.bus_bytes])}
+    short = replace(RAGGED, call=replace(RAGGED.call, buffers=buffers))
+    failed, after = run(short, RAGGED)
+    assert failed.failure.startswith("read_a: `a` has a read out of bounds")
+    RAGGED.verify(after)
+
+
+def test_every_part_is_clean_under_the_sanitizers():
+    keys = dict(dtype="int8", out_dtype="int8", k_width=2, layouts=LAYOUTS, epilogue=EPILOGUES)
+    spec = SPEC.replace(**keys, drain_width=4)
+    sizes = [(45, 37, 11), (1, 1, 1), (3, 0, 9), (0, 4, 4)]
+    problems = [Problem(*size, layout, batch=2) for layout in LAYOUTS for size in sizes]
+    cases = [random_case(spec, problem, edges=True, scatter=True) for problem in problems]
+    for mode in ("fast", "bounded"):
+        for case, outcome in zip(
+            cases, run(*cases, spec=spec, mode=mode, sanitize=True), strict=True
+        ):
+            case.verify(outcome)
+
+
+def test_a_sanitizer_report_fails_that_call_alone():
+    small_ram = edit("kernel/pe.h", "sums[larger(kStepCycles, 2)]", "sums[kStepCycles - 1]")
+    before, crashed, after = run(ONE_SUM, RAGGED, ONE_SUM, sanitize=True, patch=small_ram)
+    assert "pe.h" in crashed.failure and "index 39 out of bounds" in crashed.failure
+    ONE_SUM.verify(before)
+    ONE_SUM.verify(after)
+
+
+def test_an_unknown_mode_is_refused():
+    with pytest.raises(InputError, match="mode is 'quick', but it must be one of fast, bounded"):
+        run(ONE_SUM, mode="quick")

@@ -1,0 +1,218 @@
+"""What can be told of the rendered C++ without Vitis."""
+
+import re
+from collections import defaultdict
+from functools import cache
+from random import Random
+
+import pytest
+
+from gemmgen import Spec, hls
+from gemmgen.hls import sizing
+from gemmgen.keys import EPILOGUES, LAYOUTS
+from gemmgen.registers import ARGUMENTS
+from gemmgen.sim.draws import draw_spec
+
+WIDE_FEED = Spec(pes=128, lanes=8, tile_n=512, tile_m=512, a_width=2)
+FULL = Spec(dtype="int8", pes=4, lanes=4, tile_n=64, tile_m=64, layouts=LAYOUTS, epilogue=EPILOGUES)
+SPECS = [WIDE_FEED, FULL, Spec(pes=1, lanes=1, tile_n=1, tile_m=1)]
+SPECS += [draw_spec(Random(seed)) for seed in range(12)]
+each_spec = pytest.mark.parametrize("spec", SPECS, ids=range(len(SPECS)))
+
+#: Each pragma in use, with the whole of what may follow it.
+PRAGMAS = {
+    "aggregate": r"variable=\w+ compact=bit",
+    "array_partition": r"variable=\w+ type=complete dim=[12]",
+    "bind_op": r"variable=\w+ (op=(add|mul) impl=(dsp|fabric)|op=[fd]add impl=(fulldsp|fabric)"
+    r"|op=[fd]mul impl=(maxdsp|fabric))",
+    "bind_storage": r"variable=\w+ type=(fifo impl=(srl|[bu]ram)|ram_s2p impl=(lutram|[bu]ram))",
+    "dataflow": r"",
+    "dependence": r"variable=\w+ type=inter direction=RAW dependent=true distance=\w+",
+    "inline": r"(off)?",
+    "interface": r"mode=ap_ctrl_hs port=return"
+    r"|mode=s_axilite port=\w+ bundle=control( offset=0x\w+)?"
+    r"|mode=m_axi port=\w+ bundle=gmem[012] offset=slave depth=[1-9]\d* latency=64"
+    r"( max_(read|write)_burst_length=(2|4|8|16) num_(read|write)_outstanding=\d+){2}",
+    "pipeline": r"II=1 style=flp|off",
+    "unroll": r"",
+}
+
+
+@cache
+def kernel(spec):
+    """The kernel's files by name, without comments or continued lines."""
+    return {
+        path.removeprefix("kernel/"): re.sub(r" *//.*| *\\\n *(?= )", "", text)
+        for path, text in hls.files(spec).items()
+        if path.startswith("kernel/")
+    }
+
+
+def source(spec):
+    return "\n".join(kernel(spec).values())
+
+
+def constant(spec, name):
+    return int(re.search(rf"\b{name} = (\d+);", source(spec))[1])
+
+
+def region(spec):
+    """The streams that the dataflow region declares, with their counts, and its calls."""
+    body = kernel(spec)["network.cpp"].partition("#pragma HLS dataflow\n")[2].partition("\n}")[0]
+    streams, calls = {}, []
+    for statement in re.sub(r"#pragma.*", "", body).split(";")[:-1]:
+        statement = " ".join(statement.split())
+        if local := re.fullmatch(r"[\w<>]+ (\w+)(?:\[(?:Operand(\w)::)?(\w+)\])?", statement):
+            assert not calls, "locals come before the calls"
+            name, letter, size = local.groups()
+            if letter:
+                operand = sizing.operands(spec)["AB".index(letter)]
+                streams[name] = getattr(operand, size[1:].lower())
+            else:
+                streams[name] = size and constant(spec, size)
+        else:
+            call = re.fullmatch(r"(\w+)\( ?(.*)\)", statement)
+            assert call, f"neither a local without an initialiser nor a call: {statement}"
+            calls.append((call[1], call[2].split(", ")))
+    return streams, calls
+
+
+@each_spec
+def test_the_region_is_canonical(spec):
+    assert source(spec).count("#pragma HLS dataflow") == 1
+    for function, arguments in region(spec)[1]:
+        assert all(re.fullmatch(r"\d+u|[a-z]\w*(\[\d+\])?", argument) for argument in arguments)
+        assert re.search(rf"\bvoid {function}\([^{{]*{{\n#pragma HLS inline off\n", source(spec))
+    assert not re.search(r"^\s*static (?!constexpr)[^(]*;", source(spec), re.MULTILINE)
+
+
+@each_spec
+def test_each_stream_joins_exactly_two_processes(spec):
+    """That the earlier writes and the later reads is shown by simulating in call order."""
+    streams, calls = region(spec)
+    elements = {
+        name: [f"{name}[{i}]" for i in range(count)] if count else [name]
+        for name, count in streams.items()
+    }
+    users = defaultdict(list)
+    for index, (_, arguments) in enumerate(calls):
+        for argument in arguments:
+            if argument.partition("[")[0] in streams:
+                for stream in elements.get(argument, [argument]):
+                    users[stream].append(index)
+    assert set(users) == {stream for names in elements.values() for stream in names}
+    assert all(len(indices) == len(set(indices)) == 2 for indices in users.values())
+    assert sum(name.endswith("pe_compute") for name, _ in calls) == spec.pes
+
+
+@each_spec
+def test_each_port_has_one_reader_and_only_c_a_writer(spec):
+    users = defaultdict(set)
+    for function, arguments in region(spec)[1]:
+        for name, port in sizing.ports(spec).items():
+            if name in arguments:
+                users[port.bundle].add(function)
+    fetches = {"accumulate", "bias", "requantize"} & set(spec.epilogue)
+    gmem2 = {"write_c", "fetch_inputs"} if fetches else {"write_c"}
+    assert users == {"gmem0": {"read_a"}, "gmem1": {"read_b"}, "gmem2": gmem2}
+    assert [name for name, text in kernel(spec).items() if "write_request" in text] == ["writer.h"]
+    assert [name for name, text in kernel(spec).items() if "read_request" in text] == ["bursts.h"]
+
+
+@each_spec
+def test_pragmas_are_spelt_as_vitis_knows_them(spec):
+    for text in kernel(spec).values():
+        for found in re.finditer(r"#\s*pragma (?!once)(.*)", text):
+            vendor, name, *options = found[1].split()
+            assert vendor == "HLS" and re.fullmatch(PRAGMAS[name], " ".join(options)), found[0]
+            if variable := re.search(r"variable=(\w+)", found[0]):
+                function = re.split(r"\n}\n", text[: found.start()])[-1]
+                assert re.search(rf"[\w>] {variable[1]}\b", function), f"undeclared: {found[0]}"
+
+
+@each_spec
+def test_every_loop_is_unrolled_or_a_flushable_pipeline(spec):
+    loops = re.findall(r"^(.*)\n *(?:for|while) \(.*\n(.*)", source(spec), re.MULTILINE)
+    assert len(loops) > 20
+    for label, pragma in loops:
+        if label != "EachTile:" and pragma != "#pragma HLS unroll":
+            assert pragma == "#pragma HLS pipeline II=1 style=flp"
+            assert re.fullmatch(r"\w+:", label), "reports name a loop by its label"
+
+
+@each_spec
+def test_the_only_dependence_pragma_states_the_true_distance(spec):
+    [pragma] = re.findall(r"#pragma HLS dependence.*", source(spec))
+    assert pragma.endswith("=sums type=inter direction=RAW dependent=true distance=kHazardCycles")
+
+
+@each_spec
+def test_the_top_has_every_argument_at_its_offset(spec):
+    top = kernel(spec)["top.cpp"]
+    parameters = re.search(rf'extern "C" void {spec.name}\((.*?)\) {{', top, re.DOTALL)[1]
+    assert [parameter.split()[-1] for parameter in parameters.split(",")] == list(ARGUMENTS)
+    offsets = re.findall(r"s_axilite port=(\w+) bundle=control offset=(\w+)", top)
+    assert [(name, int(offset, 16)) for name, offset in offsets] == [
+        (argument.name, argument.offset) for argument in ARGUMENTS.values()
+    ]
+    pointers = [name for name, argument in ARGUMENTS.items() if argument.bits == 64]
+    assert re.findall(r"m_axi port=(\w+)", top) == pointers
+    assert "s_axilite port=return bundle=control" in top and "ap_ctrl_hs port=return" in top
+
+
+@each_spec
+def test_the_kernel_needs_only_amd_headers_and_its_own(spec):
+    allowed = {"ap_int.h", "hls_stream.h", "hls_burst_maxi.h", "cstddef", "cstdint", "type_traits"}
+    assert set(re.findall(r"#include <(.*)>", source(spec))) <= allowed
+    assert set(re.findall(r'#include "(.*)"', source(spec))) <= set(kernel(spec))
+    assert not re.search(r"#\s*(if|define)|gg_sim", source(spec))
+
+
+@pytest.mark.parametrize("a_burst", [1, 3, 4, 40])
+def test_readers_keep_128_words_in_flight(a_burst):
+    top = kernel(WIDE_FEED.replace(a_burst=a_burst))["top.cpp"]
+    burst, requests = re.search(r"port=a .*?read_burst_length=(\d+) \w+=(\d+)", top).groups()
+    assert min(int(burst), a_burst) * int(requests) >= 128
+
+
+def test_what_is_not_built_in_is_not_in_the_source():
+    def uses(spec, word):
+        return word in "".join(text for name, text in kernel(spec).items() if name[:3] != "top")
+
+    plain = FULL.replace(layouts="TN", epilogue=[])
+    for word in ("split_along_k", "fetch_inputs", "rescale", "Factors"):
+        assert uses(FULL, word) and not uses(plain, word)
+
+
+@pytest.mark.parametrize(
+    ("keys", "add", "multiply"),
+    [
+        ({}, "op=fadd impl=fulldsp", "op=fmul impl=maxdsp"),
+        ({"add_impl": "fabric", "dtype": "float64"}, "op=dadd impl=fabric", "op=dmul impl=maxdsp"),
+        ({"dtype": "int16"}, "op=add impl=fabric", "op=mul impl=dsp"),
+        (
+            {"dtype": "int8", "add_impl": "dsp", "mul_impl": "fabric"},
+            "op=add impl=dsp",
+            "op=mul impl=fabric",
+        ),
+    ],
+)
+def test_operators_are_bound_as_the_spec_says(keys, add, multiply):
+    text = source(WIDE_FEED.replace(pes=4, **keys))
+    assert set(re.findall(r"bind_op variable=\w+ (.*)", text)) == {add, multiply}
+
+
+@pytest.mark.parametrize(("dtype", "products"), [("int8", 2), ("int4", 4)])
+def test_narrow_products_share_a_27_by_18_multiplier(dtype, products):
+    spec = FULL.replace(dtype=dtype)
+    assert constant(spec, "kProductsPerDsp") == products
+    assert (products - 1) * (2 * spec.a.bits - 1) + spec.b.bits + 1 <= 27
+
+
+def test_deep_storage_is_bound_to_ram_blocks():
+    text = source(WIDE_FEED)
+    assert "variable=sums type=ram_s2p impl=bram" in text
+    assert "variable=drain_queue type=fifo impl=bram" in text
+    deep = WIDE_FEED.replace(pes=8)
+    assert "variable=sums type=ram_s2p impl=uram" in source(deep.replace(device="u250"))
+    assert "uram" not in source(deep.replace(device="pynq-z2"))

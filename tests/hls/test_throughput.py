@@ -1,0 +1,61 @@
+"""The streams are deep enough that the network keeps the RTL's pace, given II=1 in every loop."""
+
+import re
+from pathlib import Path
+
+import pytest
+from support.hls_project import write_project
+from support.outputs import slow
+
+from gemmgen import Spec
+from gemmgen.model import predict
+from gemmgen.sim import process, toolchain
+from gemmgen.work import Problem
+
+CLOCKS = {
+    "#pragma HLS pipeline II=1 style=flp": "++timed::now();",
+    "#pragma HLS inline off": "timed::now() = 0;",
+    "hls::stream<": "timed::stream<",
+    "Port = hls::burst_maxi<": "Port = timed::burst_maxi<",
+}
+
+
+def with_clocks(files):
+    for path in filter(re.compile("kernel/").match, files):
+        for old, new in CLOCKS.items():
+            files[path] = files[path].replace(old, new)
+    return {**files, "sim/timed.h": Path(__file__).with_name("timed.h").read_text()}
+
+
+def hls_cycles(folder, spec, size):
+    write_project(folder, spec, with_clocks)
+    (folder / "all.cpp").write_text(
+        "".join(
+            f'#include "{path}"\n'
+            for path in ("timed.h", "concurrent.cpp", "kernel/top.cpp", "test/testbench.cpp")
+        )
+    )
+    flags = ["-O1", "-ffp-contract=off", "-U_FORTIFY_SOURCE", "-Isim"]
+    process.run([*toolchain.compiler().command, *flags, "all.cpp", "-o", "timed"], cwd=folder)
+    output = process.run([folder / "timed", *map(str, size)]).output
+    return int(re.findall(r"cycles (\d+)", output)[-1])
+
+
+@pytest.mark.parametrize(
+    ("keys", "size"),
+    [
+        (
+            dict(pes=16, lanes=4, tile_n=64, tile_m=32, a_width=2),
+            (128, 100, 64),
+        ),  # feed at equality
+        slow(
+            dict(dtype="int32", pes=8, lanes=8, tile_n=64, tile_m=64, layouts="TT"), (130, 100, 140)
+        ),
+        slow(dict(pes=16, lanes=8, tile_n=256, tile_m=64, a_width=16), (512, 1024, 1)),
+        slow(dict(dtype="int8", pes=8, lanes=8, tile_n=32, tile_m=64, k_width=4), (256, 32, 256)),
+    ],
+)
+def test_the_network_keeps_up_with_the_rtl(tmp_path, keys, size):
+    spec = Spec(**keys)
+    rtl = predict(spec, Problem(*size, spec.layouts[0])).cycles
+    assert 0.95 * rtl <= hls_cycles(tmp_path, spec, size) <= 1.02 * rtl + 100
