@@ -42,27 +42,30 @@ class Fabric:
     """The primitives of one family."""
 
     rams: tuple[_Shape, ...]
-    #: The wider signed operand of a DSP block; the other has 18 bits.
-    dsp_bits: int
     lut_inputs: int
-    #: Whether a LUT can be a shift register.
-    shift_luts: bool
+    #: The wider operand of a DSP block; the other has 18 bits.
+    dsp_bits: int
+    #: Whether Yosys moves the registers around a multiplier into the DSP block.
+    dsp_registers: bool = False
 
     @property
-    def mux_inputs(self) -> int:
-        """Data inputs of the widest multiplexer that fits one LUT."""
-        return 4 if self.lut_inputs == 6 else 2
+    def is_amd(self) -> bool:
+        return self.lut_inputs == 6
+
+    def logic(self, lut6: float, lut4: float, ff: float = 0) -> Resources:
+        """Logic that takes `lut6` LUTs on AMD's parts and `lut4` on ECP5."""
+        return Resources(lut=round(lut6 if self.is_amd else lut4), ff=round(ff))
 
 
 _AMD_BLOCKS = _blocks(1 << 14, 129, 0.5, 36) + _blocks(1 << 15, 257, 1, 72)
 _XCUP_RAMS = (_luts(32, 14, 16, 8), _luts(64, 7, 16, 8), *_AMD_BLOCKS)
 _URAM = tuple(_Shape(4096, 72, byte, 1024, Resources(uram=1)) for byte in (8, 9))
 
-_XCUP_WITH_URAM = Fabric(_XCUP_RAMS + _URAM, 27, 6, True)
+_XCUP_WITH_URAM = Fabric(_XCUP_RAMS + _URAM, 6, 27)
 _FABRICS = {
-    "xcup": Fabric(_XCUP_RAMS, 27, 6, True),
-    "xc7": Fabric((_luts(32, 6, 8, 4), _luts(64, 3, 8, 4), *_AMD_BLOCKS), 25, 6, True),
-    "ecp5": Fabric((_luts(16, 4, 4, 6), *_blocks(1 << 14, 128, 1, 36)), 18, 4, False),
+    "xcup": Fabric(_XCUP_RAMS, 6, 27),
+    "xc7": Fabric((_luts(32, 6, 8, 4), _luts(64, 3, 8, 4), *_AMD_BLOCKS), 6, 25, True),
+    "ecp5": Fabric((_luts(16, 4, 4, 6), *_blocks(1 << 14, 128, 1, 36)), 4, 18),
 }
 
 
@@ -75,34 +78,30 @@ def fabric_of(spec: Spec) -> Fabric:
 
 
 @lru_cache(maxsize=8192)
-def ram(fabric: Fabric, depth: int, width: int, registered: bool = True) -> Resources:
-    """A RAM with a write port and a read port. Only a `registered` read can use block RAM."""
-    if depth <= 1:
-        return Resources(ff=width * (1 + registered))
+def ram(fabric: Fabric, depth: int, width: int) -> Resources:
+    """A RAM with a write port and a registered read port."""
     choices = []
     for shape in fabric.rams:
         in_luts = shape.uses.lut > 0
-        if not (in_luts or registered):
-            continue
         slices = ceil_div(depth, shape.words)
         count = ceil_div(slices * ceil_div(width, shape.byte) * shape.byte, shape.bits)
         # AMD's LUT RAM is charged only for the bits in use.
-        charged = slices * width / shape.bits if in_luts and fabric.lut_inputs == 6 else count
+        charged = slices * width / shape.bits if in_luts and fabric.is_amd else count
         joins = (slices - 1) * width + slices * (slices > 1)
         choices.append((charged * shape.cost + joins / 2, count, slices, in_luts, shape))
     _, count, slices, in_luts, shape = min(choices, key=lambda choice: choice[0])
-    join = Resources(lut=mux(fabric, slices, width), ff=width if in_luts and registered else 0)
-    return shape.uses * count + join
+    return shape.uses * count + mux(fabric, slices, width) + Resources(ff=width * in_luts)
 
 
-def mux(fabric: Fabric, inputs: int, width: int) -> int:
-    """LUTs that pick one of `inputs` words."""
-    return width * ceil_div(inputs - 1, fabric.mux_inputs - 1)
+def mux(fabric: Fabric, inputs: int, width: int) -> Resources:
+    """Picks one of `inputs` words."""
+    lut6 = min(inputs - 1, 1) if inputs <= 4 else 0.42 * inputs
+    return fabric.logic(lut6 * width, (inputs - 1) * width * (1 if inputs <= 4 else 0.85))
 
 
 def delay(fabric: Fabric, cycles: int, width: int) -> Resources:
     """A chain of plain registers."""
-    if fabric.shift_luts and cycles >= 3:
+    if fabric.is_amd and cycles >= 3:
         return Resources(lut=width * ceil_div(cycles, 32))
     return Resources(ff=width * cycles)
 
@@ -110,12 +109,14 @@ def delay(fabric: Fabric, cycles: int, width: int) -> Resources:
 def multiplier(fabric: Fabric, a_bits: int, b_bits: int, product_bits: int | None = None) -> int:
     """DSP blocks for the low `product_bits` of a product of two signed numbers.
 
-    Operands are cut into pieces of 17 bits until the rest fits a port.
+    Pieces are cut off each operand until the rest fits a port. AMD's ports are always signed, so
+    a piece has 17 bits there.
     """
+    piece = 17 if fabric.is_amd else 18
     wide, narrow = max(a_bits, b_bits), min(a_bits, b_bits)
     kept = product_bits or wide + narrow
     return sum(
-        17 * (i + j) < kept
-        for i in range(1 + ceil_div(max(wide - fabric.dsp_bits, 0), 17))
-        for j in range(1 + ceil_div(max(narrow - 18, 0), 17))
+        piece * (i + j) < kept
+        for i in range(1 + ceil_div(max(wide - fabric.dsp_bits, 0), piece))
+        for j in range(1 + ceil_div(max(narrow - 18, 0), piece))
     )

@@ -1,41 +1,176 @@
-"""The SystemVerilog's cost."""
+"""What Yosys makes of the RTL, following the modules of hw/.
 
-from gemmgen.intmath import ceil_div
-from gemmgen.resources.count import Resources
-from gemmgen.resources.fabric import fabric_of, multiplier, ram
+RAMs, data paths and multiplexers are counted from the source. The counters and addresses around
+them hardly depend on the design, so each module's are a constant, read from Yosys.
+"""
+
+from functools import lru_cache
+
+from gemmgen import buffers
+from gemmgen.intmath import ceil_div, clog2, is_pow2
+from gemmgen.resources import arithmetic
+from gemmgen.resources.count import Resources, total
+from gemmgen.resources.fabric import Fabric, delay, fabric_of, multiplier, mux, ram
 from gemmgen.spec import Spec
 
 
 def by_block(spec: Spec) -> dict[str, Resources]:
     fabric = fabric_of(spec)
-    acc, products = spec.acc.bits, spec.lanes * spec.k_width
-    if spec.acc.is_float:
-        dsp = multiplier(fabric, spec.a.man_bits + 2, spec.b.man_bits + 2)
-        lanes = Resources(lut=34 * acc, ff=20 * acc, dsp=dsp) * products
-    else:
-        shared = 1 if fabric.dsp_bits == 18 else {4: 3, 8: 2}.get(max(spec.a.bits, spec.b.bits), 1)
-        dsp = multiplier(fabric, spec.a.bits, spec.b.bits) * ceil_div(spec.lanes, shared)
-        logic = 2 * acc * spec.lanes + 3 * spec.a.bits * products
-        lanes = Resources(lut=logic, ff=2 * logic, dsp=dsp * spec.k_width)
-    if spec.map_op != "multiply":
-        lanes = Resources(lut=lanes.lut, ff=lanes.ff)
-    return structure(spec, lanes)
-
-
-def structure(spec: Spec, lanes: Resources) -> dict[str, Resources]:
-    """The machine around one PE's `lanes`."""
-    fabric, bus = fabric_of(spec), spec.bus_bytes * 8
-    drain_bits = spec.drain_elements * spec.acc.bits
-    chains = spec.k_width * (spec.a_width * spec.a.bits + spec.lanes * spec.b.bits) + drain_bits
-    queue = ceil_div(spec.drain_rows * spec.tile_m, spec.drain_elements)
-    pe = lanes + Resources(lut=150 + drain_bits, ff=100 + chains)
-    pe += ram(fabric, spec.step_cycles, spec.lanes * spec.acc.bits) + ram(fabric, queue, drain_bits)
-    feeders = Resources(lut=3000 + 8 * bus, ff=3000 + 8 * bus, dsp=4) + ram(fabric, 256, bus) * 3
-    feeders += ram(fabric, 2 * spec.tile_n * spec.a_burst, bus)
-    drain = Resources(lut=1000 + 2 * bus, ff=1000 + 2 * bus, dsp=2) + ram(fabric, 256, bus)
     return {
-        "feeders": feeders,
-        "pes": pe * spec.pes,
-        "drain": drain,
-        "control": Resources(lut=1200, ff=1500),
+        "feeders": _feeders(spec, fabric),
+        "pes": _pe(spec, fabric) * spec.pes + fabric.logic(25, 15, 70 + spec.pes),
+        "drain": _drain(spec, fabric) + _epilogue(spec, fabric),
+        "control": _control(spec, fabric),
     }
+
+
+def _pe(spec: Spec, fabric: Fabric) -> Resources:
+    sum_bits, drain_bits = spec.lanes * spec.acc.bits, spec.drain_elements * spec.acc.bits
+    queue_words = spec.drain_rows * ceil_div(spec.tile_m, spec.drain_elements)
+    operands = spec.k_width * ((spec.a_width + 2) * spec.a.bits + spec.lanes * spec.b.bits)
+    control = 2 * clog2(spec.step_cycles) + clog2(queue_words) + 2 * clog2(spec.pes) + 7
+    return total(
+        (
+            Resources(lut=drain_bits + 5, ff=operands + control + sum_bits + drain_bits),
+            ram(fabric, spec.step_cycles, sum_bits),
+            ram(fabric, queue_words, sum_bits) * (spec.drain_elements // spec.lanes),
+            arithmetic.lanes(spec, fabric),
+        )
+    )
+
+
+def _feeders(spec: Spec, fabric: Fabric) -> Resources:
+    shared = (fabric, 8 * spec.bus_bytes, spec.k_width, spec.a_burst)
+    a_ways = frozenset(layout[0] == "N" for layout in spec.layouts)
+    b_ways = frozenset(layout[1] == "T" for layout in spec.layouts)
+    beat_bits, banks = spec.b_width * spec.k_width * spec.b.bits, spec.lanes // spec.b_width
+    return total(
+        (
+            _feeder(*shared, spec.a.bits, spec.tile_n, spec.a_width, a_ways),
+            _feeder(*shared, spec.b.bits, spec.tile_m, spec.b_width, b_ways),
+            ram(fabric, buffers.ROW_SLOTS * spec.inner_m, beat_bits) * banks,
+            fabric.logic(120, 125, 80 + beat_bits * banks),
+            Resources(lut=beat_bits - beat_bits // spec.k_width),
+        )
+    )
+
+
+@lru_cache(maxsize=4096)
+def _feeder(
+    fabric: Fabric,
+    bus: int,
+    k_width: int,
+    burst: int,
+    bits: int,
+    tile: int,
+    width: int,
+    along_k: frozenset[bool],
+) -> Resources:
+    """gg_feeder. `along_k` holds True if it can read along K, and False if across."""
+    per_word, beat_bits = bus // bits, width * k_width * bits
+    parts = [
+        fabric.logic(360, 520, 370),
+        _reader(fabric, bus, clog2(per_word) + 3),
+        _skid(beat_bits),
+        Resources(lut=beat_bits * (len(along_k) - 1)),
+    ]
+    if True in along_k:
+        parts += [
+            fabric.logic(175, 100, 90),
+            _times_tile(fabric, tile),
+            _transposer(fabric, bus, width, k_width * bits, 2 * tile * burst),
+        ]
+    if False in along_k and k_width == 1:
+        parts.append(mux(fabric, max(per_word // width, 1), beat_bits))
+    elif False in along_k:
+        depth = 4 * k_width * ceil_div(tile, per_word)
+        parts.append(_transposer(fabric, bus, k_width, width * bits, depth))
+    return total(parts)
+
+
+def _transposer(fabric: Fabric, bus: int, banks: int, group_bits: int, depth: int) -> Resources:
+    chunk = max(bus // banks, 1)
+    return total(
+        (
+            fabric.logic(95, 140, 130 + bus),
+            ram(fabric, depth, chunk) * banks,
+            mux(fabric, banks, bus),
+            mux(fabric, max(chunk // group_bits, 1), group_bits * banks),
+            mux(fabric, banks, group_bits * banks),
+        )
+    )
+
+
+def _drain(spec: Spec, fabric: Fabric) -> Resources:
+    """gg_drain and gg_writer."""
+    depth, mark_bits = buffers.drain_depth(spec), clog2(spec.tile_m) + 2
+    store_bits = spec.store_elements * spec.acc.bits
+    return total(
+        (
+            fabric.logic(290, 305, 170),
+            _fifo(fabric, depth, mark_bits),
+            _fifo(fabric, depth, spec.drain_elements * spec.acc.bits),
+            Resources(lut=spec.drain_elements * spec.acc.bits),
+            mux(fabric, spec.drain_elements // spec.store_elements, store_bits),
+            _skid(store_bits + mark_bits),
+            fabric.logic(875, 1240, 790),
+            _fifo(fabric, buffers.WRITE_DEPTH, 9 * spec.bus_bytes),
+            _times_tile(fabric, spec.tile_n),
+        )
+    )
+
+
+def _epilogue(spec: Spec, fabric: Fabric) -> Resources:
+    steps, bus, width = spec.epilogue, 8 * spec.bus_bytes, spec.store_elements
+    reads_memory = "accumulate" in steps or "bias" in steps or "requantize" in steps
+    parts = [
+        fabric.logic(40, 30, 25 + bus),
+        arithmetic.epilogue_lane(spec, fabric) * width,
+        delay(fabric, 3 if reads_memory else 1, width * spec.acc.bits),
+    ]
+    if reads_memory:
+        parts += [fabric.logic(750, 1000, 600), _reader(fabric, bus, 4)]
+    if "accumulate" in steps:
+        old_bits = width * spec.out.bits
+        parts += [_skid(bus), mux(fabric, max(bus // old_bits, 1), old_bits)]
+        parts.append(delay(fabric, 3, old_bits))
+    columns = [(spec.acc.bits, spec.acc.bits)] * ("bias" in steps)
+    for bits, kept_bits in columns + [(32, 32), (32, 6)] * ("requantize" in steps):
+        per_word = max(bus // bits, 1)
+        line = max(per_word, width)
+        parts += [
+            ram(fabric, 2 * ceil_div(spec.tile_m, line), per_word * kept_bits) * (line // per_word),
+            mux(fabric, line // width, width * kept_bits),
+            Resources(ff=(line + width) * kept_bits),
+        ]
+    return total(parts)
+
+
+def _control(spec: Spec, fabric: Fabric) -> Resources:
+    """The control registers, their copy for the running job, the counters and the sequencer."""
+    scalar = spec.acc.bits if spec.acc.bits > 32 else 32
+    arguments = {"scale": scalar, "accumulate": scalar, "bias": 64, "requantize": 160, "relu": 0}
+    bits = sum(arguments[step] for step in spec.epilogue)
+    return fabric.logic(860 + 0.6 * bits, 1630 + bits, 1720 + 2.3 * bits)
+
+
+@lru_cache(maxsize=256)
+def _reader(fabric: Fabric, bus: int, mark_bits: int) -> Resources:
+    marks = _fifo(fabric, buffers.READ_DEPTH, mark_bits)
+    words = _fifo(fabric, buffers.READ_DEPTH, bus + mark_bits)
+    return fabric.logic(350, 540, 350 + bus) + marks + words
+
+
+@lru_cache(maxsize=1024)
+def _fifo(fabric: Fabric, depth: int, bits: int) -> Resources:
+    address = clog2(depth)
+    return ram(fabric, depth, bits) + fabric.logic(4 * address, 6 * address, 3 * address + 4 + bits)
+
+
+def _skid(bits: int) -> Resources:
+    return Resources(lut=bits + 3, ff=2 * bits + 2)
+
+
+def _times_tile(fabric: Fabric, tile: int) -> Resources:
+    """A row pitch times the rows of a tile: the only product in the address arithmetic."""
+    return Resources(dsp=0 if is_pow2(tile) else multiplier(fabric, 32, tile.bit_length() + 1))

@@ -1,0 +1,86 @@
+"""The resource models' arithmetic. tests/generator/synthesis compares the RTL's with Yosys."""
+
+import pytest
+
+from gemmgen import InputError, Spec
+from gemmgen.resources import BLOCKS, Resources, by_block, estimate, total
+from gemmgen.resources.fabric import fabric_of, ram
+
+BASE = Spec(pes=8, lanes=4, tile_n=64, tile_m=64, device="u250")
+both_outputs = pytest.mark.parametrize("output", ["rtl", "hls"])
+
+
+@both_outputs
+def test_blocks_add_up(output):
+    blocks = by_block(BASE, output)
+    assert tuple(blocks) == BLOCKS
+    assert total(blocks.values()) == estimate(BASE, output)
+
+
+@both_outputs
+@pytest.mark.parametrize(("dtype", "products"), [("int4", 4), ("int8", 2), ("int16", 1)])
+def test_integer_products_per_dsp(output, dtype, products):
+    spec = BASE.replace(dtype=dtype)
+    assert by_block(spec, output)["pes"].dsp == spec.multipliers // products
+
+
+def test_hls_floats_cost_what_amd_publishes():
+    def per_lane(**keys):
+        return by_block(BASE.replace(**keys), "hls")["pes"].dsp / BASE.multipliers
+
+    assert per_lane() == 5
+    assert per_lane(dtype="float64") == 14
+    assert per_lane(add_impl="fabric") == 3
+    assert per_lane(mul_impl="fabric") == 2
+
+
+def test_impl_keys_trade_dsps_for_luts_in_hls_only():
+    in_fabric = BASE.replace(add_impl="fabric", mul_impl="fabric")
+    assert estimate(in_fabric, "hls").lut > estimate(BASE, "hls").lut
+    assert estimate(in_fabric, "rtl") == estimate(BASE, "rtl")
+
+
+@both_outputs
+def test_k_width_needs_a_quarter_of_the_accumulator_ports(output):
+    plain = Spec(dtype="int8", pes=8, lanes=32, inner_n=16, inner_m=8, device="u250")
+    deep = plain.replace(lanes=8, inner_m=8, k_width=4)
+    assert deep.multipliers == plain.multipliers
+    assert by_block(deep, output)["pes"].bram <= 0.3 * by_block(plain, output)["pes"].bram
+
+
+@both_outputs
+def test_12288_int8_multipliers_fit_the_u250(output):
+    spec = BASE.replace(dtype="int8", pes=96, lanes=32, k_width=4, tile_n=384, tile_m=384)
+    chip = spec.board.chip.to_dict()
+    assert spec.multipliers == 12288
+    assert all(count <= chip[kind] for kind, count in estimate(spec, output).to_dict().items())
+
+
+@both_outputs
+@pytest.mark.parametrize(("device", "has_uram"), [("u250", True), ("zcu102", False)])
+def test_uram_only_where_the_device_has_it(output, device, has_uram):
+    spec = BASE.replace(tile_n=512, tile_m=512, device=device)
+    assert (estimate(spec, output).uram > 0) == has_uram
+
+
+@pytest.mark.parametrize(
+    ("device", "depth", "width", "expected"),
+    [  # as Yosys 0.71 maps them
+        ("u250", 64, 32, Resources(lut=40, ff=32)),
+        ("u250", 65, 100, Resources(bram=1.5)),
+        ("u250", 1024, 64, Resources(bram=2)),
+        ("u250", 2048, 64, Resources(uram=1)),
+        ("u250", 2048, 100, Resources(bram=6)),
+        ("pynq-z2", 32, 32, Resources(lut=24, ff=32)),
+        ("pynq-z2", 4096, 64, Resources(bram=8)),
+        ("ecp5-85f", 16, 32, Resources(lut=48, ff=32)),
+        ("ecp5-85f", 48, 100, Resources(bram=3)),
+    ],
+)
+def test_ram_shapes(device, depth, width, expected):
+    assert ram(fabric_of(BASE.replace(device=device)), depth, width) == expected
+
+
+def test_unknown_output_is_refused():
+    with pytest.raises(InputError, match="output is 'vhdl'; use rtl or hls"):
+        estimate(BASE, "vhdl")
