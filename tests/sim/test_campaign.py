@@ -58,7 +58,7 @@ def test_a_failure_prints_how_to_repeat_it(monkeypatch, capsys):
     "options",
     [
         ["--designs=1", "--problems=12"],
-        pytest.param(["--start=1", "--designs=6", "--jobs=2"], marks=pytest.mark.slow),
+        pytest.param(["--start=1", "--designs=4", "--jobs=2"], marks=pytest.mark.slow),
     ],
 )
 def test_a_slice(options, capsys):

@@ -78,8 +78,8 @@ def run_trials(spec: Spec, output: str, memory_seed: int, trials: Sequence[Trial
     calls = [case.call for case in cases]
     if output == "hls":
         outcomes = run_hls(spec, calls, mode="bounded", optimize=False)
-    else:
-        outcomes = run_rtl(spec, calls, memory="hostile", seed=memory_seed, optimize=False)
+    else:  # here the quickest build would lose more in the run than it saves
+        outcomes = run_rtl(spec, calls, memory="hostile", seed=memory_seed)
     return [case.judge(outcome).message for case, outcome in zip(cases, outcomes, strict=True)]
 
 
