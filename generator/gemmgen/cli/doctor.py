@@ -11,13 +11,17 @@ show the tools found, and how to get the missing ones
 
 gemmgen doctor
 
-gemmgen doctor --json
+gemmgen doctor --fetch
 """
 
 
 def configure(parser: ArgumentParser) -> None:
-    """It has no options of its own."""
+    parser.add_argument(
+        "--fetch",
+        action="store_true",
+        help="first download what simulate would: Verilator and a compiler, if missing",
+    )
 
 
 def run(args: Namespace, progress: Progress) -> options.Result:
-    return gemmgen.doctor()
+    return gemmgen.doctor(fetch=args.fetch, progress=progress)

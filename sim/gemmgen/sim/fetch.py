@@ -4,6 +4,7 @@ It runs as a child process, so that Ctrl-C stops the download at once.
 """
 
 import asyncio
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -23,6 +24,15 @@ async def _fetch(prefix: Path, packages: list[str]) -> None:
     print(f"downloading {len(records)} packages, {megabytes:.0f} MB", flush=True)
     await install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
     shutil.rmtree(downloads)
+    _escape_prefix(prefix)
+
+
+def _escape_prefix(prefix: Path) -> None:
+    """conda writes the prefix into GCC's specs as it is, and a space there breaks every link."""
+    plain = bytes(prefix)
+    escaped = re.sub(rb"[ %|\\]", rb"\\\g<0>", plain)
+    for specs in prefix.glob("lib/gcc/*/*/specs"):
+        specs.write_bytes(specs.read_bytes().replace(plain, escaped))
 
 
 if __name__ == "__main__":

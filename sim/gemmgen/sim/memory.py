@@ -154,4 +154,4 @@ class Memory:
 def _shorten(text: str) -> str:
     """Turns the path of a checker into the name of what it watches."""
     text = re.sub(r"^\S*?gg_bench\.(kernel\.(u_core\.)?|axi\.)?", "", text)
-    return re.sub(r"gmem\[(\d)\]", r"gmem\1", re.sub(r"\b(u_|watch_)", "", text))
+    return re.sub(r"gmem\[(\d)\]", r"gmem\1", text.replace("watch_", ""))

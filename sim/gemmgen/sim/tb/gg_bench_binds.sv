@@ -14,12 +14,33 @@ bind gg_skid gg_handshake_checker #(.Width(Width)) watch_in (
 bind gg_skid gg_handshake_checker #(.Width(Width)) watch_out (
   .clk_i, .rst_i, .valid_i(out_valid_o), .ready_i(out_ready_i), .data_i(out_data_o)
 );
+
+// ---- The parts that make streams ----
+
+bind gg_tile_walker gg_handshake_checker #(.Width(RowBits + ColBits)) watch_out (
+  .clk_i, .rst_i, .valid_i(valid_o), .ready_i(ready_i), .data_i({last_row_o, last_col_o})
+);
+bind gg_tile_addresser gg_handshake_checker #(.Width(64)) watch_out (
+  .clk_i, .rst_i, .valid_i(valid_o), .ready_i(ready_i), .data_i(addr_o)
+);
+bind gg_operand_blocks gg_handshake_checker #(.Width(64 + WordBits)) watch_out (
+  .clk_i, .rst_i, .valid_i(valid_o), .ready_i(ready_i), .data_i({addr_o, last_word_o})
+);
+bind gg_slicer gg_handshake_checker #(.Width(Width)) watch_out (
+  .clk_i, .rst_i, .valid_i(out_valid_o), .ready_i(out_ready_i), .data_i(out_data_o)
+);
+bind gg_transposer gg_handshake_checker #(.Width($bits(out_data_o))) watch_out (
+  .clk_i, .rst_i, .valid_i(out_valid_o), .ready_i(out_ready_i), .data_i(out_data_o)
+);
 bind gg_burst_splitter gg_handshake_checker #(.Width(AddrBits + WordBits)) watch_in (
   .clk_i, .rst_i, .valid_i(in_valid_i), .ready_i(in_ready_o), .data_i({in_addr_i, in_last_word_i})
 );
 bind gg_burst_splitter gg_handshake_checker #(.Width(AddrBits + LenBits)) watch_out (
   .clk_i, .rst_i, .valid_i(out_valid_o), .ready_i(out_ready_i), .data_i({out_addr_o, out_len_o})
 );
+
+// ---- Credits ----
+
 bind gg_credits gg_credit_checker #(.Total(Total)) watch_credits (
   .clk_i, .rst_i, .give_i, .count_i(int'(count_o)), .taken_i(take_i ? int'(extra_i) + 1 : 0)
 );
@@ -39,6 +60,8 @@ bind gg_core gg_handshake_checker #(.Width($bits(step_last_word) + 2)) watch_ste
 bind gg_core gg_handshake_checker #(.Width($bits(sums))) watch_sums (
   .clk_i, .rst_i(store_rst), .valid_i(sums_valid), .ready_i(sums_ready), .data_i(sums)
 );
+
+// ---- The accumulators ----
 
 // A word's sum is fetched map_latency - 1 cycles after it enters the chain, and written
 // map_latency + reduce_latency + 1 cycles after.
