@@ -99,6 +99,14 @@ def test_an_access_past_a_short_buffer_fails_that_call_alone():
     RAGGED.verify(after)
 
 
+def test_a_refused_call_may_not_even_read():
+    arguments = {**RAGGED.call.arguments, "ldc": RAGGED.call.arguments["ldc"] + 1}
+    misaligned = replace(RAGGED, call=replace(RAGGED.call, arguments=arguments))
+    assert run(misaligned)[0].failure is None
+    careless = edit("kernel/decode.h", "is_aligned<FormatC>(ldc, stride_c, batch)", "true")
+    assert "has a read out of bounds" in run(misaligned, patch=careless)[0].failure
+
+
 def test_every_part_is_clean_under_the_sanitizers():
     keys = dict(dtype="int8", out_dtype="int8", k_width=2, layouts=LAYOUTS, epilogue=EPILOGUES)
     spec = SPEC.replace(**keys, drain_width=4)

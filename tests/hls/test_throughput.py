@@ -8,6 +8,7 @@ from support.hls_project import write_project
 from support.outputs import slow
 
 from gemmgen import Spec
+from gemmgen.keys import EPILOGUES
 from gemmgen.model import predict
 from gemmgen.sim import process, toolchain
 from gemmgen.work import Problem
@@ -28,6 +29,7 @@ def with_clocks(files):
 
 
 def hls_cycles(folder, spec, size):
+    """Of each call that the testbench makes: without the epilogue's steps, then with them."""
     write_project(folder, spec, with_clocks)
     (folder / "all.cpp").write_text(
         "".join(
@@ -38,7 +40,7 @@ def hls_cycles(folder, spec, size):
     flags = ["-O1", "-ffp-contract=off", "-U_FORTIFY_SOURCE", "-Isim"]
     process.run([*toolchain.compiler().command, *flags, "all.cpp", "-o", "timed"], cwd=folder)
     output = process.run([folder / "timed", *map(str, size)]).output
-    return int(re.findall(r"cycles (\d+)", output)[-1])
+    return [int(cycles) for cycles in re.findall(r"cycles (\d+)", output)]
 
 
 @pytest.mark.parametrize(
@@ -51,11 +53,19 @@ def hls_cycles(folder, spec, size):
         slow(
             dict(dtype="int32", pes=8, lanes=8, tile_n=64, tile_m=64, layouts="TT"), (130, 100, 140)
         ),
-        slow(dict(pes=16, lanes=8, tile_n=256, tile_m=64, a_width=16), (512, 1024, 1)),
+        slow(dict(pes=32, lanes=8, tile_n=256, tile_m=256, a_width=16), (512, 1024, 1)),
         slow(dict(dtype="int8", pes=8, lanes=8, tile_n=32, tile_m=64, k_width=4), (256, 32, 256)),
     ],
 )
 def test_the_network_keeps_up_with_the_rtl(tmp_path, keys, size):
     spec = Spec(**keys)
     rtl = predict(spec, Problem(*size, spec.layouts[0])).cycles
-    assert 0.95 * rtl <= hls_cycles(tmp_path, spec, size) <= 1.02 * rtl + 100
+    assert 0.95 * rtl <= hls_cycles(tmp_path, spec, size)[0] <= 1.02 * rtl + 100
+
+
+def test_the_epilogue_keeps_the_drain_rate(tmp_path):
+    spec = Spec(
+        dtype="int8", out_dtype="int8", pes=4, lanes=16, tile_n=128, tile_m=128, epilogue=EPILOGUES
+    )
+    plain, fused = hls_cycles(tmp_path, spec, (512, 1, 512))
+    assert 512 * 512 // 16 < plain <= fused <= plain + 4 * 64  # the first tile's four fetches

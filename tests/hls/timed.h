@@ -36,6 +36,8 @@ struct stream : hls::stream<T, Depth> {
     return all[this];
   }
 
+  stream() { times() = Times(); }
+
   T read() {
     const uint64_t own = now();  // other processes run during a wait
     const T value = hls::stream<T, Depth>::read();

@@ -106,10 +106,11 @@ def _drain_queue_depth(spec: Spec) -> int:
 
 def depths(spec: Spec) -> list[Depth]:
     """The depths of all streams but the feeders'."""
+    a_queue = max(2 + ceil_div(spec.pes, spec.inner_m), _SHALLOW)
     found = [
         Depth("kBRowsDepth", max(2 * spec.inner_m, _SHALLOW), "the next step's row arrives early"),
         Depth("kChainDepth", _SHALLOW, "from one PE to the next"),
-        Depth("kAQueueDepth", 2 + ceil_div(spec.pes, spec.inner_m), "a cycle of skew for each hop"),
+        Depth("kAQueueDepth", a_queue, "skew along the chain, and rows that come in bubbles"),
         Depth("kDrainQueueDepth", _drain_queue_depth(spec), "drain_rows rows"),
         Depth("kCWordsDepth", 2 * _MAX_BURST, "two bursts"),
     ]

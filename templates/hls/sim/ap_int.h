@@ -8,9 +8,8 @@
 namespace gg_sim {
 
 template <int Bits>
-using Limb = std::conditional_t<
-    (Bits <= 8), uint8_t,
-    std::conditional_t<(Bits <= 16), uint16_t, std::conditional_t<(Bits <= 32), uint32_t, uint64_t>>>;
+using Limb = std::conditional_t<(Bits <= 16), std::conditional_t<(Bits <= 8), uint8_t, uint16_t>,
+                                std::conditional_t<(Bits <= 32), uint32_t, uint64_t>>;
 
 // Up to 64 bits it converts to a plain integer, which does the arithmetic. A wider one only holds
 // bits. Its size is that of AMD's, which `burst_maxi` relies on.

@@ -53,7 +53,8 @@ struct Memory {
     const bool writing = &requests == &writes;
     const char *kind = writing ? "write" : "read";
     if (length == 0 || length > max_burst) {
-      Runtime::fail("%s has a %s request of %zu words, not 1 to %zu", name, kind, length, max_burst);
+      Runtime::fail("%s has a %s request of %zu words, not 1 to %zu", name, kind, length,
+                    max_burst);
     }
     if (requests.open() + (writing ? responses_due : 0) >= max_outstanding) {
       Runtime::fail("%s has more than %zu %s requests outstanding, which can deadlock", name,
@@ -61,7 +62,7 @@ struct Memory {
     }
     for (size_t i = 0; allowed && i < length; ++i) {
       if (offset + i >= allowed->size() || !(*allowed)[offset + i]) {
-        Runtime::fail("%s has a %s out of bounds: its word %zu holds none of its elements", name,
+        Runtime::fail("%s has a %s out of bounds: its word %zu is no part of this call", name,
                       kind, offset + i);
       }
     }

@@ -114,7 +114,7 @@ class Scheduler final : public Runtime {
         channel.link->reader = processes_.back();
         continue;
       }
-      const std::string name = streams.is_array ? argument + "[" + std::to_string(i) + "]" : argument;
+      const std::string name = argument + (streams.is_array ? "[" + std::to_string(i) + "]" : "");
       channel.link = new Link{name, &channel, processes_.back(), nullptr};
       links_.push_back(channel.link);
       if (depths == Depths::kDeclared) channel.limit = channel.depth;
@@ -203,8 +203,8 @@ class Scheduler final : public Runtime {
 
   static std::string state_of(const Process *process) {
     if (!process) return "nobody";
-    const Channel *channel = process->blocked_on;
-    return process->name + (channel ? ", which is stuck on " + channel->link->name : ", which has ended");
+    if (!process->blocked_on) return process->name + ", which has ended";
+    return process->name + ", which is stuck on " + process->blocked_on->link->name;
   }
 
   // Adds a line to a list, of which only the head is worth reading.

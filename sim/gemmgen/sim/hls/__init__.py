@@ -50,7 +50,7 @@ def run_hls(
 
     def report(line: str) -> None:
         label, _, words = line.partition(" ")
-        if progress and label == "words":
+        if progress and total and label == "words":
             progress(_STAGES[mode], min(int(words), total), total)
 
     outcomes: list[Outcome] = []
@@ -60,7 +60,7 @@ def run_hls(
         while waiting := calls[len(outcomes) :]:
             wire.write_calls(inputs, spec, waiting, bounded=mode == "bounded")
             outputs.write_bytes(b"")
-            command = [program, inputs, outputs, str(int(trace))]
+            command: process.Command = [program, inputs, outputs, str(int(trace))]
             finished = process.run(command, on_line=report, check=False)
             if finished.returncode == _FILE_ERROR:
                 raise finished.error()

@@ -36,8 +36,21 @@ def b_words(spec: Spec, problem: Problem) -> int:
     return words * max(ceil_div(problem.k, spec.k_width), 1)
 
 
+def _may_touch_memory(spec: Spec, call: Call) -> bool:
+    p = problem_of(call)
+    keys = ("ld", "stride_") if p.batch > 1 else ("ld",)
+    aligned = all(
+        call.arguments.get(key + name, 0) % spec.per_word(fmt) == 0
+        for key in keys
+        for name, fmt in (("a", spec.a), ("b", spec.b), ("c", spec.out))
+    )
+    return aligned and p.layout in spec.layouts and min(p.n, p.m, p.batch) > 0
+
+
 def used_words(spec: Spec, call: Call, name: str, words: int) -> Mask:
-    """Of the first `words` words from a pointer argument, those that hold an element."""
+    """Of the first `words` words from a pointer argument, those that the call may access."""
+    if not _may_touch_memory(spec, call):
+        return np.zeros(words, bool)
     p = problem_of(call)
     shapes: dict[str, tuple[tuple[int, int], Format]] = {
         "a": ((p.k, p.n) if p.a_transposed else (p.n, p.k), spec.a),

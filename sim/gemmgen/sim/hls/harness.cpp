@@ -5,7 +5,7 @@
 // Both files hold 64-bit numbers, and blobs, which are a length and then its bytes. wire.py writes
 // the one and reads the other.
 //
-// GG_TOP is the kernel function, and GG_KERNEL its namespace.
+// The build defines GG_TOP, the kernel function; GG_KERNEL, its namespace; and GG_DISTANCE.
 #include <utility>
 
 #include "sim/concurrent.cpp"
@@ -29,7 +29,7 @@ class File {
   template <typename T>
   std::vector<T> blob() {
     std::vector<T> items(number() / sizeof(T));
-    check(items.empty() || std::fread(items.data(), sizeof(T), items.size(), file_) == items.size());
+    check(items.empty() || std::fread(items.data(), sizeof(T) * items.size(), 1, file_) == 1);
     return items;
   }
 

@@ -31,7 +31,7 @@ struct Monitor {
   // Vitis trusts the dependence pragma, and C++ ignores it: a sum that came back sooner than
   // declared would simulate correctly and lose terms on the board.
   void check_distance(const kernel::BWord &word) {
-    if (word.address >= written.size()) Runtime::fail("sum %u does not exist", unsigned(word.address));
+    if (word.address >= written.size()) Runtime::fail("no PE has a sum %u", unsigned(word.address));
     uint64_t &last = written[word.address];
     if (!word.first_k && cycle - last < kernel::kDeclaredDistance) {
       Runtime::fail("accumulator hazard: sum %u is read %u cycles after it was updated, but the "
