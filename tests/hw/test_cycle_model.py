@@ -41,7 +41,7 @@ def test_the_rtl_meets_the_target(name):
 
 
 @pytest.mark.parametrize("memory", ["ideal", "ddr"])
-def test_a_huge_problem_takes_no_more_arithmetic_than_a_modest_one(monkeypatch, memory):
+def test_a_huge_problem_takes_as_little_arithmetic_as_a_modest_one(monkeypatch, memory):
     spec = gemmgen.Spec(dtype="int8", pes=8, lanes=4, tile_n=32, tile_m=32)
     blocks = []
     block = timeline._Timeline._block
@@ -55,4 +55,4 @@ def test_a_huge_problem_takes_no_more_arithmetic_than_a_modest_one(monkeypatch, 
         assert cycles == pytest.approx(size**3 / spec.multipliers, rel=0.001)
         return len(blocks)
 
-    assert work(65536) <= work(4096) < 1000
+    assert max(work(4096), work(65536), work(1 << 30)) < 100

@@ -74,6 +74,7 @@ class _Timeline:
             for bank in shared
             if len(bank.ports) > 1 and problem.k
         ]
+        self.parts: list[Drain | Contention] = [self.drain, *self.contended]
 
     def run(self) -> float:
         self._repeat(self.batch, self._item)
@@ -98,7 +99,7 @@ class _Timeline:
             if bank.writes:
                 self.drain.hold_writes(bank.backlog(last_step + self.drain.to_bus))
                 queued = self.spec.drain_rows * self.spec.pes
-                bank.release(tile, queued + self.drain.waiting_rows(tile))
+                bank.release(tile, last_step, queued + self.drain.waiting_rows(tile))
         self.round_start = self.drain.empty(tile, last_step)
         self.array = self.round_start + tile.words
 
@@ -133,14 +134,14 @@ class _Timeline:
 
     @property
     def clocks(self) -> list[float]:
-        parts = (clock for part in (self.drain, *self.contended) for clock in part.clocks)
+        parts = (clock for part in self.parts for clock in part.clocks)
         return [self.round_start, self.array, *self.readers, *parts]
 
     @clocks.setter
     def clocks(self, values: list[float]) -> None:
         at = 2 + len(self.readers)
         self.round_start, self.array, *self.readers = values[:at]
-        for part in (self.drain, *self.contended):
+        for part in self.parts:
             count = len(part.clocks)
             part.clocks = values[at : at + count]
             at += count

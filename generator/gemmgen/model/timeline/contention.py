@@ -23,15 +23,18 @@ class Contention:
         self.side_fetched = 0.0
         #: The cycles that C's port still has to claim, in all and for each word written.
         self.unwritten = self.write_price = 0.0
+        #: When the writer last got work.
+        self.released = 0.0
         self._margins = dict.fromkeys(self.totals, (0.0,) * 5)
 
     @property
     def clocks(self) -> list[float]:
-        return [self.clock, self.unwritten, self.side_fetched, *self.used.values()]
+        return [self.clock, self.released, self.unwritten, self.side_fetched, *self.used.values()]
 
     @clocks.setter
     def clocks(self, values: list[float]) -> None:
-        self.clock, self.unwritten, self.side_fetched, *used = (max(v, 0) for v in values)
+        values = [max(value, 0) for value in values]
+        self.clock, self.released, self.unwritten, self.side_fetched, *used = values
         self.used = dict(zip(self.used, used, strict=True))
 
     @property
@@ -44,18 +47,22 @@ class Contention:
         """When the array can have the words of so many steps, and of a "full" or "last" block."""
         needs = {port: tile.operands[port].need(steps, block) for port in self.used}
         turns = max(need.words / self.totals[port].window for port, need in needs.items())
+        reading = sum(need.cost for need in needs.values()) / self.rate
+        if not reading:
+            return 0
+        # The writer gets its turns only among the reads that were not served ahead of it.
+        turns *= min(max(self.clock + reading - self.released, 0) / reading, 1)
         written = min(self.unwritten, turns * WRITE_DEPTH * self.write_price)
         self.unwritten -= written
-        self.clock += written
+        self.clock += reading + written
         for port, need in needs.items():
-            self.clock += need.cost / self.rate
             self.used[port] += need.words
         waits = [
             self._head_starts(tile, port) + tile.operands[port].delay
             for port, need in needs.items()
             if need.words
         ]
-        return self.clock + max(waits) if waits else 0
+        return self.clock + max(waits)
 
     def _head_starts(self, tile: Tile, port: str) -> float:
         """The time spent on the other operand's later words by now. The epilogue's is charged."""
@@ -89,7 +96,7 @@ class Contention:
         """The readers can go no further before then, which leaves the bank to the writer."""
         idle = max(until - shared(tile, self.totals, self.rate).ahead - self.clock, 0)
         self.clock += idle
-        self.unwritten = max(self.unwritten - idle, 0)
+        self.unwritten = max(self.unwritten - min(idle, max(self.clock - self.released, 0)), 0)
 
     def backlog(self, now: float) -> float:
         """When the reads that have reached the bank by now are served."""
@@ -100,13 +107,14 @@ class Contention:
             lead += max(asked - used, 0) * total.price / self.rate
         return self.clock + lead - ROUND_TRIP
 
-    def release(self, tile: Tile, most_rows: float) -> None:
+    def release(self, tile: Tile, now: float, most_rows: float) -> None:
         """The tile's results are in the queues, which hold `most_rows` at the most."""
         row = tile.results.row_written
         side = max(min(tile.side.words, self.side.words - self.side_fetched), 0)
         self.side_fetched += side
         per_row = (row.cost + side * tile.side.price / tile.rows) / self.rate
         self.write_price = per_row / row.words
+        self.released = now
         waiting = self.unwritten + tile.rows * per_row
         self.unwritten = min(waiting, most_rows * per_row)
         self.clock += waiting - self.unwritten

@@ -24,6 +24,8 @@ class Drain:
         self.side = first_word
         #: One for each of a tile's `writers`.
         self.banks = [(first_word - self.to_bus) * bool(first.operands)] * len(first.writers)
+        #: While a tile's last block is in use, the next tile's first may be loaded already.
+        self.next_blocks = [server.full_block for server in first.writers]
         # For each row of the PEs' queues: when it is free again, and the rows of C in it.
         depth = max(spec.drain_rows // round_group(spec), 1)
         self.freed = deque([0.0] * depth, depth)
@@ -86,7 +88,7 @@ class Drain:
                 self.store = max(self.store, time + (self.stored - word) / row_words * tile.beats)
             self.slot = max(begin + rows * tile.slots, self.store - spare)
             for i, server in enumerate(tile.writers):
-                earliest = begin + tile.results.last_burst - server.ahead
+                earliest = begin + tile.results.last_burst - server.ahead - self.next_blocks[i]
                 banks[i] = max(banks[i], earliest) + rows * server.per_row
             self.freed.append(self.slot + 1)
             self.queued.append(rows * row_cost)
