@@ -23,6 +23,12 @@ def test_both_outputs_are_exact_and_the_cycles_are_accounted_for():
     assert "| waiting for A |" in run._repr_markdown_()
 
 
+def test_the_prediction_leaves_out_the_reads_of_steps_that_are_off():
+    a = np.ones((40, 2), np.int8)
+    run = gemmgen.simulate(INT8_LAYERS, a, a.T, backend="rtl", memory="ddr")
+    assert run.predicted_cycles == pytest.approx(run.cycles, rel=0.05)
+
+
 def test_a_workload_runs_each_shape_once_and_counts_it_often(monkeypatch):
     sizes, real = [], rtl.run_rtl
 

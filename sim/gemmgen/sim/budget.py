@@ -52,9 +52,9 @@ def seconds(spec: Spec, work: Iterable[tuple[Problem, int]], backends: Collectio
     for problem, cycles in work:
         total += problem.macs / 1e10 if blas else problem.macs / 5e8 + problem.k / 3e5
         if "hls" in backends:
-            total += cycles * spec.pes / 4e6 + problem.macs / 2e8
+            total += cycles * spec.pes / 1e7 + problem.macs / 3e8
         if "rtl" in backends:
-            total += cycles * (1 / 3e5 + spec.multipliers / (1e7 if floats else 5e7))
+            total += cycles * (1 / 2e5 + spec.multipliers / (1e7 if floats else 5e7))
     return total
 
 

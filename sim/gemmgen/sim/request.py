@@ -174,6 +174,13 @@ def shape_options(
     return shaped
 
 
+def active_steps(spec: Spec, options: Mapping[str, Any], *, random: bool) -> list[str]:
+    """The steps that do something in this run. A beta of 0 leaves the old C unread."""
+    steps = set(spec.epilogue) if random else {OPTION_STEPS[name] for name in options}
+    steps -= {OPTION_STEPS[name] for name in ("beta", "relu") if options.get(name, 1) == 0}
+    return [step for step in spec.epilogue if step in steps]
+
+
 def only_given(spec: Spec, options: Mapping[str, Any]) -> Epilogue:
     """The epilogue for a user's own matrices: no step runs unless it was asked for."""
     if "c" in options:

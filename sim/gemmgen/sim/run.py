@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gemmgen import values
+from gemmgen.datapath import epilogue_latency
 from gemmgen.errors import InputError
 from gemmgen.inputs import PathLike, SpecLike, Workload, as_spec
 from gemmgen.model import predict
@@ -88,7 +89,8 @@ def simulate(
             raise InputError(f"out holds one C, but the workload has {len(problems)} problems")
         inputs = (a, b, bias, multiplier, shift)
         saving.check_target(Path(out).expanduser(), request.c_shape(work[0], matrices), inputs)
-    predicted = {problem: predict(spec, problem, modelled).cycles for problem in problems}
+    steps = request.active_steps(spec, options, random=matrices is None)
+    predicted = {problem: _predict(spec, steps, problem, modelled) for problem in problems}
     seconds = budget.seconds(spec, predicted.items(), BACKENDS[backend])
     if progress and seconds > budget.LONG_SECONDS:
         progress(f"this simulation will take about {budget.in_words(seconds)}", 0, 0)
@@ -117,6 +119,14 @@ def simulate(
             notes.append(f"{out} was not written, since the simulation failed")
     listed = tuple(replace(runs[_shape(problem)], problem=problem) for problem in work)
     return SimulationResult(spec, backend, memory, listed, product, tuple(notes))
+
+
+def _predict(spec: Spec, steps: Sequence[str], problem: Problem, memory: str) -> int:
+    """A step that is switched off reads no memory, but C still passes through its registers."""
+    used = spec.replace(epilogue=steps, bus_bytes=spec.bus_bytes)
+    passing = epilogue_latency(spec) - epilogue_latency(used)
+    has_output = 0 not in (problem.n, problem.m, problem.batch)
+    return predict(used, problem, memory).cycles + passing * has_output
 
 
 def _shape(problem: Problem) -> Problem:
