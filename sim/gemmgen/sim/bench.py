@@ -145,6 +145,8 @@ class Bench:
         """Waits for the interrupt or a failure. `report` hears the cycles computed so far."""
         ended = await self._wait(report)
         self.memory.watch(None)
+        if self.memory.failure:
+            await self.idle(2)  # for the streams to say where they are stuck
         failure = self.memory.failure
         if failure is None and self.memory.in_flight:
             failure = f"done was raised while {self.memory.in_flight}"

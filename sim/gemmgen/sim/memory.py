@@ -34,6 +34,13 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "gg_record_data": (c_void_p, [c_uint]),
 }
 
+#: What the checkers note in a hang, with its heading in the report.
+_STUCK = {
+    "starved": "starved streams (ready, no data)",
+    "blocked": "blocked streams (data, not ready)",
+    "exhausted": "exhausted credits",
+}
+
 #: Cycles without activity that make a hang, besides those that depend on the design. Several times
 #: the hostile memory's longest stall.
 _PATIENCE = 20_000
@@ -134,13 +141,13 @@ class Memory:
             return None
         lines = [_shorten(message)]
         notes = [line.split() for line in self.library.gg_notes().decode().splitlines()]
-        for kind, meaning in (("starved", "ready, no data"), ("blocked", "data, not ready")):
+        for kind, heading in _STUCK.items():
             names = {_shorten(name) for state, name in notes if state == kind}
             if kind == "starved":  # the ports and queues are ready whenever they are idle
                 names = {name for name in names if "." not in name}
             if names:
                 ordered = sorted(names, key=lambda name: (name.count("."), name))
-                lines.append(f"{kind} streams ({meaning}): {', '.join(ordered)}")
+                lines.append(f"{heading}: {', '.join(ordered)}")
         if notes and self.in_flight:
             lines.append(self.in_flight)
         return "\n  ".join(lines)
@@ -154,4 +161,5 @@ class Memory:
 def _shorten(text: str) -> str:
     """Turns the path of a checker into the name of what it watches."""
     text = re.sub(r"^\S*?gg_bench\.(kernel\.(u_core\.)?|axi\.)?", "", text)
+    text = re.sub(r"(\.u_credits)?\.watch_credits", "", text)
     return re.sub(r"gmem\[(\d)\]", r"gmem\1", text.replace("watch_", ""))

@@ -41,7 +41,7 @@ bind gg_burst_splitter gg_handshake_checker #(.Width(AddrBits + LenBits)) watch_
 
 // ---- Credits ----
 
-bind gg_credits gg_credit_checker #(.Total(Total)) watch_credits (
+bind gg_credits gg_credit_checker #(.Total(Total), .Initial(Initial)) watch_credits (
   .clk_i, .rst_i, .give_i, .count_i(int'(count_o)), .taken_i(take_i ? int'(extra_i) + 1 : 0)
 );
 

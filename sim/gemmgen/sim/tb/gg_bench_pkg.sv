@@ -46,5 +46,6 @@ package gg_bench_pkg;
   import "DPI-C" function void gg_fail(string scope, string what);
   import "DPI-C" function void gg_note_broken_offer(string scope, bit valid);
   import "DPI-C" function void gg_note_stream(string scope, bit valid, bit ready);
+  import "DPI-C" function void gg_note_exhausted(string scope);
   import "DPI-C" function void gg_record(int stream, int unsigned word);
 endpackage

@@ -1,8 +1,10 @@
 // Fails if a user of gg_credits takes more than there is, or gives back more than it took.
+// When the kernel hangs, it reports credits that started full and have run out.
 module gg_credit_checker
   import gg_bench_pkg::*;
 #(
-  parameter int unsigned Total = 1
+  parameter int unsigned Total   = 1,
+  parameter int unsigned Initial = 1
 ) (
   input logic clk_i,
   input logic rst_i,
@@ -17,5 +19,6 @@ module gg_credit_checker
     if (!rst_i && count_i - taken_i + int'(give_i) > Total) begin
       gg_fail($sformatf("%m"), "more credits come back than were taken");
     end
+    if (Initial != 0 && verdict.hung && count_i == 0) gg_note_exhausted($sformatf("%m"));
   end
 endmodule

@@ -187,6 +187,10 @@ void gg_note_stream(const char *scope, uint8_t valid, uint8_t ready) {
   if (valid != ready) state.notes += std::string(valid ? "blocked " : "starved ") + scope + "\n";
 }
 
+void gg_note_exhausted(const char *scope) {
+  state.notes += std::string("exhausted ") + scope + "\n";
+}
+
 void gg_record(int stream, uint32_t word) { state.records[stream].push_back(word); }
 
 }  // extern "C"
