@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
+from multiprocessing.pool import Pool
 from random import Random
 from typing import Any
 
@@ -151,6 +152,15 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     return options
 
 
+def _start_pool(jobs: int) -> Pool:
+    """Workers that ignore Ctrl-C from their start, so that only this process answers it."""
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        return multiprocessing.get_context("spawn").Pool(jobs)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     options = _parse(argv)
     each = ceil_div(options.problems, options.designs)
@@ -164,9 +174,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with ExitStack() as stack:
             reports: Iterator[Report] = map(job, indices)
             if options.jobs > 1:
-                ignore_interrupts = signal.signal, (signal.SIGINT, signal.SIG_IGN)
-                pool = multiprocessing.get_context("spawn").Pool(options.jobs, *ignore_interrupts)
-                reports = stack.enter_context(pool).imap(job, indices)
+                reports = stack.enter_context(_start_pool(options.jobs)).imap(job, indices)
             for report in reports:
                 print(describe(report, options.seed, each), flush=True)
                 failed += [report.index] * bool(report.findings)
