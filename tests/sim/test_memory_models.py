@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from support.axi_master import Master
 
 from gemmgen import InputError, Spec
 from gemmgen.sim import footprint
 from gemmgen.sim.call import Buffer, Call
 from gemmgen.sim.memory import DECERR, SLVERR, memory_model
-from support.axi_master import Master
 
 SPEC = Spec(dtype="int32", pes=4, lanes=4, tile_n=16, tile_m=16, bus_bytes=16)
 A, B, C = 0x10000, 0x1_2345_0000, 0x30000

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.outputs import slow
 
 from gemmgen import InputError, Spec, ToolError, rtl
 from gemmgen.sim import bench_build, cache
 from gemmgen.sim.case import random_case
 from gemmgen.sim.rtl import run_cocotb, run_rtl
 from gemmgen.work import Problem
-from support.outputs import slow
 
 SPEC = Spec(dtype="int16", pes=4, tile_n=8, lanes=2, tile_m=8, a_width=2)
 CASES = [random_case(SPEC, Problem(*size), 1) for size in [(21, 9, 17), (3, 2, 1), (2, 0, 2)]]
@@ -111,7 +111,7 @@ def test_a_hang_names_its_streams_and_the_next_call_runs():
     hung, *others = run(patch=patch)
     assert hung.failure.startswith("hang: nothing has moved")
     assert re.search(r"starved streams .*: .*sums\n  blocked streams .*: .*\bstep\b", hung.failure)
-    assert re.search(r"exhausted credits: u_sequencer\.\w+$", hung.failure)
+    assert re.search(r"exhausted credits: .*u_sequencer\.u_queue_rows", hung.failure)
     for case, outcome in zip(CASES[1:], others, strict=True):
         case.verify(outcome)
 
