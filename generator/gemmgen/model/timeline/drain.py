@@ -20,8 +20,10 @@ class Drain:
         self.to_bus = spec.pes + 9 + 2 * reads_memory + datapath.epilogue_latency(spec)
         self.to_queue = 1 + datapath.map_latency(spec) + datapath.reduce_latency(spec)
         self.slot = self.store = float(_FIRST_SLOT)
-        #: When the epilogue's reads have arrived.
-        self.side = first_word
+        #: When the epilogue's reads have arrived, and when its addresses let the next tile's.
+        self.side = self.asked = first_word
+        blocks = {"bias": 1, "requantize": 2, "accumulate": 1}
+        self.side_turn = 5 + 2 * sum(blocks.get(step, 0) for step in spec.epilogue)
         #: One for each of a tile's `writers`.
         self.banks = [(first_word - self.to_bus) * bool(first.operands)] * len(first.writers)
         #: While a tile's last block is in use, the next tile's first may be loaded already.
@@ -36,12 +38,12 @@ class Drain:
 
     @property
     def clocks(self) -> list[float]:
-        return [self.slot, self.store, self.side, *self.banks, self.freed[0]]
+        return [self.slot, self.store, self.side, self.asked, *self.banks, self.freed[0]]
 
     @clocks.setter
     def clocks(self, values: list[float]) -> None:
         later = values[0] - self.slot
-        self.slot, self.store, self.side, *self.banks, _ = values
+        self.slot, self.store, self.side, self.asked, *self.banks, _ = values
         self.freed = deque((time + later for time in self.freed), self.freed.maxlen)
         self.holds = deque((word, time + later) for word, time in self.holds)
 
@@ -68,7 +70,8 @@ class Drain:
         spare = (buffers.drain_depth(spec) - spec.pes - 8) * tile.beats / tile.slots
         if tile.side.words:
             self.side += tile.results.columns.words
-            self.store = max(self.store, self.side - spec.pes)
+            self.store = max(self.store, self.side - spec.pes, self.asked - spec.pes)
+            self.asked += self.side_turn
         self.slot += 1
         row_cost = tile.results.row_written.cost + tile.side.cost / tile.rows
         row_words = tile.results.row_written.words
@@ -79,7 +82,7 @@ class Drain:
             if tile.operands:
                 start = max(start + max(tile.words, beats) * (index > 0), self.freed[0])
                 for clock, server in zip(banks, tile.writers, strict=True):
-                    start = max(start, clock + self.to_bus - behind * server.per_row / row_cost)
+                    start = max(start, clock + self.to_bus - behind * server.row_slack / row_cost)
                 begin = max(begin, start + tile.words + self.to_queue)
             self.store = max(self.store, begin) + rows * tile.beats
             self.stored += rows * row_words
@@ -94,7 +97,7 @@ class Drain:
             self.queued.append(rows * row_cost)
             behind += rows * row_cost
         if tile.results.row_read.words:  # the next tile's reads come after this one's old C
-            self.side = self.store + spec.pes - 2
+            self.side = self.store + spec.pes + 4 - 2 * tile.beats / row_words
         return start
 
     def done(self, last: Tile) -> float:

@@ -38,8 +38,9 @@ class Server:
     #: From its work being done to the start of the block, or of the step.
     block_delay: float = 0
     step_delay: float = 0
-    #: Work for each row of C.
+    #: Work for each row of C, and the time that a row waiting in a queue buys the array.
     per_row: float = 0
+    row_slack: float = 0
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,9 @@ def add_bank(tile: Tile, bank: Bank, totals: dict[str, Traffic]) -> None:
     Each subset is a bound of its own, since one port's head start cannot be spent on another.
     """
     ports, rate = [port for port in tile.operands if port in bank.ports], bank.words_per_cycle
+    sides = [(0.0, 0.0)]  # C's writes alone, and with the epilogue's reads
+    if tile.side.words:
+        sides.append((tile.side.cost, totals["c"].window * totals["c"].price))
     for count in range(len(ports) + 1):
         for subset in combinations(ports, count):
             reads = shared(tile, {port: totals[port] for port in subset}, rate)
@@ -114,18 +118,17 @@ def add_bank(tile: Tile, bank: Bank, totals: dict[str, Traffic]) -> None:
                 tile.readers.append(reads)
             if "c" not in bank.ports:
                 continue
-            per_row = tile.results.row_written.cost / rate
-            tile.writers.append(replace(reads, per_row=per_row))
-            if tile.side.words:
-                ahead = reads.ahead + totals["c"].window * totals["c"].price / rate
-                per_row += tile.side.cost / tile.rows / rate
-                tile.writers.append(replace(reads, ahead=ahead, per_row=per_row))
+            for side, window in sides:
+                cost = tile.results.row_written.cost + side / tile.rows
+                row = {"per_row": cost / rate, "row_slack": cost / min(rate, 1)}
+                tile.writers.append(replace(reads, ahead=reads.ahead + window / rate, **row))
 
 
 def shared(tile: Tile, totals: dict[str, Traffic], rate: float) -> Server:
     """A bank that serves the operands in `totals` and nothing else."""
     operands = [tile.operands[port] for port in totals]
-    windows = sum(total.window * total.price for total in totals.values()) / rate
+    # However fast the bank, a window of words lasts as long as its port takes to move them.
+    windows = sum(total.window * total.price for total in totals.values()) / min(rate, 1)
     slack = sum(one.slack * one.per_step.cost / rate for one in operands)
     slack += max((one.slack * tile.step for one in operands if one.full_block.words), default=0)
     return Server(
