@@ -34,7 +34,8 @@ class Tile:
     b_feed: Number
     #: Bus words: `a`, `b` and `c` read, and `out` written through C's port.
     words: dict[str, Number]
-    #: Time on each of `Bounds.banks`.
+    #: Time on each port, `a`, `b` and `c`, and on each of `Bounds.banks`.
+    port_cycles: tuple[Number, ...]
     bank_cycles: tuple[Number, ...]
     #: The slowest of B's feeder, the ports and the banks; and the same without C.
     memory: Number
@@ -90,9 +91,10 @@ def bounds(
     supplied = drained = larger(last.array, last.operands)
     for tile in tiles:
         count = tile.count - (tile is last)
-        supply = larger(tile.array, tile.memory)
+        computing = larger(tile.array, tile.operands)
+        supply = larger(computing, tile.memory)
         supplied = supplied + count * supply
-        drained = drained + count * larger(supply + tile.held, tile.drain)
+        drained = drained + count * larger(larger(supply, computing + tile.held), tile.drain)
     leaving = last.drain
     for bank in shared:
         if "c" in bank.ports:
@@ -141,6 +143,7 @@ def _tile(
     last_rows = rows - (rounds - 1) * sizes.pes
     last_round = larger(row_words, reads * ceil_div(last_rows, sizes.a_width))
     step = (rounds - 1) * full_round + last_round
+    array = steps * larger(step, sizes.hazard)
     later_rounds = (rounds - 1) * row_words
 
     b_width = larger(smaller(sizes.lanes, per_word(spec, spec.b.bits) // sizes.k_width), 1)
@@ -162,8 +165,15 @@ def _tile(
     for bank in shared:
         loads = sum(costs[port] for port in bank.ports if port != "c")
         operands = larger(operands, loads / bank.words_per_cycle)
-    memory = larger(operands, larger(c, out))
-    for cycles in bank_cycles:
+    port_cycles = (
+        _loading(spec, sizes, spec.a.bits, rows, problem.k, array)
+        if not problem.a_transposed
+        else a,
+        _loading(spec, sizes, spec.b.bits, cols, problem.k, array) if problem.b_transposed else b,
+        larger(c, out),
+    )
+    memory = operands
+    for cycles in (*port_cycles, *bank_cycles):
         memory = larger(memory, cycles)
 
     row_drain = ceil_div(cols, smaller(sizes.drain_elements, per_word(spec, spec.out.bits)))
@@ -174,9 +184,10 @@ def _tile(
         count,
         compute=steps * rounds * row_words,
         fed=steps * step,
-        array=steps * larger(step, sizes.hazard),
+        array=array,
         b_feed=b_feed,
         words={"a": a, "b": b, "c": c, "out": out},
+        port_cycles=port_cycles,
         bank_cycles=bank_cycles,
         memory=memory,
         operands=operands,
@@ -207,6 +218,21 @@ def _operand(
     blocks, rest = divmod(length, sizes.a_burst)
     cost = blocks * _burst_cost(sizes, sizes.a_burst, LONGEST_READ)
     return lines * length, lines * (cost + _burst_cost(sizes, rest, LONGEST_READ))
+
+
+def _loading(spec: Spec, sizes: Sizes, bits: int, lines: Number, k: int, array: Number) -> Number:
+    """A port's time for an operand stored along K.
+
+    Each block loads while the one before is used, so a short last block cannot hide the next
+    tile's first. Where the array never notices that, this is just the words.
+    """
+    larger = sizes.xp.maximum
+    length = ceil_div(k, per_word(spec, bits))
+    full = larger(ceil_div(length, sizes.a_burst) - 1, 0)
+    load, use = lines * sizes.a_burst, array / max(k, 1) * sizes.a_burst * per_word(spec, bits)
+    last_load, last_use = lines * length - full * load, array - full * use
+    paced = (full - 1) * larger(load, use) + larger(last_load, use) + larger(load, last_use)
+    return larger(lines * length, (full > 0) * (paced > array + 0.5) * paced)
 
 
 def _burst_cost(sizes: Sizes, words: Number, longest: int) -> Number:

@@ -32,6 +32,8 @@ CAUSES = {
 _MINOR = 0.1
 #: A port or bank this busy would be the limit of a design twice as fast, so it is named too.
 _NEXT_LIMIT = 0.5
+#: Weeks at any clock. Beyond it the timeline's floats lose single cycles, so the bounds stand in.
+_EXACT_CYCLES = 1 << 50
 
 
 @dataclass(frozen=True, repr=False)
@@ -138,7 +140,8 @@ def predict(spec: Spec, problem: Problem, memory: str = "ideal") -> Prediction:
     if memory == "hostile":
         raise InputError("hostile memory stalls at random, so it has no prediction")
     limits = bounds(spec, problem, memory)
-    cycles = timeline.cycles(spec, problem, memory)
+    exact = limits.cycles < _EXACT_CYCLES
+    cycles = timeline.cycles(spec, problem, memory) if exact else round(limits.cycles)
     words = (limits.words("a"), limits.words("b"), limits.words("c") + limits.words("out"))
     return Prediction(
         cycles=cycles,
@@ -197,12 +200,8 @@ def describe_problem(problem: Problem) -> str:
 
 def suppliers(limits: Bounds, tile: Tile) -> dict[str, float]:
     """The cycles that each port, bank and feeder needs for one tile."""
-    needs = {
-        "the A port": tile.words["a"],
-        "the B port": tile.words["b"],
-        "the C port": max(tile.words["c"], tile.words["out"]),
-        "B's feeder": tile.b_feed,
-    }
+    needs = {f"the {port.upper()} port": n for port, n in zip(PORTS, tile.port_cycles, strict=True)}
+    needs["B's feeder"] = tile.b_feed
     for bank, cycles in zip(limits.banks, tile.bank_cycles, strict=True):
         needs[f"{bank.name} ({', '.join(bank.ports).upper()})"] = cycles
     return needs

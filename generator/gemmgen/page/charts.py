@@ -43,10 +43,8 @@ def roofline(figure: Figure, spec: Spec, predicted: Prediction) -> None:
         ha="right",
     )
     if calls:
-        points = [(one.ops_per_byte, one.gops) for one in calls]
-        axes.scatter(
-            *zip(*points, strict=True), s=22, color=tint(A, 0.6), label="each call", zorder=3
-        )
+        xs, ys = [one.ops_per_byte for one in calls], [one.gops for one in calls]
+        axes.scatter(xs, ys, s=22, color=tint(A, 0.6), label="each call", zorder=3)
     label = f"this design: {predicted.gops:,.1f} GOp/s at {predicted.ops_per_byte:,.1f} per byte"
     axes.scatter(predicted.ops_per_byte, predicted.gops, s=70, color=LOSS, label=label, zorder=4)
     lowest = min(left * port * words, *(one.gops / 2 for one in (predicted, *calls)))
@@ -86,8 +84,8 @@ def against_device(figure: Figure, board: Device, rtl: Resources, hls: Resources
     axes.axvline(1, color=LOSS, lw=1.2, label=f"all of {board.name}")
     if board.dies > 1:
         dies = [getattr(board.die, kind) / getattr(board, kind) for kind in kinds]
-        ends = [[y + end for y in range(len(kinds))] for end in (-0.45, 0.45)]
-        axes.vlines(dies, *ends, color=B, lw=1.6, label="one die")
+        tops, bottoms = [[y + end for y in range(len(kinds))] for end in (-0.45, 0.45)]
+        axes.vlines(dies, tops, bottoms, color=B, lw=1.6, label="one die")
     axes.set_yticks(range(len(kinds)), [kind.upper() for kind in kinds])
     axes.invert_yaxis()
     axes.set_xlim(0, 1.08 * highest)

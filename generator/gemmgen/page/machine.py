@@ -10,9 +10,9 @@ from matplotlib.patches import FancyBboxPatch, Rectangle
 
 from gemmgen import buffers
 from gemmgen.intmath import ceil_div
+from gemmgen.limits import format_bytes
 from gemmgen.page.canvas import GREY, INK, LOSS, WORK, A, B, C, tint
 from gemmgen.spec import Spec
-from gemmgen.limits import format_bytes
 from gemmgen.work import Problem
 
 #: Past so many tiles along an axis, their borders would be a smear.

@@ -10,12 +10,10 @@ from gemmgen.inputs import SpecLike, Workload, as_spec, resolve_work
 from gemmgen.model import merge_calls, predict_work
 from gemmgen.model.memory import validate_memory
 from gemmgen.resources import estimate
-from gemmgen.rules.arithmetic import formats
 from gemmgen.rules.feed import explain_feed
 from gemmgen.rules.finding import Subject
 from gemmgen.rules.fit import fit, load
-from gemmgen.rules.fixes import RULES, find_fixes, is_buildable
-from gemmgen.rules.repair import repair
+from gemmgen.rules.fixes import RULES, find_fixes, is_buildable, nearest_buildable
 from gemmgen.rules.result import CheckResult, RuleResult
 
 __all__ = ["CheckResult", "RuleResult", "check", "require"]
@@ -39,14 +37,13 @@ def check(
     validate_memory(spec, memory)
     work = resolve_work(size, layout, batch, workload, default_layout=spec.layouts[0])
     subject = Subject(spec, merge_calls(work), "ideal" if memory == "hostile" else memory)
-    # Latencies and costs exist only for arithmetic that is offered.
-    offered = repair(subject, {}, (formats,)) or spec
-    resources = estimate(offered, "rtl")
+    costed = nearest_buildable(spec)
+    resources = estimate(costed, "rtl")
     far_off = spec.board is not None and load(resources, spec.board.chip) > _FAR_TOO_LARGE
 
     results = []
     for rule in RULES:
-        finding = rule(replace(subject, spec=offered) if rule is fit else subject)
+        finding = rule(replace(subject, spec=costed) if rule is fit else subject)
         fixes = find_fixes(subject, rule, finding, 1 if far_off else _MOST_FIXES)
         changes, reasons = zip(*fixes, strict=True) if fixes else ((), ())
         results.append(
@@ -58,7 +55,7 @@ def check(
         spec,
         tuple(results),
         resources,
-        hls_resources=estimate(offered, "hls"),
+        hls_resources=estimate(costed, "hls"),
         predicted=predict_work(spec, work, memory) if predictable else None,
         explanation=explain_feed(spec) if explain else None,
     )

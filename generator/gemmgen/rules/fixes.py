@@ -34,9 +34,11 @@ _SMALL = {
     "a_width": 1,
     "a_burst": 4,
     "k_width": 1,
+    "drain_rows": 1,
+    "drain_width": 2,
 }
 _LAST_RESORTS = (
-    Proposal(_SMALL | {"drain_rows": 1, "drain_width": 2}, "a small design to start from"),
+    Proposal(_SMALL, "a small design to start from"),
     Proposal({"allow_overfit": True}, "no smaller design fits either"),
 )
 
@@ -49,6 +51,16 @@ class Fix(NamedTuple):
 def is_buildable(subject: Subject) -> bool:
     """Whether the only errors are ones that `allow_stall` or `allow_overfit` could lift."""
     return first_error(subject, STRUCTURE) is None
+
+
+def nearest_buildable(spec: Spec) -> Spec:
+    """The design itself if it can be built. Only such a one has a cost in resources."""
+    subject = Subject(spec)
+    if is_buildable(subject):
+        return spec
+    mended = repair(subject, {}, STRUCTURE) or repair(subject, _SMALL, STRUCTURE)
+    assert mended is not None, "any arithmetic can be mended in a small design"
+    return mended
 
 
 def find_fixes(subject: Subject, rule: Rule, finding: Finding, most: int) -> list[Fix]:

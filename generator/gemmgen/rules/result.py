@@ -78,7 +78,7 @@ class RuleResult:
 class CheckResult:
     spec: Spec
     rules: tuple[RuleResult, ...]
-    #: Estimates. Where `formats` is broken they are those of its first fix.
+    #: Estimates. For a design that cannot be built, those of the nearest that can.
     resources: Resources
     hls_resources: Resources
     #: None without work, under `hostile` memory, and for a design that cannot be built.

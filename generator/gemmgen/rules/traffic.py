@@ -58,6 +58,8 @@ def _less_traffic(spec: Spec, limits: Bounds, tile: Tile) -> Iterator[Proposal]:
     grow = next_pow2(ceil(ratio))
     if limits.banks and spec.a_burst < LEAST_BURST:
         yield Proposal({"a_burst": LEAST_BURST}, "bursts long enough for the memory")
+    if max(tile.port_cycles) > max(tile.array, *tile.words.values()):
+        yield Proposal({"a_burst": ceil_div(spec.a_burst, 2)}, "blocks that divide K more evenly")
     if spec.board and len(set(spec.banks)) < len(set(spec.board.default_banks)):
         yield Proposal({"banks": spec.board.default_banks}, "spread the ports over the banks")
     taller, wider = {"tile_n": spec.tile_n * grow}, {"tile_m": spec.tile_m * grow}

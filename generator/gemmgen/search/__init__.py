@@ -25,7 +25,7 @@ from gemmgen.rules.fit import excess
 from gemmgen.search.budget import Budget, parse_budget, routable
 from gemmgen.search.ranking import rank
 from gemmgen.search.result import Design, ExploreResult
-from gemmgen.search.scout import WHOLE_SPACE, Scout
+from gemmgen.search.scout import Scout
 from gemmgen.search.space import Space
 from gemmgen.work import Problem
 
@@ -114,7 +114,7 @@ def _read_work(pins: dict[str, Any], *options: Any) -> tuple[Problem, ...]:
             "explore needs a device, such as --device u250; `gemmgen devices` lists them"
         )
     work = merge_calls(resolve_work(*options, default_layout=pins.get("layouts", ["NN"])[0]))
-    if not work:
+    if not any(call.count * call.batch * call.n * call.m for call in work):
         raise InputError("explore needs work to be fast at: --size N K M, or --workload FILE")
     needed = {problem.layout for problem in work}
     if missing := sorted(needed - set(pins.setdefault("layouts", sorted(needed)))):
@@ -147,7 +147,7 @@ def _search(
     offered = formats(Subject(space.spec(space.smallest()))).severity != "error"
     for allowed in budgets if offered else ():
         scout = Scout(space, work, memory, allowed.room, target)
-        designs, pareto = rank(scout.run(), work, memory, top)
+        designs, pareto = rank(scout.run(), work, memory, top, scout.whole)
         if designs:
             return ExploreResult(
                 tuple(designs),
@@ -155,7 +155,7 @@ def _search(
                 allowed,
                 target,
                 scout.weighed,
-                exhaustive=space.size <= WHOLE_SPACE,
+                exhaustive=scout.whole,
                 warnings=tuple(
                     replace(rule, fixes=(), reasons=())
                     for rule in check(designs[0].spec, workload=work, memory=memory).warnings

@@ -11,8 +11,9 @@ from gemmgen.work import Problem
 T = TypeVar("T")
 
 #: Calls predicted exactly in the hunt for the fastest design, besides those that are listed.
-_EXACT_CALLS = 400
-#: No estimate is this far above the exact prediction.
+_EXACT_CALLS = 120
+_EXACT_CALLS_IN_A_WHOLE_SPACE = 600
+#: A design whose estimate is this far above the best prediction so far will not beat it.
 _ESTIMATE_MARGIN = 1.25
 _FRONT_POINTS = 6
 #: The front ends where designs take this many times as long as the best.
@@ -20,7 +21,7 @@ _FRONT_SLOWDOWN = 8
 
 
 def rank(
-    candidates: Sequence[Candidate], work: Sequence[Problem], memory: str, top: int
+    candidates: Sequence[Candidate], work: Sequence[Problem], memory: str, top: int, whole: bool
 ) -> tuple[list[Design], list[Design]]:
     """The `top` fastest designs, and the Pareto front. `candidates` come fastest first."""
     exact: dict[Candidate, Design] = {}
@@ -33,7 +34,8 @@ def rank(
         return exact[found]
 
     fastest = float("inf")
-    for found in candidates[: max(_EXACT_CALLS // len(work), 1)]:
+    calls = _EXACT_CALLS_IN_A_WHOLE_SPACE if whole else _EXACT_CALLS
+    for found in candidates[: max(calls // len(work), 1)]:
         if found.cycles > _ESTIMATE_MARGIN * fastest + 100:
             break
         fastest = min(fastest, predict(found).cycles)

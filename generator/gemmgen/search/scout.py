@@ -22,6 +22,7 @@ from gemmgen.resources import Output, Resources, estimate
 from gemmgen.rules.feed import feed
 from gemmgen.rules.finding import Subject
 from gemmgen.rules.fit import load, shares
+from gemmgen.rules.fixes import nearest_buildable
 from gemmgen.rules.repair import first_error
 from gemmgen.rules.shape import bus, tiling
 from gemmgen.search.space import Row, Rows, Space, columns
@@ -32,9 +33,10 @@ from gemmgen.work import Problem
 WHOLE_SPACE = 6000
 #: The rest bound the effort on a larger one. They count designs, so that results repeat.
 _SURVEY_COSTINGS = 3000
-_CLIMB_COSTINGS = 6000
+_CLIMB_COSTINGS = 7000
 _LONGEST_CHAINS = 6
-_STARTS = 10
+_STARTS = 16
+_TILE_STARTS = 3
 _ESTIMATED_CALLS = 24
 _BATCH = 8192
 
@@ -75,22 +77,23 @@ class Scout:
     ) -> None:
         self.space, self.memory, self.room, self.target = space, memory, room, target
         self.work = _stand_ins(work)
+        self.whole = space.size <= WHOLE_SPACE
         self.weighed = 0
         self._costed: dict[Row, Candidate | None] = {}
 
     def run(self) -> list[Candidate]:
         """The designs that were found to fit, fastest first."""
-        if self.space.size <= WHOLE_SPACE:
+        if self.whole:
             list(self._fitting(self._estimate(self.space.everything())))
         elif arrays := self._arrays():
             survey = self._estimate(self._within_memory(self.space.survey(arrays)))
-            starts = self._starts(survey)
+            # Large and small tiles live in different RAM, and no climb leads between them.
+            starts = [*self._trade_offs(survey)[:_TILE_STARTS], *self._starts(survey)]
             stop = len(self._costed) + _CLIMB_COSTINGS
             peaks = [self._climb(start) for start in starts if len(self._costed) < stop]
             for peak in sorted(peaks, key=lambda peak: peak.rank)[:2]:
                 knobs = self._estimate(self.space.with_every_knob(peak.row))
                 list(islice(self._fitting(knobs), 20))
-            self._trade_offs(survey)
         return sorted(filter(None, self._costed.values()), key=lambda found: found.rank)
 
     def _arrays(self) -> list[Row]:
@@ -99,9 +102,9 @@ class Scout:
         arrays: list[Row] = []
         for lanes, k_width in product(values["lanes"], values["k_width"]):
             chains = []
-            for pes in values["pes"]:
+            for pes in self.space.coarse_pes:
                 row = self.space.smallest(pes=pes, lanes=lanes, k_width=k_width)
-                used = estimate(self.space.spec(row), self.target)
+                used = estimate(nearest_buildable(self.space.spec(row)), self.target)
                 # So small a tile is kept in LUTs and FFs, which a larger one would give back.
                 if used.dsp > self.room.dsp or load(used, self.room) > 1.25:
                     break
@@ -127,7 +130,7 @@ class Scout:
         best: dict[Row, Candidate] = {}
         for found in self._fitting(survey, patience=_SURVEY_COSTINGS // 6):
             best.setdefault(found.row[:3], found)
-            if len(best) == 3 * _STARTS:
+            if len(best) == 2 * _STARTS:
                 break
         # Different kinds of PE first, since a climb changes the length of a chain easily.
         kinds: dict[Row, Candidate] = {}
@@ -144,14 +147,18 @@ class Scout:
                 return here
             here = there
 
-    def _trade_offs(self, survey: _Batch) -> None:
-        """The fastest that fits at each scale of multipliers, of RAM and of traffic."""
+    def _trade_offs(self, survey: _Batch) -> list[Candidate]:
+        """Costs the fastest at each scale of multipliers, traffic and RAM, and gives the last."""
         at = columns(survey.rows)
         multipliers = at["pes"] * at["lanes"] * at["k_width"]
-        for measure in (multipliers, _tile_bits(survey.rows, self.space.base), survey.words):
+        for measure in (multipliers, survey.words, _tile_bits(survey.rows, self.space.base)):
             scale = np.floor(np.log2(np.maximum(measure, 1)) * 1.5)
-            for level in np.unique(scale):
-                list(islice(self._fitting(survey.where(scale == level), patience=6), 2))
+            found = [
+                fastest
+                for level in np.unique(scale)
+                for fastest in islice(self._fitting(survey.where(scale == level), patience=8), 1)
+            ]
+        return sorted(found, key=lambda fastest: fastest.rank)
 
     def _fitting(self, batch: _Batch, patience: int | None = None) -> Iterator[Candidate]:
         """Those that fit, fastest first. After each `patience` designs it doubles its stride."""
@@ -170,9 +177,11 @@ class Scout:
             spec = self.space.spec(row)
         except InputError:  # past the limit of a key
             return None
+        if first_error(Subject(spec), (tiling, bus, feed)):
+            return None
         used = estimate(spec, self.target)
         share = shares(used, self.room).values()
-        if max(share) > 1 or first_error(Subject(spec), (tiling, bus, feed)):
+        if max(share) > 1:
             return None
         if self.target == "hls" and not _suits_hls(spec):
             return None

@@ -28,8 +28,8 @@ Row = tuple[int, ...]
 
 #: Unless pinned. A PE's lanes all take the same element of A, so many of them cost clock rate.
 _MOST = {"pes": 1024, "lanes": 32, "k_width": 16, "a_burst": 16, "tile": 8192}
-#: The keys that need not be powers of two, which are tried at four values per doubling.
-_FINE = ("pes", "inner_n", "inner_m", "drain_rows")
+#: How far along its values a neighbour's key may be, for those that need not be powers of two.
+_REACH = {"pes": (1, 2, 4, 8, 16), **dict.fromkeys(("inner_n", "inner_m", "drain_rows"), (1, 2, 4))}
 
 
 def columns(rows: Rows) -> dict[str, Any]:
@@ -41,10 +41,10 @@ def _powers(most: int) -> list[int]:
     return [1 << shift for shift in range(max(most, 1).bit_length())]
 
 
-def _ladder(most: int) -> list[int]:
-    """1 to 8, then 10, 12, 14, 16, 20, 24 and so on."""
-    steps = {1, 2, 3} | {step * power for step in (4, 5, 6, 7) for power in _powers(most)}
-    return sorted(step for step in steps if step <= most)
+def _ladder(most: int, steps: int = 4) -> list[int]:
+    """With 4 steps per doubling: 1 to 8, then 10, 12, 14, 16, 20, 24 and so on."""
+    rungs = {step * power for step in range(1, 2 * steps) for power in _powers(most)}
+    return sorted(rung for rung in rungs if rung <= most)
 
 
 class Space:
@@ -63,10 +63,11 @@ class Space:
             "tile_n": max(problem.n for problem in work),
             "tile_m": max(problem.m for problem in work),
         }
+        word = min(base.per_word(base.a), base.per_word(base.b))
         values = {
-            "pes": _ladder(_MOST["pes"]),
+            "pes": _ladder(_MOST["pes"], steps=16),
             "lanes": _powers(_MOST["lanes"]),
-            "k_width": [1] if base.a.is_float else _powers(_MOST["k_width"]),
+            "k_width": _powers(1 if base.a.is_float else min(_MOST["k_width"], word)),
             "a_width": _powers(base.per_word(base.a)),
             "a_burst": _powers(_MOST["a_burst"]),
             "drain_width": _powers(base.per_word(base.out)),
@@ -105,6 +106,8 @@ class Space:
         for units, tile, inner in AXES:
             if tile in self.pins:
                 row[inner] = max(self.pins[tile] // row[units], 1)
+            elif inner not in self.pins:
+                row[inner] = tile_unit(self.base, tile, row[units]) // row[units]
         if "drain_width" not in self.pins:
             row["drain_width"] = row["lanes"]
         return tuple(row.values())
@@ -113,6 +116,12 @@ class Space:
         """A legal row of the smallest array if there is one, else `smallest`."""
         rows = self.survey([self.smallest()[:3]])
         return tuple(rows[0].tolist()) if len(rows) else self.smallest()
+
+    @property
+    def coarse_pes(self) -> list[int]:
+        """The lengths of chain that a survey tries."""
+        free = not {"pes", "tile_n"} & set(self.pins)
+        return _ladder(_MOST["pes"]) if free else self.values["pes"]
 
     def everything(self) -> Rows:
         return self.legal(_grid(self.values.values()))
@@ -145,7 +154,7 @@ class Space:
         for index, (key, values) in enumerate(self.values.items()):
             rows += [(*row[:index], value, *row[index + 1 :]) for value in values]
             at = int(np.searchsorted(values, row[index]))
-            offsets = (-4, -2, -1, 1, 2, 4) if key in _FINE else (-1, 1)
+            offsets = [sign * d for d in _REACH.get(key, (1,)) for sign in (-1, 1)]
             near.append([(index, values[at + d]) for d in offsets if 0 <= at + d < len(values)])
         for first, second in combinations(near, 2):
             for (i, x), (j, y) in product(first, second):
@@ -160,6 +169,9 @@ class Space:
         base, pins = self.base, self.pins
         at = dict(zip(COLUMNS, rows.T, strict=True))
         keep = at["k_width"] <= min(base.per_word(base.a), base.per_word(base.b))
+        widest = np.gcd(at["pes"], np.maximum(base.per_word(base.a) // at["k_width"], 1))
+        if "inner_m" not in pins and not base.allow_stall:
+            at["inner_m"] = np.maximum(at["inner_m"], at["pes"] // pins.get("a_width", widest))
         for units, tile, inner in AXES:
             word = tile_unit(base, tile)
             if tile in pins:
@@ -169,7 +181,6 @@ class Space:
                 at[inner] = round_up(at[inner], word // np.gcd(word, at[units]))
                 keep &= at[units] * at[inner] <= np.maximum(_MOST["tile"], at[units])
             keep &= at[units] * at[inner] % word == 0
-        widest = np.gcd(at["pes"], np.maximum(base.per_word(base.a) // at["k_width"], 1))
         if "a_width" not in pins:
             needed = 1 << np.ceil(np.log2(np.maximum(at["pes"] / at["inner_m"], 1))).astype(int)
             at["a_width"] = np.minimum(np.maximum(at["a_width"], needed), widest)

@@ -1,0 +1,156 @@
+"""`explore`: what it finds, what it is allowed, and what it refuses."""
+
+from itertools import product
+from pathlib import Path
+
+import pytest
+
+import gemmgen
+from gemmgen import Problem, Spec, check, explore
+from gemmgen.boards import load_device
+from gemmgen.model import predict
+from gemmgen.rules.fit import load
+from gemmgen.search import scout
+from gemmgen.search.result import MEASURES
+
+WORKLOADS = Path(__file__).parents[3] / "examples" / "workloads"
+SMALL = {"device": "pynq-z2", "dtype": "int16", "size": (100, 90, 70)}
+
+
+def brute_force(pins, ranges, size, share):
+    """The cycles of every design that `check` accepts within the budget."""
+    room = load_device(pins["device"]).chip.scaled(share)
+    for values in product(*ranges.values()):
+        spec = Spec(**pins, **dict(zip(ranges, values, strict=True)))
+        if spec.tile_n % spec.pes == 0 and spec.drain_rows <= spec.inner_n:
+            result = check(spec)
+            if result.ok and load(result.resources, room) <= 1:
+                yield predict(spec, Problem(*size), "device").cycles
+
+
+@pytest.mark.parametrize("whole", [True, False], ids=["searched whole", "surveyed and climbed"])
+def test_it_finds_the_optimum_of_brute_force(whole, monkeypatch):
+    pins = {"device": "pynq-z2", "dtype": "int16", "tile_n": 24, "tile_m": 16, "k_width": 1}
+    pins |= {"drain_width": 16, "drain_rows": 1}
+    ranges = {"pes": range(1, 25), "lanes": (1, 2, 4, 8, 16), "a_width": (1, 2, 4)}
+    ranges["a_burst"] = (1, 2, 4, 8, 16)
+    if whole:
+        ranges["a_burst"], pins["a_burst"] = [4], 4
+    else:
+        monkeypatch.setattr(scout, "WHOLE_SPACE", 0)
+    size = (100, 90, 70)
+    unpinned = {key: value for key, value in pins.items() if key not in ranges}
+    cycles = list(brute_force(unpinned, ranges, size, 0.4))
+    assert len(set(cycles)) > 10
+    assert explore(**pins, size=size, budget="40%").best.cycles == min(cycles)
+
+
+@pytest.fixture(scope="module")
+def training():
+    return explore(device="u250", dtype="int8", workload=WORKLOADS / "training.yaml", budget="die")
+
+
+def test_every_design_passes_check_within_the_budget_and_is_ranked(training):
+    assert len(training.designs) == 8
+    assert [d.cycles for d in training.designs] == sorted(d.cycles for d in training.designs)
+    for design in training.to_dict()["designs"] + training.to_dict()["pareto"]:
+        result = check(design["spec"], workload=WORKLOADS / "training.yaml", memory="device")
+        assert result.ok
+        assert design["spec"]["layouts"] == ["NN", "NT", "TN"]
+        assert design["cycles"] == result.predicted.cycles
+        assert design["resources"] == result.resources.to_dict()
+        assert load(result.resources, load_device("u250").die) <= 1
+
+
+def test_no_listed_design_beats_one_of_the_pareto_front(training):
+    assert len(training.pareto) >= 3
+    for design in training.pareto:
+        faster = [d for d in training.designs + training.pareto if d.cycles < design.cycles]
+        assert any(all(cost(design) < cost(d) for d in faster) for cost in MEASURES.values())
+    assert "Pareto front" in str(training)
+
+
+@pytest.mark.parametrize(
+    "pins",
+    [
+        {"pes": 6},
+        {"tile_n": 36, "lanes": 2},
+        {"inner_n": 3, "inner_m": 12},
+        {"pes": 9, "tile_n": 27, "tile_m": 20, "inner_m": 10, "drain_rows": 2},
+        {"a_width": 1, "k_width": 2, "a_burst": 3, "drain_width": 12, "clock_mhz": 50},
+    ],
+    ids=str,
+)
+def test_pins_hold(pins):
+    designs = explore(**SMALL, **pins, top=3).designs
+    assert designs
+    for design in designs:
+        assert design.spec.to_dict().items() >= pins.items()
+        assert check(design.spec).ok
+
+
+def test_the_hls_target_counts_hls_resources():
+    best = explore(**SMALL | {"dtype": "float32"}, target="hls", budget=0.5).best
+    assert best.resources == check(best.spec).hls_resources
+    assert best.resources.dsp <= 110
+
+
+def test_the_best_is_written_as_a_spec_but_over_nothing(tmp_path):
+    path = tmp_path / "best.yaml"
+    best = explore(**SMALL, lanes=4, output=path).best
+    assert gemmgen.load(path) == best.spec
+    with pytest.raises(gemmgen.InputError, match="already exists"):
+        explore(**SMALL, lanes=2, output=path)
+    assert gemmgen.load(path) == best.spec
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"budget": "0.1%"}, "No design fits 0.1% of pynq-z2"),
+        ({"pes": 1024, "lanes": 32}, "DSP (of 220)"),
+        ({"lanes": 3}, "lanes is 3, but it must be a power of two"),
+        ({"pes": 16, "lanes": 4, "tile_m": 16, "a_width": 1}, "feeding a column of A"),
+        ({"b_dtype": "float32"}, "both be integers"),
+    ],
+)
+def test_finding_nothing_says_why(keys, cause, tmp_path):
+    result = explore(**SMALL | keys, output=tmp_path / "best.yaml")
+    assert (result.to_dict()["ok"], result.to_dict()["designs"]) == (False, [])
+    assert cause in " ".join(str(result).split())
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"device": None}, "needs a device"),
+        ({"size": None}, "needs work"),
+        ({"size": (0, 8, 8)}, "needs work"),
+        ({"budget": "50"}, "did you mean 50%"),
+        ({"budget": "lots"}, "must be a share of the device"),
+        ({"memory": "hostile"}, "no prediction"),
+        ({"layout": "TT", "layouts": "NN"}, "the work needs TT"),
+        ({"verify": -1}, "verify is -1"),
+        ({"jobs": 2, "scheduler": "x"}, "keep one"),
+        ({"pe": 4}, "unknown key"),
+    ],
+)
+def test_bad_input(keys, cause):
+    with pytest.raises(gemmgen.InputError, match=cause):
+        explore(**SMALL | keys)
+
+
+def test_a_long_workload_is_searched_by_stand_ins_and_ranked_whole():
+    work = [(16 + 3 * i, 200 - i, 24 + i) for i in range(60)]
+    best = explore(device="pynq-z2", dtype="int16", workload=work, lanes=4, k_width=1, top=1).best
+    assert best.cycles == check(best.spec, workload=work, memory="device").predicted.cycles
+    by_hand = Spec(device="pynq-z2", dtype="int16", pes=16, lanes=4, tile_n=64, tile_m=64)
+    assert best.cycles < check(by_hand, workload=work, memory="device").predicted.cycles
+
+
+@pytest.mark.parametrize(("name", "gmacs"), [("bert_base", 11.17), ("resnet50", 4.09)])
+def test_the_example_workloads_have_their_networks_published_size(name, gmacs):
+    spec = Spec(pes=8, lanes=8, tile_n=64, tile_m=64, layouts="NN,NT")
+    macs = check(spec, workload=WORKLOADS / f"{name}.yaml").predicted.macs
+    assert macs / 1e9 == pytest.approx(gmacs, abs=0.01)

@@ -1,0 +1,101 @@
+"""The HTML pages of `report` and `explore`."""
+
+import re
+import sys
+from html.parser import HTMLParser
+
+import pytest
+
+import gemmgen
+from gemmgen import Spec, report
+from gemmgen.page import write_page
+
+pytest.importorskip("matplotlib")
+
+SPEC = Spec(pes=128, lanes=8, tile_n=512, tile_m=512)
+NAME = '<script>alert("$x$")</script> & co'
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.ids, self.links, self.words = [], [], [], []
+        self.feed(html)
+        self.text = " ".join(" ".join(self.words).split())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.ids += [value for name, value in attributes if name == "id"]
+        self.links += [value for name, value in attributes if name.endswith(("href", "src"))]
+
+    def handle_data(self, data):
+        self.words.append(data)
+
+
+def assert_self_contained(html):
+    page = Page(html)
+    assert "://" not in html
+    assert not {"script", "link", "img"} & set(page.tags)
+    assert len(page.ids) == len(set(page.ids))
+    assert set(page.links + re.findall(r"url\((.*?)\)", html)) <= {f"#{id_}" for id_ in page.ids}
+
+
+def test_a_page_is_whole_and_shows_the_designs_own_numbers(tmp_path):
+    work = [{"name": NAME, "n": 1100, "k": 512, "m": 1300}, {"n": 8, "k": 0, "m": 8}]
+    spec = SPEC.replace(device="u250")
+    result = report(spec, tmp_path / "é dir" / "r.html", workload=work, memory="device")
+    html = result.path.read_text(encoding="utf-8")
+    assert_self_contained(html)
+    page = Page(html)
+    assert page.tags.count("svg") == 6
+    assert result.ok and result.to_dict()["output"] == str(result.path)
+    for shown in (
+        NAME,
+        f"{result.checked.predicted.cycles:,} cycles",
+        "PE 127",
+        "2 float32 64 bits",
+        "256 cycles to feed, 256 to compute; no waiting",
+        "The edge tile, 276 wide",
+        "4 of 512 × 512, 2 of 512 × 276, 2 of 76 × 512, 1 of 76 × 276",
+        "614.4 GOp/s",
+        "all of u250",
+    ):
+        assert shown in page.text
+
+
+def test_a_starved_design_gets_the_page_that_shows_why_and_always_the_same():
+    first, second = (report(SPEC.replace(a_width=1), size=(1, 1, 1)) for _ in range(2))
+    assert not first.ok
+    assert "512 cycles to feed, 256 to compute; the array waits 50%" in Page(first.html).text
+    assert "--a-width 2" in first.html
+    assert first.html == second.html
+
+
+def test_explore_draws_its_front(tmp_path):
+    path = tmp_path / "front.html"
+    result = gemmgen.explore(device="pynq-z2", dtype="int16", size=(64, 64, 64), output=path)
+    html = path.read_text(encoding="utf-8")
+    assert_self_contained(html)
+    assert f"P{len(result.pareto)} " in Page(html).text
+    assert result.flags in html
+
+
+def test_only_a_page_that_nobody_edited_is_replaced(tmp_path):
+    path = write_page(tmp_path / "r.html", "one\n", force=False)
+    assert write_page(path, "two\n", force=False).read_text().startswith("two\n")
+    path.write_text(path.read_text().replace("two", "mine"))
+    with pytest.raises(gemmgen.InputError, match="already exists"):
+        write_page(path, "three\n", force=False)
+    assert write_page(path, "three\n", force=True).read_text().startswith("three\n")
+
+
+def test_refusals_write_nothing(tmp_path, monkeypatch):
+    path = tmp_path / "r.html"
+    with pytest.raises(gemmgen.DesignError, match="multiple of pes"):
+        report(SPEC.replace(tile_n=500), path, size=(8, 8, 8))
+    with pytest.raises(gemmgen.InputError, match="needs work"):
+        report(SPEC, path)
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(gemmgen.ToolError, match=r"gemmgen\[report\]"):
+        report(SPEC, path, size=(8, 8, 8))
+    assert not path.exists()
