@@ -113,7 +113,7 @@ def _is_large(spec: Spec) -> bool:
 def _pe_model(spec: Spec, sources: dict[str, str], progress: Progress | None) -> Path:
     parameters = re.findall(r"localparam \S+ (?:Shape|Arith) = [^;]*;", sources[f"{spec.name}.sv"])
     links = {
-        "control": 128,
+        "control": 128 + spec.k_width + spec.drain_elements // spec.lanes,  # more than enough
         "a": spec.a_width * spec.k_width * spec.a.bits,
         "b": spec.lanes * spec.k_width * spec.b.bits,
         "drain": spec.drain_elements * spec.acc.bits,

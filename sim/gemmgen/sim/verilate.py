@@ -17,8 +17,8 @@ _FLAGS = ("-std=gnu++17", "-w", "-pipe", "-faligned-new", "-fno-stack-protector"
 #: The parts of Verilator's runtime that every design needs.
 _RUNTIME = ("verilated.cpp", "verilated_threads.cpp", "verilated_dpi.cpp", "verilated_vpi.cpp")
 _PRECOMPILED = ("verilated.h", "verilated_dpi.h")
-#: Generated C++ that is worth a compiler process of its own.
-_UNIT_BYTES = 600_000
+#: Generated C++ that is worth a compiler process of its own, by optimisation level.
+_UNIT_BYTES = {"-O0": 3_000_000, "-O1": 600_000}
 
 
 def shared_library(
@@ -148,7 +148,7 @@ def _group_units(folder: Path, optimize: bool) -> dict[str, str]:
         levels.setdefault("-O1" if optimize and not runs_once else "-O0", []).append(path)
     units = {}
     for level, paths in sorted(levels.items(), reverse=True):
-        count = 1 + sum(path.stat().st_size for path in paths) // _UNIT_BYTES
+        count = 1 + sum(path.stat().st_size for path in paths) // _UNIT_BYTES[level]
         count = min(count, len(paths), process.cores())
         for index in range(count):
             name = f"unit{level}-{index}.cc"

@@ -2,22 +2,23 @@
 // cycle. The time and memory of verilating grow with every instance, even where instances share
 // their code; this way the PE is verilated once.
 module gg_chain_proxy #(
-  parameter int unsigned Pes       = 1,
-  parameter int unsigned ABits     = 1,
-  parameter int unsigned BBits     = 1,
-  parameter int unsigned DrainBits = 1
+  parameter int unsigned Pes         = 1,
+  parameter int unsigned ControlBits = 1,
+  parameter int unsigned ABits       = 1,
+  parameter int unsigned BBits       = 1,
+  parameter int unsigned DrainBits   = 1
 ) (
-  input logic             clk_i,
-  input logic [127:0]     control_i,
-  input logic [ABits-1:0] a_i,
-  input logic [BBits-1:0] b_i
+  input logic                   clk_i,
+  input logic [ControlBits-1:0] control_i,
+  input logic [ABits-1:0]       a_i,
+  input logic [BBits-1:0]       b_i
 );
   import "DPI-C" function void gg_chain_open(int pes);
   import "DPI-C" function void gg_chain_clock(
-    input  bit [127:0]         control,
-    input  bit [ABits-1:0]     a,
-    input  bit [BBits-1:0]     b,
-    output bit [DrainBits-1:0] drain
+    input  bit [ControlBits-1:0] control,
+    input  bit [ABits-1:0]       a,
+    input  bit [BBits-1:0]       b,
+    output bit [DrainBits-1:0]   drain
   );
 
   logic [DrainBits-1:0] tail_q;
@@ -31,10 +32,11 @@ module gg_chain_proxy #(
   end
 endmodule
 
+// The control word is padded to the width that bench_build.py gives the model.
 bind gg_array gg_chain_proxy #(
-  .Pes(Pes), .ABits(ABits), .BBits(BBits), .DrainBits(DrainBits)
+  .Pes(Pes), .ControlBits(128 + KWidth + Banks), .ABits(ABits), .BBits(BBits), .DrainBits(DrainBits)
 ) u_chain (
-  .clk_i, .control_i(128'(g_pe[0].control_in)), .a_i(g_pe[0].a_in), .b_i(g_pe[0].b_in)
+  .clk_i, .control_i(g_pe[0].control_in), .a_i(g_pe[0].a_in), .b_i(g_pe[0].b_in)
 );
 
 // What is left in each PE's place. Only the last one's drain_o is used.
