@@ -58,30 +58,36 @@ def _lanes(
     return terms + (tree + reduce) * lanes
 
 
-def epilogue_lane(spec: Spec, fabric: Fabric) -> Resources:
-    """gg_epilogue_lane, less the registers for alpha and beta, which all lanes share."""
-    return _epilogue_lane(
-        fabric, spec.acc, spec.out, spec.epilogue, spec.reduce_op, spec.is_multiply_add
-    )
+def epilogue_lanes(spec: Spec, fabric: Fabric) -> Resources:
+    """All instances of gg_epilogue_lane. They share what holds and unpacks alpha and beta."""
+    acc, steps, has_beta = spec.acc, spec.epilogue, spec.is_multiply_add
+    lane = _epilogue_lane(fabric, acc, spec.out, steps, spec.reduce_op, has_beta)
+    factors = ("scale" in steps) + ("accumulate" in steps and has_beta)
+    factor = _unpack(fabric, acc) if factors and acc.is_float else Resources(ff=acc.bits)
+    return lane * spec.store_elements + factor * factors
 
 
 @lru_cache(maxsize=256)
 def _epilogue_lane(
     fabric: Fabric, acc: Format, out: Format, steps: tuple[str, ...], reduce_op: str, has_beta: bool
 ) -> Resources:
-    multiply = _operator(fabric, "multiply", acc)
+    def times_factor(fmt: Format) -> Resources:
+        if acc.is_float:
+            return _float_multiply(fabric, acc, acc, acc)
+        return _int_multiply(fabric, acc.bits, min(fmt.bits, acc.bits), acc.bits, False, False)
+
     multiply_cycles = datapath.operator_latency("multiply", acc)
     parts = []
     cycles = 1
     if "scale" in steps:
-        parts.append(multiply)
+        parts.append(times_factor(acc))
         cycles += multiply_cycles
     if "accumulate" in steps:
         old_cycles = 2 + datapath.convert_latency(out, acc) + multiply_cycles * has_beta
         parts += [
             Resources(ff=out.bits + acc.bits),
             _convert(fabric, out, acc),
-            multiply * has_beta,
+            times_factor(out) * has_beta,
             delay(fabric, old_cycles - cycles, acc.bits),
             _operator(fabric, reduce_op, acc),
         ]
@@ -146,7 +152,8 @@ def _packed_multiply(fabric: Fabric, a: Format, b: Format, count: int) -> Resour
     """gg_int_packed_mul: `count` products from one DSP."""
     bits = a.bits + b.bits
     around_dsp = 0 if fabric.dsp_registers else (2 * count - 1) * (bits - 1) + b.bits
-    return Resources(lut=10 * (count - 1), ff=around_dsp + count * (bits + 1), dsp=1)
+    lut = (10 if a.is_signed or b.is_signed else 3) * (count - 1)
+    return Resources(lut=lut, ff=around_dsp + count * (bits + 1), dsp=1)
 
 
 def _unpack(fabric: Fabric, fmt: Format) -> Resources:

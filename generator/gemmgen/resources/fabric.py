@@ -96,7 +96,7 @@ def ram(fabric: Fabric, depth: int, width: int) -> Resources:
 def mux(fabric: Fabric, inputs: int, width: int) -> Resources:
     """Picks one of `inputs` words."""
     lut6 = min(inputs - 1, 1) if inputs <= 4 else 0.42 * inputs
-    return fabric.logic(lut6 * width, (inputs - 1) * width * (1 if inputs <= 4 else 0.85))
+    return fabric.logic(lut6 * width, (1 if inputs == 2 else 0.75 * (inputs - 1)) * width)
 
 
 def delay(fabric: Fabric, cycles: int, width: int) -> Resources:

@@ -115,7 +115,6 @@ def _drain(spec: Spec, fabric: Fabric) -> Resources:
             _skid(store_bits + mark_bits),
             fabric.logic(875, 1240, 790),
             _fifo(fabric, buffers.WRITE_DEPTH, 9 * spec.bus_bytes),
-            _times_tile(fabric, spec.tile_n),
         )
     )
 
@@ -125,7 +124,7 @@ def _epilogue(spec: Spec, fabric: Fabric) -> Resources:
     reads_memory = "accumulate" in steps or "bias" in steps or "requantize" in steps
     parts = [
         fabric.logic(40, 30, 25 + bus),
-        arithmetic.epilogue_lane(spec, fabric) * width,
+        arithmetic.epilogue_lanes(spec, fabric),
         delay(fabric, 3 if reads_memory else 1, width * spec.acc.bits),
     ]
     if reads_memory:
@@ -151,7 +150,8 @@ def _control(spec: Spec, fabric: Fabric) -> Resources:
     scalar = spec.acc.bits if spec.acc.bits > 32 else 32
     arguments = {"scale": scalar, "accumulate": scalar, "bias": 64, "requantize": 160, "relu": 0}
     bits = sum(arguments[step] for step in spec.epilogue)
-    return fabric.logic(860 + 0.6 * bits, 1630 + bits, 1720 + 2.3 * bits)
+    logic = fabric.logic(860 + 0.6 * bits, 1630 + 1.3 * bits, 1720 + 2.2 * bits)
+    return logic + _times_tile(fabric, spec.tile_n)
 
 
 @lru_cache(maxsize=256)
