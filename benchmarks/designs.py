@@ -1,7 +1,7 @@
 """The best U250 designs that explore finds: projections at an assumed 300 MHz, never built.
 
 Speeds are the model's, for 8192^3 under the U250's memory, within explore's default budget. The
-limit is the design's own peak. The peers' figures are published ones, measured on boards: AutoSA's
+limit is the design's own peak. The peers' figures are those that they publish: AutoSA's
 on a U250 at 300 MHz with floorplanning, and gemm_hls's on a VCU1525.
 """
 

@@ -1,6 +1,10 @@
 """Quantities as people read them."""
 
 
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def format_bytes(count: float) -> str:
     return _scaled(count, ("B", "kB", "MB", "GB", "TB", "PB"))
 

@@ -96,6 +96,6 @@ def test_refusals_write_nothing(tmp_path, monkeypatch):
     with pytest.raises(gemmgen.InputError, match="needs work"):
         report(SPEC, path)
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(gemmgen.ToolError, match=r"gemmgen\[report\]"):
+    with pytest.raises(gemmgen.ToolError, match=r'pip install "\.\[report\]"'):
         report(SPEC, path, size=(8, 8, 8))
     assert not path.exists()

@@ -82,7 +82,9 @@ def require_plotting() -> None:
     try:
         import_module("matplotlib")
     except ImportError:
-        raise ToolError("the pictures need matplotlib: pip install 'gemmgen[report]'") from None
+        raise ToolError(
+            'the pictures need matplotlib: run pip install ".[report]" in gemmgen\'s folder'
+        ) from None
 
 
 def write_page(path: PathLike, html: str, force: bool) -> Path:

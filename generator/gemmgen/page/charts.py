@@ -113,11 +113,11 @@ def pareto(figure: Figure, result: ExploreResult) -> None:
     labels = {"DSP": "DSP blocks", "RAM": "block RAMs (a URAM as 8)", "traffic": "memory traffic"}
     panels = figure.subplots(1, len(MEASURES), sharey=True)
     for axes, (name, measure) in zip(panels, MEASURES.items(), strict=True):
-        others = (*result.designs, *result.pareto)
+        others = (*result.pareto, *result.designs)
         axes.scatter(
             *_points(others, measure), s=16, color=tint(GREY, 0.7), label="other listed designs"
         )
-        steps = front(result.pareto, measure)
+        steps = front(sorted(others, key=lambda design: design.cycles), measure)
         axes.step(
             *_points(steps, measure),
             "o-",
@@ -131,8 +131,9 @@ def pareto(figure: Figure, result: ExploreResult) -> None:
             *_points([result.best], measure), s=150, marker="*", c=LOSS, zorder=3, label="fastest"
         )
         for design, x, y in zip(steps, *_points(steps, measure), strict=True):
-            number = f"P{result.pareto.index(design) + 1}"
-            axes.annotate(number, (x, y), (5, 6), textcoords="offset points", size=8)
+            if design in result.pareto:
+                number = f"P{result.pareto.index(design) + 1}"
+                axes.annotate(number, (x, y), (5, 6), textcoords="offset points", size=8)
         axes.set(xscale="log", yscale="log", xlabel=labels[name])
         axes.margins(0.15)
         log_axis(axes.xaxis, format_bytes if name == "traffic" else "{:,.10g}".format)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch, Rectangle
 
-from gemmgen import buffers
+from gemmgen import buffers, datapath
 from gemmgen.intmath import ceil_div
 from gemmgen.limits import format_bytes
 from gemmgen.page.canvas import GREY, INK, LOSS, WORK, A, B, C, tint
@@ -92,11 +92,12 @@ def feed(figure: Figure, spec: Spec, edge_cols: int | None) -> None:
     for axes, (title, step) in zip(
         figure.subplots(len(panels), squeeze=False)[:, 0], panels.items(), strict=True
     ):
-        period = max(fed, step)
+        period = max(fed, step, datapath.hazard_cycles(spec))
         for k in range(4):
             bars = [(1, 0, fed, A, f"column {k + 1}"), (0, 0, step, WORK, f"step {k}")]
-            if fed > step:
-                bars.append((0, step, fed - step, LOSS, "waits"))
+            if period > step:
+                idle = "waits" if period == fed else "hazard bubbles"
+                bars.append((0, step, period - step, LOSS, idle))
             for y, start, length, colour, label in bars:
                 axes.barh(y, length, 0.7, k * period + start, color=colour, edgecolor="white")
                 if length > 0.3 * period:
@@ -104,7 +105,9 @@ def feed(figure: Figure, spec: Spec, edge_cols: int | None) -> None:
                         k * period + start + length / 2, y, label, ha="center", va="center", c="w"
                     )
         verdict = (
-            f"the array waits {1 - step / fed:.0%} of the time" if fed > step else "no waiting"
+            f"the array waits {1 - step / period:.0%} of the time"
+            if period > step
+            else "no waiting"
         )
         axes.set_title(f"{title}: {fed:,} cycles to feed, {step:,} to compute; {verdict}")
         axes.set_yticks([1, 0], ["feed A", "compute"])

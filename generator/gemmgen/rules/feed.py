@@ -7,6 +7,7 @@ from gemmgen.intmath import ceil_div, is_pow2, next_pow2, round_up
 from gemmgen.rules.finding import Finding, Proposal, Subject
 from gemmgen.rules.shape import tile_unit, widest_a
 from gemmgen.spec import Spec
+from gemmgen.units import plural
 
 
 def feed(subject: Subject) -> Finding:
@@ -82,7 +83,7 @@ def edge(subject: Subject) -> Finding:
     steps = ceil_div(problem.k, spec.k_width)
     message = (
         f"M = {problem.m}{f' ({problem.name})' * bool(problem.name)} leaves an edge tile of "
-        f"{tile.cols} column{'s' * (tile.cols > 1)}, where a step computes for "
+        f"{plural(tile.cols, 'column')}, where a step computes for "
         f"{tile.compute // steps:,} cycles but A takes {tile.fed // steps:,}; that costs {lost:,} "
         f"cycles, {lost / subject.cycles:.1%} of the run"
     )

@@ -10,6 +10,7 @@ from gemmgen.model import Prediction
 from gemmgen.resources import Resources
 from gemmgen.rules.finding import Severity
 from gemmgen.spec import Spec
+from gemmgen.units import plural
 
 _WIDTH = 100
 _INDENT = " " * 20
@@ -31,8 +32,9 @@ def as_flags(changes: Mapping[str, Any]) -> str:
 def describe_design(spec: Spec) -> str:
     depth = f" x {spec.k_width} k" * (spec.k_width > 1)
     return (
-        f"{spec.dtype}, {spec.pes} PEs x {spec.lanes} lanes{depth} = {spec.multipliers:,} "
-        f"multipliers, tile {spec.tile_n} x {spec.tile_m}, a_width {spec.a_width}"
+        f"{spec.dtype}, {plural(spec.pes, 'PE')} x {plural(spec.lanes, 'lane')}{depth} = "
+        f"{plural(spec.multipliers, 'multiplier')}, tile {spec.tile_n} x {spec.tile_m}, "
+        f"a_width {spec.a_width}"
     )
 
 
@@ -115,7 +117,7 @@ class CheckResult:
     def verdict(self) -> str:
         broken = " and ".join(rule.name for rule in self.errors)
         count = len(self.warnings)
-        warned = f", with {count} warning{'s' * (count > 1)}" * bool(count)
+        warned = f", with {plural(count, 'warning')}" * bool(count)
         return f"refused by {broken}" if broken else f"accepted{warned}"
 
     def refusal(self) -> str:

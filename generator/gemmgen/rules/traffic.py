@@ -31,7 +31,7 @@ def bandwidth(subject: Subject) -> Finding:
         return Finding("info", "there is no work")
     lost = judged.total(lambda limits: limits.supplied - limits.array)
     where = (
-        f"on {spec.board.name}" if spec.board and memory == "device" else f"under {memory} memory"
+        f"on {spec.board.name}," if spec.board and memory == "device" else f"under {memory} memory,"
     )
     if lost <= _NEGLIGIBLE * judged.cycles:
         _, limits, tile = max(tiles, key=lambda entry: entry[0] * entry[2].memory)

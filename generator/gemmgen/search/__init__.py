@@ -18,15 +18,16 @@ from gemmgen.model.memory import validate_memory
 from gemmgen.output import write_file
 from gemmgen.progress import Progress
 from gemmgen.resources import Output, estimate
-from gemmgen.rules import check
+from gemmgen.rules import RuleResult, check
 from gemmgen.rules.arithmetic import formats
 from gemmgen.rules.finding import Subject
 from gemmgen.rules.fit import excess
+from gemmgen.rules.result import describe_design
 from gemmgen.search.budget import Budget, parse_budget, routable
 from gemmgen.search.ranking import rank
 from gemmgen.search.result import Design, ExploreResult
 from gemmgen.search.scout import Scout
-from gemmgen.search.space import Space
+from gemmgen.search.space import SEARCHED, Space
 from gemmgen.work import Problem
 
 __all__ = ["Design", "ExploreResult", "explore"]
@@ -78,7 +79,7 @@ def explore(
 
         require_plotting()
 
-    result = _search(Space(pins, work), work, memory, budget, target, top)
+    result = _search(Space(pins, work), work, memory, budget, target, top, progress)
     if not result.designs:
         return result
     if output is not None:
@@ -132,6 +133,7 @@ def _search(
     budget: str | float | None,
     target: Output,
     top: int,
+    progress: Progress | None,
 ) -> ExploreResult:
     board = space.base.board
     assert board is not None
@@ -147,7 +149,7 @@ def _search(
     offered = formats(Subject(space.spec(space.smallest()))).severity != "error"
     for allowed in budgets if offered else ():
         scout = Scout(space, work, memory, allowed.room, target)
-        designs, pareto = rank(scout.run(), work, memory, top, scout.whole)
+        designs, pareto = rank(scout.run(), work, memory, top, scout.whole, progress)
         if designs:
             return ExploreResult(
                 tuple(designs),
@@ -168,10 +170,18 @@ def _search(
 
 def _why_none(space: Space, budget: Budget, target: Output) -> str:
     spec = space.spec(space.smallest_legal())
-    checked = check(spec)
-    if not checked.ok:
-        return f"No design passes with these keys pinned. The smallest, {checked.refusal()}"
+    if errors := [_for_pins(rule, space) for rule in check(spec).errors if rule.name != "fit"]:
+        head = f"No design passes with these keys pinned. The smallest ({describe_design(spec)}):"
+        return "\n".join([head, *map(str, errors)])
     return (
         f"No design fits {budget.description}: the smallest with these keys pinned needs about "
         f"{excess(estimate(spec, target), budget.room)}. Raise the budget, or pin fewer keys."
     )
+
+
+def _for_pins(rule: RuleResult, space: Space) -> RuleResult:
+    """Without the fixes that would pin another size."""
+    free = set(SEARCHED) - set(space.pins)
+    kept = [index for index, fix in enumerate(rule.fixes) if not free & set(fix)]
+    fixes, reasons = [rule.fixes[i] for i in kept], [rule.reasons[i] for i in kept]
+    return replace(rule, fixes=tuple(fixes), reasons=tuple(reasons))

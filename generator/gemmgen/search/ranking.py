@@ -4,15 +4,20 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from gemmgen.model import predict_work
+from gemmgen.progress import Progress
 from gemmgen.search.result import MEASURES, Design, ram_blocks
 from gemmgen.search.scout import Candidate
 from gemmgen.work import Problem
 
 T = TypeVar("T")
 
-#: Calls predicted exactly in the hunt for the fastest design, besides those that are listed.
-_EXACT_CALLS = 120
-_EXACT_CALLS_IN_A_WHOLE_SPACE = 600
+#: What the hunt for the fastest design may spend on exact predictions, in rounds of the array. A
+#: call costs its tile's rounds and a few more.
+_EFFORT = 2400
+_EFFORT_IN_A_WHOLE_SPACE = 12000
+_CALL_EFFORT = 8
+#: With this many calls, predicting the designs that are listed takes long enough for a bar.
+_LONG_WORKLOAD = 100
 #: A design whose estimate is this far above the best prediction so far will not beat it.
 _ESTIMATE_MARGIN = 1.25
 _FRONT_POINTS = 6
@@ -21,7 +26,12 @@ _FRONT_SLOWDOWN = 8
 
 
 def rank(
-    candidates: Sequence[Candidate], work: Sequence[Problem], memory: str, top: int, whole: bool
+    candidates: Sequence[Candidate],
+    work: Sequence[Problem],
+    memory: str,
+    top: int,
+    whole: bool,
+    progress: Progress | None,
 ) -> tuple[list[Design], list[Design]]:
     """The `top` fastest designs, and the Pareto front. `candidates` come fastest first."""
     exact: dict[Candidate, Design] = {}
@@ -34,11 +44,12 @@ def rank(
         return exact[found]
 
     fastest = float("inf")
-    calls = _EXACT_CALLS_IN_A_WHOLE_SPACE if whole else _EXACT_CALLS
-    for found in candidates[: max(calls // len(work), 1)]:
-        if found.cycles > _ESTIMATE_MARGIN * fastest + 100:
+    effort = _EFFORT_IN_A_WHOLE_SPACE if whole else _EFFORT
+    for found in candidates:
+        if effort <= 0 or found.cycles > _ESTIMATE_MARGIN * fastest + 100:
             break
         fastest = min(fastest, predict(found).cycles)
+        effort -= len(work) * (_CALL_EFFORT + found.spec.inner_n)
     estimates: tuple[Callable[[Candidate], float], ...] = (
         lambda found: found.resources.dsp,
         lambda found: ram_blocks(found.resources),
@@ -46,8 +57,11 @@ def rank(
     )
     near = [found for found in candidates if found.cycles <= _FRONT_SLOWDOWN * candidates[0].cycles]
     fronts = [_thinned(front(near, measure), measure) for measure in estimates]
-    for found in (*_varied(candidates, top), *(found for points in fronts for found in points)):
+    listed = [*_varied(candidates, top), *(found for points in fronts for found in points)]
+    for done, found in enumerate(listed, 1):
         predict(found)
+        if progress and len(work) > _LONG_WORKLOAD:
+            progress("predicting the best designs", done, len(listed))
 
     order = sorted(exact, key=lambda found: (exact[found].cycles, found.cost, found.row))
     designs = [exact[found] for found in order]

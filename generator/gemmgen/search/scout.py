@@ -33,7 +33,7 @@ from gemmgen.work import Problem
 WHOLE_SPACE = 6000
 #: The rest bound the effort on a larger one. They count designs, so that results repeat.
 _SURVEY_COSTINGS = 3000
-_CLIMB_COSTINGS = 7000
+_CLIMB_COSTINGS = 4000
 _LONGEST_CHAINS = 6
 _STARTS = 16
 _TILE_STARTS = 3
@@ -140,12 +140,21 @@ class Scout:
 
     def _climb(self, here: Candidate) -> Candidate:
         while True:
-            near = self._estimate(self.space.neighbours(here.row))
+            near = self._estimate(self._in_reach(here, self.space.neighbours(here.row)))
             better = islice(self._fitting(near.where(near.cycles <= here.cycles)), 8)
             there = min([here, *better], key=lambda found: found.rank)
             if there is here:
                 return here
             here = there
+
+    def _in_reach(self, here: Candidate, rows: Rows) -> Rows:
+        """Without the chains of the same PEs that are plainly too long, since costing is slow."""
+        share = shares(here.resources, self.room)
+        growth = rows[:, 0] / here.row[0]
+        same_pe = (rows[:, 1:3] == here.row[1:3]).all(axis=1)
+        too_long = growth * max(share["dsp"] / 1.1, share["lut"] / 1.3, share["ff"] / 1.3) > 1
+        kept: Rows = rows[~(same_pe & too_long)]
+        return kept
 
     def _trade_offs(self, survey: _Batch) -> list[Candidate]:
         """Costs the fastest at each scale of multipliers, traffic and RAM, and gives the last."""

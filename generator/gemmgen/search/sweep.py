@@ -109,7 +109,9 @@ def _dask_client(address: str) -> Any:
     try:
         connect = import_module("distributed").Client
     except ImportError:
-        raise ToolError("a scheduler needs Dask: pip install 'gemmgen[dask]'") from None
+        raise ToolError(
+            'a scheduler needs Dask: run pip install ".[dask]" in gemmgen\'s folder'
+        ) from None
     try:
         return connect(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as cause:

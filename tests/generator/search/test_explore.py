@@ -9,7 +9,11 @@ import gemmgen
 from gemmgen import Problem, Spec, check, explore
 from gemmgen.boards import load_device
 from gemmgen.model import predict
+from gemmgen.resources import estimate
+from gemmgen.rules.finding import Subject
 from gemmgen.rules.fit import load
+from gemmgen.rules.fixes import REFUSING
+from gemmgen.rules.repair import first_error
 from gemmgen.search import scout
 from gemmgen.search.result import MEASURES
 
@@ -18,14 +22,12 @@ SMALL = {"device": "pynq-z2", "dtype": "int16", "size": (100, 90, 70)}
 
 
 def brute_force(pins, ranges, size, share):
-    """The cycles of every design that `check` accepts within the budget."""
+    """The cycles of every design that the rules accept within the budget."""
     room = load_device(pins["device"]).chip.scaled(share)
     for values in product(*ranges.values()):
         spec = Spec(**pins, **dict(zip(ranges, values, strict=True)))
-        if spec.tile_n % spec.pes == 0 and spec.drain_rows <= spec.inner_n:
-            result = check(spec)
-            if result.ok and load(result.resources, room) <= 1:
-                yield predict(spec, Problem(*size), "device").cycles
+        if not first_error(Subject(spec), REFUSING) and load(estimate(spec), room) <= 1:
+            yield predict(spec, Problem(*size), "device").cycles
 
 
 @pytest.mark.parametrize("whole", [True, False], ids=["searched whole", "surveyed and climbed"])

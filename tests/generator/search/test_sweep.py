@@ -97,5 +97,5 @@ def test_a_dask_cluster_simulates():
 
 def test_without_dask_it_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(gemmgen.ToolError, match=r"gemmgen\[dask\]"):
+    with pytest.raises(gemmgen.ToolError, match=r'pip install "\.\[dask\]"'):
         explore(**TINY, verify=1, scheduler="tcp://127.0.0.1:0")
