@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Problem:
-    """`batch` products C[n×m] = A[n×k] · B[k×m] in one call, which a workload makes `count` times."""
+    """`batch` products C[n×m] = A[n×k] · B[k×m] in one call. A workload makes `count` calls."""
 
     n: int
     k: int
