@@ -128,7 +128,7 @@ module gg_array #(
       assign control_in = head;
       assign a_in       = a_q;
       assign b_in       = b_i;
-      assign drain_in   = '0;
+      assign drain_in   = DrainBits'(0);
     end else begin : g_link
       assign control_in = g_pe[p-1].control;
       assign a_in       = g_pe[p-1].a;
