@@ -10,7 +10,15 @@ from gemmgen.limits import NAME_LENGTH
 _MATHS = "a function of the C maths library"
 #: Each of those also comes with a suffix for every other float type, as in `sinf`.
 _MATHS_VARIANT = re.compile(r"(\w+?)(f|l|f32x?|f64x?|f128)")
-_LIBRARY_FAMILIES = re.compile(r"(pthread|posix|sched|MAP|PROT|SEEK)_|U?INT\w*_(MIN|MAX|WIDTH|C)$")
+_LIBRARY = "a name in the C library"
+#: Its functions come in reentrant, locale, unlocked and large-file forms, as in `rand_r`.
+_LIBRARY_VARIANT = re.compile(r"(\w+?)(_r|_l|_unlocked|64)")
+_LIBRARY_FAMILIES = re.compile(
+    r"(pthread|pkey|posix|sched|ADJ|ATOMIC|CLOCK|CLONE|FD|LC|MADV|MAP|MCL|MFD|MREMAP|NL|PKEY|POSIX"
+    r"|PROT|PTHREAD|RENAME|SCHED|SEEK|STA|XATTR)_|HUGE_VAL"
+    r"|([SUW]?(CHAR|SHRT|INT|L?LONG|SIZE)\w*|BOOL|PTRDIFF|SIG_ATOMIC)_(MIN|MAX|WIDTH|BIT|C)$"
+    r"|(f\d+x?(add|sub|mul|div|fma|sqrt)|strto|strfrom|wcsto)f\d+x?$"
+)
 
 
 @cache
@@ -22,6 +30,15 @@ def reserved_words() -> dict[str, str]:
         owner, _, body = section.partition("\n")
         words = dict.fromkeys(body.split(), owner) | words
     return words
+
+
+def _owner(name: str) -> str | None:
+    if owner := reserved_words().get(name):
+        return owner
+    for pattern, owners in ((_MATHS_VARIANT, {_MATHS}), (_LIBRARY_VARIANT, {_MATHS, _LIBRARY})):
+        if (variant := pattern.fullmatch(name)) and (owner := _owner(variant[1])) in owners:
+            return owner
+    return _LIBRARY if _LIBRARY_FAMILIES.match(name) else None
 
 
 def _objection(name: str) -> str | None:
@@ -37,12 +54,7 @@ def _objection(name: str) -> str | None:
         return f"names that start with {prefix[0]} belong to Vitis HLS"
     if name.endswith("_t"):
         return "names that end in _t are kept for types"
-    words = reserved_words()
-    owner = words.get(name)
-    if owner is None and (variant := _MATHS_VARIANT.fullmatch(name)):
-        owner = _MATHS if words.get(variant[1]) == _MATHS else None
-    if owner is None and _LIBRARY_FAMILIES.match(name):
-        owner = "a name in the C library"
+    owner = _owner(name)
     return f"that is {owner}" if owner else None
 
 

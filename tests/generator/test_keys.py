@@ -99,6 +99,9 @@ def test_refusals(keys, message):
         ("wire", "that is a SystemVerilog keyword; try 'gemm_wire'"),
         ("main", "that is taken by the C++ and Vitis environment; try 'gemm_main'"),
         ("exit", "that is a name in the C library; try 'gemm_exit'"),
+        ("rand_r", "that is a name in the C library; try 'gemm_rand_r'"),
+        ("BIG_ENDIAN", "that is a name in the C library; try 'gemm_BIG_ENDIAN'"),
+        ("CLOCK_TAI", "that is a name in the C library; try 'gemm_CLOCK_TAI'"),
         ("fmaf", "that is a function of the C maths library; try 'gemm_fmaf'"),
         ("gg_core", "names that start with gg_ belong to the generated code; try 'gemm_gg_core'"),
         (
