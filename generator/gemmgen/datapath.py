@@ -82,6 +82,9 @@ def hazard_cycles(spec: Spec) -> int:
 
 def hls_hazard_cycles(spec: Spec) -> int:
     """The shortest step of the HLS kernel, which leaves Vitis room to pipeline the reduction."""
-    if spec.acc.is_float:
+    if not spec.acc.is_float:
+        return 12 if spec.reduce_op == "multiply" else 4
+    if spec.acc.bits == 32 or spec.reduce_op in ("min", "max"):
         return 16
-    return 12 if spec.reduce_op == "multiply" else 4
+    # The float64 cores are deeper. A narrow sum is widened to float32 and rounded inside the loop.
+    return 24 if spec.acc.bits == 64 else 32
