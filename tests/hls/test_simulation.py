@@ -75,7 +75,7 @@ def test_a_shallow_stream_deadlocks_only_when_bounded_and_is_named():
         ),
         slow("pe.h", "distance=kHazardCycles", "distance=17", "declared dependence distance is 17"),
         slow("sequencer.h", "      --bubbles;", "", "b_chain[0] does not end"),
-        slow("writer.h", "if (word.first()) ", "if (!word.first()) ", "written with no request"),
+        slow("writer.h", "kCBurst == 0", "kCBurst != 0", "written with no request"),
         slow("sequencer.h", "word.last_k = k.last()", "word.last_k = false", "drain_chain[3] is"),
     ],
 )

@@ -135,7 +135,7 @@ def test_every_loop_is_unrolled_or_a_flushable_pipeline(spec):
     loops = re.findall(r"^(.*)\n *(?:for|while) \(.*\n(.*)", source(spec), re.MULTILINE)
     assert len(loops) > 20
     for label, pragma in loops:
-        if label != "EachTile:" and pragma != "#pragma HLS unroll":
+        if label != "Turns:" and pragma != "#pragma HLS unroll":
             assert pragma == "#pragma HLS pipeline II=1 style=flp"
             assert re.fullmatch(r"\w+:", label), "reports name a loop by its label"
 

@@ -63,9 +63,11 @@ def test_the_network_keeps_up_with_the_rtl(tmp_path, keys, size):
     assert 0.95 * rtl <= hls_cycles(tmp_path, spec, size)[0] <= 1.02 * rtl + 100
 
 
-def test_the_epilogue_keeps_the_drain_rate(tmp_path):
-    spec = Spec(
-        dtype="int8", out_dtype="int8", pes=4, lanes=16, tile_n=128, tile_m=128, epilogue=EPILOGUES
-    )
+@pytest.mark.parametrize(
+    ("tile", "start"),  # the first turn's four waits for memory and, with small tiles, its words
+    [(dict(tile_n=16, tile_m=64), 4 * 64 + 3 * 64), slow(dict(tile_n=128, tile_m=128), 4 * 64)],
+)
+def test_the_epilogue_keeps_the_drain_rate(tmp_path, tile, start):
+    spec = Spec(dtype="int8", out_dtype="int8", pes=4, lanes=16, epilogue=EPILOGUES, **tile)
     plain, fused = hls_cycles(tmp_path, spec, (512, 1, 512))
-    assert 512 * 512 // 16 < plain <= fused <= plain + 4 * 64  # the first tile's four fetches
+    assert 512 * 512 // 16 < plain <= fused <= plain + start

@@ -110,6 +110,7 @@ def _context(spec: Spec) -> dict[str, Any]:
         "built_steps": [spelling.flag(step) for step in spec.epilogue],
         "per_column": per_column,
         "fetched": fetched,
+        "tiles_per_turn": sizing.tiles_per_turn(spec),
         "uses_factors": "scale" in spec.epilogue
         or "requantize" in spec.epilogue
         or ("accumulate" in spec.epilogue and spec.is_multiply_add),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gemmgen.formats import FORMATS, Format
+from gemmgen.formats import Format
 from gemmgen.intmath import ceil_div, next_pow2
 from gemmgen.spec import Spec
 
@@ -12,6 +12,12 @@ WORDS_IN_FLIGHT = 128
 _MAX_BURST = 16
 #: A stream that only smooths the flow. Up to this depth, a FIFO costs one LUT per bit.
 _SHALLOW = 16
+#: Up to this depth, a FIFO in block RAM costs the same.
+_ONE_BLOCK = 512
+#: Drain cycles in which the epilogue's four arrays can each wait for memory, with room to spare.
+_TURN_CYCLES = 1024
+#: Vitis packs a stream's word into one integer, and refuses one that is wider than this.
+MAX_STREAM_BITS = 4096
 
 
 @dataclass(frozen=True)
@@ -104,6 +110,37 @@ def _drain_queue_depth(spec: Spec) -> int:
     return max(spec.drain_rows * ceil_div(spec.tile_m, spec.drain_elements), 2)
 
 
+def _column_words(spec: Spec) -> int:
+    """A tile's words of the widest per-column array."""
+    return ceil_div(spec.tile_m * max(spec.acc.bits, 32), 8 * spec.bus_bytes)
+
+
+def tiles_per_turn(spec: Spec) -> int:
+    """How many tiles the epilogue reads from one array before it goes on to the next."""
+    words = _column_words(spec)
+    # With old C filling the port, a wait for memory cannot be made up, only made rare.
+    is_full = "accumulate" in spec.epilogue and spec.store_elements == spec.per_word(spec.out)
+    cycles = _TURN_CYCLES * (8 if is_full else 1)
+    wanted = ceil_div(cycles * spec.store_elements, spec.tile_n * spec.tile_m)
+    return max(min(wanted, _ONE_BLOCK // 2 // words), _SHALLOW // words, 1)
+
+
+def _column_words_depth(spec: Spec) -> int:
+    """Less than a turn would deadlock, but the stream of slices behind it holds two tiles."""
+    tiles = tiles_per_turn(spec)
+    return 2 * tiles * _column_words(spec) if tiles > 1 else _SHALLOW
+
+
+def chain_bits(spec: Spec) -> dict[str, int]:
+    """The data in a word of each chain. Floats travel already widened."""
+    a, b = (spec.acc, spec.acc) if spec.acc.is_float else (spec.a, spec.b)
+    return {
+        "A": spec.a_width * spec.k_width * a.bits,
+        "B": spec.lanes * spec.k_width * b.bits,
+        "drain": spec.drain_elements * spec.acc.bits,
+    }
+
+
 def depths(spec: Spec) -> list[Depth]:
     """The depths of all streams but the feeders'."""
     a_queue = max(2 + ceil_div(spec.pes, spec.inner_m), _SHALLOW)
@@ -115,12 +152,10 @@ def depths(spec: Spec) -> list[Depth]:
         Depth("kCWordsDepth", 2 * _MAX_BURST, "two bursts"),
     ]
     if "accumulate" in spec.epilogue:
-        found.append(Depth("kOldWordsDepth", 4 * WORDS_IN_FLIGHT, "covers the turn of a tile"))
+        found.append(Depth("kOldWordsDepth", _ONE_BLOCK, "covers the other arrays' turns"))
     if {"bias", "requantize"} & set(spec.epilogue):
         slices = 2 * ceil_div(spec.tile_m, spec.store_elements)
-        narrowest = min(spec.per_word(spec.acc), spec.per_word(FORMATS["int32"]))
-        words = min(ceil_div(spec.tile_m, narrowest), _SHALLOW)
-        found.append(Depth("kColumnWordsDepth", max(words, 2), "up to a burst"))
+        found.append(Depth("kColumnWordsDepth", _column_words_depth(spec), "reads ahead"))
         found.append(Depth("kSlicesDepth", slices, "the next tile's values arrive early"))
     return found
 
@@ -135,12 +170,13 @@ def storage(spec: Spec) -> dict[str, str]:
         # An UltraRAM is 4096 words of 72 bits, and cannot be made narrower.
         return "uram" if has_uram and depth > 2048 and bits >= 32 else "bram"
 
-    chain_b = spec.acc if spec.acc.is_float else spec.b
-    drain_bits = spec.drain_elements * spec.acc.bits
+    chain = chain_bits(spec)
     kinds = {
         "sums": ram(spec.step_cycles, spec.acc.bits),
-        "b_row": ram(spec.inner_m, spec.lanes * spec.k_width * chain_b.bits),
-        "drain_queue": ram(_drain_queue_depth(spec), drain_bits, "srl"),
+        "b_row": ram(spec.inner_m, chain["B"]),
+        "drain_queue": ram(_drain_queue_depth(spec), chain["drain"], "srl"),
+        "old_words": "bram",
+        "column_words": ram(_column_words_depth(spec), 8 * spec.bus_bytes, "srl"),
     }
     for operand in operands(spec):
         kinds[f"{operand.name}_ways"] = ram(operand.way_depth, 8 * spec.bus_bytes, "srl")

@@ -74,6 +74,7 @@ def by_block(spec: Spec) -> dict[str, Resources]:
     if "accumulate" in steps:
         drain.append(_queue("bram", depth["kOldWordsDepth"], bus))
     if per_column:
+        drain.append(_queue(storage["column_words"], depth["kColumnWordsDepth"], bus) * per_column)
         drain.append(_queue("srl", depth["kSlicesDepth"], 32 * spec.store_elements) * per_column)
     return {
         "feeders": total(feeders),
