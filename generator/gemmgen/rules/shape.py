@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from math import gcd, lcm
 
+from gemmgen.hls.sizing import MAX_STREAM_BITS, chain_bits
 from gemmgen.intmath import is_pow2, next_pow2, round_up
 from gemmgen.keys import BUS_BYTES, LAYOUTS
 from gemmgen.rules.finding import Fault, Finding, Proposal, Subject, refuse_any
@@ -85,11 +86,34 @@ def _dividing(spec: Spec, units: str, tile: str) -> Iterator[Proposal]:
 
 def bus(subject: Subject) -> Finding:
     spec = subject.spec
-    return refuse_any(
+    finding = refuse_any(
         _bus_faults(spec),
         f"a {spec.bus_bytes}-byte word holds {spec.per_word(spec.a)} elements of A, of which the "
         f"chain takes {spec.a_width * spec.k_width} a cycle; tiles start on words",
     )
+    chain, bits = max(chain_bits(spec).items(), key=lambda item: item[1])
+    if finding.severity == "error" or bits < MAX_STREAM_BITS:
+        return finding
+    message = (
+        f"a word of the {chain} chain has {bits:,} bits and its flags, but Vitis HLS refuses a "
+        f"stream of more than {MAX_STREAM_BITS:,}; the RTL has no such limit"
+    )
+    return Finding("warning", message, _narrower_chains(spec), harm=1)
+
+
+def _narrower_chains(spec: Spec) -> Iterator[Proposal]:
+    # Every width is a power of two, so half the limit is the most that leaves room for the flags.
+    excess = {name: max(2 * bits // MAX_STREAM_BITS, 1) for name, bits in chain_bits(spec).items()}
+    drain = spec.drain_elements // excess["drain"]
+    lanes = max(min(spec.lanes // excess["B"], drain), 1)
+    widths = {"a_width": max(spec.a_width // excess["A"], 1), "lanes": lanes, "drain_width": drain}
+    changes = {key: width for key, width in widths.items() if width < getattr(spec, key)}
+    if lanes < spec.lanes:
+        pes = spec.pes * spec.lanes // lanes
+        yield Proposal({**changes, "pes": pes}, "a longer chain of narrower PEs")
+    yield Proposal(changes, "narrower chains")
+    if spec.k_width > 1:
+        yield Proposal({"k_width": max(spec.k_width // excess["B"], 1)}, "fewer k per lane")
 
 
 def _bus_faults(spec: Spec) -> Iterator[Fault]:
