@@ -27,7 +27,7 @@ class Tool:
         except metadata.PackageNotFoundError:
             raise ToolError(
                 f"synth needs {self.name} ({self.package}), which is not installed; "
-                "get it with: pip install 'gemmgen[synth]'"
+                'run pip install ".[synth]" in gemmgen\'s folder'
             ) from None
 
     def run(
