@@ -17,8 +17,9 @@ from gemmgen.synthesis.yosys import NETLIST, Mapped, run_script
 _REPORT = "report.json"
 _MILESTONES = (
     "Device utilisation",
-    "Running main analytical placer",
+    *(f"iter={count} " for count in range(100, 500, 100)),
     "Running simulated annealing",
+    *(f"at iteration #{count}:" for count in range(5, 40, 5)),
     "Routing..",
     "Routing complete",
 )
@@ -36,9 +37,10 @@ def route(mapped: Mapped, device: Device, target_mhz: float, progress: Progress 
     top = mapped.shell.top
     script = render("synth/join.ys.j2", top=top, netlist=NETLIST)
     size = "--25k" if device.lut <= 25_000 else "--45k" if device.lut <= 45_000 else "--85k"
+    # On a well-filled chip the default placer gives longer wires, too many to route in good time.
     arguments = [
         *(size, "--package", "CABGA381", "--speed", "8", "--out-of-context"),
-        *("--freq", f"{target_mhz:g}", "--timing-allow-fail", "--seed", "1"),
+        *("--freq", f"{target_mhz:g}", "--timing-allow-fail", "--seed", "1", "--placer", "static"),
         *("--json", NETLIST, "--report", _REPORT),
     ]
 
