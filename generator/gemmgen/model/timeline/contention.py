@@ -86,6 +86,9 @@ class Contention:
             other, total = tile.operands[name], self.totals[name]
             turn = share(other.total) - self.used[name]
             room = total.window + other.slack * other.per_step.words
+            # The awaited word was asked for a window ago, when less of the other had been used.
+            since = max(mine.window - tile.operands[port].full_block.words, 0)
+            room -= min(since * other.total.words / mine.words, self.used[name])
             left = total.words - self.used[name]
             lead = max(min(turn, room, left), 0) * total.price / self.rate
         margins = (used - mine.window, share(self.side) - side_room)

@@ -66,8 +66,8 @@ class Drain:
     def empty(self, tile: Tile, start: float) -> float:
         """Takes a tile whose last step could start then. Returns when its last round starts."""
         spec, banks = self.spec, self.banks
-        # Slots run ahead of the epilogue by the part of their queue that is not on the chain.
-        spare = (buffers.drain_depth(spec) - spec.pes - 8) * tile.beats / tile.slots
+        # Slots run ahead of the epilogue by their queue, less the trip down the chain.
+        spare = buffers.drain_depth(spec) * tile.beats / tile.slots - spec.pes - 9
         if tile.side.words:
             self.side += tile.results.columns.words
             self.store = max(self.store, self.side - spec.pes, self.asked - spec.pes)
