@@ -88,6 +88,8 @@ def model_errors(blocks: dict[str, dict[str, Resources]]) -> Iterator[Row]:
                 yield row(f"{what}, {used:,} {kind.upper()}", round(error, 1), limit, "%")
 
 
-def measure() -> list[Row]:
+def measure() -> Iterator[Row]:
     blocks = {name: count_blocks(map_design(s, s.board, None)) for name, s in HELD_OUT.items()}
-    return [*clock_rates(), *densities(blocks), *model_errors(blocks)]
+    yield from densities(blocks)
+    yield from model_errors(blocks)
+    yield from clock_rates()
