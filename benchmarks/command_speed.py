@@ -1,5 +1,6 @@
 """Wall time of the commands that need no tool, from starting Python to its exit."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -9,13 +10,16 @@ from typing import Any
 
 SPEC = Path(__file__).parents[1] / "examples" / "wide_feed.yaml"
 
+#: An installed gemmgen is compiled to bytecode, so a checkout gets its bytecode cache too.
+ENVIRONMENT = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+
 
 def _best_of_five(*arguments: object) -> float:
     times = []
     for _ in range(5):
         start = time.perf_counter()
         command = [sys.executable, "-m", "gemmgen", *map(str, arguments)]
-        subprocess.run(command, check=True, capture_output=True)
+        subprocess.run(command, check=True, capture_output=True, env=ENVIRONMENT)
         times.append(time.perf_counter() - start)
     return min(times)
 
