@@ -53,6 +53,13 @@ HELD_OUT = {
     "float16": design("ecp5-85f", "float16", "4x4", "64x64", epilogue=["bias"]),
 }
 
+#: With no epilogue, every DSP outside the PEs computes addresses.
+ADDRESSING = HELD_OUT["int16"].replace(epilogue=[])
+
+
+def mapped(spec: gemmgen.Spec) -> dict[str, Resources]:
+    return count_blocks(map_design(spec, spec.board, None))
+
 
 def row(name: str, ours: float, limit: float | str | None, unit: str) -> Row:
     return {"name": name, "ours": ours, "limit": limit, "peer": None, "unit": unit}
@@ -73,7 +80,8 @@ def densities(blocks: dict[str, dict[str, Resources]]) -> Iterator[Row]:
     name = "UltraScale+ float32 multiply-accumulate, with its share of the PE"
     yield row(name, pes.dsp / count, "<= 2", "DSP")
     yield row(name, pes.lut / count, "<= 1100", "LUT")
-    outside = total(blocks["int16"].values()).dsp - blocks["int16"]["pes"].dsp
+    addressing = mapped(ADDRESSING)
+    outside = total(addressing.values()).dsp - addressing["pes"].dsp
     yield row("address arithmetic, every layout and a 120x96 tile", outside, "<= 8", "DSP")
 
 
@@ -89,7 +97,7 @@ def model_errors(blocks: dict[str, dict[str, Resources]]) -> Iterator[Row]:
 
 
 def measure() -> Iterator[Row]:
-    blocks = {name: count_blocks(map_design(s, s.board, None)) for name, s in HELD_OUT.items()}
+    blocks = {name: mapped(spec) for name, spec in HELD_OUT.items()}
     yield from densities(blocks)
     yield from model_errors(blocks)
     yield from clock_rates()
