@@ -36,6 +36,14 @@ def test_random_designs_and_sizes(request, seed, memory):
     assert MODEL["error"](*worst) <= MODEL["TOLERANCE"][memory], worst
 
 
+def test_a_wait_behind_the_other_reader_in_the_middle_of_k_is_predicted():
+    spec = gemmgen.Spec(dtype="float32", pes=4, lanes=2, tile_n=16, tile_m=4, bus_bytes=8)
+    spec = spec.replace(a_width=1, layouts=["TN"], allow_stall=True)
+    run = gemmgen.simulate(spec, size=(7, 208, 1), layout="TN", backend="rtl", memory="ddr")
+    assert run.ok
+    assert run.predicted_cycles == pytest.approx(run.cycles, rel=0.05)
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_each_case_is_predicted_to_meet_its_target(name):
     case = CASES[name]

@@ -128,7 +128,7 @@ class _Timeline:
                 final = max(final, readers[i] + server.step_delay)
         for bank in self.contended:
             bank.hold(tile, free)
-            final = max(final, bank.serve(tile, steps - 1))
+            final = max(final, bank.serve_rest(tile, steps - 1))
         self.drain.read_operands(tile, steps, last, free, start)
         self.array = final + tile.step
 

@@ -64,6 +64,25 @@ class Contention:
         ]
         return self.clock + max(waits)
 
+    def serve_rest(self, tile: Tile, steps: int) -> float:
+        """When the last of a block's remaining steps can start.
+
+        The wait behind the other reader's head start peaks soon after a port's first window of
+        words, so the steps around there are taken a few at a time.
+        """
+        final = 0.0
+        while steps:
+            piece = min(steps, *(self._piece(tile, port, steps) for port in self.used))
+            steps -= piece
+            final = max(final, self.serve(tile, piece) + steps * tile.step)
+        return final
+
+    def _piece(self, tile: Tile, port: str, steps: int) -> int:
+        words, window = tile.operands[port].per_step.words, self.totals[port].window
+        if not words or self.used[port] > 2 * window:
+            return steps
+        return int(max(window - self.used[port], window / 8) / words) + 1
+
     def _head_starts(self, tile: Tile, port: str) -> float:
         """The time spent on the other operand's later words by now. The epilogue's is charged."""
         mine, used = tile.operands[port].total, self.used[port]
