@@ -18,7 +18,7 @@ DESIGNS = [
         id="six-pes-lean-drain",
     ),
     pytest.param(dict(pes=4, inner_n=1, lanes=2, inner_m=2), id="step-shorter-than-the-adder"),
-    slow(dict(pes=6, inner_n=3, lanes=8, inner_m=3, bus_bytes=4), id="lanes-wider-than-the-bus"),
+    slow(dict(pes=6, inner_n=3, lanes=8, inner_m=6, bus_bytes=4), id="lanes-wider-than-the-bus"),
     slow(dict(dtype="int32", pes=2, inner_n=2, lanes=4, inner_m=8, bus_bytes=128), id="widest-bus"),
     slow(dict(dtype="int8", pes=1, inner_n=1, lanes=1, inner_m=4, a_burst=40), id="one-multiplier"),
 ]
