@@ -42,7 +42,10 @@ def bandwidth(subject: Subject) -> Finding:
     name, cycles = max(suppliers(limits, tile).items(), key=lambda entry: entry[1])
     gops = 2 * sum(p.count * p.macs for p in judged.work) * spec.clock_mhz / 1000
     if subject.work:
-        need = f"{ceil(cycles):,} cycles for a tile that the array computes in {tile.array:,}"
+        need = (
+            f"{ceil(cycles):,} cycles for a {tile.rows} x {tile.cols} tile that the array "
+            f"computes in {tile.array:,}"
+        )
     else:
         need = f"{cycles / tile.array:.3g}x as long as the array, even for full tiles and a long K"
     message = (
