@@ -43,7 +43,7 @@ def bandwidth(subject: Subject) -> Finding:
     gops = 2 * sum(p.count * p.macs for p in judged.work) * spec.clock_mhz / 1000
     if subject.work:
         need = (
-            f"{ceil(cycles):,} cycles for a {tile.rows} x {tile.cols} tile that the array "
+            f"{ceil(cycles):,} cycles for a tile of {tile.rows} x {tile.cols} that the array "
             f"computes in {tile.array:,}"
         )
     else:
