@@ -17,6 +17,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
+        optimized=False,  # most templates are rendered once, so compiling is the larger cost
     )
     environment.globals["version"] = __version__
     return environment
