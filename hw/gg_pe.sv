@@ -52,20 +52,29 @@ module gg_pe #(
 
   // ---- Compute ----
 
+  // A block RAM of 512 x 36 that spills into the next lane needs wires to two multipliers, which a
+  // full chip may put far apart. So each lane has its own, where that takes no more blocks.
+  localparam bit RamPerLane = SumWords > 64 && SumWords <= 512 &&
+      Shape.lanes * ((Arith.acc.bits + 35) / 36) == (SumBits + 35) / 36;
+  localparam int unsigned SumRams = RamPerLane ? Shape.lanes : 1;
+  localparam int unsigned SumRamBits = SumBits / SumRams;
+
   logic [SumBits-1:0] fetched, old_sums_q, new_sums;
 
-  gg_ram #(
-    .Width(SumBits),
-    .Depth(SumWords)
-  ) u_sums (
-    .clk_i,
-    .write_i     (control_o.keep),
-    .write_addr_i(control_o.write_addr[SumAddrBits-1:0]),
-    .write_data_i(new_sums),
-    .read_i      (1'b1),
-    .read_addr_i (control_o.read_addr),
-    .read_data_o (fetched)
-  );
+  for (genvar r = 0; r < SumRams; r++) begin : g_sums
+    gg_ram #(
+      .Width(SumRamBits),
+      .Depth(SumWords)
+    ) u_ram (
+      .clk_i,
+      .write_i     (control_o.keep),
+      .write_addr_i(control_o.write_addr[SumAddrBits-1:0]),
+      .write_data_i(new_sums[r*SumRamBits+:SumRamBits]),
+      .read_i      (1'b1),
+      .read_addr_i (control_o.read_addr),
+      .read_data_o (fetched[r*SumRamBits+:SumRamBits])
+    );
+  end
 
   always_ff @(posedge clk_i) old_sums_q <= control_o.first ? {Shape.lanes{Identity}} : fetched;
 
