@@ -55,7 +55,7 @@ module gg_pe #(
   // A block RAM of 512 x 36 that spills into the next lane needs wires to two multipliers, which a
   // full chip may put far apart. So each lane has its own, where that takes no more blocks.
   localparam bit RamPerLane = SumWords > 64 && SumWords <= 512 &&
-      Shape.lanes * ((Arith.acc.bits + 35) / 36) == (SumBits + 35) / 36;
+      Shape.lanes * gg_pkg::ceil_div(Arith.acc.bits, 36) == gg_pkg::ceil_div(SumBits, 36);
   localparam int unsigned SumRams = RamPerLane ? Shape.lanes : 1;
   localparam int unsigned SumRamBits = SumBits / SumRams;
 
