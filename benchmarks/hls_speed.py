@@ -11,10 +11,11 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
-from gemmgen.sim import hls, process, toolchain
-from gemmgen.sim.case import random_case
-from gemmgen.spec import Spec
-from gemmgen.work import Problem
+from gemmgen.base import process, toolchain
+from gemmgen.design.problem import Problem
+from gemmgen.design.spec import Spec
+from gemmgen.sim import hls
+from gemmgen.sim.cases.case import random_case
 
 SPEC = Spec(dtype="float32", pes=32, lanes=8, tile_n=256, tile_m=256)
 SIZE = 512

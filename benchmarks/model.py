@@ -6,11 +6,11 @@ from statistics import median
 from typing import Any
 
 import gemmgen
-from gemmgen.keys import LAYOUTS
-from gemmgen.model import predict
-from gemmgen.sim.case import random_case
+from gemmgen.design.keys import LAYOUTS
+from gemmgen.design.problem import Problem
+from gemmgen.sim.cases.case import random_case
 from gemmgen.sim.rtl import run_rtl
-from gemmgen.work import Problem
+from gemmgen.timing import predict
 
 #: The share by which a prediction may be off, on top of SLACK cycles.
 TOLERANCE = {"ideal": 0.02, "ddr": 0.05}

@@ -15,12 +15,12 @@ from unittest import mock
 import numpy as np
 from hls_speed import SIZE, SPEC, _cpu_seconds, _row
 
-from gemmgen.registers import ARGUMENTS, CONTROL
-from gemmgen.sim import bench_build, process, verilate
-from gemmgen.sim.call import Outcome
-from gemmgen.sim.case import random_case
-from gemmgen.sim.rtl import run_rtl
-from gemmgen.work import Problem
+from gemmgen.base import process
+from gemmgen.design.problem import Problem
+from gemmgen.design.registers import ARGUMENTS, CONTROL
+from gemmgen.sim.cases.call import Outcome
+from gemmgen.sim.cases.case import random_case
+from gemmgen.sim.rtl import bench_build, run_rtl, verilate
 
 INT8 = SPEC.replace(dtype="int8")
 

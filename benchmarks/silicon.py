@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import gemmgen
-from gemmgen.keys import LAYOUTS
+from gemmgen.commands.synth import count_blocks
+from gemmgen.design.keys import LAYOUTS
 from gemmgen.resources import Resources, estimate, total
-from gemmgen.synthesis import count_blocks
 from gemmgen.synthesis.yosys import map_design
 
 Row = dict[str, Any]

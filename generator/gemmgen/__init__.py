@@ -7,24 +7,26 @@ that checking a design does not wait for numpy or the simulators.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gemmgen.errors import DesignError, GemmgenError, InputError, ToolError
-from gemmgen.spec import Spec
-from gemmgen.work import Problem
+from gemmgen import moved
+from gemmgen.base.errors import DesignError, GemmgenError, InputError, ToolError
+from gemmgen.base.version import __version__ as __version__
+from gemmgen.design.problem import Problem
+from gemmgen.design.spec import Spec
 
 if TYPE_CHECKING:
-    from gemmgen.boards import devices
+    from gemmgen.commands.check import check
+    from gemmgen.commands.devices import devices
+    from gemmgen.commands.doctor import doctor
+    from gemmgen.commands.explore import explore
+    from gemmgen.commands.generate import generate
+    from gemmgen.commands.init import init
+    from gemmgen.commands.report import report
+    from gemmgen.commands.requantization import requantization
+    from gemmgen.commands.simulate import simulate
+    from gemmgen.commands.synth import synth
     from gemmgen.inputs import load
-    from gemmgen.page import report
-    from gemmgen.project import generate
-    from gemmgen.quantize import requantization
-    from gemmgen.rules import check
-    from gemmgen.search import explore
-    from gemmgen.sim.diagnose import doctor
-    from gemmgen.sim.run import simulate
-    from gemmgen.starter import init
-    from gemmgen.synthesis import synth
 
-__version__ = "0.1.0"
+
 __all__ = [
     "DesignError",
     "GemmgenError",
@@ -46,18 +48,20 @@ __all__ = [
 ]
 
 _HOMES = {
-    "check": "gemmgen.rules",
-    "devices": "gemmgen.boards",
-    "doctor": "gemmgen.sim.diagnose",
-    "explore": "gemmgen.search",
-    "generate": "gemmgen.project",
-    "init": "gemmgen.starter",
+    "check": "gemmgen.commands.check",
+    "devices": "gemmgen.commands.devices",
+    "doctor": "gemmgen.commands.doctor",
+    "explore": "gemmgen.commands.explore",
+    "generate": "gemmgen.commands.generate",
+    "init": "gemmgen.commands.init",
     "load": "gemmgen.inputs",
-    "report": "gemmgen.page",
-    "requantization": "gemmgen.quantize",
-    "simulate": "gemmgen.sim.run",
-    "synth": "gemmgen.synthesis",
+    "report": "gemmgen.commands.report",
+    "requantization": "gemmgen.commands.requantization",
+    "simulate": "gemmgen.commands.simulate",
+    "synth": "gemmgen.commands.synth",
 }
+
+moved.install()
 
 if not TYPE_CHECKING:  # hidden, so that a type checker still catches a misspelt name
 

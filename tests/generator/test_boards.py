@@ -6,7 +6,7 @@ import os
 import pytest
 
 import gemmgen
-from gemmgen.boards import load_device
+from gemmgen.design.devices import load_device
 
 ARRAY = {"pes": 4, "lanes": 4, "tile_n": 32, "tile_m": 32}
 MINE = "part: xczu3eg-sbva484-1-e\nlut: 70,560\ndsp: 360\nbram: 216\nbank_gbps: 4.2\n"

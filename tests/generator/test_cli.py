@@ -17,7 +17,7 @@ import gemmgen
 from gemmgen.cli import main
 from gemmgen.cli.console import Console
 from gemmgen.cli.parser import COMMANDS, parse_arguments
-from gemmgen.keys import KEYS
+from gemmgen.design.keys import KEYS
 
 WIDE = "pes: 128\nlanes: 8\ntile_n: 512\ntile_m: 512\n"
 
@@ -154,7 +154,7 @@ def test_any_failure_is_one_object(run, monkeypatch, action, status, message):
 
 
 def test_no_download_reaches_the_toolchain(run, monkeypatch):
-    from gemmgen.sim import toolchain
+    from gemmgen.base import toolchain
 
     monkeypatch.setenv(toolchain.NO_DOWNLOAD, "0")
     run("devices --no-download")

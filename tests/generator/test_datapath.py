@@ -2,8 +2,8 @@
 
 import pytest
 
-from gemmgen.datapath import products_per_dsp
-from gemmgen.spec import Spec
+from gemmgen.design.datapath import products_per_dsp
+from gemmgen.design.spec import Spec
 
 
 def design(**keys):

@@ -6,11 +6,11 @@ from pathlib import Path
 import yaml
 
 import gemmgen
-from gemmgen import limits
+from gemmgen.base import limits
 from gemmgen.cli.parser import COMMANDS
-from gemmgen.gemm_hls import OPTIONS
+from gemmgen.design.keys import KEYS
 from gemmgen.inputs import resolve_work
-from gemmgen.keys import KEYS
+from gemmgen.inputs.gemm_hls import OPTIONS
 
 DOCS = Path(__file__).parents[2] / "docs"
 SPEC_PAGE = (DOCS / "spec.md").read_text(encoding="utf-8")

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from gemmgen import InputError
-from gemmgen.keys import parse_keys
+from gemmgen.design.keys import parse_keys
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 
 import gemmgen
 from gemmgen import Spec, report
-from gemmgen.page import write_page
+from gemmgen.commands.report import write_page
 
 pytest.importorskip("matplotlib")
 

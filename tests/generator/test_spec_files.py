@@ -8,7 +8,8 @@ import pytest
 import yaml
 
 import gemmgen
-from gemmgen import InputError, Spec, limits
+from gemmgen import InputError, Spec
+from gemmgen.base import limits
 from gemmgen.inputs import as_spec, dump_spec
 
 CLEAN = "dtype: int8\npes: 10\nlanes: 8\ntile_n: 1000\ntile_m: 64\nlayouts: [NN, NT]\n"

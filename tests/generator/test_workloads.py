@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gemmgen import InputError, Problem, limits
+from gemmgen import InputError, Problem
+from gemmgen.base import limits
 from gemmgen.inputs import resolve_work
 
 WORK = (Problem(128, 768, 2304, name="qkv"), Problem(1, 2048, 1000, "NT", 4, 12, "fc"))

@@ -11,8 +11,8 @@ from itertools import count
 import pytest
 
 from gemmgen import InputError
-from gemmgen.output import write_file
-from gemmgen.tree import STATE, Changes, write_tree
+from gemmgen.base.files import write_file
+from gemmgen.base.tree import STATE, Changes, write_tree
 
 OLD = {"a/one": b"1", "a/same": b"=", "gone/deep/two": b"2"}
 NEW = {"a/one": b"one", "a/same": b"=", "b/three": b"3"}

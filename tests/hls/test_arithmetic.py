@@ -10,14 +10,14 @@ from support.hls_project import write_project
 from support.outputs import slow, verify
 
 from gemmgen import Spec
-from gemmgen.formats import FORMATS
-from gemmgen.hls.spelling import cpp_format
-from gemmgen.sim import process, toolchain
-from gemmgen.sim.arithmetic import convert, from_bits, numpy_type, same, to_bits
-from gemmgen.sim.case import make_case
-from gemmgen.sim.epilogue import Epilogue
-from gemmgen.sim.stimulus import edge_values
-from gemmgen.work import Problem
+from gemmgen.base import process, toolchain
+from gemmgen.design.formats import FORMATS
+from gemmgen.design.problem import Problem
+from gemmgen.emit.hls.spelling import cpp_format
+from gemmgen.sim.cases.case import make_case
+from gemmgen.sim.cases.stimulus import edge_values
+from gemmgen.sim.reference.arithmetic import convert, from_bits, numpy_type, same, to_bits
+from gemmgen.sim.reference.epilogue import Epilogue
 
 FLOATS = [fmt for fmt in FORMATS.values() if fmt.is_float]
 SHAPE = dict(pes=2, lanes=4, tile_n=16, tile_m=32)

@@ -9,9 +9,10 @@ import pytest
 from support.hls_project import edit, write_project
 from support.outputs import slow
 
-from gemmgen import Spec, hls
-from gemmgen.keys import EPILOGUES, LAYOUTS
-from gemmgen.sim import process, toolchain
+from gemmgen import Spec
+from gemmgen.base import process, toolchain
+from gemmgen.design.keys import EPILOGUES, LAYOUTS
+from gemmgen.emit import hls
 
 SMALL = Spec(pes=3, lanes=2, tile_n=6, tile_m=8)
 FULL = Spec(

@@ -7,13 +7,13 @@ from support.hls_project import edit
 from support.outputs import slow
 
 from gemmgen import Spec
-from gemmgen.datapath import hls_hazard_cycles
-from gemmgen.errors import InputError
-from gemmgen.keys import EPILOGUES, LAYOUTS
-from gemmgen.sim.call import Buffer
-from gemmgen.sim.case import random_case
+from gemmgen.base.errors import InputError
+from gemmgen.design.datapath import hls_hazard_cycles
+from gemmgen.design.keys import EPILOGUES, LAYOUTS
+from gemmgen.design.problem import Problem
+from gemmgen.sim.cases.call import Buffer
+from gemmgen.sim.cases.case import random_case
 from gemmgen.sim.hls import run_hls
-from gemmgen.work import Problem
 
 SPEC = Spec(pes=4, lanes=2, tile_n=40, tile_m=8, drain_rows=1)
 RAGGED = random_case(SPEC, Problem(45, 70, 11), seed=1)

@@ -7,11 +7,12 @@ from random import Random
 
 import pytest
 
-from gemmgen import Spec, hls
-from gemmgen.hls import sizing
-from gemmgen.keys import EPILOGUES, LAYOUTS
-from gemmgen.registers import ARGUMENTS
-from gemmgen.sim.draws import draw_spec
+from gemmgen import Spec
+from gemmgen.design import hls_sizing as sizing
+from gemmgen.design.keys import EPILOGUES, LAYOUTS
+from gemmgen.design.registers import ARGUMENTS
+from gemmgen.emit import hls
+from gemmgen.sim.cases.draws import draw_spec
 
 WIDE_FEED = Spec(pes=128, lanes=8, tile_n=512, tile_m=512, a_width=2)
 FULL = Spec(dtype="int8", pes=4, lanes=4, tile_n=64, tile_m=64, layouts=LAYOUTS, epilogue=EPILOGUES)

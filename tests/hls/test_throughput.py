@@ -8,10 +8,10 @@ from support.hls_project import write_project
 from support.outputs import slow
 
 from gemmgen import Spec
-from gemmgen.keys import EPILOGUES
-from gemmgen.model import predict
-from gemmgen.sim import process, toolchain
-from gemmgen.work import Problem
+from gemmgen.base import process, toolchain
+from gemmgen.design.keys import EPILOGUES
+from gemmgen.design.problem import Problem
+from gemmgen.timing import predict
 
 CLOCKS = {
     "#pragma HLS pipeline II=1 style=flp": "++timed::now();",

@@ -9,8 +9,8 @@ from cocotb.task import bridge, resume
 from support.runtimes import Board, fake_pynq, load_driver
 
 import gemmgen
-from gemmgen.registers import ARGUMENTS, CONTROL
-from gemmgen.sim.bench import Bench
+from gemmgen.design.registers import ARGUMENTS, CONTROL
+from gemmgen.sim.rtl.bench import Bench
 
 
 class RtlRegisters:

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import gemmgen
-from gemmgen import host
-from gemmgen.registers import ARGUMENTS
-from gemmgen.sim import toolchain
+from gemmgen.base import toolchain
+from gemmgen.design.registers import ARGUMENTS
+from gemmgen.emit import host
 
 STAND_INS = Path(__file__).with_name("stand_ins")
 SPEC = gemmgen.Spec(dtype="int8", pes=4, lanes=4, tile_n=64, tile_m=64, layouts=["NT"])

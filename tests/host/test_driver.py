@@ -10,8 +10,8 @@ from support.example_specs import FLOAT_LAYERS, INT8_LAYERS
 from support.runtimes import Board, HlsRegisters, fake_pynq, fake_pyxrt, load_driver
 
 import gemmgen
-from gemmgen import host
-from gemmgen.sim.call import Outcome
+from gemmgen.emit import host
+from gemmgen.sim.cases.call import Outcome
 from gemmgen.sim.hls import run_hls
 
 WIDE_SUMS = gemmgen.Spec(

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from gemmgen import registers
-from gemmgen.tables import Table
+from gemmgen.base.tables import Table
+from gemmgen.design import registers
 
 PAGE = Path(__file__).parents[2] / "docs" / "kernel.md"
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 import cocotb
 import numpy as np
 
-from gemmgen.registers import ARGUMENTS, CONTROL, CTRL_BITS, STATUS, STATUS_BITS
-from gemmgen.sim.bench import Bench
-from gemmgen.sim.case import random_case
-from gemmgen.sim.image import Placement
-from gemmgen.sim.memory import DECERR, SLVERR
-from gemmgen.work import Problem
+from gemmgen.design.problem import Problem
+from gemmgen.design.registers import ARGUMENTS, CONTROL, CTRL_BITS, STATUS, STATUS_BITS
+from gemmgen.sim.cases.case import random_case
+from gemmgen.sim.cases.image import Placement
+from gemmgen.sim.rtl.bench import Bench
+from gemmgen.sim.rtl.memory import DECERR, SLVERR
 
 CTRL = CONTROL["ctrl"].offset
 PROBLEM = Problem(11, 9, 19, batch=2)

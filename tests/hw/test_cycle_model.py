@@ -9,8 +9,8 @@ import yaml
 from support.outputs import slow
 
 import gemmgen
-from gemmgen.model import timeline
-from gemmgen.work import Problem
+from gemmgen.design.problem import Problem
+from gemmgen.timing import timeline
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 CASES = yaml.safe_load((BENCHMARKS / "cases.yaml").read_text())

@@ -7,11 +7,11 @@ import pytest
 from support.operands import every_pair, random_patterns
 from support.units import Bench, accepted_units, assert_same, unit
 
-from gemmgen.datapath import epilogue_latency
-from gemmgen.formats import FORMATS
-from gemmgen.sim.arithmetic import numpy_type
-from gemmgen.sim.epilogue import Epilogue, finish
-from gemmgen.sim.stimulus import random_values
+from gemmgen.design.datapath import epilogue_latency
+from gemmgen.design.formats import FORMATS
+from gemmgen.sim.cases.stimulus import random_values
+from gemmgen.sim.reference.arithmetic import numpy_type
+from gemmgen.sim.reference.epilogue import Epilogue, finish
 
 STEPS = ("scale", "accumulate", "bias", "requantize", "relu")  # from bit 0 of steps_t up
 FLOAT_STEPS = ("scale", "accumulate", "bias", "relu")

@@ -3,9 +3,10 @@
 import pytest
 from support.outputs import verify
 
-from gemmgen import Spec, datapath
-from gemmgen.sim.case import random_case
-from gemmgen.work import Problem
+from gemmgen import Spec
+from gemmgen.design import datapath
+from gemmgen.design.problem import Problem
+from gemmgen.sim.cases.case import random_case
 
 AT_EQUALITY = Spec(dtype="int8", pes=8, tile_n=16, lanes=4, tile_m=16, a_width=2)
 LONG = Problem(32, 512, 32)

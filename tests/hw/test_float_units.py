@@ -7,9 +7,9 @@ import pytest
 from support.operands import edge_classes, every_pair, every_value, near, random_patterns
 from support.units import Bench, assert_same, unit
 
-from gemmgen.datapath import convert_latency, operator_latency
-from gemmgen.formats import FORMATS
-from gemmgen.sim.arithmetic import convert, numpy_type, operator
+from gemmgen.design.datapath import convert_latency, operator_latency
+from gemmgen.design.formats import FORMATS
+from gemmgen.sim.reference.arithmetic import convert, numpy_type, operator
 
 SEEDED = 1_000_000
 E4M3, E5M2 = "float8_e4m3fn", "float8_e5m2"

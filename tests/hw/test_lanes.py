@@ -7,9 +7,15 @@ import pytest
 from support.operands import edge_classes, every_pair, every_value, random_patterns
 from support.units import Bench, accepted_units, assert_same, unit, verilate
 
-from gemmgen import datapath
-from gemmgen.operators import OPERATORS
-from gemmgen.sim.arithmetic import add_with_infinity, convert, from_bits, numpy_type, operator
+from gemmgen.design import datapath
+from gemmgen.design.operators import OPERATORS
+from gemmgen.sim.reference.arithmetic import (
+    add_with_infinity,
+    convert,
+    from_bits,
+    numpy_type,
+    operator,
+)
 
 PAIRS = [(m, r) for m in OPERATORS if OPERATORS[m].maps for r in OPERATORS]
 FLOAT_PAIRS = [pair for pair in PAIRS if not any(OPERATORS[name].bitwise for name in pair)]

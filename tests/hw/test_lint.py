@@ -4,9 +4,10 @@ import re
 
 import pytest
 
-from gemmgen import Spec, rtl
-from gemmgen.keys import EPILOGUES, LAYOUTS
-from gemmgen.sim import process, toolchain
+from gemmgen import Spec
+from gemmgen.base import process, toolchain
+from gemmgen.design.keys import EPILOGUES, LAYOUTS
+from gemmgen.emit import rtl
 
 SMALL = Spec(dtype="int8", pes=4, lanes=4, tile_n=16, tile_m=16)
 DESIGNS = {

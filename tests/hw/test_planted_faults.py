@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from gemmgen import Spec, rtl, simulate
+from gemmgen import Spec, simulate
+from gemmgen.emit import rtl
 
 SPEC = Spec(dtype="int16", pes=4, tile_n=8, lanes=2, tile_m=8, a_width=2)
 

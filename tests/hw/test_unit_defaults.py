@@ -1,17 +1,17 @@
 """Each arithmetic module lints clean on its own, with its default parameters."""
 
 import pytest
-from support.units import HW
+from support.units import HW, LIBRARY, source
 
-from gemmgen.sim import process, toolchain
+from gemmgen.base import process, toolchain
 
 PATTERNS = ("fp_*", "int_*", "lanes", "operator", "convert", "requantize", "epilogue_lane")
-MODULES = sorted(path for pattern in PATTERNS for path in HW.glob(f"gg_{pattern}.sv"))
+MODULES = sorted(path for pattern in PATTERNS for path in HW.glob(f"*/gg_{pattern}.sv"))
 
 
 @pytest.mark.parametrize("module", MODULES, ids=lambda path: path.stem)
 def test_lints_with_its_defaults(module):
     verilator = toolchain.verilator()
-    command = [verilator.path, "--lint-only", "-Wall", "-y", HW, HW / "gg_format_pkg.sv", module]
+    command = [verilator.path, "--lint-only", "-Wall", *LIBRARY, source("gg_format_pkg"), module]
     finished = process.run(command, env=verilator.env, check=False)
     assert finished.returncode == 0, finished.output

@@ -6,9 +6,9 @@ import pytest
 from support.outputs import both_outputs, slow, verify
 
 from gemmgen import Spec
-from gemmgen.keys import EPILOGUES
-from gemmgen.sim.case import random_case
-from gemmgen.work import Problem
+from gemmgen.design.keys import EPILOGUES
+from gemmgen.design.problem import Problem
+from gemmgen.sim.cases.case import random_case
 
 SHAPE = dict(pes=2, tile_n=6, lanes=4, tile_m=16)
 FLOAT_STEPS = ("scale", "accumulate", "bias", "relu")

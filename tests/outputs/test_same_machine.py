@@ -5,8 +5,8 @@ import pytest
 from support.outputs import slow, verify
 
 from gemmgen import Spec
-from gemmgen.sim.case import random_case
-from gemmgen.work import Problem
+from gemmgen.design.problem import Problem
+from gemmgen.sim.cases.case import random_case
 
 SPEC = Spec(dtype="int16", pes=4, tile_n=16, lanes=4, tile_m=16, a_width=2, layouts="NN,NT,TN,TT")
 

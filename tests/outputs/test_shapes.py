@@ -4,8 +4,8 @@ import pytest
 from support.outputs import both_outputs, slow, verify
 
 from gemmgen import Spec
-from gemmgen.sim.case import random_case
-from gemmgen.work import Problem
+from gemmgen.design.problem import Problem
+from gemmgen.sim.cases.case import random_case
 
 DESIGNS = [
     pytest.param(dict(dtype="int16", pes=1, inner_n=3, lanes=2, inner_m=6), id="one-pe"),

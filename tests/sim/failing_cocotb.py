@@ -2,7 +2,7 @@
 
 import cocotb
 
-from gemmgen.sim import session
+from gemmgen.sim.rtl import session
 
 
 @cocotb.test()

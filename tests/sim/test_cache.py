@@ -8,7 +8,7 @@ from multiprocessing import get_context
 import pytest
 
 from gemmgen import ToolError
-from gemmgen.sim import cache
+from gemmgen.base import cache
 
 
 @pytest.fixture(autouse=True)

@@ -5,11 +5,11 @@ from random import Random
 import pytest
 
 from gemmgen import Problem
-from gemmgen.formats import FORMATS
-from gemmgen.keys import EPILOGUES, KEYS
-from gemmgen.operators import OPERATORS
+from gemmgen.design.formats import FORMATS
+from gemmgen.design.keys import EPILOGUES, KEYS
+from gemmgen.design.operators import OPERATORS
 from gemmgen.sim import campaign
-from gemmgen.sim.draws import Trial, draw_spec, draw_trial
+from gemmgen.sim.cases.draws import Trial, draw_spec, draw_trial
 
 
 @pytest.fixture(scope="module")

@@ -7,9 +7,9 @@ import pytest
 from support.axi_master import Master
 
 from gemmgen import InputError, Spec
-from gemmgen.sim import footprint
-from gemmgen.sim.call import Buffer, Call
-from gemmgen.sim.memory import DECERR, SLVERR, memory_model
+from gemmgen.sim.cases import footprint
+from gemmgen.sim.cases.call import Buffer, Call
+from gemmgen.sim.rtl.memory import DECERR, SLVERR, memory_model
 
 SPEC = Spec(dtype="int32", pes=4, lanes=4, tile_n=16, tile_m=16, bus_bytes=16)
 A, B, C = 0x10000, 0x1_2345_0000, 0x30000

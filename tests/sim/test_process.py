@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from gemmgen import ToolError
-from gemmgen.sim import process
+from gemmgen.base import process
 
 #: Prints the ids of a child and a grandchild, which then wait.
 FAMILY = ["sh", "-c", "sleep 100 & echo $$ $!; wait"]

@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 from support.outputs import slow
 
-from gemmgen import InputError, Spec, ToolError, rtl
-from gemmgen.sim import bench_build, cache
-from gemmgen.sim.case import random_case
-from gemmgen.sim.rtl import run_cocotb, run_rtl
-from gemmgen.work import Problem
+from gemmgen import InputError, Spec, ToolError
+from gemmgen.base import cache
+from gemmgen.design.problem import Problem
+from gemmgen.emit import rtl
+from gemmgen.sim.cases.case import random_case
+from gemmgen.sim.rtl import bench_build, run_cocotb, run_rtl
 
 SPEC = Spec(dtype="int16", pes=4, tile_n=8, lanes=2, tile_m=8, a_width=2)
 CASES = [random_case(SPEC, Problem(*size), 1) for size in [(21, 9, 17), (3, 2, 1), (2, 0, 2)]]

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from gemmgen import ToolError, cli
-from gemmgen.sim import process, toolchain
-from gemmgen.sim.diagnose import doctor
+from gemmgen.base import process, toolchain
+from gemmgen.commands.doctor import doctor
 
 
 def fake_tool(path, output):
@@ -36,7 +36,7 @@ def downloads(tmp_path, monkeypatch):
     made, run = [], process.run
 
     def run_or_fetch(command, **options):
-        if "gemmgen.sim.fetch" not in command:
+        if "gemmgen.base.fetch" not in command:
             return run(command, **options)
         prefix = command[3]
         made.append(prefix)

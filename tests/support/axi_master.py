@@ -5,8 +5,8 @@ from collections import namedtuple
 
 import numpy as np
 
-from gemmgen.sim.bench_build import memory_library
-from gemmgen.sim.memory import PORTS, Memory, memory_model
+from gemmgen.sim.rtl.bench_build import memory_library
+from gemmgen.sim.rtl.memory import PORTS, Memory, memory_model
 
 Slave = namedtuple("Slave", "arready awready wready rvalid rlast bvalid rresp bresp rdata")
 

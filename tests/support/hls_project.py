@@ -1,6 +1,6 @@
 """Writes and edits the HLS output."""
 
-from gemmgen import hls
+from gemmgen.emit import hls
 
 
 def write_project(folder, spec, patch=None):

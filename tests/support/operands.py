@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gemmgen.sim.arithmetic import from_bits, numpy_type, to_bits
+from gemmgen.sim.reference.arithmetic import from_bits, numpy_type, to_bits
 
 
 def every_value(fmt):

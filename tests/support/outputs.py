@@ -2,7 +2,7 @@
 
 import pytest
 
-from gemmgen.rules import require
+from gemmgen.commands.check import require
 from gemmgen.sim.hls import run_hls
 from gemmgen.sim.rtl import run_rtl
 

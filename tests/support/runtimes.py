@@ -8,9 +8,9 @@ from types import ModuleType, SimpleNamespace
 
 import numpy as np
 
-from gemmgen import host
-from gemmgen.registers import ARGUMENTS, CTRL_BITS
-from gemmgen.sim.call import Buffer, Call
+from gemmgen.design.registers import ARGUMENTS, CTRL_BITS
+from gemmgen.emit import host
+from gemmgen.sim.cases.call import Buffer, Call
 
 POINTERS = [name for name, register in ARGUMENTS.items() if register.bits == 64]
 

@@ -8,17 +8,25 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from gemmgen import datapath
-from gemmgen.formats import FORMATS
-from gemmgen.operators import OPERATORS
+from gemmgen.base import cache, process, toolchain
+from gemmgen.design import datapath
+from gemmgen.design.formats import FORMATS
+from gemmgen.design.operators import OPERATORS
+from gemmgen.design.spec import Spec
 from gemmgen.rules.arithmetic import formats
 from gemmgen.rules.finding import Subject
-from gemmgen.sim import cache, process, toolchain
-from gemmgen.sim.arithmetic import from_bits, same, to_bits
-from gemmgen.spec import Spec
+from gemmgen.sim.reference.arithmetic import from_bits, same, to_bits
 
 HW = Path(str(files("gemmgen.hw")))
 BENCH = Path(__file__).parents[1] / "hw" / "units"
+#: Verilator's options for finding a module by its name.
+LIBRARY = [
+    word for folder in sorted({p.parent for p in HW.glob("*/*.sv")}) for word in ("-y", folder)
+]
+
+
+def source(module):
+    return next(HW.glob(f"*/{module}.sv"))
 
 
 @dataclass(frozen=True)
@@ -61,9 +69,9 @@ def verilate(units, folder, *options):
     text = (BENCH / "bench.sv.j2").read_text()
     template = jinja2.Template(text, trim_blocks=True, keep_trailing_newline=True)
     (folder / "bench.sv").write_text(template.render(units=units, datapath=datapath))
-    sources = [HW / "gg_format_pkg.sv", BENCH / "probe_pkg.sv", BENCH / "probe.sv", "bench.sv"]
+    sources = [source("gg_format_pkg"), BENCH / "probe_pkg.sv", BENCH / "probe.sv", "bench.sv"]
     verilator = toolchain.verilator()
-    command = [verilator.path, "-Wall", "--top-module", "bench", "-y", HW, *sources, *options]
+    command = [verilator.path, "-Wall", "--top-module", "bench", *LIBRARY, *sources, *options]
     return process.run(command, cwd=folder, env=verilator.env, check=False)
 
 

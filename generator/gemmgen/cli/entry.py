@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
+from gemmgen.base.errors import DesignError, GemmgenError, InputError, ToolError
 from gemmgen.cli.console import Console, say
 from gemmgen.cli.options import Result
 from gemmgen.cli.parser import parse_arguments
-from gemmgen.errors import DesignError, GemmgenError, InputError, ToolError
 
 #: Set to 1, this variable lets an internal error show its traceback.
 DEBUG = "GEMMGEN_DEBUG"

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 import gemmgen
+from gemmgen.base.progress import Progress
 from gemmgen.cli import options
-from gemmgen.progress import Progress
 
 HELP = """
 find the best designs for a device and some work

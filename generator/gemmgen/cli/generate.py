@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 import gemmgen
+from gemmgen.base.progress import Progress
 from gemmgen.cli import options
-from gemmgen.progress import Progress
 
 HELP = """
 check a design, then write its HLS C++, RTL and host code

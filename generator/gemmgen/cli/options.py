@@ -4,11 +4,11 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Collection
 from typing import Any, Protocol
 
-from gemmgen.errors import InputError
+from gemmgen.base.errors import InputError
+from gemmgen.base.values import boolean
+from gemmgen.design.keys import KEYS
+from gemmgen.design.spec import Spec
 from gemmgen.inputs import load
-from gemmgen.keys import KEYS
-from gemmgen.spec import Spec
-from gemmgen.values import boolean
 
 MEMORIES = ("ideal", "ddr", "device", "hostile")
 

@@ -9,11 +9,11 @@ import textwrap
 from collections.abc import Sequence
 from typing import NoReturn
 
-from gemmgen import __version__
+from gemmgen.base.errors import InputError
+from gemmgen.base.values import closest, show
+from gemmgen.base.version import __version__
 from gemmgen.cli import check, devices, doctor, explore, generate, init, report, simulate, synth
 from gemmgen.cli.options import SWITCHES
-from gemmgen.errors import InputError
-from gemmgen.values import closest, show
 
 COMMANDS = {
     module.__name__.rpartition(".")[2]: module

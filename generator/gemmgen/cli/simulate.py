@@ -4,8 +4,8 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from dataclasses import replace
 
 import gemmgen
+from gemmgen.base.progress import Progress
 from gemmgen.cli import options
-from gemmgen.progress import Progress
 
 HELP = """
 run a design's C++ and RTL, and compare them with numpy bit for bit

@@ -9,12 +9,12 @@ import tokenize
 import warnings
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from gemmgen import limits
-from gemmgen.errors import InputError
-from gemmgen.formats import FORMATS
+from gemmgen.base import limits
+from gemmgen.base.errors import InputError
+from gemmgen.base.text import PathLike, decode, opened
+from gemmgen.base.values import show
+from gemmgen.design.formats import FORMATS
 from gemmgen.inputs.table import BLANKS, DELIMITERS, Notation, Row, split_rows, unwrap
-from gemmgen.inputs.text import PathLike, decode, opened
-from gemmgen.values import show
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -6,12 +6,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from gemmgen.errors import InputError
-from gemmgen.inputs.text import PathLike
-from gemmgen.inputs.yamlfile import given_twice, read_yaml
-from gemmgen.keys import KEY_GROUPS, is_device_file, key_name, parse_keys, parse_value
-from gemmgen.spec import AXES, Spec
-from gemmgen.values import show
+from gemmgen.base.errors import InputError
+from gemmgen.base.text import PathLike
+from gemmgen.base.values import show
+from gemmgen.base.yamlfile import given_twice, read_yaml
+from gemmgen.design.keys import KEY_GROUPS, is_device_file, key_name, parse_keys, parse_value
+from gemmgen.design.spec import AXES, Spec
 
 #: What the public functions take for a spec: the object, a file's path, or a mapping of keys.
 SpecLike = Spec | PathLike | Mapping[str, Any]

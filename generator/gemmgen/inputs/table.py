@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from gemmgen.errors import InputError
-from gemmgen.inputs.text import PathLike
+from gemmgen.base.errors import InputError
+from gemmgen.base.text import PathLike
 
 #: In order of preference. A comma comes after the others because numbers may hold commas too.
 DELIMITERS = ("\t", ";", "|", ",", " ")

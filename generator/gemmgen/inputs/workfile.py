@@ -7,12 +7,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gemmgen import limits
-from gemmgen.errors import InputError
+from gemmgen.base import limits
+from gemmgen.base.errors import InputError
+from gemmgen.base.text import PathLike, read_text
+from gemmgen.base.values import closest, fold, show
+from gemmgen.base.yamlfile import parse_yaml
 from gemmgen.inputs.table import BLANKS, DELIMITERS, Notation, Row, split_rows
-from gemmgen.inputs.text import PathLike, read_text
-from gemmgen.inputs.yamlfile import parse_yaml
-from gemmgen.values import closest, fold, show
 
 #: Each field of a problem, with the other headings that stand for it.
 FIELDS = {

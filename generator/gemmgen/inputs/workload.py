@@ -5,13 +5,13 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from gemmgen import limits
-from gemmgen.errors import InputError
-from gemmgen.inputs.text import PathLike
+from gemmgen.base import limits
+from gemmgen.base.errors import InputError
+from gemmgen.base.text import PathLike
+from gemmgen.base.values import choice, closest, fold, items, show, whole
+from gemmgen.design.keys import LAYOUTS
+from gemmgen.design.problem import Problem
 from gemmgen.inputs.workfile import FIELDS, Entry, field_name, read_entries
-from gemmgen.keys import LAYOUTS
-from gemmgen.values import choice, closest, fold, items, show, whole
-from gemmgen.work import Problem
 
 #: A workload file's path, or its problems.
 Workload = PathLike | Iterable[Problem | Mapping[str, Any] | Sequence[int]]

@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from gemmgen.errors import InputError
+from gemmgen.base.errors import InputError
+from gemmgen.design.resource_count import BLOCKS, KINDS, Resources, total
+from gemmgen.design.spec import Spec
 from gemmgen.resources import hls, rtl
-from gemmgen.resources.count import BLOCKS, KINDS, Resources, total
-from gemmgen.spec import Spec
 
 __all__ = ["BLOCKS", "KINDS", "Output", "Resources", "by_block", "estimate", "total"]
 

@@ -5,12 +5,12 @@ Flip-flops and DSPs are counted from the source. LUTs are fitted to Yosys, as so
 
 from functools import lru_cache
 
-from gemmgen import datapath
-from gemmgen.formats import FORMATS, Format
-from gemmgen.intmath import ceil_div, clog2
-from gemmgen.resources.count import Resources, total
+from gemmgen.base.intmath import ceil_div, clog2
+from gemmgen.design import datapath
+from gemmgen.design.formats import FORMATS, Format
+from gemmgen.design.resource_count import Resources, total
+from gemmgen.design.spec import Spec
 from gemmgen.resources.fabric import Fabric, delay, multiplier
-from gemmgen.spec import Spec
 
 
 def lanes(spec: Spec, fabric: Fabric) -> Resources:

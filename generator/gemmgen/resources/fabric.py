@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from gemmgen.intmath import ceil_div
-from gemmgen.resources.count import Resources
-from gemmgen.spec import Spec
+from gemmgen.base.intmath import ceil_div
+from gemmgen.design.resource_count import Resources
+from gemmgen.design.spec import Spec
 
 
 class _Shape(NamedTuple):

@@ -4,13 +4,13 @@ Float operators cost what AMD publishes for its cores. Storage follows the kerne
 pragmas and stream depths. The allowances for loop control and AXI adapters are round guesses.
 """
 
-from gemmgen import datapath
-from gemmgen.formats import Format
-from gemmgen.hls import sizing
-from gemmgen.intmath import ceil_div
-from gemmgen.resources.count import Resources, total
+from gemmgen.base.intmath import ceil_div
+from gemmgen.design import datapath
+from gemmgen.design import hls_sizing as sizing
+from gemmgen.design.formats import Format
+from gemmgen.design.resource_count import Resources, total
+from gemmgen.design.spec import Spec
 from gemmgen.resources.fabric import Fabric, fabric_of, multiplier
-from gemmgen.spec import Spec
 
 #: (DSPs, LUTs) of AMD's cores, by operator and bits. Narrower floats compute in float32.
 _FLOAT_CORES = {

@@ -6,12 +6,12 @@ them hardly depend on the design, so each module's are a constant, read from Yos
 
 from functools import lru_cache
 
-from gemmgen import buffers
-from gemmgen.intmath import ceil_div, clog2, is_pow2
+from gemmgen.base.intmath import ceil_div, clog2, is_pow2
+from gemmgen.design import buffers
+from gemmgen.design.resource_count import Resources, total
+from gemmgen.design.spec import Spec
 from gemmgen.resources import arithmetic
-from gemmgen.resources.count import Resources, total
 from gemmgen.resources.fabric import Fabric, delay, fabric_of, multiplier, mux, ram
-from gemmgen.spec import Spec
 
 
 def by_block(spec: Spec) -> dict[str, Resources]:

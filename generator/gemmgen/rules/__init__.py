@@ -1,41 +1,31 @@
-"""`check`: every rule at once, with its numbers and its ways out."""
+"""The rules that a design must keep, each with its numbers and its ways out."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gemmgen.errors import DesignError
-from gemmgen.inputs import SpecLike, Workload, as_spec, resolve_work
-from gemmgen.model import merge_calls, predict_work
-from gemmgen.model.memory import validate_memory
+from gemmgen.design.problem import Problem
+from gemmgen.design.spec import Spec
 from gemmgen.resources import estimate
 from gemmgen.rules.feed import explain_feed
 from gemmgen.rules.finding import Subject
 from gemmgen.rules.fit import fit, load
 from gemmgen.rules.fixes import RULES, find_fixes, is_buildable, nearest_buildable
 from gemmgen.rules.result import CheckResult, RuleResult
+from gemmgen.timing import merge_calls, predict_work
 
-__all__ = ["CheckResult", "RuleResult", "check", "require"]
+__all__ = ["CheckResult", "RuleResult", "judge"]
 
 _MOST_FIXES = 4
 #: Every fix of a design that is this many times its device needs a long search, so it gets one.
 _FAR_TOO_LARGE = 4
 
 
-def check(
-    spec: SpecLike,
-    size: Sequence[int] | None = None,
-    layout: str | None = None,
-    batch: int | None = None,
-    workload: Workload | None = None,
-    memory: str = "ideal",
-    explain: bool = False,
+def judge(
+    spec: Spec, work: Sequence[Problem] = (), memory: str = "ideal", explain: bool = False
 ) -> CheckResult:
-    """Judges a design and, given a `size` or a `workload`, predicts its speed."""
-    spec = as_spec(spec)
-    validate_memory(spec, memory)
-    work = resolve_work(size, layout, batch, workload, default_layout=spec.layouts[0])
+    """Holds a design to every rule and, given `work`, predicts its speed."""
     subject = Subject(spec, merge_calls(work), "ideal" if memory == "hostile" else memory)
     costed = nearest_buildable(spec)
     resources = estimate(costed, "rtl")
@@ -59,19 +49,3 @@ def check(
         predicted=predict_work(spec, work, memory) if predictable else None,
         explanation=explain_feed(spec) if explain else None,
     )
-
-
-def require(
-    spec: SpecLike,
-    size: Sequence[int] | None = None,
-    layout: str | None = None,
-    batch: int | None = None,
-    workload: Workload | None = None,
-    memory: str = "ideal",
-    explain: bool = False,
-) -> CheckResult:
-    """As `check`, but a design that a rule refuses raises `DesignError`."""
-    result = check(spec, size, layout, batch, workload, memory, explain)
-    if not result.ok:
-        raise DesignError(result.refusal(), result)
-    return result

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from itertools import product
 
-from gemmgen.formats import FORMATS, Format
-from gemmgen.operators import OPERATORS
+from gemmgen.design.formats import FORMATS, Format
+from gemmgen.design.operators import OPERATORS
+from gemmgen.design.spec import Spec
 from gemmgen.rules.finding import Fault, Finding, Proposal, Subject, refuse_any
-from gemmgen.spec import Spec
 
 #: With a largest safe K below this, nobody can be counting on worst-case values.
 _TINY_K = 16

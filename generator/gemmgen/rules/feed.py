@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from gemmgen import datapath
-from gemmgen.intmath import ceil_div, is_pow2, next_pow2, round_up
+from gemmgen.base.intmath import ceil_div, is_pow2, next_pow2, round_up
+from gemmgen.base.units import plural
+from gemmgen.design import datapath
+from gemmgen.design.spec import Spec
 from gemmgen.rules.finding import Finding, Proposal, Subject
 from gemmgen.rules.shape import tile_unit, widest_a
-from gemmgen.spec import Spec
-from gemmgen.units import plural
 
 
 def feed(subject: Subject) -> Finding:

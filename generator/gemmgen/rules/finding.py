@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from gemmgen.model.bounds import Bounds, bounds
-from gemmgen.spec import Spec
-from gemmgen.work import Problem
+from gemmgen.design.problem import Problem
+from gemmgen.design.spec import Spec
+from gemmgen.timing.bounds import Bounds, bounds
 
 #: `info` and `note` pass; `warning` does not, but only `error` refuses the design.
 Severity = Literal["info", "note", "warning", "error"]

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from math import ceil, log2
 
-from gemmgen.boards import Capacity
-from gemmgen.intmath import next_pow2, round_up
+from gemmgen.base.intmath import next_pow2, round_up
+from gemmgen.design.devices import Capacity
+from gemmgen.design.spec import Spec
 from gemmgen.resources import KINDS, Output, Resources, estimate
 from gemmgen.rules.feed import feed
 from gemmgen.rules.finding import Finding, Proposal, Subject
 from gemmgen.rules.repair import override, repair
 from gemmgen.rules.shape import bus, tile_unit, tiling
-from gemmgen.spec import Spec
 
 #: What each halving loses, against 1 for half the multipliers and `_AREA_LOSS` for half the tile.
 _KNOB_LOSS = {"drain_rows": 0.05, "drain_width": 0.1, "a_burst": 0.1, "a_width": 0.1}

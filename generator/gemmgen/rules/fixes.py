@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
 
+from gemmgen.design.spec import Spec
 from gemmgen.rules.arithmetic import formats, overflow
 from gemmgen.rules.feed import edge, feed, hazard
 from gemmgen.rules.finding import Finding, Proposal, Rule, Subject
@@ -12,7 +13,6 @@ from gemmgen.rules.fit import fit
 from gemmgen.rules.repair import first_error, keeps, override, repair, try_replace
 from gemmgen.rules.shape import bus, layout, tiling
 from gemmgen.rules.traffic import bandwidth, drain
-from gemmgen.spec import Spec
 
 #: Without these there is no machine to speak of.
 STRUCTURE: tuple[Rule, ...] = (formats, layout, tiling, bus)

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from gemmgen.errors import InputError
-from gemmgen.keys import KEYS
+from gemmgen.base.errors import InputError
+from gemmgen.design.keys import KEYS
+from gemmgen.design.spec import AXES, Spec
 from gemmgen.rules.finding import Finding, Rule, Subject
-from gemmgen.spec import AXES, Spec
 
 #: More than a design with every fault at once needs.
 _MAX_STEPS = 24

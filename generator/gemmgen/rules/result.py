@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from gemmgen.model import Prediction
+from gemmgen.base.units import plural
+from gemmgen.design.spec import Spec
 from gemmgen.resources import Resources
 from gemmgen.rules.finding import Severity
-from gemmgen.spec import Spec
-from gemmgen.units import plural
+from gemmgen.timing import Prediction
 
 _WIDTH = 100
 _INDENT = " " * 20

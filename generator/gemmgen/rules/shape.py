@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from math import gcd, lcm
 
-from gemmgen.hls.sizing import MAX_STREAM_BITS, chain_bits
-from gemmgen.intmath import is_pow2, next_pow2, round_up
-from gemmgen.keys import BUS_BYTES, LAYOUTS
+from gemmgen.base.intmath import is_pow2, next_pow2, round_up
+from gemmgen.design.hls_sizing import MAX_STREAM_BITS, chain_bits
+from gemmgen.design.keys import BUS_BYTES, LAYOUTS
+from gemmgen.design.spec import AXES, Spec
 from gemmgen.rules.finding import Fault, Finding, Proposal, Subject, refuse_any
-from gemmgen.spec import AXES, Spec
 
 
 def tile_unit(spec: Spec, key: str, units: int | None = None) -> int:

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from math import ceil
 
-from gemmgen.intmath import ceil_div, next_pow2, round_up
-from gemmgen.keys import BUS_BYTES
-from gemmgen.model.bounds import Bounds, Tile, bounds
-from gemmgen.model.memory import LEAST_BURST
-from gemmgen.model.prediction import suppliers
+from gemmgen.base.intmath import ceil_div, next_pow2, round_up
+from gemmgen.design.keys import BUS_BYTES
+from gemmgen.design.problem import Problem
+from gemmgen.design.spec import Spec
 from gemmgen.rules.finding import Finding, Proposal, Subject
 from gemmgen.rules.shape import tile_unit
-from gemmgen.spec import Spec
-from gemmgen.work import Problem
+from gemmgen.timing.bounds import Bounds, Tile, bounds
+from gemmgen.timing.memory import LEAST_BURST
+from gemmgen.timing.prediction import suppliers
 
 #: A loss below this share of the run is not worth a warning.
 _NEGLIGIBLE = 0.005

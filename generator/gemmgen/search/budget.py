@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass, replace
 
-from gemmgen.boards import Capacity, Device
-from gemmgen.errors import InputError
-from gemmgen.values import fold, number, show
+from gemmgen.base.errors import InputError
+from gemmgen.base.values import fold, number, show
+from gemmgen.design.devices import Capacity, Device
 
 
 @dataclass(frozen=True)

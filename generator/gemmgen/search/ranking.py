@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from gemmgen.model import predict_work
-from gemmgen.progress import Progress
+from gemmgen.base.progress import Progress
+from gemmgen.design.problem import Problem
 from gemmgen.search.result import MEASURES, Design, ram_blocks
 from gemmgen.search.scout import Candidate
-from gemmgen.work import Problem
+from gemmgen.timing import predict_work
 
 T = TypeVar("T")
 

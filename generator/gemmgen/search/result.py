@@ -6,15 +6,15 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from gemmgen.model import Prediction
+from gemmgen.base.tables import Table
+from gemmgen.base.units import format_bytes, format_seconds
+from gemmgen.design.spec import Spec
 from gemmgen.resources import Resources
 from gemmgen.rules.fit import shares
 from gemmgen.rules.result import RuleResult, as_flags
 from gemmgen.search.budget import Budget
 from gemmgen.search.space import SEARCHED
-from gemmgen.spec import Spec
-from gemmgen.tables import Table
-from gemmgen.units import format_bytes, format_seconds
+from gemmgen.timing import Prediction
 
 
 def ram_blocks(used: Resources) -> float:

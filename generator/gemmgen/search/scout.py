@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from gemmgen import datapath
-from gemmgen.boards import Capacity
-from gemmgen.errors import InputError
-from gemmgen.model.bounds import bounds
-from gemmgen.model.sizes import Sizes
+from gemmgen.base.errors import InputError
+from gemmgen.design import datapath
+from gemmgen.design.devices import Capacity
+from gemmgen.design.problem import Problem
+from gemmgen.design.spec import Spec
 from gemmgen.resources import Output, Resources, estimate
 from gemmgen.rules.feed import feed
 from gemmgen.rules.finding import Subject
@@ -26,8 +26,8 @@ from gemmgen.rules.fixes import nearest_buildable
 from gemmgen.rules.repair import first_error
 from gemmgen.rules.shape import bus, tiling
 from gemmgen.search.space import Row, Rows, Space, columns
-from gemmgen.spec import Spec
-from gemmgen.work import Problem
+from gemmgen.timing.bounds import bounds
+from gemmgen.timing.sizes import Sizes
 
 #: A space of at most this many rows is searched whole.
 WHOLE_SPACE = 6000

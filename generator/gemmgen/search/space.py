@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gemmgen.intmath import round_up
+from gemmgen.base.intmath import round_up
+from gemmgen.design.problem import Problem
+from gemmgen.design.spec import AXES, Spec
 from gemmgen.rules.shape import tile_unit
-from gemmgen.spec import AXES, Spec
-from gemmgen.work import Problem
 
 #: The columns of a row. The first three are the array, the next two its tile.
 COLUMNS = (

@@ -9,8 +9,8 @@ from typing import NoReturn
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from gemmgen import limits
-from gemmgen.errors import InputError
+from gemmgen.base import limits
+from gemmgen.base.errors import InputError
 from gemmgen.resources import Resources
 
 _WHERE = "Vitis writes it as syn/report/csynth.xml under the solution or the work folder's hls/"

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gemmgen.boards import Device
-from gemmgen.jinja import render
-from gemmgen.progress import Progress
-from gemmgen.sim import cache
+from gemmgen.base import cache
+from gemmgen.base.jinja import render
+from gemmgen.base.progress import Progress
+from gemmgen.design.devices import Device
 from gemmgen.synthesis.netlist import Netlist, block_of
 from gemmgen.synthesis.tools import NEXTPNR, YOSYS
 from gemmgen.synthesis.yosys import NETLIST, Mapped, run_script

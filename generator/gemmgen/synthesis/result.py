@@ -3,10 +3,10 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from gemmgen.boards import Device
+from gemmgen.base.tables import Table
+from gemmgen.design.devices import Device
 from gemmgen.resources import KINDS, Resources
 from gemmgen.synthesis.csynth import Loop
-from gemmgen.tables import Table
 
 _LISTED_LOOPS = 20
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from gemmgen.errors import ToolError
-from gemmgen.progress import Progress
-from gemmgen.sim import process
+from gemmgen.base import process
+from gemmgen.base.errors import ToolError
+from gemmgen.base.progress import Progress
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ the PEs left as black boxes, and one PE is mapped alone, whatever the length of 
 from dataclasses import dataclass
 from pathlib import Path
 
-from gemmgen import rtl
-from gemmgen.boards import Device
-from gemmgen.jinja import render
-from gemmgen.progress import Progress
-from gemmgen.sim import cache
-from gemmgen.spec import Spec
+from gemmgen.base import cache
+from gemmgen.base.jinja import render
+from gemmgen.base.progress import Progress
+from gemmgen.design.devices import Device
+from gemmgen.design.spec import Spec
+from gemmgen.emit import rtl
 from gemmgen.synthesis.netlist import PE_MODULE, Netlist
 from gemmgen.synthesis.tools import YOSYS, write_files
 

@@ -17,13 +17,13 @@ from multiprocessing.pool import Pool
 from random import Random
 from typing import Any
 
-from gemmgen.errors import GemmgenError
-from gemmgen.intmath import ceil_div
-from gemmgen.sim import toolchain
-from gemmgen.sim.draws import Trial, draw_spec, draw_trial
+from gemmgen.base import toolchain
+from gemmgen.base.errors import GemmgenError
+from gemmgen.base.intmath import ceil_div
+from gemmgen.design.spec import Spec
+from gemmgen.sim.cases.draws import Trial, draw_spec, draw_trial
 from gemmgen.sim.hls import run_hls
 from gemmgen.sim.rtl import run_rtl
-from gemmgen.spec import Spec
 
 OUTPUTS = ("hls", "rtl")
 #: Simulator runs that may be spent on making one failure smaller.

@@ -6,14 +6,14 @@ import random
 import pytest
 
 import gemmgen
-from gemmgen.formats import FORMATS
-from gemmgen.keys import BUS_BYTES, EPILOGUES, LAYOUTS
-from gemmgen.operators import OPERATORS
+from gemmgen.design.formats import FORMATS
+from gemmgen.design.keys import BUS_BYTES, EPILOGUES, LAYOUTS
+from gemmgen.design.operators import OPERATORS
+from gemmgen.design.spec import AXES
 from gemmgen.rules.finding import Subject
 from gemmgen.rules.fixes import REFUSING
 from gemmgen.rules.repair import first_error
 from gemmgen.rules.result import as_flags
-from gemmgen.spec import AXES
 
 BOARDS = [device.name for device in gemmgen.devices()]
 

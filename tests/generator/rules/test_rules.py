@@ -7,8 +7,9 @@ from itertools import product
 import pytest
 
 import gemmgen
-from gemmgen import Spec, check, datapath
-from gemmgen.rules import require
+from gemmgen import Spec, check
+from gemmgen.commands.check import require
+from gemmgen.design import datapath
 
 WIDE = Spec(pes=128, lanes=8, tile_n=512, tile_m=512, a_width=2)
 SMALL = Spec(dtype="int8", pes=8, lanes=4, tile_n=64, tile_m=64)

@@ -7,8 +7,7 @@ import pytest
 
 import gemmgen
 from gemmgen import Problem, Spec, check, explore
-from gemmgen.boards import load_device
-from gemmgen.model import predict
+from gemmgen.design.devices import load_device
 from gemmgen.resources import estimate
 from gemmgen.rules.finding import Subject
 from gemmgen.rules.fit import load
@@ -16,6 +15,7 @@ from gemmgen.rules.fixes import REFUSING
 from gemmgen.rules.repair import first_error
 from gemmgen.search import scout
 from gemmgen.search.result import MEASURES
+from gemmgen.timing import predict
 
 WORKLOADS = Path(__file__).parents[3] / "examples" / "workloads"
 SMALL = {"device": "pynq-z2", "dtype": "int16", "size": (100, 90, 70)}

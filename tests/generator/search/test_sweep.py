@@ -7,7 +7,7 @@ import pytest
 
 import gemmgen
 from gemmgen import Problem, Spec, explore
-from gemmgen.search import sweep
+from gemmgen.commands.explore import sweep
 
 #: Designs that differ only in `a_burst`.
 TINY = {"device": "pynq-z2", "dtype": "int8", "pes": 2, "tile_n": 4, "lanes": 2, "tile_m": 8}

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from gemmgen import InputError, Spec, limits
+from gemmgen import InputError, Spec
+from gemmgen.base import limits
+from gemmgen.commands.synth import synth
 from gemmgen.resources import estimate
-from gemmgen.synthesis import synth
 
 SPEC = Spec(pes=8, lanes=4, tile_n=64, tile_m=64, device="u250")
 REPORT = Path(__file__).with_name("csynth.xml").read_text()

@@ -5,9 +5,11 @@ import json
 
 import pytest
 
-from gemmgen import DesignError, InputError, Spec, ToolError, synthesis
+from gemmgen import DesignError, InputError, Spec, ToolError
+from gemmgen.commands import synth as synthesis
+from gemmgen.commands.synth import synth
 from gemmgen.resources import BLOCKS, KINDS, total
-from gemmgen.synthesis import synth, tools
+from gemmgen.synthesis import tools
 from gemmgen.synthesis.netlist import Netlist
 from gemmgen.synthesis.nextpnr import read_timing
 

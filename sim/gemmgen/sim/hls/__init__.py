@@ -7,13 +7,13 @@ from importlib import resources
 from pathlib import Path
 from typing import Literal
 
-from gemmgen import hls
-from gemmgen.errors import InputError
-from gemmgen.progress import Progress
-from gemmgen.sim import cache, process, toolchain
-from gemmgen.sim.call import Call, Outcome
+from gemmgen.base import cache, process, toolchain
+from gemmgen.base.errors import InputError
+from gemmgen.base.progress import Progress
+from gemmgen.design.spec import Spec
+from gemmgen.emit import hls
+from gemmgen.sim.cases.call import Call, Outcome
 from gemmgen.sim.hls import geometry, wire
-from gemmgen.spec import Spec
 
 Patch = Callable[[dict[str, str]], dict[str, str]]
 

@@ -6,12 +6,12 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from gemmgen.formats import FORMATS, Format
-from gemmgen.intmath import ceil_div
-from gemmgen.registers import FLAG_BITS
-from gemmgen.sim.call import Call
-from gemmgen.spec import Spec
-from gemmgen.work import Problem
+from gemmgen.base.intmath import ceil_div
+from gemmgen.design.formats import FORMATS, Format
+from gemmgen.design.problem import Problem
+from gemmgen.design.registers import FLAG_BITS
+from gemmgen.design.spec import Spec
+from gemmgen.sim.cases.call import Call
 
 Mask = NDArray[np.bool_]
 

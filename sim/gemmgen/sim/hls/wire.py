@@ -7,12 +7,12 @@ from typing import BinaryIO
 
 import numpy as np
 
-from gemmgen.datapath import hls_hazard_cycles
-from gemmgen.hls import sizing
-from gemmgen.registers import ARGUMENTS
-from gemmgen.sim.call import Buffer, Bytes, Call, Outcome
+from gemmgen.design import hls_sizing as sizing
+from gemmgen.design.datapath import hls_hazard_cycles
+from gemmgen.design.registers import ARGUMENTS
+from gemmgen.design.spec import Spec
+from gemmgen.sim.cases.call import Buffer, Bytes, Call, Outcome
 from gemmgen.sim.hls import geometry
-from gemmgen.spec import Spec
 
 _NO_BUFFER = Buffer(0, np.zeros(0, np.uint8))
 #: In call order a stream holds all its traffic at once. Above this total, streams are bounded.

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, integer maths, files, child processes, the cache and tools."""

@@ -1,0 +1,40 @@
+"""`check`: every rule at once, with its numbers and its ways out."""
+
+from collections.abc import Sequence
+
+from gemmgen.base.errors import DesignError
+from gemmgen.inputs import SpecLike, Workload, as_spec, resolve_work
+from gemmgen.rules import CheckResult, judge
+from gemmgen.timing.memory import validate_memory
+
+
+def check(
+    spec: SpecLike,
+    size: Sequence[int] | None = None,
+    layout: str | None = None,
+    batch: int | None = None,
+    workload: Workload | None = None,
+    memory: str = "ideal",
+    explain: bool = False,
+) -> CheckResult:
+    """Judges a design and, given a `size` or a `workload`, predicts its speed."""
+    spec = as_spec(spec)
+    validate_memory(spec, memory)
+    work = resolve_work(size, layout, batch, workload, default_layout=spec.layouts[0])
+    return judge(spec, work, memory, explain)
+
+
+def require(
+    spec: SpecLike,
+    size: Sequence[int] | None = None,
+    layout: str | None = None,
+    batch: int | None = None,
+    workload: Workload | None = None,
+    memory: str = "ideal",
+    explain: bool = False,
+) -> CheckResult:
+    """As `check`, but a design that a rule refuses raises `DesignError`."""
+    result = check(spec, size, layout, batch, workload, memory, explain)
+    if not result.ok:
+        raise DesignError(result.refusal(), result)
+    return result

@@ -1,0 +1,188 @@
+"""`explore`: the best designs for a device and some work."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from gemmgen.base import values
+from gemmgen.base.errors import InputError
+from gemmgen.base.files import write_file
+from gemmgen.base.progress import Progress
+from gemmgen.commands.check import check
+from gemmgen.design.keys import parse_keys
+from gemmgen.design.problem import Problem
+from gemmgen.inputs import PathLike, Workload, dump_spec, resolve_work
+from gemmgen.resources import Output, estimate
+from gemmgen.rules import RuleResult
+from gemmgen.rules.arithmetic import formats
+from gemmgen.rules.finding import Subject
+from gemmgen.rules.fit import excess
+from gemmgen.rules.result import describe_design
+from gemmgen.search.budget import Budget, parse_budget, routable
+from gemmgen.search.ranking import rank
+from gemmgen.search.result import Design, ExploreResult
+from gemmgen.search.scout import Scout
+from gemmgen.search.space import SEARCHED, Space
+from gemmgen.timing import merge_calls
+from gemmgen.timing.memory import validate_memory
+
+__all__ = ["Design", "ExploreResult", "explore"]
+
+_MOST_DESIGNS = 1000
+
+
+def explore(
+    *,
+    size: Sequence[int] | None = None,
+    layout: str | None = None,
+    batch: int | None = None,
+    workload: Workload | None = None,
+    memory: str = "device",
+    budget: str | float | None = None,
+    target: Output = "rtl",
+    top: int = 8,
+    verify: int = 0,
+    jobs: int | None = None,
+    executor: Executor | None = None,
+    scheduler: str | None = None,
+    output: PathLike | None = None,
+    page: PathLike | None = None,
+    force: bool = False,
+    progress: Progress | None = None,
+    **keys: Any,
+) -> ExploreResult:
+    """Searches the sizes that `keys` leave open, for the least total time within the `budget`.
+
+    `keys` are spec keys, and must include `device`. `target` names the output whose resources
+    count. The best `verify` designs are simulated in the RTL: on `jobs` local processes, on an
+    `executor`, or by the Dask `scheduler` at that address. `output` gets the best design as a spec;
+    `page`, or an `output` that ends in .html, gets the Pareto plots.
+    """
+    pins = {key: value for key, value in parse_keys(keys).items() if value is not None}
+    target = values.option("target", target, values.choice(("rtl", "hls")))
+    verify = values.option("verify", verify, values.whole(_MOST_DESIGNS, least=0))
+    top = max(values.option("top", top, values.whole(_MOST_DESIGNS)), verify)
+    if sum(way is not None for way in (jobs, executor, scheduler)) > 1:
+        raise InputError("jobs, an executor and a scheduler each say where to simulate; keep one")
+    jobs = values.option(
+        "jobs", min(os.cpu_count() or 1, 4) if jobs is None else jobs, values.whole(1024)
+    )
+    work = _read_work(pins, size, layout, batch, workload)
+    if output is not None and page is None and Path(output).suffix.lower() in (".html", ".htm"):
+        output, page = None, output
+    if page is not None:
+        from gemmgen.commands.report import require_plotting, write_page
+
+        require_plotting()
+
+    result = _search(Space(pins, work), work, memory, budget, target, top, progress)
+    if not result.designs:
+        return result
+    if output is not None:
+        text = dump_spec(result.best.spec, Path(output).parent)
+        result = replace(result, written=(write_file(output, text, force=force),))
+    if verify:
+        from gemmgen.commands.explore.sweep import sweep
+
+        specs = [design.spec for design in result.designs[:verify]]
+        measured = sweep(
+            specs,
+            work,
+            memory,
+            jobs=jobs,
+            executor=executor,
+            scheduler=scheduler,
+            progress=progress,
+        )
+        done = [replace(d, measured=m) for d, m in zip(result.designs, measured, strict=False)]
+        result = replace(result, designs=(*done, *result.designs[len(done) :]))
+    if page is not None:
+        from gemmgen.reporting.pages import pareto_page
+
+        path = write_page(page, pareto_page(result, work), force)
+        result = replace(result, written=(*result.written, path))
+    return result
+
+
+def _read_work(pins: dict[str, Any], *options: Any) -> tuple[Problem, ...]:
+    """The work, whose layouts are added to `pins`."""
+    if "device" not in pins:
+        raise InputError(
+            "explore needs a device, such as --device u250; `gemmgen devices` lists them"
+        )
+    work = merge_calls(resolve_work(*options, default_layout=pins.get("layouts", ["NN"])[0]))
+    if not any(call.count * call.batch * call.n * call.m for call in work):
+        raise InputError("explore needs work to be fast at: --size N K M, or --workload FILE")
+    needed = {problem.layout for problem in work}
+    if missing := sorted(needed - set(pins.setdefault("layouts", sorted(needed)))):
+        raise InputError(
+            f"the work needs {', '.join(missing)}, but layouts is pinned to "
+            f"{', '.join(pins['layouts'])}; leave it out to have them built in"
+        )
+    return work
+
+
+def _search(
+    space: Space,
+    work: tuple[Problem, ...],
+    memory: str,
+    budget: str | float | None,
+    target: Output,
+    top: int,
+    progress: Progress | None,
+) -> ExploreResult:
+    board = space.base.board
+    assert board is not None
+    validate_memory(space.base, memory)
+    if memory == "hostile":
+        raise InputError("hostile memory has no prediction to rank by; use device, ddr or ideal")
+    # Pins that only the whole chip can hold are what the user asked for.
+    budgets = (
+        [routable(board), parse_budget(1, board)]
+        if budget is None
+        else [parse_budget(budget, board)]
+    )
+    offered = formats(Subject(space.spec(space.smallest()))).severity != "error"
+    for allowed in budgets if offered else ():
+        scout = Scout(space, work, memory, allowed.room, target)
+        designs, pareto = rank(scout.run(), work, memory, top, scout.whole, progress)
+        if designs:
+            return ExploreResult(
+                tuple(designs),
+                tuple(pareto),
+                allowed,
+                target,
+                scout.weighed,
+                exhaustive=scout.whole,
+                warnings=tuple(
+                    replace(rule, fixes=(), reasons=())
+                    for rule in check(designs[0].spec, workload=work, memory=memory).warnings
+                ),
+            )
+    return ExploreResult(
+        (), (), budgets[-1], target, 0, False, error=_why_none(space, budgets[-1], target)
+    )
+
+
+def _why_none(space: Space, budget: Budget, target: Output) -> str:
+    spec = space.spec(space.smallest_legal())
+    if errors := [_for_pins(rule, space) for rule in check(spec).errors if rule.name != "fit"]:
+        head = f"No design passes with these keys pinned. The smallest ({describe_design(spec)}):"
+        return "\n".join([head, *map(str, errors)])
+    return (
+        f"No design fits {budget.description}: the smallest with these keys pinned needs about "
+        f"{excess(estimate(spec, target), budget.room)}. Raise the budget, or pin fewer keys."
+    )
+
+
+def _for_pins(rule: RuleResult, space: Space) -> RuleResult:
+    """Without the fixes that would pin another size."""
+    free = set(SEARCHED) - set(space.pins)
+    kept = [index for index, fix in enumerate(rule.fixes) if not free & set(fix)]
+    fixes, reasons = [rule.fixes[i] for i in kept], [rule.reasons[i] for i in kept]
+    return replace(rule, fixes=tuple(fixes), reasons=tuple(reasons))

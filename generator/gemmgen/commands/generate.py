@@ -1,0 +1,108 @@
+"""`generate`: a checked design as a folder of HLS C++, RTL and host code."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gemmgen.base.errors import InputError
+from gemmgen.base.jinja import render
+from gemmgen.base.tree import Changes, write_tree
+from gemmgen.commands.check import require
+from gemmgen.design.keys import is_device_file
+from gemmgen.design.spec import Spec
+from gemmgen.emit import hls, host, rtl
+from gemmgen.inputs import PathLike, SpecLike, as_spec, dump_spec, load
+from gemmgen.rules.result import describe_design
+
+_SPEC = "spec.yaml"
+_OUTPUTS = {"hls": hls.files, "rtl": rtl.files, "host": host.files}
+
+
+@dataclass(frozen=True, repr=False)
+class Project:
+    """What `generate` wrote. `files` are relative to `output`."""
+
+    spec: Spec
+    output: Path
+    files: tuple[str, ...]
+    changes: Changes
+    #: The messages of the rules that hold only with a warning.
+    warnings: tuple[str, ...]
+    ok = True
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            "output": str(self.output),
+            "spec": self.spec.to_dict(),
+            "files": list(self.files),
+            **{key: list(names) for key, names in vars(self.changes).items()},
+            "warnings": list(self.warnings),
+        }
+
+    def __repr__(self) -> str:
+        spec, changes = self.spec, self.changes
+        unchanged = len(self.files) - len(changes.written)
+        counts = [f"{len(changes.written)} files written"]
+        counts += [f"{unchanged} up to date"] * bool(unchanged)
+        counts += [f"{len(changes.removed)} removed"] * bool(changes.removed)
+        return "\n".join(
+            [
+                *(f"warning: {warning}" for warning in self.warnings),
+                *(
+                    f"note: {name} is no longer generated; your edit is kept"
+                    for name in changes.kept
+                ),
+                f"{spec.name}: {describe_design(spec)}",
+                f"{self.output}: {', '.join(counts)}. Start with its README.md.",
+            ]
+        )
+
+
+def generate(spec: SpecLike, output: PathLike, *, force: bool = False) -> Project:
+    """Checks the design, then writes hls/, rtl/, host/, spec.yaml and a README into `output`.
+
+    Raises `DesignError` if a rule refuses the design, and `InputError` if a file that the user
+    wrote or edited is in the way and `force` is not set. Either way nothing is written.
+    """
+    spec = as_spec(spec)
+    if not os.fspath(output):
+        raise InputError("output is empty, but it must name a folder, such as build")
+    root = Path(output).expanduser()
+    warnings = tuple(f"{rule.name}: {rule.message}" for rule in require(spec).warnings)
+    files = project_files(spec)
+    names = tuple(sorted(files))
+    adopted = [_SPEC] if _is_own_version(root / _SPEC, spec, files) else []
+    for name in adopted:
+        del files[name]
+    changes = write_tree(root, files, force=force, adopted=adopted)
+    return Project(spec, root, names, changes, warnings)
+
+
+def project_files(spec: Spec) -> dict[str, bytes]:
+    """Every file of the project, by its relative path. This does not check the design."""
+    texts = {
+        f"{folder}/{name}": text
+        for folder, files in _OUTPUTS.items()
+        for name, text in files(spec).items()
+    }
+    texts["README.md"] = render("project/README.md.j2", spec=spec, files=sorted(texts))
+    texts[_SPEC] = dump_spec(spec)
+    copies = {}
+    if spec.device and is_device_file(spec.device):
+        # A copy keeps the project whole when it moves. Its file name is the device's default name.
+        source = Path(spec.device)
+        copy = Path("device", source.name)
+        copies[copy.as_posix()] = source.read_bytes()
+        texts[_SPEC] = dump_spec(spec, device=copy.as_posix())
+    return {name: text.encode() for name, text in texts.items()} | copies
+
+
+def _is_own_version(path: Path, spec: Spec, files: Mapping[str, bytes]) -> bool:
+    """Whether `path` says the same in the user's words, as when they edit it and regenerate."""
+    try:
+        return path.is_file() and path.read_bytes() != files[_SPEC] and load(path) == spec
+    except (InputError, OSError):
+        return False

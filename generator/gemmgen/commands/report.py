@@ -1,0 +1,101 @@
+"""`report`: one self-contained HTML page about a design."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from markupsafe import escape
+
+from gemmgen.base.errors import DesignError, InputError, ToolError
+from gemmgen.base.files import write_file, writing
+from gemmgen.commands.check import check
+from gemmgen.inputs import PathLike, SpecLike, Workload, as_spec, resolve_work
+from gemmgen.rules import CheckResult
+
+__all__ = ["Report", "report"]
+
+_SEAL_START = b"<!-- gemmgen sha256 "
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    checked: CheckResult
+    html: str = field(compare=False)
+    #: Where it was written, if anywhere.
+    path: Path | None
+
+    @property
+    def ok(self) -> bool:
+        return self.checked.ok
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**self.checked.to_dict(), "output": self.path and str(self.path)}
+
+    def __repr__(self) -> str:
+        head = f"Wrote {self.path}." if self.path else "The page is in `.html`."
+        return "\n".join(
+            [f"{head} The design is {self.checked.verdict}.", *map(str, self.checked.errors)]
+        )
+
+    def _repr_html_(self) -> str:
+        return f'<iframe srcdoc="{escape(self.html)}" width="100%" height="800"></iframe>'
+
+
+def report(
+    spec: SpecLike,
+    output: PathLike | None = None,
+    *,
+    size: Sequence[int] | None = None,
+    layout: str | None = None,
+    batch: int | None = None,
+    workload: Workload | None = None,
+    memory: str = "ideal",
+    force: bool = False,
+) -> Report:
+    """Draws a design at work, from the model alone, and writes the page to `output` if given.
+
+    A design that only `feed` or `fit` refuses still gets its page, which shows why; `ok` is false.
+    """
+    spec = as_spec(spec)
+    work = resolve_work(size, layout, batch, workload, default_layout=spec.layouts[0])
+    if not any(problem.count * problem.macs for problem in work):
+        raise InputError(
+            "a report needs work to show: --size N K M, none of them 0, or --workload FILE"
+        )
+    if memory == "hostile":
+        raise InputError("hostile memory has no prediction to draw; use ideal, ddr or device")
+    checked = check(spec, workload=work, memory=memory)
+    if checked.predicted is None:
+        raise DesignError(checked.refusal(), checked)
+    require_plotting()
+    from gemmgen.reporting.pages import design_page
+
+    html = design_page(checked, work)
+    return Report(checked, html, None if output is None else write_page(output, html, force))
+
+
+def require_plotting() -> None:
+    try:
+        import_module("matplotlib")
+    except ImportError:
+        raise ToolError(
+            'the pictures need matplotlib: run pip install ".[report]" in gemmgen\'s folder'
+        ) from None
+
+
+def write_page(path: PathLike, html: str, force: bool) -> Path:
+    """A page ends with its own hash, so that one that nobody has edited can be replaced."""
+    target = Path(path).expanduser()
+    with writing(path):
+        old = target.read_bytes() if target.is_file() else b""
+    untouched = old == _sealed(old.rpartition(_SEAL_START)[0])
+    return write_file(path, _sealed(html.encode(errors="replace")), force=force or untouched)
+
+
+def _sealed(page: bytes) -> bytes:
+    return page + _SEAL_START + hashlib.sha256(page).hexdigest().encode() + b" -->\n"

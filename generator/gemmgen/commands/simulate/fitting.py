@@ -1,0 +1,95 @@
+"""A user's numbers as arrays of a given format: refused where they do not fit, never wrapped."""
+
+from contextlib import suppress
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from gemmgen.base.errors import InputError
+from gemmgen.design.formats import FORMATS, Format
+from gemmgen.inputs import load_matrix
+from gemmgen.sim.reference.arithmetic import Array, convert, numpy_type
+
+
+def load_values(name: str, given: Any, fmt: Format) -> Array:
+    """An array from an array, a list, a number, a number's text, or a .npy or CSV file."""
+    if isinstance(given, str) and (number := parse_number(given)) is not None:
+        return np.asarray(number)
+    if isinstance(given, str | PathLike):
+        return load_matrix(given, fmt.name)
+    try:
+        return np.asarray(given)
+    except (TypeError, ValueError) as cause:
+        raise InputError(f"{name} is not an array of numbers: {cause}") from None
+
+
+def parse_number(text: str) -> int | float | None:
+    """Whole numbers stay exact, since float64 would round those of 64 bits."""
+    with suppress(ValueError):
+        if -(1 << 63) <= int(text) < 1 << 64:
+            return int(text)
+    with suppress(ValueError):
+        return float(text)
+    return None
+
+
+def fit_values(name: str, values: Array, fmt: Format, notes: list[str]) -> Array:
+    """`values` in `fmt`. Floats that had to be rounded add a line to `notes`."""
+    dtype = numpy_type(fmt)
+    if values.dtype == dtype and fmt.bits >= 8:
+        return values
+    values = _plain_numbers(name, values)
+    with np.errstate(all="ignore"):
+        if fmt.is_float:
+            return _fit_floats(name, values, fmt, notes)
+        if values.dtype.kind == "f":
+            _refuse(name, values, values != np.floor(values), f"{fmt.name} holds whole numbers")
+            outside = (values < fmt.min) | (values >= fmt.max + 1)  # both bounds are exact floats
+        else:
+            limits = np.iinfo(values.dtype)
+            outside = (values < max(fmt.min, limits.min)) | (values > min(fmt.max, limits.max))
+    _refuse(name, values, outside, f"{fmt.name} holds {fmt.min} to {fmt.max}")
+    return values.astype(dtype)
+
+
+def _plain_numbers(name: str, values: Array) -> Array:
+    """The same values as native integers or float64."""
+    known = FORMATS.get(values.dtype.name)
+    if values.dtype.kind in "iu":
+        return values.astype(values.dtype.newbyteorder("="), copy=False)
+    if values.dtype.kind == "b" or (known and not known.is_float):
+        return values.astype(np.int8)
+    if values.dtype.kind == "f" or known:
+        return values.astype(np.float64, copy=False)
+    raise InputError(
+        f"{name} holds {values.dtype.name} values, but it needs real numbers of at most 64 bits"
+    )
+
+
+def _fit_floats(name: str, values: Array, fmt: Format, notes: list[str]) -> Array:
+    wide = values.astype(np.float64, copy=False)
+    fitted = convert(wide, fmt)
+    back = fitted.astype(np.float64)
+    changed = (back != wide) & ~np.isnan(wide)
+    _refuse(name, values, changed & ~np.isfinite(back), f"that is beyond the range of {fmt.name}")
+    if values.dtype.kind != "f":
+        inexact = changed | (back.astype(values.dtype) != values)
+        reason = f"{fmt.name} cannot hold that integer (give floats to have them rounded)"
+        _refuse(name, values, inexact, reason)
+    elif changed.any():
+        what = f"{int(changed.sum()):,} of {values.size:,} values of " if values.ndim else ""
+        notes.append(f"rounded {what}{name} to {fmt.name}")
+    return fitted
+
+
+def _refuse(name: str, values: Array, bad: Any, reason: str) -> None:
+    if not np.any(bad):
+        return
+    at = tuple(int(i) for i in np.unravel_index(np.argmax(bad), values.shape))
+    others = int(np.sum(bad)) - 1
+    raise InputError(
+        f"{name}{list(at) if at else ''} is {values[at]}, but {reason}"
+        + (f"; {others:,} more values do not fit" if others else "")
+        + ". Change the data, or choose a type that holds it."
+    )

@@ -1,0 +1,198 @@
+"""What `simulate` returns, and how it prints."""
+
+import textwrap
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from gemmgen.base.tables import Table
+from gemmgen.design.problem import Problem
+from gemmgen.design.spec import Spec
+from gemmgen.sim.reference.arithmetic import Array
+from gemmgen.timing.prediction import describe_problem
+
+_COUNTER_LABELS = {
+    "compute": "computing",
+    "wait_a": "waiting for A",
+    "wait_b": "waiting for B",
+    "wait_drain": "waiting for the drain",
+    "hazard": "hazard bubbles",
+    "fill": "fill",
+    "tail": "tail",
+}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One simulator's C against numpy's."""
+
+    simulator: str
+    mismatches: int
+    #: What went wrong; empty if nothing did.
+    message: str
+
+
+@dataclass(frozen=True)
+class Run:
+    """One call, however often the workload makes it."""
+
+    problem: Problem
+    predicted_cycles: int
+    comparisons: tuple[Comparison, ...]
+    #: The RTL's, by the names in `registers.COUNTERS`. Empty if it did not run to the end.
+    counters: dict[str, int]
+
+    @property
+    def ok(self) -> bool:
+        return not any(comparison.message for comparison in self.comparisons)
+
+    @property
+    def mismatches(self) -> int:
+        """In the simulator that had the most."""
+        return max((comparison.mismatches for comparison in self.comparisons), default=0)
+
+    @property
+    def cycles(self) -> int | None:
+        return self.counters.get("total")
+
+    @property
+    def label(self) -> str:
+        name, size = self.problem.name, describe_problem(self.problem)
+        return f"{name} ({size})" if name else size
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = asdict(self)
+        problem = fields.pop("problem")
+        summary = {"ok": self.ok, "mismatches": self.mismatches, "cycles": self.cycles}
+        return {**problem, **summary, **fields, "comparisons": list(fields["comparisons"])}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SimulationResult:
+    """Cycles and counters are the RTL's, summed over the workload with its counts."""
+
+    spec: Spec
+    backend: str
+    memory: str
+    runs: tuple[Run, ...]
+    #: The product, or the wrong one where a simulator disagreed. None for several problems.
+    c: Array | None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return all(run.ok for run in self.runs)
+
+    @property
+    def mismatches(self) -> int:
+        return sum(run.mismatches for run in self.runs)
+
+    @property
+    def counters(self) -> dict[str, int]:
+        if not all(run.counters for run in self.runs):
+            return {}
+        return {
+            name: sum(run.counters[name] * run.problem.count for run in self.runs)
+            for name in self.runs[0].counters
+        }
+
+    @property
+    def cycles(self) -> int | None:
+        return self.counters.get("total")
+
+    @property
+    def predicted_cycles(self) -> int:
+        return sum(run.predicted_cycles * run.problem.count for run in self.runs)
+
+    @property
+    def utilization(self) -> float | None:
+        macs = sum(run.problem.macs * run.problem.count for run in self.runs)
+        return None if self.cycles is None else macs / (self.spec.multipliers * self.cycles or 1)
+
+    @property
+    def message(self) -> str:
+        """Every mismatch and failure; empty if there was none."""
+        return "\n".join(
+            f"{comparison.simulator}, {run.label}: {comparison.message}"
+            for run in self.runs
+            for comparison in run.comparisons
+            if comparison.message
+        )
+
+    @property
+    def summary(self) -> str:
+        """The verdict and the cycles, in one line."""
+        cycles = "" if self.cycles is None else f"; {self.cycles:,} cycles"
+        return self._verdict() + cycles
+
+    def to_dict(self) -> dict[str, Any]:
+        names = "ok mismatches cycles predicted_cycles utilization counters backend memory message"
+        return {
+            **{name: getattr(self, name) for name in names.split()},
+            "notes": list(self.notes),
+            "runs": [run.to_dict() for run in self.runs],
+        }
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(str, self._blocks()))
+
+    def _repr_markdown_(self) -> str:
+        return "\n\n".join(
+            block.markdown() if isinstance(block, Table) else textwrap.indent(block, "    ")
+            for block in self._blocks()
+        )
+
+    def _blocks(self) -> list[str | Table]:
+        blocks: list[str | Table] = [f"{self._verdict()}\n{self._speed()}"]
+        if self.message:
+            blocks.append(self.message)
+        if len(self.runs) > 1:
+            blocks.append(self._run_table())
+        if total := self.cycles:
+            counters = self.counters
+            rows = [
+                (label, f"{counters[name]:,}", f"{counters[name] / total:.1%}")
+                for name, label in _COUNTER_LABELS.items()
+            ]
+            blocks.append(Table(("where the cycles went", "cycles", "share"), rows))
+        if self.notes:
+            blocks.append("\n".join(f"note: {note}" for note in self.notes))
+        return blocks
+
+    def _verdict(self) -> str:
+        work = self.runs[0].label if len(self.runs) == 1 else f"{len(self.runs)} problems"
+        comparisons = [comparison for run in self.runs for comparison in run.comparisons]
+        wrong = dict.fromkeys(c.simulator for c in comparisons if c.message)
+        right = dict.fromkeys(c.simulator for c in comparisons if c.simulator not in wrong)
+        exact = f"equal to numpy bit for bit in {_listed(list(right))}" if right else ""
+        if wrong:
+            return f"{work}: FAILED in {_listed(list(wrong))}" + (f"; {exact}" if exact else "")
+        return f"{work}: {exact or 'computed by the numpy reference; nothing was simulated'}"
+
+    def _speed(self) -> str:
+        # No model can predict random stalls, so `hostile` is set beside the ideal memory.
+        hostile = self.memory == "hostile"
+        predicted = f"predicted {self.predicted_cycles:,}"
+        if self.cycles is None:
+            return f"{predicted} cycles under {'ideal' if hostile else self.memory} memory"
+        return (
+            f"{self.cycles:,} cycles under {self.memory} memory "
+            f"({predicted}{' under ideal' if hostile else ''}), "
+            f"{self.utilization:.1%} utilisation of {self.spec.multipliers:,} multipliers"
+        )
+
+    def _run_table(self) -> Table:
+        rows = [
+            (
+                run.label,
+                ("exact" if run.ok else "FAILED") if run.comparisons else "-",
+                f"{run.problem.count:,}",
+                "-" if run.cycles is None else f"{run.cycles:,}",
+                f"{run.predicted_cycles:,}",
+            )
+            for run in self.runs
+        ]
+        return Table(("problem", "result", "count", "cycles each", "predicted"), rows, left=2)
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))

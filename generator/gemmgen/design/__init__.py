@@ -1,0 +1,1 @@
+"""What a design is: formats, operators, keys, devices, the spec and the kernel's interface."""

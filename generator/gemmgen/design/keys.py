@@ -1,0 +1,221 @@
+"""The table of spec keys: what each means, and how a typed value becomes a canonical one."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from gemmgen.base import values
+from gemmgen.base.errors import InputError
+from gemmgen.base.values import Parser, boolean, choice, subset, whole
+from gemmgen.design.formats import FORMATS
+from gemmgen.design.identifiers import kernel_name
+from gemmgen.design.operators import OPERATORS
+
+LAYOUTS = ("NN", "NT", "TN", "TT")
+EPILOGUES = ("scale", "accumulate", "bias", "requantize", "relu")
+ROUNDINGS = ("half_even", "half_up", "tflite_double")
+BUS_BYTES = (4, 8, 16, 32, 64, 128)
+
+_FASTEST_CLOCK_MHZ = 2000
+_format_name = choice({name: entry.aliases for name, entry in FORMATS.items()})
+_map_op = choice({name: entry.aliases for name, entry in OPERATORS.items() if entry.maps})
+_reduce_op = choice({name: entry.aliases for name, entry in OPERATORS.items()})
+_step = choice({step: ("requantise",) if step == "requantize" else () for step in EPILOGUES})
+_impl = choice(("dsp", "fabric"))
+_bank = whole(255, least=0)
+
+
+def _format(value: Any) -> str:
+    """A type's name in Python or C++, a numpy type or a numpy dtype."""
+    name = str(getattr(value, "__name__", None) or getattr(value, "name", value)).strip()
+    name = re.sub(r"^(std::|(np|numpy|ml_dtypes|torch|jnp)\.)", "", name)
+    name = re.sub(r"^ap_(u?int) *< *([0-9]+) *>$", r"\1\2", name)
+    return str(_format_name(name))
+
+
+def _bus_bytes(value: Any) -> int:
+    width = values.number(value)
+    if width is not None and width in BUS_BYTES:
+        return int(width)
+    cause = f"it must be one of {', '.join(map(str, BUS_BYTES))}"
+    if width is not None and width / 8 in BUS_BYTES:
+        cause += f"; it counts bytes, so {width} bits is {int(width) // 8}"
+    raise ValueError(cause)
+
+
+def _clock_mhz(value: Any) -> float:
+    text = str(value).lower().strip().removesuffix("mhz").strip()
+    mhz = values.number(re.sub(r",(?=[0-9]{1,2}$)", ".", text))
+    if mhz is None or not 1 <= mhz <= _FASTEST_CLOCK_MHZ:
+        raise ValueError(f"it must be a number of megahertz from 1 to {_FASTEST_CLOCK_MHZ}")
+    return int(mhz) if mhz == int(mhz) else float(mhz)
+
+
+def _banks(value: Any) -> tuple[int, ...]:
+    if isinstance(value, str) and re.search("[=:]", value):
+        pairs = re.findall(r"\b(\w+)\s*[=:]\s*([^\s,;}]+)", value)
+        value = dict(pairs) if len(pairs) == 3 else {}
+    if isinstance(value, Mapping):
+        by_port = {str(port).lower(): bank for port, bank in value.items()}
+        value = [by_port.get(port) for port in "abc"] if len(value) == 3 else []
+    try:
+        a, b, c = map(_bank, values.items(value))
+    except ValueError:
+        raise ValueError(
+            "it needs three bank numbers from 0 to 255, for A, B and C, such as [0, 1, 1]"
+        ) from None
+    return a, b, c
+
+
+def is_device_file(device: str) -> bool:
+    """Whether a `device` value is a path, as against the name of a known board."""
+    return "/" in device or os.sep in device or device.lower().endswith((".yaml", ".yml", ".json"))
+
+
+def _device(value: Any) -> str | None:
+    if isinstance(value, os.PathLike):
+        return _device(os.path.join(os.curdir, os.path.expanduser(value)))
+    if not isinstance(value, str) or not value.strip().isprintable():
+        raise ValueError("it must be the name of a board or the path of a device file")
+    text = value.strip()
+    if is_device_file(text):  # made absolute, so that the spec outlives a change of folder
+        return os.path.realpath(os.path.expanduser(text))
+    return None if text.lower() == "none" else text.lower()
+
+
+@dataclass(frozen=True)
+class Key:
+    name: str
+    parse: Parser
+    meaning: str
+    #: The default, in words.
+    default: str
+    #: Whether the default follows from other keys, so that a saved spec leaves it `auto`.
+    derived: bool = False
+
+
+def _derived(name: str, parse: Parser, meaning: str, default: str) -> Key:
+    return Key(name, parse, meaning, default, derived=True)
+
+
+#: The keys by topic, in the order of a saved spec.
+KEY_GROUPS: dict[str, tuple[Key, ...]] = {
+    "Name and number formats": (
+        Key("name", kernel_name, "kernel function and top module", "gemm"),
+        Key("dtype", _format, "elements of A", "float32"),
+        _derived("b_dtype", _format, "elements of B", "dtype"),
+        _derived(
+            "acc_dtype", _format, "accumulator", "32 bits or more for multiply/add, else dtype"
+        ),
+        _derived("out_dtype", _format, "elements of C", "acc_dtype"),
+    ),
+    "Array and tile": (
+        _derived("pes", whole(4096), "processing elements (PEs) in the chain", "tile_n / inner_n"),
+        _derived("tile_n", whole(65536), "rows of C kept on chip", "pes * inner_n"),
+        _derived("inner_n", whole(65536), "rows per PE", "tile_n / pes"),
+        _derived("lanes", whole(1024), "multiply-accumulate lanes per PE", "tile_m / inner_m"),
+        _derived("tile_m", whole(65536), "columns of C kept on chip", "lanes * inner_m"),
+        _derived("inner_m", whole(65536), "columns per lane", "tile_m / lanes"),
+    ),
+    "Data movement": (
+        _derived(
+            "a_width",
+            whole(256),
+            "elements of A fed per cycle",
+            "the least that meets the feed rule",
+        ),
+        Key("a_burst", whole(256), "bus words per read of a row stored along K", "4"),
+        _derived("drain_rows", whole(65536), "finished rows queued per PE", "inner_n"),
+        _derived("drain_width", whole(4096), "elements of C drained per cycle", "lanes"),
+        Key("k_width", whole(256), "k values per lane per cycle, for integers", "1"),
+        _derived(
+            "bus_bytes", _bus_bytes, "width of each memory port", "the device's, else up to 64"
+        ),
+        Key(
+            "layouts",
+            subset(LAYOUTS, choice(LAYOUTS), may_be_empty=False),
+            f"layouts built in, of {', '.join(LAYOUTS)}",
+            "[NN]",
+        ),
+    ),
+    "Arithmetic": (
+        Key("map_op", _map_op, "combines an element of A with one of B", "multiply"),
+        Key("reduce_op", _reduce_op, "folds those terms along K", "add"),
+        Key(
+            "epilogue",
+            subset(EPILOGUES, _step, may_be_empty=True),
+            f"steps built in, of {', '.join(EPILOGUES)}",
+            "[]",
+        ),
+        Key("rounding", choice(ROUNDINGS), f"of requantize: {', '.join(ROUNDINGS)}", "half_even"),
+        _derived("add_impl", _impl, "HLS adders: dsp or fabric", "dsp for floats, else fabric"),
+        Key("mul_impl", _impl, "HLS multipliers: dsp or fabric", "dsp"),
+    ),
+    "Board": (
+        Key("device", _device, "a known board, or a device file", "none"),
+        _derived("clock_mhz", _clock_mhz, "kernel clock", "the device's, else 300"),
+        _derived("banks", _banks, "memory bank of A, B and C", "the device's, else [0, 0, 0]"),
+    ),
+    "Waivers": (
+        Key("allow_stall", boolean, "make a broken feed rule a warning", "false"),
+        Key("allow_overfit", boolean, "make a broken fit rule a warning", "false"),
+    ),
+}
+
+KEYS: dict[str, Key] = {key.name: key for group in KEY_GROUPS.values() for key in group}
+
+_BY_LETTERS = {name.replace("_", ""): name for name in KEYS}
+#: Words that are natural to try but look nothing like the key.
+_OTHER_WORDS = {
+    "board": "device",
+    "clock": "clock_mhz",
+    "data_type": "dtype",
+    "frequency": "clock_mhz",
+    "num_pes": "pes",
+    "platform": "device",
+}
+
+
+def key_name(typed: str) -> str:
+    """The key that `typed` stands for, whatever its case and hyphens."""
+    word = values.fold(typed)
+    if name := _BY_LETTERS.get(word.replace("_", "")):
+        return name
+    if word in ("n", "k", "m", "size", "batch", "workload"):
+        hint = "sizes are chosen per call, with --size N K M or --workload FILE"
+    elif word.startswith("mm_"):
+        hint = "convert gemm_hls's options with gemmgen init --from-gemm-hls"
+    elif guess := _OTHER_WORDS.get(word) or values.closest(word, KEYS):
+        hint = f"did you mean {guess!r}?"
+    else:
+        hint = "gemmgen init --help lists the keys"
+    raise InputError(f"unknown key {values.show(typed)}; {hint}")
+
+
+def parse_value(name: str, value: Any) -> Any:
+    """The canonical value of one key; None stands for `auto`."""
+    if value is None or (isinstance(value, str) and value.strip().lower() in ("auto", "null")):
+        return None
+    try:
+        return KEYS[name].parse(value)
+    except ValueError as cause:
+        raise InputError(f"{name} is {values.show(value)}, but {cause}") from None
+
+
+def parse_keys(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Canonical values of the given keys; None stands for `auto`. Reports every fault at once."""
+    parsed: dict[str, Any] = {}
+    faults = []
+    for typed, value in given.items():
+        try:
+            name = key_name(typed)
+            if name in parsed:
+                raise InputError(f"{name} is given twice; keep one")
+            parsed[name] = parse_value(name, value)
+        except InputError as fault:
+            faults.append(str(fault))
+    if faults:
+        raise InputError("\n".join(faults))
+    return parsed

@@ -1,0 +1,47 @@
+"""The table of operators, and the identity that starts each reduction."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from gemmgen.design.formats import Format
+
+
+def _one(fmt: Format) -> int:
+    return ((1 << (fmt.exp_bits - 1)) - 1) << fmt.man_bits if fmt.is_float else 1
+
+
+def _largest(fmt: Format) -> int:
+    return ((1 << fmt.exp_bits) - 1) << fmt.man_bits if fmt.is_float else fmt.max
+
+
+def _smallest(fmt: Format) -> int:
+    sign = fmt.is_signed << (fmt.bits - 1)
+    return sign | _largest(fmt) if fmt.is_float else sign
+
+
+@dataclass(frozen=True)
+class Operator:
+    name: str
+    #: The bit pattern, in a given format, that a reduction starts from.
+    identity: Callable[[Format], int]
+    #: Whether it may be a `map_op`. Every operator may be a `reduce_op`.
+    maps: bool = True
+    #: Works on bit patterns, so on integers only.
+    bitwise: bool = False
+    #: Compares values, so its operands must widen without wrapping.
+    ordered: bool = False
+    aliases: tuple[str, ...] = ()
+
+
+OPERATORS: dict[str, Operator] = {
+    entry.name: entry
+    for entry in (
+        Operator("multiply", _one, aliases=("mul", "product", "times")),
+        Operator("add", lambda fmt: 0, aliases=("sum", "plus")),
+        Operator("min", _largest, ordered=True, aliases=("minimum",)),
+        Operator("max", _smallest, ordered=True, aliases=("maximum",)),
+        Operator("and", lambda fmt: (1 << fmt.bits) - 1, bitwise=True),
+        Operator("or", lambda fmt: 0, maps=False, bitwise=True),
+        Operator("xor", lambda fmt: 0, maps=False, bitwise=True),
+    )
+}

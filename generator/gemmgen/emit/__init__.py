@@ -1,0 +1,1 @@
+"""The generated files: HLS C++, RTL and host code."""

@@ -1,0 +1,41 @@
+"""How formats, operators and flags are spelt in the C++ and its pragmas."""
+
+from gemmgen.design.formats import Format
+from gemmgen.design.spec import Spec
+
+_NATIVE_FLOATS = {32: "float", 64: "double"}
+
+
+def cpp_format(fmt: Format) -> str:
+    """The instance of `Integer` or `Float`, in formats.h, that describes a format."""
+    if fmt.is_float:
+        value = _NATIVE_FLOATS.get(fmt.bits, f"uint{fmt.bits}_t")
+        return f"Float<{value}, {fmt.exp_bits}, {fmt.man_bits}{', true' * fmt.finite_only}>"
+    value = f"ap_{fmt.kind}<{fmt.bits}>" if fmt.bits < 8 else f"{fmt.name}_t"
+    return f"Integer<{value}, {fmt.bits}, {str(fmt.is_signed).lower()}>"
+
+
+def cpp_unsigned(largest: int) -> str:
+    """The narrowest unsigned type that holds a value."""
+    return f"uint{next(bits for bits in (8, 16, 32) if largest < 1 << bits)}_t"
+
+
+def flag(name: str) -> str:
+    """The constant for a bit of `flags`."""
+    return "k" + name.title().replace("_", "")
+
+
+def map_function(spec: Spec) -> str:
+    if spec.map_op == "add" and spec.reduce_op in ("min", "max") and not spec.acc.is_float:
+        return "add_with_infinity"
+    return f"op_{spec.map_op}"
+
+
+def binding(spec: Spec, operator: str) -> str:
+    """The options of bind_op for `add` or `mul`. Narrow floats compute in float32."""
+    impl = spec.add_impl if operator == "add" else spec.mul_impl
+    if spec.acc.is_float:
+        if impl == "dsp":
+            impl = "fulldsp" if operator == "add" else "maxdsp"
+        operator = ("d" if spec.acc.bits == 64 else "f") + operator
+    return f"op={operator} impl={impl}"

@@ -1,0 +1,151 @@
+"""Figures of speed and cost: the roofline, the cycles, the resources and the Pareto front."""
+
+from collections.abc import Callable, Sequence
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from gemmgen.base.units import format_bytes, format_seconds
+from gemmgen.design.devices import Device
+from gemmgen.design.spec import Spec
+from gemmgen.reporting.canvas import GREY, INK, LOSS, WORK, A, B, C, log_axis, tint
+from gemmgen.resources import KINDS, Resources
+from gemmgen.rules.fit import shares
+from gemmgen.search.ranking import front
+from gemmgen.search.result import MEASURES, Design, ExploreResult
+from gemmgen.timing import Prediction
+from gemmgen.timing.memory import PORTS, banks
+from gemmgen.timing.prediction import CAUSES
+
+
+def roofline(figure: Figure, spec: Spec, predicted: Prediction) -> None:
+    axes = figure.subplots()
+    peak = 2 * spec.multipliers * spec.clock_mhz / 1000
+    port = spec.bus_bytes * spec.clock_mhz / 1000
+    shared = banks(spec, predicted.memory)
+    words = sum(min(bank.words_per_cycle, len(bank.ports)) for bank in shared) or len(PORTS)
+    calls = [one for _, one in predicted.calls if one.macs]
+    across = [one.ops_per_byte for one in (predicted, *calls)] + [peak / port, peak / port / words]
+    left, right = min(across) / 4, max(across) * 3
+
+    def roof(gbps: float, label: str, style: str) -> None:
+        line = ([left, peak / gbps, right], [left * gbps, peak, peak])
+        axes.plot(*line, style, color=INK, lw=1.2, label=f"{label}, {gbps:,.1f} GB/s")
+
+    roof(port * words, f"{predicted.memory} memory in all", "-")
+    if words > 1:
+        roof(port, "one port", ":")
+    axes.annotate(
+        f"{spec.multipliers:,} multipliers at {spec.clock_mhz:g} MHz: {peak:,.1f} GOp/s",
+        (right, peak),
+        (0, 9),
+        textcoords="offset points",
+        ha="right",
+    )
+    if calls:
+        xs, ys = [one.ops_per_byte for one in calls], [one.gops for one in calls]
+        axes.scatter(xs, ys, s=22, color=tint(A, 0.6), label="each call", zorder=3)
+    label = f"this design: {predicted.gops:,.1f} GOp/s at {predicted.ops_per_byte:,.1f} per byte"
+    axes.scatter(predicted.ops_per_byte, predicted.gops, s=70, color=LOSS, label=label, zorder=4)
+    lowest = min(left * port * words, *(one.gops / 2 for one in (predicted, *calls)))
+    axes.set(xscale="log", yscale="log", xlim=(left, right), ylim=(lowest, peak * 1.8))
+    axes.set(xlabel="operations per byte", ylabel="GOp/s")
+    log_axis(axes.xaxis)
+    log_axis(axes.yaxis)
+    axes.grid()
+    figure.legend(loc="outside upper right", ncols=2 if calls else 3)
+
+
+def cycles(figure: Figure, predicted: Prediction) -> None:
+    axes = figure.subplots()
+    counts = [predicted.breakdown[cause] for cause in CAUSES]
+    parts = [count / predicted.cycles for count in counts]
+    bars = axes.barh(list(CAUSES.values()), parts, 0.7, color=[WORK] + [LOSS] * (len(parts) - 1))
+    labels = [f"{p:.1%}  ({n:,})" if n else "none" for p, n in zip(parts, counts, strict=True)]
+    axes.bar_label(bars, labels, padding=4)
+    axes.invert_yaxis()
+    axes.set_xlim(0, 1.35 * max(parts))
+    axes.xaxis.set_visible(False)
+    axes.spines["bottom"].set_visible(False)
+    axes.tick_params(length=0)
+
+
+def against_device(figure: Figure, board: Device, rtl: Resources, hls: Resources) -> None:
+    axes = figure.subplots()
+    kinds = [kind for kind in KINDS if getattr(board, kind)]
+    highest = 1.0
+    for offset, used, colour, label in ((-0.2, rtl, WORK, "RTL"), (0.2, hls, GREY, "HLS, rougher")):
+        parts = [shares(used, board.chip)[kind] for kind in kinds]
+        bars = axes.barh(
+            [y + offset for y in range(len(kinds))], parts, 0.38, color=colour, label=label
+        )
+        axes.bar_label(bars, [f"{part:.0%}" for part in parts], padding=4, size=8)
+        highest = max(highest, *parts)
+    axes.axvline(1, color=LOSS, lw=1.2, label=f"all of {board.name}")
+    if board.dies > 1:
+        dies = [getattr(board.die, kind) / getattr(board, kind) for kind in kinds]
+        tops, bottoms = [[y + end for y in range(len(kinds))] for end in (-0.45, 0.45)]
+        axes.vlines(dies, tops, bottoms, color=B, lw=1.6, label="one die")
+    axes.set_yticks(range(len(kinds)), [kind.upper() for kind in kinds])
+    axes.invert_yaxis()
+    axes.set_xlim(0, 1.08 * highest)
+    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    figure.legend(loc="outside upper right", ncols=4)
+
+
+def by_part(figure: Figure, blocks: dict[str, Resources], whole: Resources) -> None:
+    axes = figure.subplots()
+    kinds = [kind for kind in KINDS if getattr(whole, kind)]
+    starts = [0.0] * len(kinds)
+    for (name, used), colour in zip(blocks.items(), (A, WORK, C, GREY), strict=False):
+        parts = [getattr(used, kind) / getattr(whole, kind) for kind in kinds]
+        axes.barh(
+            [kind.upper() for kind in kinds], parts, 0.7, starts, color=colour, label=name, ec="w"
+        )
+        starts = [start + part for start, part in zip(starts, parts, strict=True)]
+    axes.invert_yaxis()
+    axes.set_xlim(0, 1)
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside upper right", ncols=4)
+
+
+def pareto(figure: Figure, result: ExploreResult) -> None:
+    labels = {"DSP": "DSP blocks", "RAM": "block RAMs (a URAM as 8)", "traffic": "memory traffic"}
+    panels = figure.subplots(1, len(MEASURES), sharey=True)
+    for axes, (name, measure) in zip(panels, MEASURES.items(), strict=True):
+        others = (*result.pareto, *result.designs)
+        axes.scatter(
+            *_points(others, measure), s=16, color=tint(GREY, 0.7), label="other listed designs"
+        )
+        steps = front(sorted(others, key=lambda design: design.cycles), measure)
+        axes.step(
+            *_points(steps, measure),
+            "o-",
+            where="pre",
+            color=WORK,
+            ms=5,
+            lw=1.2,
+            label="Pareto front",
+        )
+        axes.scatter(
+            *_points([result.best], measure), s=150, marker="*", c=LOSS, zorder=3, label="fastest"
+        )
+        for design, x, y in zip(steps, *_points(steps, measure), strict=True):
+            if design in result.pareto:
+                number = f"P{result.pareto.index(design) + 1}"
+                axes.annotate(number, (x, y), (5, 6), textcoords="offset points", size=8)
+        axes.set(xscale="log", yscale="log", xlabel=labels[name])
+        axes.margins(0.15)
+        log_axis(axes.xaxis, format_bytes if name == "traffic" else "{:,.10g}".format)
+        axes.tick_params(axis="x", labelsize=8, labelrotation=30)
+        axes.grid()
+    log_axis(panels[0].yaxis, format_seconds)
+    panels[0].set_ylabel("total time")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=3)
+
+
+def _points(
+    designs: Sequence[Design], measure: Callable[[Design], float]
+) -> tuple[list[float], list[float]]:
+    """A logarithmic axis has no place for 0, so that is drawn at 1."""
+    return [max(measure(d), 1) for d in designs], [d.predicted.seconds for d in designs]

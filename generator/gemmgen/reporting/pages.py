@@ -1,0 +1,90 @@
+"""The HTML of a design's report, and of explore's."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from gemmgen.base.jinja import render
+from gemmgen.base.tables import Table
+from gemmgen.base.units import format_bytes, format_seconds
+from gemmgen.design.problem import Problem
+from gemmgen.inputs import dump_spec
+from gemmgen.reporting import charts, machine
+from gemmgen.reporting.canvas import svg
+from gemmgen.resources import KINDS, by_block
+from gemmgen.rules import CheckResult
+from gemmgen.rules.result import as_flags, describe_design
+from gemmgen.search.result import ExploreResult
+from gemmgen.timing.bounds import bounds
+from gemmgen.timing.prediction import describe_problem
+
+
+def design_page(checked: CheckResult, work: Sequence[Problem]) -> str:
+    spec, predicted = checked.spec, checked.predicted
+    assert predicted is not None
+    # The figures that show one call show the one that takes longest.
+    calls = [(p, one) for p, one in predicted.calls or [(work[0], predicted)] if p.macs]
+    problem = max(calls, key=lambda call: call[0].count * call[1].cycles)[0]
+    edge_cols = problem.m % spec.tile_m
+    blocks = by_block(spec)
+    if spec.board:
+        resources = svg(
+            charts.against_device, 3, spec.board, checked.resources, checked.hls_resources
+        )
+    else:
+        resources = svg(charts.by_part, 2.2, blocks, checked.resources)
+    figures = {
+        "array": svg(machine.array, 3.7, spec),
+        "feed": svg(machine.feed, 3 if edge_cols else 1.7, spec, edge_cols),
+        "tiling": svg(machine.tiling, 3.4, spec, problem),
+        "roofline": svg(charts.roofline, 3.4, spec, predicted),
+        "cycles": svg(charts.cycles, 2.3, predicted),
+        "resources": resources,
+    }
+    costs = {**blocks, "RTL in all": checked.resources, "HLS in all": checked.hls_resources}
+    counts = {name: used.to_dict() for name, used in costs.items()}
+    if spec.board:
+        counts[spec.board.name] = dict(spec.board.chip.to_dict())
+    tiles: Counter[str] = Counter()
+    for tile in bounds(spec, problem).tiles:
+        tiles[f"{tile.rows} × {tile.cols}"] += tile.count
+    return render(
+        "report/design.html.j2",
+        spec=spec,
+        checked=checked,
+        predicted=predicted,
+        design=describe_design(spec),
+        work=_describe_work(work),
+        problem=problem,
+        problem_size=describe_problem(problem),
+        tiles=tiles,
+        figures=figures,
+        time=format_seconds(predicted.seconds),
+        traffic={port.upper(): format_bytes(n) for port, n in predicted.traffic.items()},
+        costs=Table(
+            ("", *(kind.upper() for kind in KINDS)),
+            [(name, *(f"{n:,}" for n in used.values())) for name, used in counts.items()],
+        ),
+        as_flags=as_flags,
+        spec_text=dump_spec(spec, device=spec.board.name if spec.board else None),
+    )
+
+
+def pareto_page(result: ExploreResult, work: Sequence[Problem]) -> str:
+    best = result.best
+    return render(
+        "report/explore.html.j2",
+        result=result,
+        spec=best.spec,
+        predicted=best.predicted,
+        design=describe_design(best.spec),
+        work=_describe_work(work),
+        time=format_seconds(best.predicted.seconds),
+        figure=svg(charts.pareto, 3.8, result),
+    )
+
+
+def _describe_work(work: Sequence[Problem]) -> str:
+    calls = sum(problem.count for problem in work)
+    if len(work) == 1:
+        return describe_problem(work[0]) + f", {calls:,} times" * (calls != 1)
+    return f"a workload of {calls:,} calls"

@@ -1,0 +1,50 @@
+"""The numbers of a design that its speed depends on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import Any
+
+from gemmgen.design import datapath
+from gemmgen.design.spec import Spec
+
+#: A number or, when explore weighs many designs at once, a numpy array with one for each.
+Number = Any
+
+#: The part of numpy's interface that the bounds use, so that `check` need not import it.
+SCALAR = SimpleNamespace(maximum=max, minimum=min, any=bool)
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Each is the `Spec` attribute of its name. Formats, bus and banks are not among them."""
+
+    pes: Number
+    lanes: Number
+    k_width: Number
+    tile_n: Number
+    tile_m: Number
+    a_width: Number
+    a_burst: Number
+    drain_rows: Number
+    drain_elements: Number
+    #: The least cycles per step.
+    hazard: Number
+    #: `SCALAR`, or numpy.
+    xp: Any = field(default_factory=lambda: SCALAR)
+
+    @classmethod
+    def of(cls, spec: Spec) -> Sizes:
+        return cls(
+            spec.pes,
+            spec.lanes,
+            spec.k_width,
+            spec.tile_n,
+            spec.tile_m,
+            spec.a_width,
+            spec.a_burst,
+            spec.drain_rows,
+            spec.drain_elements,
+            datapath.hazard_cycles(spec),
+        )

@@ -1,0 +1,1 @@
+"""Calls to simulate: their data, their image in memory and their right answer."""

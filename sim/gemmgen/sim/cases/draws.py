@@ -1,0 +1,183 @@
+"""Random legal designs, and problems whose sizes cluster where hardware goes wrong."""
+
+from dataclasses import dataclass
+from random import Random
+from typing import Any
+
+from gemmgen.base.intmath import ceil_div
+from gemmgen.commands.devices import devices
+from gemmgen.design.formats import FORMATS, Format
+from gemmgen.design.keys import BUS_BYTES, EPILOGUES, LAYOUTS, ROUNDINGS
+from gemmgen.design.operators import OPERATORS
+from gemmgen.design.problem import Problem
+from gemmgen.design.spec import Spec
+from gemmgen.rules import judge
+from gemmgen.sim.cases.case import Case, random_case
+
+#: Bounds that keep a build and a run to seconds.
+_MAX_MULTIPLIERS = 128
+_MAX_WORK = 20_000
+_PAGE_BITS = 4096 * 8
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The arguments of `random_case`, which are all that it takes to make a case again."""
+
+    problem: Problem
+    seed: int
+    edges: bool = False
+    scatter: bool = False
+    share: str = ""
+    steps: tuple[str, ...] = ()
+
+    def case(self, spec: Spec) -> Case:
+        return random_case(spec, **vars(self))
+
+
+def draw_spec(rng: Random) -> Spec:
+    """A small design that `check` accepts.
+
+    The arithmetic is settled first and then given a shape, or else the formats that are easiest
+    to place would crowd out the others.
+    """
+    while True:
+        arithmetic = _arithmetic(rng)
+        for _ in range(20):
+            spec = Spec(**arithmetic, **_shape(rng, arithmetic), **_setting(rng))
+            if spec.multipliers <= _MAX_MULTIPLIERS and judge(spec).ok:
+                return spec
+
+
+def _arithmetic(rng: Random) -> dict[str, Any]:
+    floats = rng.random() < 0.4
+    family = [fmt for fmt in FORMATS.values() if fmt.is_float == floats]
+
+    def pick(formats: list[Format]) -> Format:
+        """64 bits can follow any choice before, and would otherwise be in most designs."""
+        return rng.choices(formats, [1 if fmt.bits == 64 else 3 for fmt in formats])[0]
+
+    a = pick(family)
+    b = rng.choice([a, pick(family)])
+    map_op, reduce_op, steps = "multiply", "add", list(EPILOGUES)
+    if rng.random() < 0.35:
+        usable = [op for op in OPERATORS.values() if not (floats and op.bitwise)]
+        map_op = rng.choice([op.name for op in usable if op.maps])
+        reduce_op = rng.choice(usable).name
+        steps = ["accumulate", "relu"]
+    exact = floats or OPERATORS[map_op].ordered or OPERATORS[reduce_op].ordered
+
+    def can_accumulate(fmt: Format) -> bool:
+        wide = fmt.bits >= max(a.bits, b.bits, 16 if floats else 8)
+        return wide and (not exact or (fmt.holds(a) and fmt.holds(b)))
+
+    acc = pick([fmt for fmt in family if can_accumulate(fmt)] or [a])
+    out = rng.choice([acc, pick([fmt for fmt in family if fmt.bits >= 8])])
+    if "requantize" in steps and (floats or acc.bits > 32):
+        steps.remove("requantize")
+    share = rng.choice([0, 0.5, 1])
+    return {
+        "dtype": a.name,
+        "b_dtype": b.name,
+        "acc_dtype": acc.name,
+        "out_dtype": out.name,
+        "map_op": map_op,
+        "reduce_op": reduce_op,
+        "epilogue": [step for step in steps if rng.random() < share],
+        "rounding": rng.choice(ROUNDINGS),
+    }
+
+
+def _shape(rng: Random, arithmetic: dict[str, Any]) -> dict[str, Any]:
+    a, b, out = (FORMATS[arithmetic[key]] for key in ("dtype", "b_dtype", "out_dtype"))
+    layouts = rng.sample(LAYOUTS, rng.choice([1, 1, 2, 3, 4, 4]))
+    widest = max(FORMATS[arithmetic["acc_dtype"]].bits, out.bits)
+    buses = [size for size in BUS_BYTES if 8 * size >= widest]
+    [bus] = rng.choices(buses, [1 / (size + 8) for size in buses])  # a wide bus forces large tiles
+    pes, lanes = rng.choice([1, 2, 3, 4, 4, 5, 6, 8, 8, 12, 16]), rng.choice([1, 2, 2, 4, 4, 8])
+
+    def inner(units: int, bits: int | None) -> int:
+        """A count from the awkward ones, grown until the tile is whole words of `bits`."""
+        count = rng.choice([1, 1, 1, 1, 2, 2, 3, 3, 4, 5, 6, 12])
+        while bits and units * count * bits % (8 * bus):
+            count *= 2
+        return count
+
+    inner_n = inner(pes, a.bits if any(layout[0] == "T" for layout in layouts) else None)
+    b_bits = b.bits if any(layout[1] == "N" for layout in layouts) else out.bits
+    return {
+        "pes": pes,
+        "inner_n": inner_n,
+        "lanes": lanes,
+        "inner_m": inner(lanes, min(b_bits, out.bits)),
+        "bus_bytes": bus,
+        "layouts": layouts,
+        "a_width": rng.choice([None, *(w for w in (1, 2, 4, 8) if pes % w == 0)]),
+        "a_burst": rng.choice([1, 2, 3, 4, 4, 8, 40]),
+        "drain_rows": rng.choice([1, inner_n, rng.randint(1, inner_n)]),
+        "drain_width": lanes * rng.choice([1, 1, 2, 3, 4]),
+        "k_width": 1 if a.is_float else rng.choice([1, 1, 2, 4, 8]),
+        "allow_stall": rng.random() < 0.5,
+    }
+
+
+def _setting(rng: Random) -> dict[str, Any]:
+    device = rng.choice(devices().devices) if rng.random() < 0.4 else None
+    return {
+        "name": rng.choice(["gemm", "gemm", "matmul_kernel", "MM2"]),
+        "device": device and device.name,
+        "banks": [rng.randrange(device.bank_count if device else 4) for _ in range(3)],
+        "clock_mhz": rng.choice([None, 125, 333.3]),
+        "allow_overfit": rng.random() < 0.5,
+        "add_impl": rng.choice([None, "dsp", "fabric"]),
+        "mul_impl": rng.choice([None, "dsp", "fabric"]),
+    }
+
+
+def draw_trial(spec: Spec, rng: Random) -> Trial:
+    a_word, b_word, c_word = (spec.per_word(fmt) for fmt in (spec.a, spec.b, spec.out))
+    a_page, b_page, c_page = (_PAGE_BITS // fmt.bits for fmt in (spec.a, spec.b, spec.out))
+    edges = (
+        (spec.pes, spec.tile_n, spec.tile_n, spec.a_width, spec.pes * spec.drain_rows, a_word),
+        (1, spec.k_width, a_word, b_word, a_word * spec.a_burst, b_word * spec.a_burst),
+        (spec.lanes, spec.tile_m, spec.tile_m, spec.drain_elements, b_word, c_word),
+    )
+    sizes = [_near(rng.choice(axis), rng) for axis in edges]
+    if rng.random() < 0.25:  # several tiles each way
+        sizes[0], sizes[2] = (_near(2 * tile, rng) for tile in (spec.tile_n, spec.tile_m))
+    kept = rng.randrange(3)  # this axis stays at its edge, and the others give way to it
+    if rng.random() < 0.15:
+        page = rng.choice(((a_page,), (a_page, b_page), (b_page, c_page))[kept])
+        sizes[kept] = page + rng.randint(-1, 1)
+    batch = rng.choice([1, 1, 1, 2, 3, 5]) if rng.random() < 0.98 else 0
+    others = [axis for axis in range(3) if axis != kept]
+    while _work(spec, sizes, batch) > _MAX_WORK and max(batch, *(sizes[i] for i in others)) > 1:
+        if batch > 1 and rng.random() < 0.3:
+            batch -= 1
+        axis = 1 if kept != 1 and sizes[1] > 8 else rng.choice(others)
+        sizes[axis] = ceil_div(sizes[axis], 2)
+    n, k, m = sizes
+    return Trial(
+        Problem(n, k, m, rng.choice(spec.layouts), batch),
+        seed=rng.randrange(1 << 31),
+        edges=rng.random() < 0.5,
+        scatter=rng.random() < 0.8,
+        share=rng.choice(["", "", "a", "b", "ab"]),
+        steps=tuple(step for step in spec.epilogue if rng.random() < 0.7),
+    )
+
+
+def _near(edge: int, rng: Random) -> int:
+    kind = rng.random()
+    if kind < 0.1:
+        return rng.choice([0, 1, 1, 1])
+    if kind < 0.25:
+        return rng.randint(1, 3 * edge + 5)
+    return max(edge * rng.choice([1, 1, 2, 3]) + rng.choice([-1, 0, 1]), 1)
+
+
+def _work(spec: Spec, sizes: list[int], batch: int) -> int:
+    """Roughly the cycles of a call: computing, and draining C."""
+    n, k, m = sizes
+    words = ceil_div(m, spec.lanes)
+    return batch * words * (ceil_div(n, spec.pes) * ceil_div(k, spec.k_width) + n)

@@ -1,0 +1,154 @@
+"""Seeded random operands and epilogue parameters, chosen so that a lost term shows in C."""
+
+import math
+from collections.abc import Collection
+
+import numpy as np
+from numpy.random import Generator
+
+from gemmgen.design.formats import FORMATS, Format
+from gemmgen.design.spec import Spec
+from gemmgen.sim.reference.arithmetic import Array, convert, from_bits, numpy_type, to_bits
+from gemmgen.sim.reference.epilogue import Epilogue
+
+Shape = tuple[int, ...]
+
+
+def random_values(fmt: Format, shape: Shape, rng: Generator, spread: float = 3) -> Array:
+    """Integers over the whole range, or floats of both signs within 2**±spread."""
+    if not fmt.is_float:
+        return rng.integers(fmt.min, fmt.max, shape, dtype=numpy_type(fmt), endpoint=True)
+    values = np.exp2(rng.uniform(-spread, spread, shape))
+    return convert(np.where(rng.integers(0, 2, shape, dtype=bool), values, -values), fmt)
+
+
+def edge_values(fmt: Format) -> tuple[Array, Array]:
+    """The values that a sum survives, and the extremes that tend to swamp it."""
+    if not fmt.is_float:
+        mild = [0, 1, 2, -1 if fmt.is_signed else 3]
+        extreme = [fmt.min, fmt.min + 1, fmt.max - 1, fmt.max]
+        return np.array(mild, numpy_type(fmt)), np.array(extreme, numpy_type(fmt))
+    all_ones = (1 << (fmt.bits - 1)) - 1
+    largest = all_ones - (1 if fmt.finite_only else 1 << fmt.man_bits)
+    tiny, normal, top = from_bits([1, 1 << fmt.man_bits, largest], fmt).astype(np.float64)
+    eps = 2.0**-fmt.man_bits
+    small = np.array([0, tiny, normal - tiny, normal, eps / 2, 1, 1 + eps, 2 - eps])
+    large = np.array([top, math.inf, math.nan])
+    return convert(np.append(small, -small), fmt), convert(np.append(large, -large), fmt)
+
+
+def random_operands(
+    spec: Spec, a_shape: Shape, b_shape: Shape, rng: Generator, edges: bool = False
+) -> tuple[Array, Array]:
+    """A and B. With `edges`, zeros, subnormals, limits, infinities and NaN are mixed in."""
+    a = _operand(spec, spec.a, a_shape, rng, edges)
+    b = _operand(spec, spec.b, (*b_shape[:-2], b_shape[-1], b_shape[-2]), rng, edges)
+    if spec.reduce_op == "multiply" and not spec.acc.is_float and not edges:
+        a |= 1  # a few dozen even terms would make every product 0
+        b = b >> 1 << 1 if spec.map_op == "add" else b | 1
+    return a, np.ascontiguousarray(b.swapaxes(-1, -2))
+
+
+def _operand(spec: Spec, fmt: Format, shape: Shape, rng: Generator, edges: bool) -> Array:
+    """An operand with K along its last axis."""
+    k = max(shape[-1], 1)
+    if spec.reduce_op in ("and", "or"):
+        density = 1 - 0.35 / k if spec.reduce_op == "and" else math.sqrt(0.7 / k)
+        values = _random_bits(fmt, shape, density, rng)
+    else:
+        spread = min(3, 6 / math.sqrt(k)) if spec.reduce_op == "multiply" else 3
+        values = random_values(fmt, shape, rng, spread)
+    saturates = not spec.out.holds(spec.acc) and "requantize" not in spec.epilogue
+    if saturates and not fmt.is_float:  # leave most sums inside out_dtype
+        bits = spec.out.bits - 1
+        if spec.is_multiply_add:
+            growth = k.bit_length() // (2 if fmt.is_signed else 1)
+            bits = max((bits - growth) // 2 + 1, 2)
+        values[rng.random(shape[:-1]) < 0.8] >>= max(fmt.bits - bits, 0)
+    if edges:
+        _mix_in_edges(values, fmt, rng)
+    return values
+
+
+def _random_bits(fmt: Format, shape: Shape, density: float, rng: Generator) -> Array:
+    values = np.zeros(shape, numpy_type(fmt))
+    for bit in range(fmt.bits):
+        values |= (rng.random(shape) < density).astype(values.dtype) << bit
+    spare = 8 * values.itemsize - fmt.bits
+    return values << spare >> spare
+
+
+def _mix_in_edges(values: Array, fmt: Format, rng: Generator) -> None:
+    """Extremes go into few rows, since one NaN hides a whole row of C."""
+    mild, extreme = edge_values(fmt)
+    rows = (*values.shape[:-1], 1)
+    mild_share = rng.choice([0.1, 0.1, 0.5, 1], rows)
+    extreme_share = rng.choice([0, 0, 0, 0, 1.5 / max(values.shape[-1], 1), 0.5], rows)
+    for pool, share in ((mild, mild_share), (extreme, extreme_share)):
+        chosen = rng.random(values.shape) < share
+        to_bits(values)[chosen] = rng.choice(to_bits(pool), int(chosen.sum()))
+    if fmt.is_float:  # rows that are all subnormal, so that sums are too
+        keep = from_bits((1 << (fmt.bits - 1)) | ((2 << fmt.man_bits) - 1), fmt)
+        to_bits(values)[rng.random(values.shape[:-1]) < 0.1] &= to_bits(keep)
+
+
+def random_epilogue(
+    spec: Spec, sums: Array, steps: Collection[str], rng: Generator, edges: bool = False
+) -> Epilogue:
+    """Parameters for `steps`, sized to the accumulators `sums` so that few results saturate."""
+    columns = sums.shape[-1:]
+    bits = _typical_bits(sums) if not spec.acc.is_float else 0
+    wide_open = spec.out.holds(spec.acc) and "requantize" not in steps
+
+    def draw(fmt: Format, shape: Shape, bits: int) -> Array:
+        values = random_values(fmt, (1, *shape), rng)
+        if not fmt.is_float and not wide_open:
+            values >>= max(fmt.bits - max(bits, 3), 0)
+        if edges and (shape or rng.random() < 0.3):
+            _mix_in_edges(values.reshape(-1, 1), fmt, rng)
+        return values.reshape(shape)
+
+    def factor() -> Array:
+        value = draw(spec.acc, (), 3)
+        return value if edges or value != 0 else np.ones_like(value)
+
+    multiplier, shift, c_zero = None, None, 0
+    if "requantize" in steps:
+        scaled_bits = min(bits + ("scale" in steps), spec.acc.bits)
+        multiplier, shift, c_zero = _random_requantization(spec, columns, scaled_bits, rng, edges)
+    return Epilogue(
+        alpha=factor() if "scale" in steps else None,
+        beta=factor() if "accumulate" in steps else None,
+        c=draw(spec.out, sums.shape, bits) if "accumulate" in steps else None,
+        bias=draw(spec.acc, columns, bits) if "bias" in steps else None,
+        multiplier=multiplier,
+        shift=shift,
+        c_zero=c_zero,
+        relu="relu" in steps,
+    )
+
+
+def _typical_bits(sums: Array) -> int:
+    sample = sums.ravel()[:4096].astype(np.float64)
+    return int(np.median(np.abs(sample))).bit_length() + 1 if sample.size else 1
+
+
+def _random_requantization(
+    spec: Spec, columns: Shape, bits: int, rng: Generator, edges: bool
+) -> tuple[Array, Array, int]:
+    int32 = FORMATS["int32"]
+    out_bits = min(spec.out.bits, 32)
+    multiplier = random_values(int32, columns, rng)
+    shift = (31 + bits - out_bits + rng.integers(0, 3, columns)).clip(0, 63).astype(np.int32)
+    c_zero = int(convert(random_values(int32, (1,), rng) >> (34 - out_bits), int32)[0])
+    if not spec.out.is_signed:
+        c_zero += 1 << (out_bits - 2)
+    if edges:
+        kind = rng.integers(0, 4, columns)
+        power = rng.integers(0, 31, columns)
+        # A power of two and a short shift make ties common.
+        multiplier = np.where(kind == 0, 1 << power, multiplier).astype(np.int32)
+        shift = np.where(kind == 0, power + rng.integers(0, 4, columns), shift)
+        shift = np.where(kind == 1, rng.choice([0, 1, 30, 31, 32, 62, 63], columns), shift)
+        _mix_in_edges(multiplier.reshape(-1, 1), int32, rng)
+    return multiplier, shift.astype(np.int32), c_zero

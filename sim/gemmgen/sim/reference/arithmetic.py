@@ -1,0 +1,116 @@
+"""The operators and conversions of the kernel, element by element on numpy arrays."""
+
+from collections.abc import Callable
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from gemmgen.design.formats import Format
+
+Array = NDArray[Any]
+Binary = Callable[[Array, Array], Array]
+
+
+def numpy_type(fmt: Format) -> np.dtype[Any]:
+    """The type of an array of `fmt`. Four-bit integers take a byte each until they are packed."""
+    if fmt.bits < 8:
+        return np.dtype(f"{fmt.kind}8")
+    return np.dtype(getattr(ml_dtypes, fmt.name, fmt.name))
+
+
+def to_bits(values: Array) -> Array:
+    """The same memory as unsigned integers."""
+    return values.view(f"u{values.itemsize}")
+
+
+def from_bits(patterns: Any, fmt: Format) -> Array:
+    dtype = numpy_type(fmt)
+    return np.asarray(patterns, f"u{dtype.itemsize}").view(dtype)
+
+
+def same(x: Array, y: Array, fmt: Format) -> NDArray[np.bool_]:
+    """Where two arrays agree bit for bit. Any NaN equals any other."""
+    equal: NDArray[np.bool_] = to_bits(x) == to_bits(y)
+    if not fmt.is_float:
+        return equal
+    with np.errstate(invalid="ignore"):
+        return equal | (np.isnan(x) & np.isnan(y))
+
+
+def convert(values: Array, fmt: Format) -> Array:
+    """Values of the same family as `fmt`: floats are rounded once, integers saturate."""
+    dtype = numpy_type(fmt)
+    if not fmt.is_float:
+        source = np.iinfo(values.dtype)
+        low, high = (values.dtype.type(v) for v in _overlap(source.min, source.max, fmt))
+        return np.asarray(np.clip(values, low, high), dtype)
+    if values.dtype == dtype:
+        return values
+    with np.errstate(all="ignore"):
+        if values.itemsize < 4:
+            values = values.astype(np.float32)
+        elif values.itemsize > 4 and fmt.bits < 32:
+            values = _to_odd_float32(values)
+        return values.astype(dtype)
+
+
+def _overlap(low: int, high: int, fmt: Format) -> tuple[int, int]:
+    return max(low, fmt.min), min(high, fmt.max)
+
+
+def _to_odd_float32(values: Array) -> Array:
+    """Rounds to odd, so that the result is rounded once whichever route ml_dtypes takes."""
+    nearest = values.astype(np.float32)
+    overshot = (np.abs(nearest) > np.abs(values)).astype(np.uint32)
+    inexact = (nearest != values).astype(np.uint32)
+    return np.asarray((to_bits(nearest) - overshot) | inexact).view(np.float32)
+
+
+def operator(name: str, fmt: Format) -> Binary:
+    """An operator on arrays of `fmt`. Integers wrap."""
+    if fmt.is_float and name == "min":
+        return _ordering_zeros(np.minimum, np.bitwise_or)
+    if fmt.is_float and name == "max":
+        return _ordering_zeros(np.maximum, np.bitwise_and)
+    return _UFUNCS[name]
+
+
+_UFUNCS: dict[str, Binary] = {
+    "multiply": np.multiply,
+    "add": np.add,
+    "min": np.minimum,
+    "max": np.maximum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+}
+
+
+def _ordering_zeros(pick: Binary, merge_signs: Binary) -> Binary:
+    """numpy leaves the choice between -0 and +0 open. Equal values differ only in that sign."""
+
+    def apply(x: Array, y: Array) -> Array:
+        result = pick(x, y)
+        tied = x == y
+        if tied.any():
+            np.copyto(to_bits(result), merge_signs(to_bits(x), to_bits(y)), where=tied)
+        return result
+
+    return apply
+
+
+def add_with_infinity(infinity: Array, fmt: Format) -> Binary:
+    """Integer addition in which `infinity` absorbs and finite sums saturate."""
+    low, high = (numpy_type(fmt).type(limit) for limit in (fmt.min, fmt.max))
+
+    def apply(x: Array, y: Array) -> Array:
+        # Clamping y to what x leaves room for needs no wider type.
+        total: Array = x + np.minimum(
+            np.maximum(y, low - np.minimum(x, 0)), high - np.maximum(x, 0)
+        )
+        np.copyto(total, infinity, where=(x == infinity) | (y == infinity))
+        return total
+
+    return apply

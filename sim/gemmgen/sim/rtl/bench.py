@@ -1,0 +1,210 @@
+"""The kernel as a host sees it, for cocotb tests that run inside the simulator.
+
+Python drives only the reset and the control port. It sleeps while the kernel runs.
+"""
+
+import random
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from cocotb.simtime import get_sim_time
+from cocotb.triggers import ClockCycles, First, RisingEdge, Timer
+
+from gemmgen.design.registers import ARGUMENTS, CONTROL, COUNTERS, CTRL_BITS, STATUS, Register
+from gemmgen.sim.cases import footprint, streams
+from gemmgen.sim.cases.call import Call, Outcome
+from gemmgen.sim.rtl import session
+from gemmgen.sim.rtl.memory import Memory
+
+#: In picoseconds, as in tb/simulator.cpp.
+CLOCK_PERIOD = 4000
+
+_RESET_CYCLES = 2
+#: The longest that the control port may take over one transfer.
+_CONTROL_CYCLES = 100
+#: From done to the interrupt line: the status register, then the line's own.
+_INTERRUPT_DELAY = 1
+_REPORT_SECONDS = 0.2
+
+
+class ControlError(AssertionError):
+    """The control port did not answer, or answered with an error."""
+
+
+def _cycle() -> int:
+    return int(get_sim_time("ps")) // CLOCK_PERIOD
+
+
+class Bench:
+    """Drives `gg_bench`. Call `reset` first; `run` then makes one whole call."""
+
+    def __init__(self, dut: Any) -> None:
+        told = session.load()
+        self.dut, self.spec, self.payload = dut, told.spec, told.payload
+        self.memory = Memory(told.library, told.spec, told.model)
+        self._edge = RisingEdge(dut.ap_clk)
+        self._gaps = random.Random(told.model.seed) if told.model.name == "hostile" else None
+        self._call, self._c = Call({}, {}), np.zeros(0, np.uint8)
+        self._trace, self._started = False, 0
+        self._written: dict[int, int] = {}
+
+    # The control port.
+
+    async def reset(self) -> None:
+        """Resets the kernel and the memory's ports."""
+        for name in ("AWVALID", "WVALID", "ARVALID", "BREADY", "RREADY"):
+            self._pin(name).value = 0
+        self.memory.watch(None)
+        self._written.clear()
+        self.dut.ap_rst_n.value = 0
+        await self.idle(_RESET_CYCLES)
+        self.dut.ap_rst_n.value = 1
+        await self._edge
+
+    async def idle(self, cycles: int) -> None:
+        await ClockCycles(self.dut.ap_clk, cycles)
+
+    async def write(self, offset: int, value: int, strobes: int = 0xF) -> int:
+        """Writes one word, and returns the cycle in which the slave took it."""
+        self._written.pop(offset, None)
+        self._pin("AWADDR").value = offset
+        self._pin("WDATA").value = value
+        self._pin("WSTRB").value = strobes
+        taken = await self._offer("AW", "W")
+        await self._answer("B")
+        return taken
+
+    async def read(self, offset: int) -> int:
+        self._pin("ARADDR").value = offset
+        await self._offer("AR")
+        await self._answer("R")
+        return int(self._pin("RDATA").value)
+
+    async def read_register(self, register: Register) -> int:
+        words = [await self.read(offset) for offset in register.word_offsets]
+        return sum(word << 32 * index for index, word in enumerate(words))
+
+    def _pin(self, name: str) -> Any:
+        return getattr(self.dut, f"s_axi_control_{name}")
+
+    async def _offer(self, *channels: str) -> int:
+        waiting = list(channels)
+        for channel in waiting:
+            self._pin(f"{channel}VALID").value = 1
+        for _ in range(_CONTROL_CYCLES):
+            await self._edge
+            for channel in [name for name in waiting if self._pin(f"{name}READY").value]:
+                self._pin(f"{channel}VALID").value = 0
+                waiting.remove(channel)
+            if not waiting:
+                return _cycle()
+        raise ControlError(f"hang: the control port never raises {waiting[0]}READY")
+
+    async def _answer(self, channel: str) -> None:
+        if self._gaps and self._gaps.random() < 0.1:
+            await self.idle(self._gaps.randint(1, 5))
+        valid, ready = self._pin(f"{channel}VALID"), self._pin(f"{channel}READY")
+        ready.value = 1
+        for _ in range(_CONTROL_CYCLES):
+            await self._edge
+            if valid.value:
+                ready.value = 0
+                if self._pin(f"{channel}RESP").value != 0:
+                    raise ControlError(f"the control port's {channel}RESP is not OKAY")
+                return
+        raise ControlError(f"hang: the control port never raises {channel}VALID")
+
+    # One call, step by step.
+
+    def load(self, call: Call, *, trace: bool = False) -> None:
+        """Puts the call's buffers into memory. `c` then follows what the kernel writes."""
+        self._call, self._trace = call, trace
+        self._c = self.memory.load(call, record=trace)
+
+    @property
+    def c(self) -> Any:
+        return self._c
+
+    async def program(self, arguments: Mapping[str, int]) -> None:
+        """Enables the interrupt and writes those words of the arguments that have changed."""
+        words = {CONTROL["gie"].offset: 1, CONTROL["ier"].offset: 1}
+        for name, register in ARGUMENTS.items():
+            for index, offset in enumerate(register.word_offsets):
+                words[offset] = arguments.get(name, 0) >> 32 * index & 0xFFFF_FFFF
+        for offset, word in words.items():
+            if self._written.get(offset) != word:
+                await self.write(offset, word)
+                self._written[offset] = word
+
+    async def start(self) -> None:
+        self._started = await self.write(CONTROL["ctrl"].offset, CTRL_BITS["ap_start"].mask)
+        self.memory.watch(self._call)
+
+    async def finish(self, report: Callable[[int], None] | None = None) -> Outcome:
+        """Waits for the interrupt or a failure. `report` hears the cycles computed so far."""
+        ended = await self._wait(report)
+        self.memory.watch(None)
+        if self.memory.failure:
+            await self.idle(2)  # for the streams to say where they are stuck
+        failure = self.memory.failure
+        if failure is None and self.memory.in_flight:
+            failure = f"done was raised while {self.memory.in_flight}"
+        if failure:
+            return Outcome(self._c, failure, streams=self._streams())
+        control = await self.read(CONTROL["ctrl"].offset)
+        await self.write(CONTROL["isr"].offset, 1)
+        status = await self.read_register(STATUS)
+        counters = {name: await self.read_register(entry) for name, entry in COUNTERS.items()}
+        cycles = None if ended is None else ended - self._started - _INTERRUPT_DELAY
+        failure = self.memory.failure or _audit(control, counters, cycles)
+        return Outcome(self._c, failure, status, counters, self._streams())
+
+    async def run(
+        self, call: Call, *, trace: bool = False, report: Callable[[int], None] | None = None
+    ) -> Outcome:
+        """One whole call. After a failure the kernel is reset, so that the next call can run."""
+        self.load(call, trace=trace)
+        try:
+            await self.program(call.arguments)
+            await self.start()
+            outcome = await self.finish(report)
+        except ControlError as error:
+            outcome = Outcome(self._c, str(error))
+        if outcome.failure:
+            await self.reset()
+        return outcome
+
+    async def _wait(self, report: Callable[[int], None] | None) -> int | None:
+        """The cycle in which the interrupt rose; None if that was not seen."""
+        interrupt, failed = RisingEdge(self.dut.interrupt), RisingEdge(self.dut.failed)
+        cycles = 500
+        while not self.dut.interrupt.value and not self.dut.failed.value:
+            began = time.monotonic()
+            if await First(interrupt, failed, Timer(cycles * CLOCK_PERIOD + 1, "ps")) is interrupt:
+                return _cycle()
+            if time.monotonic() - began < _REPORT_SECONDS / 2:
+                cycles *= 2
+            elif report:
+                report(self.memory.computed)
+        return None
+
+    def _streams(self) -> dict[str, Any]:
+        problem = footprint.problem_of(self._call)
+        return {
+            name: streams.decode(self.spec, problem, name, self.memory.record(index))
+            for index, name in enumerate(streams.STREAMS if self._trace else ())
+        }
+
+
+def _audit(control: int, counters: Mapping[str, int], cycles: int | None) -> str | None:
+    """What is wrong with the registers after a run, if anything."""
+    if not control & CTRL_BITS["ap_done"].mask or not control & CTRL_BITS["ap_idle"].mask:
+        return f"the interrupt came, but the control register is {control:#x}, not done and idle"
+    total = counters["total"]
+    if cycles is not None and total != cycles:
+        return f"the total counter says {total} cycles, but the bench counted {cycles}"
+    if (parts := sum(counters.values()) - total) != total:
+        return f"the counters add up to {parts} cycles, but the total counter says {total}"
+    return None

@@ -1,0 +1,156 @@
+"""Builds a design's simulator: its RTL, the bench of tb/ and cocotb's VPI library."""
+
+import re
+from collections.abc import Callable
+from importlib import resources
+from pathlib import Path
+
+from cocotb_tools import config as cocotb_config
+
+from gemmgen.base.errors import ToolError
+from gemmgen.base.jinja import render
+from gemmgen.base.progress import Progress
+from gemmgen.design.registers import ADDRESS_BITS
+from gemmgen.design.spec import Spec
+from gemmgen.emit import rtl
+from gemmgen.sim.rtl import verilate
+
+#: Turns the generated files into others, to plant a fault.
+Patch = Callable[[dict[str, str]], dict[str, str]]
+
+BENCH_TOP = "gg_bench"
+
+_MEMORY = (
+    "axi_port.h",
+    "timing.h",
+    "axi_port.cpp",
+    "regular_timing.cpp",
+    "hostile_timing.cpp",
+    "memory.cpp",
+)
+_BENCH = (
+    "gg_bench.vlt",
+    "gg_bench_pkg.sv",
+    "gg_handshake_checker.sv",
+    "gg_credit_checker.sv",
+    "gg_hazard_checker.sv",
+    "gg_stream_recorder.sv",
+    "gg_bench_memory.sv",
+    "gg_bench_binds.sv",
+)
+#: Lint is a test's job, and a planted fault may fail it.
+_OPTIONS = (
+    *("-Wno-fatal", "-Wno-lint", "-Wno-style", "--no-timing", "--output-split", "0"),
+    *("--timescale", "1ps/1ps", "--x-assign", "unique", "--x-initial", "unique"),
+)
+#: For any build of `kernel_sources`.
+KERNEL_OPTIONS = (*_OPTIONS, "-fno-dfg")
+_WAVES = {"vcd": "--trace", "fst": "--trace-fst"}
+
+
+def memory_library(progress: Progress | None = None) -> Path:
+    return verilate.shared_library("memory", _read(*_MEMORY), progress=progress)
+
+
+def kernel_sources(spec: Spec, patch: Patch | None = None) -> dict[str, str]:
+    """The design's SystemVerilog in compile order, after Verilator's settings for it."""
+    files = rtl.files(spec)
+    files = patch(files) if patch else files
+    return {**_read("shared_pe.vlt"), **{name: files[name] for name in files["files.f"].split()}}
+
+
+def build(
+    spec: Spec,
+    *,
+    bare: bool = False,
+    waves: str | None = None,
+    patch: Patch | None = None,
+    optimize: bool = True,
+    progress: Progress | None = None,
+) -> Path:
+    """The simulator, from the cache if it is there. `waves` is "vcd" or "fst".
+
+    A `bare` one has the kernel itself as its top, with every port open to cocotb.
+    """
+    sources = {**kernel_sources(spec, patch), **_read("simulator.h", "design.cpp")}
+    options, defines = [*KERNEL_OPTIONS, "--vpi"], []
+    libraries: list[str | Path] = [_main_loop(progress)]
+    if bare:
+        sources = {"gg_ports.vlt": render("bench/ports.vlt.j2", spec=spec), **sources}
+    else:
+        top = render("bench/gg_bench.sv.j2", spec=spec, address_bits=ADDRESS_BITS)
+        sources = {**_read(*_BENCH), **sources, "gg_bench.sv": top}
+        libraries.append(memory_library(progress))
+    if not waves and _is_large(spec):
+        libraries.insert(0, _pe_model(spec, sources, progress))
+        sources["gg_pe.sv"] = _read("gg_chain_proxy.sv")["gg_chain_proxy.sv"]
+        del sources["shared_pe.vlt"]
+    if waves:
+        options += [_WAVES[waves], "--trace-structs", "--trace-max-width", "4096"]
+        defines += ["-DVM_TRACE=1", f"-DVM_TRACE_{waves.upper()}=1"]
+        libraries.append(_waves_library(waves, progress))
+    return verilate.executable(
+        sources,
+        spec.name if bare else BENCH_TOP,
+        options=options,
+        defines=defines,
+        libraries=libraries,
+        optimize=optimize,
+        progress=progress,
+    )
+
+
+def _read(*names: str) -> dict[str, str]:
+    folder = resources.files(__package__) / "tb"
+    return {name: (folder / name).read_text(encoding="utf-8") for name in names}
+
+
+def _is_large(spec: Spec) -> bool:
+    """Whether verilating one PE on its own saves more time than it costs."""
+    return spec.pes >= 8 and spec.multipliers >= (128 if spec.acc.is_float else 512)
+
+
+def _pe_model(spec: Spec, sources: dict[str, str], progress: Progress | None) -> Path:
+    parameters = re.findall(r"localparam \S+ (?:Shape|Arith) = [^;]*;", sources[f"{spec.name}.sv"])
+    links = {
+        "control": 128 + spec.k_width + spec.drain_elements // spec.lanes,  # more than enough
+        "a": spec.a_width * spec.k_width * spec.a.bits,
+        "b": spec.lanes * spec.k_width * spec.b.bits,
+        "drain": spec.drain_elements * spec.acc.bits,
+    }
+    modules = {name: sources[name] for name in rtl.files(spec) if name.startswith("gg_")}
+    top = render("bench/gg_pe_top.sv.j2", parameters=parameters, links=links)
+    return verilate.linkable(
+        {**modules, "gg_pe_top.sv": top, **_read("chain_model.cpp")},
+        "gg_pe_top",
+        "Vpe",
+        options=_OPTIONS,
+        progress=progress,
+    )
+
+
+def _main_loop(progress: Progress | None) -> Path:
+    vpi = cocotb_config.libs_dir / "libcocotbvpi_verilator.so"
+    return verilate.runtime_library(
+        "main-loop",
+        (),
+        sources=_read("simulator.h", "simulator.cpp"),
+        libraries=[verilate.runtime(progress), vpi, "-Xlinker", f"-rpath={vpi.parent}"],
+        progress=progress,
+    )
+
+
+def _waves_library(kind: str, progress: Progress | None) -> Path:
+    part, needs = f"verilated_{kind}_c.cpp", ["-llz4", "-lz"] if kind == "fst" else []
+    libraries: list[str | Path] = [verilate.runtime(progress), *needs]
+    try:
+        return verilate.runtime_library(
+            f"{kind}-writer", [part], libraries=libraries, progress=progress
+        )
+    except ToolError as error:
+        if not any(name in str(error) for name in ("lz4", "zlib.h", "-lz")):
+            raise
+        raise ToolError(
+            "FST waves need the lz4 and zlib headers; install them (liblz4-dev and zlib1g-dev on "
+            "Debian and Ubuntu), or name a .vcd file"
+        ) from error
