@@ -69,7 +69,6 @@ MOVED = {
     "sim.result": "commands.simulate.result",
     "sim.run": "commands.simulate",
     "sim.saving": "commands.simulate.saving",
-    "sim.session": "sim.rtl.session",
     "sim.stimulus": "sim.cases.stimulus",
     "sim.streams": "sim.cases.streams",
     "sim.toolchain": "base.toolchain",

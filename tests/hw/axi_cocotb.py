@@ -11,9 +11,9 @@ from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiRam
 
 from gemmgen.design.problem import Problem
 from gemmgen.design.registers import ARGUMENTS, CONTROL, COUNTERS, CTRL_BITS, STATUS
+from gemmgen.sim import session
 from gemmgen.sim.cases.call import Outcome
 from gemmgen.sim.cases.case import random_case
-from gemmgen.sim.rtl import session
 
 CTRL, GIE, IER, ISR = (CONTROL[name].offset for name in ("ctrl", "gie", "ier", "isr"))
 START, DONE, IDLE, READY, RESTART, INTERRUPT = (bit.mask for bit in CTRL_BITS.values())

@@ -2,7 +2,7 @@
 
 import cocotb
 
-from gemmgen.sim.rtl import session
+from gemmgen.sim import session
 
 
 @cocotb.test()

@@ -2,12 +2,13 @@
 
 import mmap
 import os
+import pickle
 import tempfile
 from bisect import bisect_right, insort
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from gemmgen.sim.cases.call import Buffer, Bytes, Call
 
 #: Unsigned values by the names of the kernel's arguments; one left out is 0.
 Arguments = Mapping[str, int]
+
+#: A file in a cocotb simulator's working folder, which is private to the run.
+SETUP_FILE = "session.pickle"
 
 #: Allocations start on a multiple of this, with a page that belongs to nobody after each.
 _PAGE = max(4096, mmap.ALLOCATIONGRANULARITY)
@@ -148,3 +152,8 @@ class RegisterSession(Session, Protocol):
         It leaves the done bits set. It returns, by unit, the failures since the last `wait`; such
         a unit has been reset, and will not report done.
         """
+
+
+def load() -> Any:
+    """Inside a cocotb simulator: what it was started for, with its `spec` and `payload`."""
+    return pickle.loads(Path(SETUP_FILE).read_bytes())
