@@ -22,8 +22,8 @@ each_spec = pytest.mark.parametrize("spec", SPECS, ids=range(len(SPECS)))
 
 #: Each pragma in use, with the whole of what may follow it.
 PRAGMAS = {
-    "aggregate": r"variable=\w+ compact=bit",
-    "array_partition": r"variable=\w+ type=complete dim=[12]",
+    "array_partition": r"variable=\w+(\.at)? type=complete dim=[12]",
+    "array_reshape": r"variable=\w+ type=complete dim=2",
     "bind_op": r"variable=\w+ (op=(add|mul) impl=(dsp|fabric)|op=[fd]add impl=(fulldsp|fabric)"
     r"|op=[fd]mul impl=(maxdsp|fabric))",
     "bind_storage": r"variable=\w+ type=(fifo impl=(srl|[bu]ram)|ram_s2p impl=(lutram|[bu]ram))",

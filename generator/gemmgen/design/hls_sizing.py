@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gemmgen.base.intmath import ceil_div, next_pow2
+from gemmgen.design import datapath
 from gemmgen.design.formats import Format
 from gemmgen.design.spec import Spec
 
@@ -129,6 +130,11 @@ def _column_words_depth(spec: Spec) -> int:
     """Less than a turn would deadlock, but the stream of slices behind it holds two tiles."""
     tiles = tiles_per_turn(spec)
     return 2 * tiles * _column_words(spec) if tiles > 1 else _SHALLOW
+
+
+def products_per_dsp(spec: Spec) -> int:
+    """How many lanes share a multiplier. One that is built of LUTs gains nothing by it."""
+    return 1 if spec.mul_impl == "fabric" else datapath.products_per_dsp(spec)
 
 
 def chain_bits(spec: Spec) -> dict[str, int]:

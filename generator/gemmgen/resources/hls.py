@@ -5,7 +5,6 @@ pragmas and stream depths. The allowances for loop control and AXI adapters are 
 """
 
 from gemmgen.base.intmath import ceil_div
-from gemmgen.design import datapath
 from gemmgen.design import hls_sizing as sizing
 from gemmgen.design.formats import Format
 from gemmgen.design.resource_count import Resources, total
@@ -87,7 +86,7 @@ def by_block(spec: Spec) -> dict[str, Resources]:
 def _lanes(spec: Spec, fabric: Fabric) -> Resources:
     terms = spec.lanes * spec.k_width
     reduce = _operator(spec, fabric, spec.reduce_op, spec.acc, spec.acc) * terms
-    shared = datapath.products_per_dsp(spec) if spec.mul_impl == "dsp" else 1
+    shared = sizing.products_per_dsp(spec)
     if shared == 1:
         return reduce + _operator(spec, fabric, spec.map_op, spec.a, spec.b) * terms
     field = spec.a.bits + spec.b.bits
@@ -99,7 +98,9 @@ def _operator(spec: Spec, fabric: Fabric, name: str, x: Format, y: Format) -> Re
     bits = spec.acc.bits
     if name not in ("multiply", "add"):
         return Resources(lut=2 * bits if name in ("min", "max") else bits, ff=bits)
-    in_dsp = (spec.mul_impl if name == "multiply" else spec.add_impl) == "dsp"
+    impl = spec.mul_impl if name == "multiply" else spec.add_impl
+    # Left to itself, Vitis puts all but an integer addition in DSPs.
+    in_dsp = impl == "dsp" or (impl == "none" and (name == "multiply" or spec.acc.is_float))
     if spec.acc.is_float:
         dsp, lut = _FLOAT_CORES[name, max(bits, 32)]
         if not in_dsp:

@@ -24,7 +24,8 @@ _RENDERED = (
         f"kernel/{name}.h"
         for name in (
             *("top", "network", "processes", "config", "vectors", "streams", "counters", "bursts"),
-            *("decode", "reader", "feeder", "sequencer", "lanes", "pe", "epilogue", "writer"),
+            *("decode", "reader", "feeder", "sequencer", "operands", "lanes", "pe", "epilogue"),
+            "writer",
         )
     ),
 )
@@ -99,7 +100,7 @@ def _context(spec: Spec) -> dict[str, Any]:
         "bind_add": spelling.binding(spec, "add"),
         "bind_multiply": spelling.binding(spec, "mul"),
         "hazard_cycles": datapath.hls_hazard_cycles(spec),
-        "products_per_dsp": datapath.products_per_dsp(spec) if spec.mul_impl == "dsp" else 1,
+        "products_per_dsp": sizing.products_per_dsp(spec),
         "operands": sizing.operands(spec),
         "ports": sizing.ports(spec),
         "depths": sizing.depths(spec),

@@ -10,7 +10,8 @@ def cpp_format(fmt: Format) -> str:
     """The instance of `Integer` or `Float`, in formats.h, that describes a format."""
     if fmt.is_float:
         value = _NATIVE_FLOATS.get(fmt.bits, f"uint{fmt.bits}_t")
-        return f"Float<{value}, {fmt.exp_bits}, {fmt.man_bits}{', true' * fmt.finite_only}>"
+        finite_only = ", true" if fmt.finite_only else ""
+        return f"Float<{value}, {fmt.exp_bits}, {fmt.man_bits}{finite_only}>"
     value = f"ap_{fmt.kind}<{fmt.bits}>" if fmt.bits < 8 else f"{fmt.name}_t"
     return f"Integer<{value}, {fmt.bits}, {str(fmt.is_signed).lower()}>"
 
@@ -31,10 +32,12 @@ def map_function(spec: Spec) -> str:
     return f"op_{spec.map_op}"
 
 
-def binding(spec: Spec, operator: str) -> str:
-    """The options of bind_op for `add` or `mul`. Narrow floats compute in float32."""
+def binding(spec: Spec, operator: str) -> str | None:
+    """The options of bind_op for `add` or `mul`, or None to leave the choice to Vitis."""
     impl = spec.add_impl if operator == "add" else spec.mul_impl
-    if spec.acc.is_float:
+    if impl == "none":
+        return None
+    if spec.acc.is_float:  # narrow floats compute in float32
         if impl == "dsp":
             impl = "fulldsp" if operator == "add" else "maxdsp"
         operator = ("d" if spec.acc.bits == 64 else "f") + operator

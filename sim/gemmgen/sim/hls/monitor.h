@@ -1,6 +1,8 @@
 // Watches the head of the A and B chains and the end of the drain chain.
 #pragma once
 
+#include <deque>
+
 #include "kernel/streams.h"
 #include "sim/scheduler.h"
 
@@ -41,6 +43,18 @@ struct Monitor {
     last = cycle;
   }
 
+  // The chain has B in the multipliers' own form, so its values are taken from the rows that the
+  // sequencer was given. Each step of k starts at address 0, and repeats its first row.
+  void record_b(const kernel::BWord &word) {
+    if (word.address == 0) row_of_b.clear();
+    if (word.row_start) column = 0;
+    if (column == row_of_b.size()) {
+      row_of_b.push_back(word.terms == 0 ? kernel::BValues() : rows_of_b.front());
+      if (word.terms != 0) rows_of_b.pop_front();
+    }
+    record<kernel::FormatB, kernel::ChainB>(kB, row_of_b[column++]);
+  }
+
   void see(const kernel::ABeat &beat) { record<kernel::FormatA, kernel::ChainA>(kA, beat.values); }
 
   void see(const kernel::DrainWord &word) {
@@ -53,7 +67,7 @@ struct Monitor {
     bubbles += word.rows == 0;
     if (word.rows == 0) return;
     check_distance(word);
-    record<kernel::FormatB, kernel::ChainB>(kB, word.values);
+    if (tracing) record_b(word);
     static uint64_t words = 0;  // of all calls
     if (++words % kReportEvery == 0) {
       std::printf("words %llu\n", static_cast<unsigned long long>(words));
@@ -66,6 +80,8 @@ struct Monitor {
   uint64_t cycle = 0, bubbles = 0;
   std::vector<uint64_t> written;  // the cycle in which each sum was last updated
   std::vector<uint64_t> traces[kStreams];
+  std::deque<kernel::BValues> rows_of_b, row_of_b;
+  size_t column = 0;
 };
 
 static Monitor monitor;
@@ -80,6 +96,11 @@ inline void watch_stream(const std::string &name, Channel &channel) {
   static const std::string drain_end = "drain_chain[" + std::to_string(kernel::kPes - 1) + "]";
   if (name == "a_chain[0]") channel.watcher = watch<kernel::ABeat>;
   if (name == "b_chain[0]") channel.watcher = watch<kernel::BWord>;
+  if (name == "b_rows" && monitor.tracing) {
+    channel.watcher = [](const void *values) {
+      monitor.rows_of_b.push_back(*static_cast<const kernel::BValues *>(values));
+    };
+  }
   if (name == drain_end) channel.watcher = watch<kernel::DrainWord>;
 }
 
