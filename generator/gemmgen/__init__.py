@@ -10,8 +10,6 @@ from typing import TYPE_CHECKING, Any
 from gemmgen import moved
 from gemmgen.base.errors import DesignError, GemmgenError, InputError, ToolError
 from gemmgen.base.version import __version__ as __version__
-from gemmgen.design.problem import Problem
-from gemmgen.design.spec import Spec
 
 if TYPE_CHECKING:
     from gemmgen.commands.check import check
@@ -24,6 +22,8 @@ if TYPE_CHECKING:
     from gemmgen.commands.requantization import requantization
     from gemmgen.commands.simulate import simulate
     from gemmgen.commands.synth import synth
+    from gemmgen.design.problem import Problem
+    from gemmgen.design.spec import Spec
     from gemmgen.inputs import load
 
 
@@ -48,6 +48,8 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Problem": "gemmgen.design.problem",
+    "Spec": "gemmgen.design.spec",
     "check": "gemmgen.commands.check",
     "devices": "gemmgen.commands.devices",
     "doctor": "gemmgen.commands.doctor",
@@ -66,6 +68,8 @@ moved.install()
 if not TYPE_CHECKING:  # hidden, so that a type checker still catches a misspelt name
 
     def __getattr__(name: str) -> Any:
+        if name in moved.MOVED:  # such as gemmgen.errors, without an import of its own
+            return import_module(f"gemmgen.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'gemmgen' has no attribute {name!r}")
         return getattr(import_module(_HOMES[name]), name)

@@ -7,6 +7,7 @@ import yaml
 
 import gemmgen
 from gemmgen.base import limits
+from gemmgen.base.units import format_binary_size
 from gemmgen.cli.parser import COMMANDS
 from gemmgen.design.keys import KEYS
 from gemmgen.inputs import resolve_work
@@ -36,7 +37,7 @@ def test_limits():
     table = SPEC_PAGE.split("## Limits")[1]
     for name, value in vars(limits).items():
         if name.isupper() and name not in ("KIB", "MIB", "GIB"):
-            shown = limits.format_bytes(value) if name.endswith("BYTES") else f"{value:,}"
+            shown = format_binary_size(value) if name.endswith("BYTES") else f"{value:,}"
             assert f" {shown}" in table, name
 
 

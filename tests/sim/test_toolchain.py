@@ -79,16 +79,20 @@ def test_the_download_can_be_forbidden(monkeypatch, downloads, tool):
 
 
 @pytest.mark.parametrize(("answer", "count"), [("\n", 1), ("Y\n", 1), ("no\n", 0), ("", 0)])
-def test_a_terminal_is_asked_first(monkeypatch, downloads, answer, count):
+def test_the_command_asks_a_terminal_first(monkeypatch, downloads, answer, count):
     monkeypatch.setattr(sys, "stdin", Terminal(answer))
     monkeypatch.setattr(sys, "stderr", Terminal())
-    if count:
-        toolchain.verilator()
-    else:
-        with pytest.raises(ToolError, match="declined"):
-            toolchain.verilator()
-    assert "GB on disk" in sys.stderr.getvalue()
+    assert cli.main(["doctor", "--fetch"]) == (0 if count else 3)
+    assert "GB on disk) into" in sys.stderr.getvalue()
+    assert ("declined" in sys.stderr.getvalue()) == (count == 0)
     assert len(downloads) == count
+
+
+def test_the_library_never_reads_standard_input(monkeypatch, downloads):
+    monkeypatch.setattr(sys, "stdin", Terminal("no\n"))
+    monkeypatch.setattr(sys, "stderr", Terminal())
+    toolchain.verilator()
+    assert (len(downloads), sys.stdin.read()) == (1, "no\n")
 
 
 def test_a_failed_download_names_its_cause(monkeypatch):

@@ -17,6 +17,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from gemmgen.base.errors import ToolError
+from gemmgen.base.files import expand
 from gemmgen.base.progress import Progress
 
 _MANIFEST = ".manifest.json"
@@ -29,7 +30,7 @@ _UNUSED_SECONDS = 30 * 24 * 3600
 def root() -> Path:
     """$GEMMGEN_CACHE, or `gemmgen` in the user's cache folder."""
     if chosen := os.environ.get("GEMMGEN_CACHE"):
-        return Path(chosen).expanduser().absolute()
+        return expand(chosen).absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "gemmgen"
 
 

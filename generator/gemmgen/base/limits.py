@@ -1,6 +1,7 @@
 """The stated limits on input. Each is far above real use; past one comes a quick refusal."""
 
 from gemmgen.base.errors import InputError
+from gemmgen.base.units import format_binary_size
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -30,17 +31,10 @@ DIMENSION = (1 << 32) - 1
 NAME_LENGTH = 64
 
 
-def format_bytes(size: int) -> str:
-    """A size for a message, such as `1.5 MiB`."""
-    for unit, name in ((GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB")):
-        if size >= unit:
-            return f"{size / unit:.1f}".removesuffix(".0") + f" {name}"
-    return f"{size} bytes"
-
-
 def require_bytes(what: str, size: int, limit: int, way_out: str) -> None:
     """Refuses a `size` above `limit`."""
     if size > limit:
         raise InputError(
-            f"{what} takes {format_bytes(size)}, but the limit is {format_bytes(limit)}; {way_out}"
+            f"{what} takes {format_binary_size(size)}, but the limit is "
+            f"{format_binary_size(limit)}; {way_out}"
         )

@@ -44,14 +44,14 @@ class Finished:
         return ToolError(f"{self.program} {self.ending}" + (f":\n{tail}" if tail else ""))
 
 
-class _Group:
+class Group:
     """A process group that is killed on leaving the block, or when this process dies.
 
     Its leader waits on a pipe from this process and kills the group when the pipe closes. That
     covers SIGTERM and SIGKILL, from any thread, without a signal handler.
     """
 
-    def __enter__(self) -> _Group:
+    def __enter__(self) -> Group:
         self._leader = subprocess.Popen(
             ["/bin/sh", "-c", "read line; kill -s KILL 0"],
             stdin=subprocess.PIPE,
@@ -75,10 +75,11 @@ class _Group:
     def run(
         self,
         command: Command,
-        cwd: Path | None,
-        env: Mapping[str, str] | None,
+        cwd: Path | None = None,
+        env: Mapping[str, str] | None = None,
         on_line: Callable[[str], None] | None = None,
     ) -> Finished:
+        """Runs one command in the group, from any thread."""
         program = Path(command[0]).name
         with self._lock:
             if self.killed:
@@ -125,7 +126,7 @@ def run(
 
     `env` adds to this process's environment. With `check`, a failure raises `ToolError`.
     """
-    with _Group() as group:
+    with Group() as group:
         alarm = threading.Timer(timeout or 0, group.kill)
         if timeout is not None:
             alarm.start()
@@ -149,7 +150,7 @@ def run_all(
 
     The first failure stops the others and raises `ToolError`.
     """
-    with ThreadPoolExecutor(cores()) as pool, _Group() as group:
+    with ThreadPoolExecutor(cores()) as pool, Group() as group:
         running = [pool.submit(group.run, command, cwd, env) for command in commands]
         for count, future in enumerate(as_completed(running), 1):
             finished = future.result()

@@ -1,16 +1,11 @@
 """Text files in the encodings and line endings that editors and spreadsheets produce."""
 
 import codecs
-import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import BinaryIO
 
 from gemmgen.base.errors import InputError
-from gemmgen.base.limits import format_bytes
-
-PathLike = str | os.PathLike[str]
+from gemmgen.base.files import PathLike, opened
+from gemmgen.base.units import format_binary_size
 
 _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -38,18 +33,6 @@ _PLAIN = str.maketrans(
 )
 
 
-@contextmanager
-def opened(path: PathLike) -> Iterator[BinaryIO]:
-    """The file, with any failure to read it turned into a message."""
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"expected the path of a file, but got a {type(path).__name__}")
-    try:
-        with open(os.path.expanduser(path), "rb") as file:
-            yield file
-    except OSError as error:
-        raise InputError(f"{path}: cannot read it: {error.strerror or error}") from None
-
-
 def read_text(path: PathLike, limit: int) -> str:
     """The text of a file of at most `limit` bytes, with `\\n` line ends."""
     with opened(path) as file:
@@ -62,7 +45,9 @@ def decode(path: PathLike, data: bytes, limit: int) -> str:
         if data.startswith(magic):
             raise InputError(f"{path}: this is {kind}")
     if len(data) > limit:
-        raise InputError(f"{path}: larger than {format_bytes(limit)}, the limit for such a file")
+        raise InputError(
+            f"{path}: larger than {format_binary_size(limit)}, the limit for such a file"
+        )
     encoding = _encoding(data)
     try:
         text = data.decode(encoding)

@@ -7,6 +7,8 @@ import re
 import shlex
 import shutil
 import sys
+from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache as memoize
 from pathlib import Path
@@ -20,6 +22,8 @@ LEAST_VERILATOR = "5.036"
 #: Set to anything but 0, this variable forbids the download.
 NO_DOWNLOAD = "GEMMGEN_NO_DOWNLOAD"
 DOWNLOAD = "Verilator, ccache and a C++ compiler from conda-forge (about 260 MB, 1.3 GB on disk)"
+#: Puts a question to the user before the download. Without one, the download is only announced.
+consent: ContextVar[Callable[[str], bool] | None] = ContextVar("consent", default=None)
 
 _PACKAGES = [f"verilator >={LEAST_VERILATOR}", "ccache"]
 _FETCHED_KEY = [_PACKAGES, platform.machine()]
@@ -164,12 +168,10 @@ def _fetch(reason: str, remedy: str, progress: Progress | None) -> None:
 
     def install(prefix: Path) -> None:
         plan = f"{DOWNLOAD} into {prefix.parent}"
-        if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
-            print(f"{reason}. Fetch {plan}? [Y/n] ", end="", file=sys.stderr, flush=True)
-            if sys.stdin.readline().lower().strip(" \t") not in ("\n", "y\n", "yes\n"):
-                raise ToolError(f"{reason}, and the download was declined; {remedy}")
-        else:
+        if (ask := consent.get()) is None:
             say(f"{reason}; fetching {plan}; --no-download forbids this")
+        elif not ask(f"{reason}. Fetch {plan}?"):
+            raise ToolError(f"{reason}, and the download was declined; {remedy}")
         finished = process.run(
             [sys.executable, "-m", "gemmgen.base.fetch", prefix, *_PACKAGES],
             on_line=lambda line: say(line) if line.startswith("downloading") else None,

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gemmgen.base.errors import InputError
-from gemmgen.base.files import holds, write_file, writing
+from gemmgen.base.files import holds, is_input, write_file, writing
 
 #: The folder, inside the output, for the manifest, the lock and files on their way in or out.
 STATE = ".gemmgen"
@@ -45,9 +45,8 @@ def write_tree(
     state = root / STATE
     with writing(root):
         # Refuse a folder that no run has touched before leaving a lock in it.
-        faults = _conflicts(root, files, {}, force)
         if not state.exists():
-            _refuse(root, faults)
+            _refuse(root, _conflicts(root, files, {}, force))
         state.mkdir(parents=True, exist_ok=True)
         with FileLock(state / "lock"):
             manifest = _read_manifest(state)
@@ -84,9 +83,11 @@ def _conflicts(
         path = root / name
         if path.is_dir():
             raise InputError(f"{path}: a folder stands where this file must go; move it away")
-        if force or not os.path.lexists(path) or holds(path, files[name]):
+        if not os.path.lexists(path) or holds(path, files[name]) or _is_ours(root, name, manifest):
             continue
-        if not _is_ours(root, name, manifest):
+        if is_input(path):
+            raise InputError(f"{path}: this output is also an input; choose another folder")
+        if not force:
             faults.append(f"{name} ({'edited' if name in manifest else 'not written by gemmgen'})")
     return faults
 

@@ -2,10 +2,19 @@
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def format_binary_size(size: int) -> str:
+    """The size of a memory or a file, in powers of two, such as `1.5 MiB`."""
+    for shift, name in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
+        if size >> shift:
+            return f"{size / (1 << shift):.1f}".removesuffix(".0") + f" {name}"
+    return plural(size, "byte")
 
 
 def format_bytes(count: float) -> str:
+    """An amount of traffic, in powers of ten as bandwidth is, such as `1.57 MB`."""
     return _scaled(count, ("B", "kB", "MB", "GB", "TB", "PB"))
 
 

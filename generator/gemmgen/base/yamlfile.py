@@ -13,7 +13,8 @@ import yaml
 
 from gemmgen.base import limits
 from gemmgen.base.errors import InputError
-from gemmgen.base.text import PathLike, read_text
+from gemmgen.base.files import PathLike
+from gemmgen.base.text import read_text
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _TOO_DEEP = f"nested more than {limits.YAML_DEPTH} deep, which is the limit"

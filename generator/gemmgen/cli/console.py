@@ -1,11 +1,14 @@
 """Progress and messages on standard error: bars on a terminal, sparse lines in a log."""
 
+import logging
 import sys
 import time
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, Self
+
+from gemmgen.base.progress import Progress
 
 #: How long a stage runs before a log gets a line about it, and between such lines.
 _LOG_SECONDS = 5.0
@@ -18,8 +21,17 @@ def say(message: str) -> None:
         print(message, file=sys.stderr or sys.__stderr__, flush=True)
 
 
+class _LogHandler(logging.Handler):
+    def __init__(self, progress: Progress) -> None:
+        super().__init__()
+        self._progress = progress
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._progress(record.getMessage(), 0, 0)
+
+
 class Console:
-    """Gives `progress` to a command, and shows Python's warnings as notes while it runs."""
+    """Gives `progress` to a command, shows its warnings and log, and asks before a download."""
 
     def __init__(self, quiet: bool, clock: Callable[[], float] = time.monotonic) -> None:
         self._quiet = quiet
@@ -28,16 +40,25 @@ class Console:
         self._stage: str | None = None
         self._bar: Any = None
         self._last_line = clock()
-        self._warnings = warnings.catch_warnings()
+        self._undo = ExitStack()
 
     def __enter__(self) -> Self:
-        self._warnings.__enter__()
+        self._undo.enter_context(warnings.catch_warnings())
         warnings.showwarning = lambda message, *_, **__: self._message(f"note: {message}")
+        log, handler = logging.getLogger("gemmgen"), _LogHandler(self.progress)
+        self._undo.callback(log.setLevel, log.level)
+        self._undo.callback(log.removeHandler, handler)
+        log.setLevel(logging.INFO)
+        log.addHandler(handler)
+        if self._on_terminal and sys.stdin and sys.stdin.isatty():
+            from gemmgen.base.toolchain import consent
+
+            self._undo.callback(consent.reset, consent.set(self.ask))
         return self
 
     def __exit__(self, *_: object) -> None:
         self._close_bar()
-        self._warnings.__exit__(None, None, None)
+        self._undo.close()
 
     def progress(self, stage: str, done: int, total: int) -> None:
         if self._quiet:
@@ -48,6 +69,12 @@ class Console:
             self._draw(stage, done, total)
         elif self._clock() - self._last_line >= _LOG_SECONDS:
             self._message(f"{stage}: {100 * done // total}%")
+
+    def ask(self, question: str) -> bool:
+        """Yes by default, but no at the end of the input."""
+        self._close_bar()
+        print(f"{question} [Y/n] ", end="", file=sys.stderr, flush=True)
+        return sys.stdin.readline().lower().strip(" \t") in ("\n", "y\n", "yes\n")
 
     def _message(self, text: str) -> None:
         self._close_bar()

@@ -7,10 +7,11 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from typing import Any
 
 from gemmgen.base.errors import DesignError, GemmgenError, InputError, ToolError
+from gemmgen.base.files import guarding_inputs
 from gemmgen.cli.console import Console, say
 from gemmgen.cli.options import Result
 from gemmgen.cli.parser import parse_arguments
@@ -20,7 +21,7 @@ DEBUG = "GEMMGEN_DEBUG"
 
 
 class _Stopped(KeyboardInterrupt):
-    """A signal other than Ctrl-C, raised like it so that the same clean-up runs."""
+    """A signal, raised like Ctrl-C so that the same clean-up runs."""
 
     def __init__(self, number: int) -> None:
         self.number = number
@@ -59,24 +60,36 @@ def _run(words: list[str]) -> Result:
     if args.no_download:
         os.environ["GEMMGEN_NO_DOWNLOAD"] = "1"
     # Standard output is for the result alone, whatever a library may print.
-    with _termination_as_interrupt(), redirect_stdout(sys.stderr), Console(args.quiet) as console:
+    with (
+        _signals_as_interrupt(),
+        guarding_inputs(),
+        redirect_stdout(sys.stderr),
+        Console(args.quiet) as console,
+    ):
         result: Result = args.run(args, console.progress)
     return result
 
 
 @contextmanager
-def _termination_as_interrupt() -> Iterator[None]:
+def _signals_as_interrupt() -> Iterator[None]:
+    """Also where a library turns the interrupt into another error, as numpy's import does."""
+    received: list[int] = []
+
     def stop(number: int, _frame: object) -> None:
+        received.append(number)
         raise _Stopped(number)
 
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGTERM, stop)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+    with ExitStack() as undo:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                if signal.getsignal(number) is not signal.SIG_IGN:
+                    undo.callback(signal.signal, number, signal.signal(number, stop))
+        try:
+            yield
+        except Exception:
+            if received:
+                raise _Stopped(received[0]) from None
+            raise
 
 
 def _unexpected(error: Exception) -> str:

@@ -66,12 +66,24 @@ def add_work(parser: ArgumentParser) -> None:
     group.add_argument("--size", nargs=3, metavar=("N", "K", "M"), help="one problem")
     group.add_argument("--layout", metavar="L", help="NN, NT, TN or TT; T is stored transposed")
     group.add_argument("--batch", metavar="B", help="products in the call (default: 1)")
-    group.add_argument("--workload", metavar="FILE", help="a YAML list or CSV table of problems")
+    group.add_argument(
+        "--workload", metavar="FILE", help="a YAML list, a CSV table, MODEL.onnx or a config.json"
+    )
+    group.add_argument(
+        "--letters", metavar="WHOSE", help="blas: the file's M is the rows of C, its N the columns"
+    )
+    group.add_argument(
+        "--dim",
+        dest="dims",
+        metavar="NAME=VALUE",
+        action="append",
+        help="a model's free dimension; may be repeated",
+    )
 
 
 def work(args: Namespace) -> dict[str, Any]:
     """The WORK options that were given, as keywords for a command's function."""
-    return given(args, ("size", "layout", "batch", "workload"))
+    return given(args, ("size", "layout", "batch", "workload", "letters", "dims"))
 
 
 def add_memory(parser: ArgumentParser, default: str = "ideal") -> None:

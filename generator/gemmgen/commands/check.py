@@ -1,6 +1,6 @@
 """`check`: every rule at once, with its numbers and its ways out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from gemmgen.base.errors import DesignError
 from gemmgen.inputs import SpecLike, Workload, as_spec, resolve_work
@@ -16,11 +16,16 @@ def check(
     workload: Workload | None = None,
     memory: str = "ideal",
     explain: bool = False,
+    *,
+    letters: str | None = None,
+    dims: Mapping[str, int] | None = None,
 ) -> CheckResult:
     """Judges a design and, given a `size` or a `workload`, predicts its speed."""
     spec = as_spec(spec)
     validate_memory(spec, memory)
-    work = resolve_work(size, layout, batch, workload, default_layout=spec.layouts[0])
+    work = resolve_work(
+        size, layout, batch, workload, letters, dims, default_layout=spec.layouts[0]
+    )
     return judge(spec, work, memory, explain)
 
 

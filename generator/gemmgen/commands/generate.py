@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from gemmgen.base.errors import InputError
+from gemmgen.base.files import expand, guarding_inputs
 from gemmgen.base.jinja import render
 from gemmgen.base.tree import Changes, write_tree
+from gemmgen.base.units import plural
 from gemmgen.commands.check import require
 from gemmgen.design.keys import is_device_file
 from gemmgen.design.spec import Spec
@@ -45,9 +47,11 @@ class Project:
     def __repr__(self) -> str:
         spec, changes = self.spec, self.changes
         unchanged = len(self.files) - len(changes.written)
-        counts = [f"{len(changes.written)} files written"]
-        counts += [f"{unchanged} up to date"] * bool(unchanged)
-        counts += [f"{len(changes.removed)} removed"] * bool(changes.removed)
+        counts = [f"{plural(len(changes.written), 'file')} written"]
+        if unchanged:
+            counts.append(f"{unchanged} up to date")
+        if changes.removed:
+            counts.append(f"{len(changes.removed)} removed")
         return "\n".join(
             [
                 *(f"warning: {warning}" for warning in self.warnings),
@@ -61,6 +65,7 @@ class Project:
         )
 
 
+@guarding_inputs()
 def generate(spec: SpecLike, output: PathLike, *, force: bool = False) -> Project:
     """Checks the design, then writes hls/, rtl/, host/, spec.yaml and a README into `output`.
 
@@ -70,7 +75,7 @@ def generate(spec: SpecLike, output: PathLike, *, force: bool = False) -> Projec
     spec = as_spec(spec)
     if not os.fspath(output):
         raise InputError("output is empty, but it must name a folder, such as build")
-    root = Path(output).expanduser()
+    root = expand(output)
     warnings = tuple(f"{rule.name}: {rule.message}" for rule in require(spec).warnings)
     files = project_files(spec)
     names = tuple(sorted(files))
@@ -100,6 +105,7 @@ def project_files(spec: Spec) -> dict[str, bytes]:
     return {name: text.encode() for name, text in texts.items()} | copies
 
 
+@guarding_inputs()  # the file that it looks at is not one of the command's inputs
 def _is_own_version(path: Path, spec: Spec, files: Mapping[str, bytes]) -> bool:
     """Whether `path` says the same in the user's words, as when they edit it and regenerate."""
     try:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gemmgen.base.files import write_file
+from gemmgen.base.files import expand, guarding_inputs, write_file
 from gemmgen.base.intmath import round_up
 from gemmgen.commands.check import check
 from gemmgen.design.devices import load_device
 from gemmgen.design.keys import parse_keys
 from gemmgen.design.spec import AXES, Spec
-from gemmgen.inputs import PathLike, dump_spec
+from gemmgen.inputs import PathLike, as_spec, dump_spec
 from gemmgen.inputs.gemm_hls import Conversion, convert
 from gemmgen.inputs.specfile import combine
 from gemmgen.rules.result import describe_design
@@ -49,6 +49,7 @@ class Starter:
         return "\n".join([*lines, f"Wrote {self.path}: {describe_design(self.spec)}"])
 
 
+@guarding_inputs()
 def init(
     file: PathLike = "spec.yaml",
     *,
@@ -66,11 +67,11 @@ def init(
     else:
         conversion = convert(from_gemm_hls)
         spec = _converted_design(conversion, pinned)
-    verdict = check(spec)
+    verdict = check(as_spec(spec))
     notes = conversion.notes
     if not verdict.ok:
         notes.append(f"This design is {verdict.verdict}; gemmgen check shows the ways out.")
-    folder = Path(file).expanduser().parent
+    folder = expand(file).parent
     path = write_file(file, dump_spec(spec, folder), force=force)
     return Starter(path, spec, tuple(notes), tuple(conversion.ignored), verdict.ok)
 

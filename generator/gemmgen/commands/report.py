@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Any
 from markupsafe import escape
 
 from gemmgen.base.errors import DesignError, InputError, ToolError
-from gemmgen.base.files import write_file, writing
+from gemmgen.base.files import expand, guarding_inputs, write_file, writing
 from gemmgen.commands.check import check
 from gemmgen.inputs import PathLike, SpecLike, Workload, as_spec, resolve_work
 from gemmgen.rules import CheckResult
@@ -46,6 +46,7 @@ class Report:
         return f'<iframe srcdoc="{escape(self.html)}" width="100%" height="800"></iframe>'
 
 
+@guarding_inputs()
 def report(
     spec: SpecLike,
     output: PathLike | None = None,
@@ -54,6 +55,8 @@ def report(
     layout: str | None = None,
     batch: int | None = None,
     workload: Workload | None = None,
+    letters: str | None = None,
+    dims: Mapping[str, int] | None = None,
     memory: str = "ideal",
     force: bool = False,
 ) -> Report:
@@ -62,7 +65,9 @@ def report(
     A design that only `feed` or `fit` refuses still gets its page, which shows why; `ok` is false.
     """
     spec = as_spec(spec)
-    work = resolve_work(size, layout, batch, workload, default_layout=spec.layouts[0])
+    work = resolve_work(
+        size, layout, batch, workload, letters, dims, default_layout=spec.layouts[0]
+    )
     if not any(problem.count * problem.macs for problem in work):
         raise InputError(
             "a report needs work to show: --size N K M, none of them 0, or --workload FILE"
@@ -90,7 +95,7 @@ def require_plotting() -> None:
 
 def write_page(path: PathLike, html: str, force: bool) -> Path:
     """A page ends with its own hash, so that one that nobody has edited can be replaced."""
-    target = Path(path).expanduser()
+    target = expand(path)
     with writing(path):
         old = target.read_bytes() if target.is_file() else b""
     untouched = old == _sealed(old.rpartition(_SEAL_START)[0])

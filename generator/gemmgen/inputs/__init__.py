@@ -1,6 +1,6 @@
 """Reading what users type and save: specs, workloads and matrices."""
 
-from gemmgen.base.text import PathLike
+from gemmgen.base.files import PathLike
 from gemmgen.inputs.matrix import load_matrix
 from gemmgen.inputs.specfile import SpecLike, as_spec, dump_spec, load
 from gemmgen.inputs.workload import Workload, resolve_work

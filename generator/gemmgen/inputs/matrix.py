@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from gemmgen.base import limits
 from gemmgen.base.errors import InputError
-from gemmgen.base.text import PathLike, decode, opened
+from gemmgen.base.files import PathLike, opened
+from gemmgen.base.text import decode
 from gemmgen.base.values import show
 from gemmgen.design.formats import FORMATS
 from gemmgen.inputs.table import BLANKS, DELIMITERS, Notation, Row, split_rows, unwrap

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gemmgen.base.errors import InputError
-from gemmgen.base.text import PathLike
+from gemmgen.base.files import PathLike, note_input
 from gemmgen.base.values import show
 from gemmgen.base.yamlfile import given_twice, read_yaml
 from gemmgen.design.keys import KEY_GROUPS, is_device_file, key_name, parse_keys, parse_value
@@ -42,11 +42,13 @@ def load(path: PathLike | None = None, /, **overrides: Any) -> Spec:
 def as_spec(spec: SpecLike) -> Spec:
     """A `Spec` from whatever a public function was given as one."""
     if isinstance(spec, Spec):
+        if spec.device and is_device_file(spec.device):
+            note_input(spec.device)
         return spec
     if isinstance(spec, Mapping):
-        return Spec(**{str(key): value for key, value in spec.items()})
+        return as_spec(Spec(**{str(key): value for key, value in spec.items()}))
     if isinstance(spec, str | os.PathLike):
-        return load(spec)
+        return as_spec(load(spec))
     raise InputError(f"spec is {show(spec)}, but it must be a Spec, a path or a mapping of keys")
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from gemmgen.base.errors import InputError
-from gemmgen.base.text import PathLike
+from gemmgen.base.files import PathLike
 
 #: In order of preference. A comma comes after the others because numbers may hold commas too.
 DELIMITERS = ("\t", ";", "|", ",", " ")

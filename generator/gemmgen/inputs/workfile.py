@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from gemmgen.base import limits
 from gemmgen.base.errors import InputError
-from gemmgen.base.text import PathLike, read_text
+from gemmgen.base.files import PathLike
+from gemmgen.base.text import read_text
 from gemmgen.base.values import closest, fold, show
 from gemmgen.base.yamlfile import parse_yaml
 from gemmgen.inputs.table import BLANKS, DELIMITERS, Notation, Row, split_rows

@@ -7,7 +7,7 @@ from typing import Any
 
 from gemmgen.base import limits
 from gemmgen.base.errors import InputError
-from gemmgen.base.text import PathLike
+from gemmgen.base.files import PathLike
 from gemmgen.base.values import choice, closest, fold, items, show, whole
 from gemmgen.design.keys import LAYOUTS
 from gemmgen.design.problem import Problem
@@ -29,6 +29,8 @@ def resolve_work(
     layout: str | None = None,
     batch: int | None = None,
     workload: Workload | None = None,
+    letters: str | None = None,
+    dims: Mapping[str, int] | None = None,
     *,
     default_layout: str = "NN",
 ) -> tuple[Problem, ...]:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch, Rectangle
 
 from gemmgen.base.intmath import ceil_div
-from gemmgen.base.limits import format_bytes
+from gemmgen.base.units import format_binary_size
 from gemmgen.design import buffers, datapath
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
@@ -36,7 +36,7 @@ def array(figure: Figure, spec: Spec) -> None:
         axes.text((x0 + x1) / 2, y + 0.8, label, ha="center", va="bottom", size=8, color=colour)
 
     port = f"{8 * spec.bus_bytes} bits"
-    queue = f"read queue {format_bytes(buffers.READ_DEPTH * spec.bus_bytes)}"
+    queue = f"read queue {format_binary_size(buffers.READ_DEPTH * spec.bus_bytes)}"
     depth = f" × {spec.k_width}" * (spec.k_width > 1)
     for side, (name, colour, y, lines, width, fmt) in enumerate(
         (
@@ -46,10 +46,12 @@ def array(figure: Figure, spec: Spec) -> None:
     ):
         parts = [queue]
         if any(layout[side] == "NT"[side] for layout in spec.layouts):
-            parts.append(f"transposer {format_bytes(2 * lines * spec.a_burst * spec.bus_bytes)}")
+            parts.append(
+                f"transposer {format_binary_size(2 * lines * spec.a_burst * spec.bus_bytes)}"
+            )
         if name == "B":
             bits = buffers.ROW_SLOTS * spec.tile_m * spec.k_width * fmt.bits
-            parts.append(f"row buffer {format_bytes(bits // 8)}")
+            parts.append(f"row buffer {format_binary_size(bits // 8)}")
         stream(0, 9, y + 4, colour, f"{name} port\n{port}")
         box(9, y, 18, 11, colour, f"{name} feeder", "\n".join(parts))
         bits = width * spec.k_width * fmt.bits
@@ -59,9 +61,9 @@ def array(figure: Figure, spec: Spec) -> None:
     word_bytes = spec.lanes * spec.acc.bits // 8
     body = (
         f"{spec.lanes} lanes{depth}\n\naccumulators\n{spec.inner_n} rows × {spec.inner_m} words\n"
-        f"{format_bytes(spec.step_cycles * word_bytes)}\n\ndrain queue\n"
+        f"{format_binary_size(spec.step_cycles * word_bytes)}\n\ndrain queue\n"
         f"{spec.drain_rows} row{'s' * (spec.drain_rows > 1)}, "
-        f"{format_bytes(spec.drain_rows * spec.inner_m * word_bytes)}"
+        f"{format_binary_size(spec.drain_rows * spec.inner_m * word_bytes)}"
     )
     pitch = 59 / len(shown)
     for place, pe in enumerate(shown):
@@ -78,7 +80,7 @@ def array(figure: Figure, spec: Spec) -> None:
     stream(99, 59, 4, C, f"drain: {spec.drain_elements} {spec.acc_dtype}, {drain_bits:,} bits")
     box(35, 0.5, 24, 8, C, "epilogue", textwrap.fill(", ".join(spec.epilogue) or "none", 30))
     stream(35, 27, 4, C, f"{spec.store_elements} ×\n{spec.out_dtype.split('_')[0]}")
-    written = format_bytes(buffers.WRITE_DEPTH * spec.bus_bytes)
+    written = format_binary_size(buffers.WRITE_DEPTH * spec.bus_bytes)
     box(9, 0.5, 18, 8, C, "writer", f"write queue {written}")
     stream(9, 0, 4, C, f"C port\n{port}")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from pathlib import Path
@@ -11,12 +11,12 @@ from typing import Any
 
 from gemmgen.base import values
 from gemmgen.base.errors import InputError
-from gemmgen.base.files import write_file
+from gemmgen.base.files import expand, guarding_inputs, refuse_inputs, write_file
 from gemmgen.base.progress import Progress
 from gemmgen.commands.check import check
 from gemmgen.design.keys import parse_keys
 from gemmgen.design.problem import Problem
-from gemmgen.inputs import PathLike, Workload, dump_spec, resolve_work
+from gemmgen.inputs import PathLike, Workload, as_spec, dump_spec, resolve_work
 from gemmgen.resources import Output, estimate
 from gemmgen.rules import RuleResult
 from gemmgen.rules.arithmetic import formats
@@ -36,12 +36,15 @@ __all__ = ["Design", "ExploreResult", "explore"]
 _MOST_DESIGNS = 1000
 
 
+@guarding_inputs()
 def explore(
     *,
     size: Sequence[int] | None = None,
     layout: str | None = None,
     batch: int | None = None,
     workload: Workload | None = None,
+    letters: str | None = None,
+    dims: Mapping[str, int] | None = None,
     memory: str = "device",
     budget: str | float | None = None,
     target: Output = "rtl",
@@ -72,7 +75,7 @@ def explore(
     jobs = values.option(
         "jobs", min(os.cpu_count() or 1, 4) if jobs is None else jobs, values.whole(1024)
     )
-    work = _read_work(pins, size, layout, batch, workload)
+    work = _read_work(pins, size, layout, batch, workload, letters, dims)
     if output is not None and page is None and Path(output).suffix.lower() in (".html", ".htm"):
         output, page = None, output
     if page is not None:
@@ -80,11 +83,14 @@ def explore(
 
         require_plotting()
 
-    result = _search(Space(pins, work), work, memory, budget, target, top, progress)
+    space = Space(pins, work)
+    as_spec(space.base)  # guards a device file
+    refuse_inputs(output, page)
+    result = _search(space, work, memory, budget, target, top, progress)
     if not result.designs:
         return result
     if output is not None:
-        text = dump_spec(result.best.spec, Path(output).parent)
+        text = dump_spec(result.best.spec, expand(output).parent)
         result = replace(result, written=(write_file(output, text, force=force),))
     if verify:
         from gemmgen.commands.explore.sweep import sweep

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 from typing import Any
 
 from gemmgen.base.errors import GemmgenError
@@ -20,11 +21,13 @@ def measure(point: Point) -> int:
     return result.cycles
 
 
-def main() -> None:
-    """A point on standard input, its cycles on standard output."""
+def main(file: Path) -> None:
+    """Measures the point in a JSON file, and writes the file `cycles` beside it."""
     try:
-        sys.stdout.write(str(measure(json.load(sys.stdin))))
+        file.with_name("cycles").write_text(str(measure(json.loads(file.read_text()))))
     except GemmgenError as failure:
         sys.exit(str(failure))
-    except KeyboardInterrupt:
-        sys.exit("interrupted")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import json
-import signal
-import subprocess
 import sys
-import threading
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import asdict
-from importlib import import_module
+from hashlib import sha256
+from importlib import import_module, resources
 from pathlib import Path
 from typing import Any
 
-from gemmgen.base import cache, toolchain
+from gemmgen.base import cache, process, toolchain
 from gemmgen.base.errors import GemmgenError, ToolError
 from gemmgen.base.progress import Progress
 from gemmgen.commands.explore.point import Point, measure
@@ -26,7 +25,6 @@ from gemmgen.search.result import Measurement
 
 _STAGE = "simulating designs"
 _CONNECT_SECONDS = 10
-_STOP_SECONDS = 5
 
 Submit = Callable[[Point], Future[int]]
 
@@ -45,8 +43,9 @@ def sweep(
     report = progress or (lambda *_: None)
     calls = [asdict(problem) for problem in work]
     points: list[Point] = [{"spec": s.given, "workload": calls, "memory": memory} for s in specs]
+    sources = _simulator_sources()
     keys = [
-        [point, rtl.files(spec), spec.board and spec.board.to_dict()]
+        [point, rtl.files(spec), spec.board and spec.board.to_dict(), sources]
         for point, spec in zip(points, specs, strict=True)
     ]
     results = {
@@ -97,12 +96,12 @@ def _runner(
     else:
         # Found, or fetched, once and here, where a question can reach the user.
         toolchain.verilator(progress=progress)
-        children = _Children()
-        with ThreadPoolExecutor(jobs) as threads:
-            try:
-                yield lambda point: threads.submit(children.measure, point)
-            finally:
-                children.stop()
+        with (
+            tempfile.TemporaryDirectory(prefix="gemmgen-", ignore_cleanup_errors=True) as scratch,
+            ThreadPoolExecutor(jobs) as threads,
+            process.Group() as group,
+        ):
+            yield lambda point: threads.submit(_measure_in_child, group, scratch, point)
 
 
 def _dask_client(address: str) -> Any:
@@ -118,44 +117,19 @@ def _dask_client(address: str) -> Any:
         raise ToolError(f"cannot reach a Dask scheduler at {address!r}: {cause}") from None
 
 
-class _Children:
-    """A process for each point. In a shared pool, one that died would take the others with it."""
+def _measure_in_child(group: process.Group, scratch: str, point: Point) -> int:
+    """Each point has a process. In a shared pool, one that died would take the others with it."""
+    file = Path(tempfile.mkdtemp(dir=scratch), "point.json")
+    file.write_text(json.dumps(point))
+    command = [sys.executable, "-P", "-m", "gemmgen.commands.explore.point", str(file)]
+    finished = group.run(command, env={"TMPDIR": str(file.parent)})
+    if finished.returncode:
+        raise ToolError(finished.output.strip()[-2000:] or f"it {finished.ending}")
+    return int(file.with_name("cycles").read_text())
 
-    def __init__(self) -> None:
-        self._started: list[subprocess.Popen[str]] = []
-        self._lock = threading.Lock()
-        self._stopped = False
 
-    def measure(self, point: Point) -> int:
-        with self._lock:
-            if self._stopped:
-                raise ToolError("the sweep was stopped")
-            child = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-P",
-                    "-c",
-                    "from gemmgen.commands.explore.point import main; main()",
-                ],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                text=True,
-            )
-            self._started.append(child)
-        out, errors = child.communicate(json.dumps(point))
-        if child.returncode:
-            raise ToolError(errors.strip()[-2000:] or f"it ended with status {child.returncode}")
-        return int(out)
-
-    def stop(self) -> None:
-        """Interrupts them, as Ctrl-C would, so that each ends its own simulator."""
-        with self._lock:
-            self._stopped = True
-        for child in self._started:
-            child.send_signal(signal.SIGINT)
-        for child in self._started:
-            try:
-                child.wait(_STOP_SECONDS)
-            except subprocess.TimeoutExpired:
-                child.kill()
+def _simulator_sources() -> dict[str, str]:
+    """Cycles also depend on the bench and the memory models, so a kept result names them."""
+    root = Path(str(resources.files("gemmgen.sim")))
+    paths = (path for path in root.rglob("*") if path.is_file() and path.suffix != ".pyc")
+    return {str(path.relative_to(root)): sha256(path.read_bytes()).hexdigest() for path in paths}

@@ -9,6 +9,7 @@ import numpy as np
 
 from gemmgen.base import values
 from gemmgen.base.errors import InputError
+from gemmgen.base.files import expand, guarding_inputs, refuse_inputs
 from gemmgen.base.progress import Progress
 from gemmgen.commands.check import require
 from gemmgen.commands.simulate import budget, request, saving
@@ -31,6 +32,7 @@ _GROUP_ELEMENTS = 1 << 24
 Simulator = Callable[[Sequence[Call]], Sequence[Outcome]]
 
 
+@guarding_inputs()
 def simulate(
     spec: SpecLike,
     a: Any = None,
@@ -40,6 +42,8 @@ def simulate(
     layout: str | None = None,
     batch: int | None = None,
     workload: Workload | None = None,
+    letters: str | None = None,
+    dims: Mapping[str, int] | None = None,
     backend: str = "both",
     memory: str = "ideal",
     seed: int = 0,
@@ -70,7 +74,7 @@ def simulate(
     if waves is not None and "rtl" not in BACKENDS[backend]:
         raise InputError(f"waves come from the RTL, but backend is {backend}; use rtl or both")
     matrices = None if a is None and b is None else request.read_matrices(spec, a, b)
-    work = request.read_work(spec, matrices, size, layout, batch, workload)
+    work = request.read_work(spec, matrices, size, layout, batch, workload, letters, dims)
     modelled = "ideal" if memory == "hostile" else memory
     checked = require(spec, workload=work, memory=modelled)
     notes = [f"{rule.name}: {rule.message}" for rule in checked.rules if not rule.ok]
@@ -84,11 +88,11 @@ def simulate(
     for problem in problems:
         budget.require_room(spec, problem)
     shaped = {p: request.shape_options(options, p, request.c_shape(p, matrices)) for p in problems}
+    refuse_inputs(out, waves)
     if out is not None:
         if len(problems) > 1:
             raise InputError(f"out holds one C, but the workload has {len(problems)} problems")
-        inputs = (a, b, bias, multiplier, shift)
-        saving.check_target(Path(out).expanduser(), request.c_shape(work[0], matrices), inputs)
+        saving.check_target(expand(out), request.c_shape(work[0], matrices))
     steps = request.active_steps(spec, options, random=matrices is None)
     predicted = {problem: _predict(spec, steps, problem, modelled) for problem in problems}
     seconds = budget.seconds(spec, predicted.items(), BACKENDS[backend])

@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable
 
 from gemmgen.base.errors import InputError
 from gemmgen.base.intmath import ceil_div
-from gemmgen.base.limits import SIMULATED_ELEMENTS, format_bytes
+from gemmgen.base.limits import SIMULATED_ELEMENTS
+from gemmgen.base.units import format_binary_size
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 
@@ -34,7 +35,10 @@ def require_room(spec: Spec, problem: Problem) -> None:
     if count > SIMULATED_ELEMENTS:
         cause = f"the limit of a simulation is {SIMULATED_ELEMENTS:,}"
     elif need > have:
-        cause = f"that takes about {format_bytes(need)} and this machine has {format_bytes(have)}"
+        cause = (
+            f"that takes about {format_binary_size(need)} "
+            f"and this machine has {format_binary_size(have)}"
+        )
     else:
         return
     raise InputError(

@@ -88,6 +88,8 @@ def read_work(
     layout: str | None,
     batch: int | None,
     workload: Workload | None,
+    letters: str | None = None,
+    dims: Mapping[str, int] | None = None,
 ) -> tuple[Problem, ...]:
     """The problems to run. A size or batch given beside matrices must agree with them."""
     if matrices is not None:
@@ -95,7 +97,9 @@ def read_work(
             raise InputError("both matrices and a workload are given; keep one")
         size = matrices.size if size is None else size
         batch = matrices.batch if batch is None else batch
-    work = resolve_work(size, layout, batch, workload, default_layout=spec.layouts[0])
+    work = resolve_work(
+        size, layout, batch, workload, letters, dims, default_layout=spec.layouts[0]
+    )
     if not work:
         raise InputError("there is nothing to simulate; give --size N K M, a workload, or a and b")
     first = work[0]

@@ -2,8 +2,6 @@
 
 import io
 import os
-from collections.abc import Iterable
-from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +12,8 @@ from gemmgen.design.formats import Format
 from gemmgen.sim.reference.arithmetic import Array
 
 
-def check_target(out: Path, shape: tuple[int, ...], inputs: Iterable[object]) -> None:
-    """Refuses now what would otherwise fail, or destroy an input, after the simulation."""
+def check_target(out: Path, shape: tuple[int, ...]) -> None:
+    """Refuses now what would otherwise fail after the simulation."""
     if out.suffix.lower() not in (".npy", ".csv"):
         raise InputError(f"out is {str(out)!r}, but its name must end in .npy or .csv")
     if out.suffix.lower() == ".csv" and len(shape) > 2:
@@ -25,9 +23,6 @@ def check_target(out: Path, shape: tuple[int, ...], inputs: Iterable[object]) ->
     folder = next(parent for parent in out.absolute().parents if os.path.exists(parent))
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"out is {str(out)!r}, but {folder} is no folder that you may write to")
-    for source in inputs:
-        if isinstance(source, str | PathLike) and os.path.realpath(source) == os.path.realpath(out):
-            raise InputError(f"out is {str(out)!r}, which is also an input; choose another name")
 
 
 def save(out: Path, c: Array, fmt: Format, notes: list[str]) -> None:

@@ -2,8 +2,6 @@
 
 import os
 import pickle
-import secrets
-import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +14,7 @@ from cocotb_tools import config as cocotb_config
 
 from gemmgen.base import process, toolchain
 from gemmgen.base.errors import InputError, ToolError
-from gemmgen.base.files import writing
+from gemmgen.base.files import expand, replacing
 from gemmgen.base.progress import Progress
 from gemmgen.design.spec import Spec
 from gemmgen.inputs import PathLike
@@ -165,18 +163,10 @@ def _waves_file(path: PathLike | None, folder: Path) -> Iterator[str | None]:
     if path is None:
         yield None
         return
-    target = Path(path).expanduser().resolve()
+    target = expand(path).resolve()
     kind = target.suffix.lower().removeprefix(".")
     if kind not in ("vcd", "fst") or (target.exists() and not target.is_file()):
         raise InputError(f"waves is {path}; name a file that ends in .vcd or .fst")
-    draft = target.with_name(f".gemmgen-{secrets.token_hex(6)}.tmp")
-    with writing(path):
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft.touch()
-    try:
+    with replacing(path) as draft:
         (folder / f"waves.{kind}").symlink_to(draft)
         yield kind
-        with writing(path):
-            shutil.move(draft, target)
-    finally:
-        draft.unlink(missing_ok=True)
