@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
-from gemmgen.base import process, toolchain
+from gemmgen.base import cache, process, toolchain
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.sim import hls
@@ -76,7 +76,7 @@ def measure():
     toolchain.compiler()
     with tempfile.TemporaryDirectory() as folder:
         naive = _naive_seconds(Path(folder))
-        with mock.patch.object(hls.cache, "entry", partial(_uncached, Path(folder))):
+        with mock.patch.object(cache, "entry", partial(_uncached, Path(folder))):
             build_32 = _cpu_seconds(lambda: hls.build(SPEC))
             build_256 = _cpu_seconds(lambda: hls.build(SPEC.replace(pes=256)))
     case = random_case(SPEC, Problem(SIZE, SIZE, SIZE), seed=0)

@@ -1,19 +1,21 @@
 """The C++ simulator: what it counts, and that each of its checks can fail."""
 
+from contextlib import closing
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from support.hls_project import edit
 from support.outputs import slow
 
 from gemmgen import Spec
-from gemmgen.base.errors import InputError
+from gemmgen.base.errors import InputError, ToolError
 from gemmgen.design.datapath import hls_hazard_cycles
 from gemmgen.design.keys import EPILOGUES, LAYOUTS
 from gemmgen.design.problem import Problem
 from gemmgen.sim.cases.call import Buffer
 from gemmgen.sim.cases.case import random_case
-from gemmgen.sim.hls import run_hls
+from gemmgen.sim.hls import open_session, run_hls
 
 SPEC = Spec(pes=4, lanes=2, tile_n=40, tile_m=8, drain_rows=1)
 RAGGED = random_case(SPEC, Problem(45, 70, 11), seed=1)
@@ -90,6 +92,33 @@ def test_too_many_requests_in_flight_are_reported():
     assert "`a` has more than 32 read requests outstanding" in run(RAGGED, patch=greedy)[0].failure
 
 
+@pytest.mark.parametrize("mode", ["fast", "bounded"])
+def test_a_writer_that_would_hang_the_adapter_is_reported(mode):
+    tall = random_case(SPEC, Problem(300, 1, 1))
+    tall.verify(run(tall, mode=mode)[0])
+    lazy = edit("kernel/config.h", "kOpenWrites = 32", "kOpenWrites = 33")
+    assert "more than 32 write responses uncollected" in run(tall, mode=mode, patch=lazy)[0].failure
+
+
+def test_a_session_takes_calls_that_read_the_results_of_earlier_ones():
+    x = np.random.default_rng(0).integers(-2, 3, (16, 16)).astype(np.float32)
+    sizes = dict(n=16, k=16, m=16, lda=16, ldb=16, ldc=16, batch=1)
+    with closing(open_session(SPEC, optimize=False)) as session:
+        a = session.memory.allocate(x.nbytes)
+        session.memory.write(a, x.view(np.uint8))
+        square = session.memory.allocate(x.nbytes)
+        assert session.run({0: dict(sizes, a=a, b=a, c=square)})[0].failure is None
+        stray = session.run({0: dict(sizes, a=a + 64, b=a, c=session.memory.allocate(1024))})[0]
+        assert "`a` has a read out of bounds" in stray.failure
+        # The memory grows after the process has started, and two units share the rows.
+        cube = session.memory.allocate(1 << 20)
+        halves = {u: dict(sizes, n=8, a=square + 512 * u, b=a, c=cube + 512 * u) for u in (0, 1)}
+        endings = session.run(halves)
+        assert [(e.failure, e.counters["compute"]) for e in endings.values()] == [(None, 256)] * 2
+        found = session.memory.read(cube, x.nbytes).view(np.float32).reshape(16, 16)
+    np.testing.assert_array_equal(found, x @ x @ x)
+
+
 def test_an_access_past_a_short_buffer_fails_that_call_alone():
     a = RAGGED.call.buffers["a"]
     buffers = {**RAGGED.call.buffers, "a": Buffer(a.address, a.data[: -SPEC.bus_bytes])}
@@ -126,6 +155,18 @@ def test_a_sanitizer_report_fails_that_call_alone():
     assert "pe.h" in crashed.failure and "index 39 out of bounds" in crashed.failure
     ONE_SUM.verify(before)
     ONE_SUM.verify(after)
+
+
+def test_a_simulator_that_is_killed_or_out_of_memory_is_no_fault_of_the_kernel():
+    faults = "if (n == 1) raise(SIGKILL); if (n > 1) new char[size_t(n) << 56]; Job job = "
+    patch = edit("kernel/decode.h", "Job job = ", faults)
+
+    def with_signals(files):
+        return patch({**files, "sim/runtime.h": "#include <csignal>\n" + files["sim/runtime.h"]})
+
+    for case, cause in ((ONE_SUM, "was killed"), (RAGGED, "ran out of memory")):
+        with pytest.raises(ToolError, match=cause):
+            run(case, patch=with_signals)
 
 
 def test_an_unknown_mode_is_refused():

@@ -67,6 +67,10 @@ class Group:
         self.kill()
         self._leader.communicate()
 
+    @property
+    def id(self) -> int:
+        return self._leader.pid
+
     def kill(self) -> None:
         with self._lock, suppress(ProcessLookupError, PermissionError):
             self.killed = True

@@ -11,6 +11,9 @@ from gemmgen.design.spec import Spec
 #: Words that a port keeps requested, which covers the latency of DDR.
 WORDS_IN_FLIGHT = 128
 _MAX_BURST = 16
+#: Write bursts whose response is not yet collected. AMD's adapter holds about 69 responses,
+#: whatever its options say, and their interconnect takes 32 writes. With more, a writer can hang.
+OPEN_WRITES = 32
 #: A stream that only smooths the flow. Up to this depth, a FIFO costs one LUT per bit.
 _SHALLOW = 16
 #: Up to this depth, a FIFO in block RAM costs the same.

@@ -11,11 +11,20 @@ template <int Bits>
 using Limb = std::conditional_t<(Bits <= 16), std::conditional_t<(Bits <= 8), uint8_t, uint16_t>,
                                 std::conditional_t<(Bits <= 32), uint32_t, uint64_t>>;
 
-// Up to 64 bits it converts to a plain integer, which does the arithmetic. A wider one only holds
-// bits. Its size is that of AMD's, which `burst_maxi` relies on.
+// The least power of two of bytes that holds the bits.
+constexpr int bytes_of(int bits) { return bits <= 8 ? 1 : 2 * bytes_of((bits + 1) / 2); }
+
+// Up to 128 bits it converts to a plain integer, which does the arithmetic. A wider one only holds
+// bits. Its size and alignment are those of AMD's.
 template <int Bits, bool Signed>
-class SizedInteger {
-  using Plain = std::conditional_t<Signed, int64_t, uint64_t>;
+class alignas(bytes_of(Bits)) SizedInteger {
+  static_assert(0 < Bits && Bits <= 1024, "AMD's ap_int has 1 to 1024 bits");
+  __extension__ typedef __int128 Int128;
+  __extension__ typedef unsigned __int128 Uint128;
+  using Unsigned = std::conditional_t<(Bits <= 64), uint64_t, Uint128>;
+  using Plain =
+      std::conditional_t<Signed, std::conditional_t<(Bits <= 64), int64_t, Int128>, Unsigned>;
+  static constexpr int kLimbs = (Bits + 63) / 64;
 
   static uint64_t ones(int count) { return UINT64_MAX >> (64 - count); }
 
@@ -46,18 +55,23 @@ class SizedInteger {
     for (auto &limb : limbs_) limb = Limb<Bits>(0xA5A5A5A5A5A5A5A5);
   }
 
-  template <typename T, typename = std::enable_if_t<std::is_integral<T>::value>>
+  template <typename T, typename = std::enable_if_t<std::is_convertible<T, Int128>::value>>
   SizedInteger(T value) {
-    for (auto &limb : limbs_) limb = Limb<Bits>(value > 0 || value == 0 ? 0 : -1);
-    limbs_[0] = Limb<Bits>(value);
+    const auto plain = +value;
+    for (auto &limb : limbs_) limb = Limb<Bits>(plain > 0 || plain == 0 ? 0 : -1);
+    limbs_[0] = Limb<Bits>(plain);
+    if (kLimbs > 1) limbs_[kLimbs > 1] = Limb<Bits>(Uint128(plain) >> 64);
   }
 
   operator Plain() const {
-    static_assert(Bits <= 64, "the stand-in does no arithmetic above 64 bits");
-    return Plain(uint64_t(limbs_[0]) << (64 - Bits)) >> (64 - Bits);
+    static_assert(Bits <= 128, "the stand-in does no arithmetic above 128 bits");
+    constexpr int kSpare = 8 * sizeof(Plain) - Bits;
+    const Unsigned high = kLimbs > 1 ? Unsigned(Uint128(limbs_[kLimbs - 1]) << 64) : 0;
+    return Plain((high | limbs_[0]) << kSpare) >> kSpare;
   }
 
   int64_t to_int64() const { return int64_t(Plain(*this)); }
+  uint64_t to_uint64() const { return uint64_t(Plain(*this)); }
 
   Range<Limb<Bits>> range(int high, int low) { return {limbs_, high, low}; }
   Range<const Limb<Bits>> range(int high, int low) const { return {limbs_, high, low}; }
@@ -66,7 +80,7 @@ class SizedInteger {
   void set_bit(int index, bool value) { range(index, index) = value; }
 
  private:
-  Limb<Bits> limbs_[(Bits + 63) / 64];
+  Limb<Bits> limbs_[kLimbs];
 };
 
 }  // namespace gg_sim

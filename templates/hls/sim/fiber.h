@@ -34,9 +34,7 @@ class Fiber {
     mapping_ = mmap(nullptr, stack_bytes, PROT_READ | PROT_WRITE,
                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     // The guard also keeps neighbouring stacks from merging into huge pages.
-    if (mapping_ == MAP_FAILED || mprotect(mapping_, kGuardBytes, PROT_NONE) != 0) {
-      Runtime::fail("out of memory for the stack of a process");
-    }
+    if (mapping_ == MAP_FAILED || mprotect(mapping_, kGuardBytes, PROT_NONE) != 0) out_of_memory();
     stack_ = mapping_;
   }
 

@@ -12,6 +12,14 @@
 
 namespace gg_sim {
 
+// The exit status when the machine is at fault, and not the kernel.
+constexpr int kSystemError = 3;
+
+[[noreturn]] inline void out_of_memory() {
+  std::fputs("the C++ simulation ran out of memory; try a smaller problem\n", stderr);
+  std::_Exit(kSystemError);
+}
+
 struct Channel;
 struct Link;
 struct Process;
@@ -29,6 +37,7 @@ class Runtime {
   // Returns when the channel is no longer empty, or no longer full.
   virtual void wait(Channel &) { fail("a stream is read while empty"); }
   virtual void wake(Channel &) {}
+  virtual bool is_in_call_order() const { return true; }
   // The channel is going out of scope, so its dataflow region has ended.
   inline virtual void close(Channel &channel);
 
@@ -50,6 +59,8 @@ class Runtime {
 
 // A ring buffer that grows as needed, up to `limit` words.
 struct Channel {
+  static constexpr size_t kAlignment = 128;  // that of the widest ap_int
+
   Channel(size_t bytes, size_t declared) : word_bytes(bytes), depth(declared) {}
   Channel(const Channel &) = delete;
   Channel &operator=(const Channel &) = delete;
@@ -64,10 +75,14 @@ struct Channel {
   __attribute__((noinline)) void make_room() {
     if (size() == limit) return Runtime::current()->wait(*this);
     const size_t old_slots = room, slots = old_slots ? 2 * old_slots : 2;
-    ring = std::realloc(ring, slots * word_bytes);
-    if (!ring) Runtime::fail("out of memory for a stream of %zu words", slots);
+    void *larger = nullptr;
+    if (posix_memalign(&larger, kAlignment, slots * word_bytes) != 0) out_of_memory();
     // With the ring repeated, every word is in its place under the wider mask.
-    std::memcpy(static_cast<char *>(ring) + old_slots * word_bytes, ring, old_slots * word_bytes);
+    for (size_t first = 0; ring && first < slots; first += old_slots) {
+      std::memcpy(static_cast<char *>(larger) + first * word_bytes, ring, old_slots * word_bytes);
+    }
+    std::free(ring);
+    ring = larger;
     mask = slots - 1;
     room = slots < limit ? slots : limit;
   }

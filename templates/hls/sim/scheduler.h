@@ -151,6 +151,8 @@ class Scheduler final : public Runtime {
     channel.waiting = nullptr;
   }
 
+  bool is_in_call_order() const override { return depths == Depths::kUnbounded; }
+
   void abandon(const char *message) override {
     if (!running_) return;
     failure_ = running_->name + ": " + message;

@@ -103,6 +103,7 @@ def _context(spec: Spec) -> dict[str, Any]:
         "products_per_dsp": sizing.products_per_dsp(spec),
         "operands": sizing.operands(spec),
         "ports": sizing.ports(spec),
+        "open_writes": sizing.OPEN_WRITES,
         "depths": sizing.depths(spec),
         "storage": sizing.storage(spec),
         "arguments": list(ARGUMENTS.values()),

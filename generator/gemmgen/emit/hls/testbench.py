@@ -5,6 +5,9 @@ from gemmgen.design.formats import FORMATS, Format
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 
+#: Each row of C is a burst of its own. This many is far more than the adapter holds responses.
+_MANY_BURSTS = 300
+
 
 def cases(spec: Spec) -> list[Problem]:
     """Small enough for co-simulation, yet across the edges of tiles, words and blocks."""
@@ -19,6 +22,7 @@ def cases(spec: Spec) -> list[Problem]:
     return [
         *problems,
         Problem(1, short_k, 1, spec.layouts[0], name="one sum, padded with bubbles"),
+        Problem(_MANY_BURSTS, 1, 1, spec.layouts[0], name="more writes than an adapter holds"),
         Problem(2, 0, 3, spec.layouts[0], name="the identity"),
         Problem(0, 2, 3, spec.layouts[0], name="nothing to do"),
     ]

@@ -1,4 +1,4 @@
-"""The RTL's recorded streams as elements, with whatever lies outside the matrices zeroed."""
+"""The recorded streams as elements, with whatever lies outside the matrices zeroed."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -17,22 +17,35 @@ STREAMS = ("a", "b", "drain")
 
 def decode(spec: Spec, problem: Problem, stream: str, record: Bytes) -> NDArray[np.uint64]:
     """One row of bit patterns per word. `record` holds each word padded to 32 bits."""
-    count, bits = {
-        "a": (spec.a_width * spec.k_width, spec.a.bits),
-        "b": (spec.lanes * spec.k_width, spec.b.bits),
-        "drain": (spec.drain_elements, spec.acc.bits),
-    }[stream]
+    count, bits = _shape(spec, stream)
     words = record.reshape(-1, 4 * ceil_div(count * bits, 32))
     if bits == 4:
         elements = np.stack([words & 0xF, words >> 4], -1).reshape(-1, 2 * words.shape[1])
     else:
         elements = words.view(f"<u{bits // 8}")
-    values = elements[:, :count].astype(np.uint64)
+    return zero_outside(spec, problem, stream, elements[:, :count].astype(np.uint64))
+
+
+def zero_outside(
+    spec: Spec, problem: Problem, stream: str, elements: NDArray[np.uint64]
+) -> NDArray[np.uint64]:
+    """A stream's elements as one row for each word, with those that do not exist zeroed."""
+    count, _ = _shape(spec, stream)
+    values = elements.reshape(-1, count).copy()
     if len(values):
         inside = np.concatenate([np.ones((0, count), bool), *_masks(spec, problem, stream)])
         common = min(len(values), len(inside))  # they differ only in a faulty design
         values[:common] *= inside[:common]
     return values
+
+
+def _shape(spec: Spec, stream: str) -> tuple[int, int]:
+    """The elements in a word, and the bits of each."""
+    return {
+        "a": (spec.a_width * spec.k_width, spec.a.bits),
+        "b": (spec.lanes * spec.k_width, spec.b.bits),
+        "drain": (spec.drain_elements, spec.acc.bits),
+    }[stream]
 
 
 def _masks(spec: Spec, problem: Problem, stream: str) -> Iterator[NDArray[np.bool_]]:

@@ -1,83 +1,77 @@
-// Runs calls of a generated kernel from a file, and writes their outcomes to another.
+// Runs calls of a generated kernel, one after another, until its standard input ends.
 //
-//   harness CALLS OUTCOMES TRACE
-//
-// Both files hold 64-bit numbers, and blobs, which are a length and then its bytes. wire.py writes
-// the one and reads the other.
+//   harness MEMORY_FILE
 //
 // The build defines GG_TOP, the kernel function; GG_KERNEL, its namespace; and GG_DISTANCE.
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <new>
 #include <utility>
 
 #include "sim/concurrent.cpp"
 #include "kernel/top.cpp"
 #include "monitor.h"
+#include "wire.h"
 
 namespace gg_sim {
 namespace {
 
-class File {
+// The device's memory, which the caller changes and enlarges between calls.
+class MemoryFile {
  public:
-  File(const char *path, const char *mode) : file_(std::fopen(path, mode)) { check(file_); }
-  ~File() { check(std::fclose(file_) == 0); }
-
-  uint64_t number() {
-    uint64_t value;
-    check(std::fread(&value, sizeof value, 1, file_) == 1);
-    return value;
+  explicit MemoryFile(const char *path) : file_(open(path, O_RDWR)) {
+    wire::check(file_ >= 0, "cannot open the device's memory");
   }
 
-  template <typename T>
-  std::vector<T> blob() {
-    std::vector<T> items(number() / sizeof(T));
-    check(items.empty() || std::fread(items.data(), sizeof(T) * items.size(), 1, file_) == 1);
-    return items;
-  }
-
-  template <typename Items>
-  void write_blob(const Items &items) {
-    const uint64_t bytes = items.size() * sizeof items[0];
-    check(std::fwrite(&bytes, sizeof bytes, 1, file_) == 1);
-    check(bytes == 0 || std::fwrite(items.data(), bytes, 1, file_) == 1);
-    check(std::fflush(file_) == 0);
+  char *map() {
+    struct stat status;
+    wire::check(fstat(file_, &status) == 0, "cannot measure the device's memory");
+    if (size_t(status.st_size) > size_) {
+      if (bytes_) munmap(bytes_, size_);
+      size_ = status.st_size;
+      bytes_ = mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_SHARED, file_, 0);
+      wire::check(bytes_ != MAP_FAILED, "cannot map the device's memory");
+    }
+    return static_cast<char *>(bytes_);
   }
 
  private:
-  static void check(bool ok) {
-    if (ok) return;
-    std::perror("cannot use the simulation's files");
-    std::exit(kFileError);
-  }
-
-  static constexpr int kFileError = 3;
-  std::FILE *file_;
-};
-
-struct Pointer {
-  void load(File &file) {
-    name = file.blob<char>();
-    memory.name = name.data();
-    memory.max_burst = file.number();
-    memory.max_outstanding = file.number();
-    start = file.number();
-    words = file.blob<kernel::Word>();
-    for (const char flag : file.blob<char>()) allowed.push_back(flag);
-    memory.allowed = &allowed;
-  }
-
-  std::vector<char> name;
-  std::vector<kernel::Word> words;
-  std::vector<bool> allowed;
-  size_t start = 0;
-  Memory memory;
+  int file_;
+  void *bytes_ = nullptr;
+  size_t size_ = 0;
 };
 
 // Converts to whichever type the kernel takes in its place.
-struct Argument {
-  operator uint32_t() const { return uint32_t(value); }
-  operator kernel::Port() { return {pointer.words.data() + pointer.start, pointer.memory}; }
+class Argument {
+ public:
+  void read(char *device_memory) {
+    const bool is_pointer = wire::read_number();
+    if (!is_pointer) {
+      value_ = wire::read_number();
+      return;
+    }
+    name_ = wire::read_blob();
+    memory.name = name_.c_str();
+    memory.max_burst = wire::read_number();
+    memory.max_outstanding = wire::read_number();
+    words_ = reinterpret_cast<kernel::Word *>(device_memory + wire::read_number());
+    memory.readable = wire::read_number();
+    used_bytes_ = wire::read_blob();
+    memory.used_bytes = reinterpret_cast<const uint8_t *>(used_bytes_.data());
+    memory.words = used_bytes_.size();
+  }
 
-  uint64_t value = 0;
-  Pointer pointer;
+  operator uint32_t() const { return uint32_t(value_); }
+  operator kernel::Port() { return {words_, memory}; }
+
+  Memory memory;
+
+ private:
+  uint64_t value_ = 0;
+  kernel::Word *words_ = nullptr;
+  std::string name_, used_bytes_;
 };
 
 template <typename... Parameters>
@@ -86,7 +80,6 @@ constexpr size_t count_parameters(void (*)(Parameters...)) {
 }
 
 constexpr size_t kArguments = count_parameters(::GG_TOP);
-constexpr size_t kArgumentC = 2;
 
 template <size_t... Index>
 void call_kernel(Argument *arguments, std::index_sequence<Index...>) {
@@ -95,44 +88,38 @@ void call_kernel(Argument *arguments, std::index_sequence<Index...>) {
 
 std::string failure;
 
-void run_call(File &calls, File &outcomes, bool tracing) {
+void run_call(char *device_memory) {
   Scheduler &scheduler = Scheduler::get();
-  scheduler.depths = Depths(calls.number());
-  monitor = Monitor(calls.number(), tracing);
+  scheduler.depths = Depths(wire::read_number());
+  const uint64_t most_cycles = wire::read_number();
+  monitor = Monitor(most_cycles, wire::read_number());
   Argument arguments[kArguments];
-  for (Argument &argument : arguments) {
-    const bool is_pointer = calls.number();
-    if (is_pointer) {
-      argument.pointer.load(calls);
-    } else {
-      argument.value = calls.number();
-    }
-  }
+  for (Argument &argument : arguments) argument.read(device_memory);
 
   failure.clear();
   scheduler.on_stream = watch_stream;
   scheduler.on_failure = [](const std::string &message) { failure = message; };
   call_kernel(arguments, std::make_index_sequence<kArguments>());
   for (const Argument &argument : arguments) {
-    const Memory &memory = argument.pointer.memory;
-    if (failure.empty() && !memory.is_idle()) {
-      failure.append("the kernel returned with a burst unfinished on ").append(memory.name);
+    if (failure.empty() && !argument.memory.is_idle()) {
+      failure.append("the kernel returned with a burst unfinished on ").append(argument.memory.name);
     }
   }
 
-  outcomes.write_blob(failure);
-  outcomes.write_blob(arguments[kArgumentC].pointer.words);
-  outcomes.write_blob(std::vector<uint64_t>{monitor.cycle - monitor.bubbles, monitor.bubbles});
-  for (const auto &trace : monitor.traces) outcomes.write_blob(trace);
+  wire::write_number(0);
+  wire::write_blob(failure);
+  wire::write_number(monitor.cycle - monitor.bubbles);
+  wire::write_number(monitor.bubbles);
+  for (const auto &trace : monitor.traces) wire::write_blob(trace);
+  wire::flush();
 }
 
 }  // namespace
 }  // namespace gg_sim
 
 int main(int argc, char **argv) {
-  if (argc != 4) return 2;
-  gg_sim::File calls(argv[1], "rb"), outcomes(argv[2], "wb");
-  for (uint64_t left = calls.number(); left > 0; --left) {
-    gg_sim::run_call(calls, outcomes, argv[3][0] == '1');
-  }
+  if (argc != 2) return 2;
+  std::set_new_handler(gg_sim::out_of_memory);
+  gg_sim::MemoryFile memory(argv[1]);
+  while (gg_sim::wire::has_request()) gg_sim::run_call(memory.map());
 }

@@ -5,6 +5,7 @@
 
 #include "kernel/streams.h"
 #include "sim/scheduler.h"
+#include "wire.h"
 
 namespace GG_KERNEL {
 // The `distance` of the dependence pragma on a PE's sums.
@@ -68,10 +69,9 @@ struct Monitor {
     if (word.rows == 0) return;
     check_distance(word);
     if (tracing) record_b(word);
-    static uint64_t words = 0;  // of all calls
-    if (++words % kReportEvery == 0) {
-      std::printf("words %llu\n", static_cast<unsigned long long>(words));
-      std::fflush(stdout);
+    if ((cycle - bubbles) % kReportEvery == 0) {
+      wire::write_number(cycle - bubbles);
+      wire::flush();
     }
   }
 

@@ -1,18 +1,21 @@
-"""The files that carry calls to harness.cpp and outcomes back."""
+"""The messages that carry a call to harness.cpp, and its outcome back. wire.h is the other end."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from enum import IntEnum
-from pathlib import Path
-from typing import BinaryIO
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from gemmgen.base.intmath import ceil_div
 from gemmgen.design import hls_sizing as sizing
 from gemmgen.design.datapath import hls_hazard_cycles
 from gemmgen.design.registers import ARGUMENTS
 from gemmgen.design.spec import Spec
-from gemmgen.sim.cases.call import Buffer, Bytes, Call, Outcome
-from gemmgen.sim.hls import geometry
+from gemmgen.sim.cases import footprint
+from gemmgen.sim.cases.call import Buffer, Call
+from gemmgen.sim.cases.streams import STREAMS
 
 _NO_BUFFER = Buffer(0, np.zeros(0, np.uint8))
 #: In call order a stream holds all its traffic at once. Above this total, streams are bounded.
@@ -27,73 +30,70 @@ class _Depths(IntEnum):
     UNBOUNDED = 2
 
 
-def write_calls(path: Path, spec: Spec, calls: Sequence[Call], bounded: bool) -> None:
+class Reply(NamedTuple):
+    failure: str | None
+    counters: dict[str, int]
+    #: The bit patterns that passed along each chain, one after another.
+    traces: dict[str, NDArray[np.uint64]]
+
+
+def request(spec: Spec, call: Call, places: Mapping[str, int], bounded: bool, trace: bool) -> bytes:
+    """`places` says where in the memory file each of the call's buffers is."""
     ports = sizing.ports(spec)
-    with path.open("wb") as file:
-        _put(file, len(calls))
-        for call in calls:
-            problem = geometry.problem_of(call)
-            steps = geometry.steps(spec, problem)
-            cycles = geometry.b_words(spec, problem) + steps * hls_hazard_cycles(spec)
-            # Generous: a word of the B chain, and a column of A, at eight bytes a value.
-            values = (cycles * (spec.lanes + 2) + steps * 2 * spec.tile_n) * spec.k_width
-            values += problem.batch * problem.n * (problem.m + spec.drain_elements)
-            fast = _Depths.DEEP if 8 * values * spec.pes > _CALL_ORDER_BYTES else _Depths.UNBOUNDED
-            _put(file, _Depths.DECLARED if bounded else fast, min(2 * cycles + 1, 1 << 63))
-            for name in ARGUMENTS:
-                _put(file, name in ports)
-                if name in ports:
-                    _put_pointer(file, spec, call, name, ports[name])
-                else:
-                    _put(file, call.arguments.get(name, 0))
-
-
-def _put_pointer(file: BinaryIO, spec: Spec, call: Call, name: str, port: sizing.Port) -> None:
-    buffer = call.buffers.get(name, _NO_BUFFER)
-    words = buffer.data.size // spec.bus_bytes
     # As in Vitis's adapter, the address bits below the bus width are dropped.
-    start = (call.arguments.get(name, 0) - buffer.address) // spec.bus_bytes
-    if not 0 <= start <= words:
-        start = words
-    _put(file, np.frombuffer(f"`{name}`\0".encode(), np.uint8), port.burst, port.outstanding, start)
-    _put(file, buffer.data, geometry.used_words(spec, call, name, words - start).view(np.uint8))
+    addresses = {name: call.arguments.get(name, 0) & -spec.bus_bytes for name in ports}
+    call = replace(call, arguments={**call.arguments, **addresses})
+    touched = footprint.operands(spec, call)
+
+    def fields() -> Iterator[int | bytes]:
+        yield _Depths.DECLARED if bounded else _fast_depths(spec, call)
+        # A step of k has at least one word, and fewer bubbles than the hazard is long.
+        bubbles = hls_hazard_cycles(spec) * footprint.compute_cycles(spec, call)
+        yield min(footprint.most_busy_cycles(spec, call) + bubbles, 1 << 63)
+        yield trace
+        for name in ARGUMENTS:
+            yield name in ports
+            if name not in ports:
+                yield call.arguments.get(name, 0)
+                continue
+            buffer, operand = call.buffers.get(name, _NO_BUFFER), touched.get(name)
+            skipped = addresses[name] - buffer.address
+            yield from (f"`{name}`".encode(), ports[name].burst, ports[name].outstanding)
+            if operand and 0 <= skipped < buffer.data.size:
+                used = operand.used_bytes(spec, buffer)[skipped // spec.bus_bytes :]
+                yield from (places[name] + skipped, operand.readable, used.tobytes())
+            else:
+                yield from (0, False, b"")
+
+    return b"".join(
+        _number(len(field)) + field if isinstance(field, bytes) else _number(field)
+        for field in fields()
+    )
 
 
-def _put(file: BinaryIO, *items: int | Bytes) -> None:
-    for item in items:
-        if isinstance(item, np.ndarray):
-            _put(file, item.size)
-            file.write(np.ascontiguousarray(item).data)
-        else:
-            file.write(int(item).to_bytes(8, "little"))
+def _fast_depths(spec: Spec, call: Call) -> _Depths:
+    problem = footprint.problem_of(call)
+    tiles = ceil_div(problem.n, spec.tile_n) * ceil_div(problem.m, spec.tile_m) * problem.batch
+    steps = tiles * max(ceil_div(problem.k, spec.k_width), 1)
+    cycles = footprint.compute_cycles(spec, call) + steps * hls_hazard_cycles(spec)
+    # Each PE passes on the words of B, the columns of A and the rows of C, at 8 bytes a value.
+    values = (cycles * (spec.lanes + 2) + steps * 2 * spec.tile_n) * spec.k_width
+    values += problem.batch * problem.n * (problem.m + spec.drain_elements)
+    return _Depths.DEEP if 8 * values * spec.pes > _CALL_ORDER_BYTES else _Depths.UNBOUNDED
 
 
-def read_outcomes(path: Path, spec: Spec, calls: Sequence[Call], trace: bool) -> list[Outcome]:
-    """The outcomes of as many calls as the harness finished."""
-    widths = geometry.trace_widths(spec)
-    outcomes = []
-    with path.open("rb") as file:
-        for call in calls:
-            blobs = [blob for _ in range(3 + len(widths)) if (blob := _blob(file)) is not None]
-            if len(blobs) < 3 + len(widths):
-                break
-            failure, c, counts, *traces = blobs
-            counters = dict(
-                zip(("compute", "hazard"), counts.view(np.uint64).tolist(), strict=True)
-            )
-            streams = {}
-            if trace:
-                masks = geometry.trace_masks(spec, geometry.problem_of(call))
-                for (name, width), blob in zip(widths.items(), traces, strict=True):
-                    streams[name] = blob.view(np.uint64).reshape(-1, width)
-                    if streams[name].shape == masks[name].shape:
-                        streams[name][~masks[name]] = 0
-            outcomes.append(Outcome(c, failure.tobytes().decode() or None, 0, counters, streams))
-    return outcomes
+def _number(value: int) -> bytes:
+    return int(value).to_bytes(8, "little")
 
 
-def _blob(file: BinaryIO) -> Bytes | None:
-    header = file.read(8)
-    size = int.from_bytes(header, "little")
-    data = np.fromfile(file, np.uint8, size)
-    return data if len(header) == 8 and data.size == size else None
+def read_reply(receive: Callable[[int], bytes], on_words: Callable[[int], None] | None) -> Reply:
+    def number() -> int:
+        return int.from_bytes(receive(8), "little")
+
+    while words := number():
+        if on_words:
+            on_words(words)
+    failure = receive(number()).decode()
+    counters = {name: number() for name in ("compute", "hazard")}
+    traces = {name: np.frombuffer(receive(number()), np.uint64) for name in STREAMS}
+    return Reply(failure or None, counters, traces)

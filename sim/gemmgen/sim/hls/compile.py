@@ -1,0 +1,58 @@
+"""Builds the simulator of a design: the generated C++, the stand-ins and harness.cpp."""
+
+import re
+from collections.abc import Callable
+from importlib import resources
+from pathlib import Path
+
+from gemmgen.base import cache, process, toolchain
+from gemmgen.base.progress import Progress
+from gemmgen.design.spec import Spec
+from gemmgen.emit import hls
+
+#: Maps the generated files to others, to plant a fault.
+Patch = Callable[[dict[str, str]], dict[str, str]]
+
+#: A fused multiply-add would round once where the kernel rounds twice.
+_FLAGS = ("-std=c++14", "-ffp-contract=off", "-U_FORTIFY_SOURCE", "-I.", "-Isim", "-w")
+_SANITIZE = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-g1")
+_HARNESS = ("harness.cpp", "monitor.h", "wire.h")
+
+
+def build(
+    spec: Spec,
+    *,
+    sanitize: bool = False,
+    patch: Patch | None = None,
+    optimize: bool = True,
+    progress: Progress | None = None,
+) -> Path:
+    """The simulator of a design, from the cache if it is there. It serves every problem size."""
+    files = hls.files(spec)
+    files = patch(files) if patch else files
+    sources = {path: text for path, text in files.items() if path.startswith(("kernel/", "sim/"))}
+    for name in _HARNESS:
+        sources[name] = (resources.files(__package__) / name).read_text(encoding="utf-8")
+    distance = re.search(r"#pragma HLS dependence .*distance=(\w+)", sources["kernel/pe.h"])
+    compiler = toolchain.compiler(progress)
+    command = [
+        *compiler.command,
+        *_FLAGS,
+        *(_SANITIZE if sanitize else ()),
+        "-O2" if optimize else "-O0",
+        f"-DGG_TOP={spec.name}",
+        f"-DGG_KERNEL={hls.namespace(spec)}",
+        f"-DGG_DISTANCE={distance[1] if distance else 1}",
+        *("harness.cpp", "-o", "harness"),
+    ]
+
+    def compile_in(folder: Path) -> None:
+        if progress:
+            progress("compiling the HLS C++", 0, 0)
+        for path, text in sources.items():
+            (folder / path).parent.mkdir(exist_ok=True)
+            (folder / path).write_text(text, encoding="utf-8")
+        process.run(command, cwd=folder)
+
+    key = [sources, command, compiler.version]
+    return cache.entry("hls", key, compile_in, watch=["harness"], progress=progress) / "harness"
