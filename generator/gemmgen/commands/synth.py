@@ -28,8 +28,8 @@ def synth(
     """Synthesises the RTL for `device` (by default the spec's), and on ECP5 also routes it.
 
     With `csynth`, the path of a Vitis HLS report, no tool runs: that report is set beside the
-    estimate for the C++. The result is not `ok` if the design is larger than the device or a loop
-    has an II above 1.
+    estimate for the C++. The result is not `ok` if the design is larger than the device, if the
+    report misses the spec's clock, or if a loop or function has an II above 1.
     """
     spec = as_spec(spec)
     if device is not None:
@@ -94,14 +94,17 @@ def _from_vitis(spec: Spec, report: vitis.Report) -> SynthResult:
         (notes if spec.allow_overfit else problems).extend(_excess(report.resources, device))
         if report.part and _bare(report.part) != _bare(device.part):
             notes.append(f"the report is for {report.part}, but {device.name} is {device.part}")
+    missed, remarks = _judge_clock(spec, report)
+    problems += missed
+    notes += remarks
     slow = tuple(loop for loop in report.loops if loop.ii and loop.ii > 1)
     unknown = [loop.name for loop in report.loops if loop.ii is None]
     if unknown:
         notes.append(f"the report gives no II for {', '.join(dict.fromkeys(unknown))}")
     if slow:
         problems.append(
-            f"II is above 1 in {len(slow)} of {len(report.loops)} pipelined loops; the predicted "
-            "cycles assume 1, and a lower clock_mhz often restores it"
+            f"II is above 1 in {len(slow)} of {len(report.loops)} pipelined loops and functions; "
+            "the predicted cycles assume 1, and a lower clock_mhz often restores it"
         )
     elif not report.loops:
         notes.append("the report lists no pipelined loop; csynth.xml has those of all modules")
@@ -117,6 +120,31 @@ def _from_vitis(spec: Spec, report: vitis.Report) -> SynthResult:
         problems=tuple(problems),
         notes=tuple(notes),
     )
+
+
+def _judge_clock(spec: Spec, report: vitis.Report) -> tuple[list[str], list[str]]:
+    """The problems and the notes. A report rounds its target to hundredths of a nanosecond."""
+    wanted, period = 1000 / spec.clock_mhz, report.period_ns
+    problems, notes = [], []
+    if report.target_ns and abs(report.target_ns - wanted) > 0.01:
+        notes.append(
+            f"the report aimed at {1000 / report.target_ns:.0f} MHz, but the spec's clock_mhz is "
+            f"{spec.clock_mhz:g}"
+        )
+    if period is None:
+        notes.append("the report has no estimate of the clock")
+    elif round(period, 3) > round(wanted, 3):
+        problems.append(
+            f"Vitis estimates {1000 / period:.1f} MHz, below the spec's clock_mhz of "
+            f"{spec.clock_mhz:g}, which every predicted time assumes; the log's critical path says "
+            "where, or lower clock_mhz and synthesise again"
+        )
+    elif report.uncertainty_ns and period > wanted - report.uncertainty_ns + 0.01:
+        notes.append(
+            f"the estimate of {period:g} ns leaves {wanted - period:.2f} ns for routing, where "
+            f"Vitis wants {report.uncertainty_ns:g}; the clock may be missed after routing"
+        )
+    return problems, notes
 
 
 def _excess(used: Resources, device: Device) -> tuple[str, ...]:

@@ -18,11 +18,19 @@ _WHERE = "Vitis writes it as syn/report/csynth.xml under the solution or the wor
 
 @dataclass(frozen=True)
 class Loop:
-    """A pipelined loop. `ii` is the worst of a range, and None where Vitis gives no number."""
+    """A pipelined loop, or a function that is pipelined whole, which has its module's name.
+
+    `ii` is the worst of a range, and None where Vitis gives no number.
+    """
 
     module: str
     name: str
     ii: int | None
+
+    def __str__(self) -> str:
+        if self.name == self.module:
+            return f"function {self.name}"
+        return f"loop {self.name} in {self.module}"
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,9 @@ class Report:
     resources: Resources
     period_ns: float | None
     loops: tuple[Loop, ...]
+    #: The period that Vitis aimed at, and the part of it that it leaves for placement and routing.
+    target_ns: float | None = None
+    uncertainty_ns: float | None = None
 
 
 class _NoDoctype(ElementTree.TreeBuilder):
@@ -57,8 +68,11 @@ def read(path: str | PathLike[str]) -> Report:
             raise InputError(f"{path}: AreaEstimates/Resources/{tags[0]} {seen}; expected a count")
         return int(value or 0)
 
+    def nanoseconds(path: str) -> float | None:
+        element = root.find(path)
+        return None if element is None else _number(element) or None
+
     top = _text(root, "UserAssignments/TopModelName")
-    period = root.find("PerformanceEstimates/SummaryOfTimingAnalysis/EstimatedClockPeriod")
     return Report(
         top=top,
         part=_text(root, "UserAssignments/Part"),
@@ -69,8 +83,10 @@ def read(path: str | PathLike[str]) -> Report:
             bram=count("BRAM_18K") / 2,
             uram=count("URAM", required=False),
         ),
-        period_ns=None if period is None else _number(period) or None,
+        period_ns=nanoseconds("PerformanceEstimates/SummaryOfTimingAnalysis/EstimatedClockPeriod"),
         loops=tuple(dict.fromkeys(_loops(root, top))),
+        target_ns=nanoseconds("UserAssignments/TargetClockPeriod"),
+        uncertainty_ns=nanoseconds("UserAssignments/ClockUncertainty"),
     )
 
 
@@ -92,6 +108,7 @@ def _loops(root: Element, top: str) -> Iterator[Loop]:
     """Loops are elements named after their labels, nested as in the source."""
     modules = [(_text(module, "Name"), module) for module in root.findall("ModuleInformation/*")]
     for name, module in [(top, root), *modules]:
+        yield from _whole_function(name, module)
         for summary in module.findall("PerformanceEstimates/SummaryOfLoopLatency"):
             for loop in summary.iter():
                 interval = loop.find("PipelineII")
@@ -99,6 +116,17 @@ def _loops(root: Element, top: str) -> Iterator[Loop]:
                     ii = _number(interval)
                     label = _text(loop, "Name") or loop.tag
                     yield Loop(name, label, None if ii is None else int(ii))
+
+
+def _whole_function(name: str, module: Element) -> Iterator[Loop]:
+    """Every module has an interval, but only that of a pipelined function is an II."""
+    overall = "PerformanceEstimates/SummaryOfOverallLatency"
+    kind = _text(module, f"{overall}/PipelineType") or _text(module, "*/PipelineType")
+    if kind.startswith(("yes", "function")):
+        tags = ("PipelineInitiationInterval", "PipelineII", "Interval-max", "Interval-min")
+        found = (_number(element) for tag in tags for element in module.findall(f"{overall}/{tag}"))
+        ii = next(found, None)
+        yield Loop(name, name, None if ii is None else int(ii))
 
 
 def _text(element: Element, path: str) -> str:

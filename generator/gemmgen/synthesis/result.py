@@ -23,7 +23,7 @@ class SynthResult:
     blocks: dict[str, Resources] = field(default_factory=dict)
     fmax_mhz: float | None = None
     critical_path: str | None = None
-    #: Pipelined loops with an initiation interval above 1.
+    #: Pipelined loops and functions with an initiation interval above 1.
     slow_loops: tuple[Loop, ...] = ()
     #: Why `ok` is false.
     problems: tuple[str, ...] = ()
@@ -79,7 +79,7 @@ class SynthResult:
         lines += [f"note: {note}" for note in self.notes]
         lines += [f"error: {problem}" for problem in self.problems]
         listed, unlisted = self.slow_loops[:_LISTED_LOOPS], self.slow_loops[_LISTED_LOOPS:]
-        lines += [f"  II={loop.ii}: loop {loop.name} in {loop.module}" for loop in listed]
+        lines += [f"  II={loop.ii}: {loop}" for loop in listed]
         if unlisted:
             lines.append(f"  and {len(unlisted)} more, which --json lists")
         return lines

@@ -53,6 +53,34 @@ def test_nested_loop_is_found(read):
     assert [(loop.name, loop.ii) for loop in result.slow_loops] == [("Words", 3)]
 
 
+@pytest.mark.parametrize(
+    ("kind", "flagged"),
+    [("yes", True), ("yes(flp)", True), ("function", True), ("no", False), ("dataflow", False)],
+)
+def test_a_whole_function_above_ii_1_is_named(read, kind, flagged):
+    interval = "<PipelineInitiationInterval>3</PipelineInitiationInterval>"
+    overall = f"{interval}<PipelineType>{kind}</PipelineType>"
+    module = (
+        "<Module><Name>map_op</Name><PerformanceEstimates><SummaryOfOverallLatency>"
+        f"{overall}</SummaryOfOverallLatency></PerformanceEstimates></Module>"
+    )
+    result = read(GOOD.replace("<ModuleInformation>", f"<ModuleInformation>{module}"))
+    assert result.ok != flagged
+    assert ("II=3: function map_op" in str(result)) == flagged
+
+
+def test_a_missed_clock_fails_and_a_thin_margin_is_noted(read):
+    slow = GOOD.replace("2.500", "6.5")
+    [problem] = read(slow).problems
+    assert problem.startswith("Vitis estimates 153.8 MHz, below the spec's clock_mhz of 300")
+    slower_spec = read(slow, SPEC.replace(clock_mhz=150))
+    assert slower_spec.ok and "the report aimed at 300 MHz" in str(slower_spec)
+    margin = GOOD.replace("<Part>", "<ClockUncertainty>0.90</ClockUncertainty><Part>")
+    thin, enough = (read(margin.replace("2.500", period)) for period in ("3.333", "2.433"))
+    assert thin.ok and "may be missed after routing" in str(thin)
+    assert "routing" not in str(enough)
+
+
 def test_missing_figures_are_not_taken_for_good_ones(read):
     text = REPORT.replace(SLOW, "<PipelineII>undef</PipelineII>").replace("2.500", "0.000")
     result = read(text)
