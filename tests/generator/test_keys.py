@@ -61,7 +61,8 @@ def test_spellings(key, typed, value):
         (
             {"banks": [0, 1]},
             "banks is [0, 1], but it needs three bank numbers from 0 to 255, for A, B and C, "
-            "such as [0, 1, 1]",
+            "such as [0, 1, 1]; an entry may be a range such as 0:7, and each further unit may "
+            "add three more",
         ),
         (
             {"map_op": "mutliply"},

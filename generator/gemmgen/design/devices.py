@@ -12,6 +12,7 @@ from typing import Any
 from gemmgen.base.errors import InputError
 from gemmgen.base.values import Parser, choice, closest, fold, items, number, show, whole
 from gemmgen.base.yamlfile import Node, read_yaml
+from gemmgen.design.banks import Entry, span
 from gemmgen.design.keys import KEYS, is_device_file
 from gemmgen.design.resource_count import KINDS
 
@@ -46,15 +47,24 @@ class Device:
     bram: int
     uram: int
     dies: int
-    #: What a kernel may use of one die.
+    #: What a kernel may use of the smallest die, and of each.
     die: Capacity
+    each_die: tuple[Capacity, ...]
     port_bytes: int
     clock_mhz: float
     bank_kind: str
     bank_count: int
     bank_gbps: float
     bank_megabytes: int | None
-    default_banks: tuple[int, int, int]
+    default_banks: tuple[Entry, ...]
+    #: The die at which each bank is reached.
+    bank_dies: tuple[int, ...]
+    #: The share of `bank_gbps` that long bursts reach.
+    bank_efficiency: float
+    #: How many AXI masters the memory takes in all; None where that is not a limit.
+    masters: int | None
+    #: How many bursts the interconnect lets one master keep open, in each direction.
+    bursts_in_flight: int
     #: The Vitis platform of an accelerator card.
     platform: str | None
     #: `zynq7` or `zynqmp` where the chip has a processing system.
@@ -123,10 +133,23 @@ def _word(value: Any) -> str:
     return str(value)
 
 
-def _die(value: Any) -> dict[str, int]:
-    if not isinstance(value, dict) or not set(value) <= set(KINDS):
-        raise ValueError(f"it must map some of {', '.join(KINDS)} to counts")
-    return {key: _whole(0)(count) for key, count in value.items()}
+def _share(value: Any) -> float:
+    share = number(value)
+    if share is None or not 0.01 <= share <= 1:
+        raise ValueError("it must be a share from 0.01 to 1, such as 0.9")
+    return float(share)
+
+
+def _dies(value: Any) -> list[dict[str, int]]:
+    """One mapping for all the dies, or a list with one for each."""
+    dies = value if isinstance(value, list) else [value]
+    if not dies or not all(isinstance(die, dict) and set(die) <= set(KINDS) for die in dies):
+        raise ValueError(f"it must map some of {', '.join(KINDS)} to counts, or list such maps")
+    return [{key: _whole(0)(count) for key, count in die.items()} for die in dies]
+
+
+def _die_numbers(value: Any) -> tuple[int, ...]:
+    return tuple(map(_whole(0), items(value)))
 
 
 def _key_names(value: Any) -> tuple[str, ...]:
@@ -135,7 +158,10 @@ def _key_names(value: Any) -> tuple[str, ...]:
 
 _REQUIRED = object()
 
-#: Each key's parser and default. `_build` derives `ff`, `die` and `default_banks`.
+#: The AXI ports of an HBM stack's switch, and the high-performance ports of a Zynq.
+_MASTERS = {"HBM": 32, "zynqmp": 6, "zynq7": 4}
+
+#: Each key's parser and default. `_complete` derives those that follow from others.
 _KEYS: dict[str, tuple[Parser, Any]] = {
     "name": (_word, _REQUIRED),
     "part": (_word, _REQUIRED),
@@ -145,15 +171,19 @@ _KEYS: dict[str, tuple[Parser, Any]] = {
     "dsp": (_whole(0), _REQUIRED),
     "bram": (_whole(0), _REQUIRED),
     "uram": (_whole(0), 0),
-    "dies": (_whole(1), 1),
-    "die": (_die, {}),
+    "dies": (whole(64), None),
+    "die": (_dies, [{}]),
     "port_bytes": (KEYS["bus_bytes"].parse, 64),
     "clock_mhz": (KEYS["clock_mhz"].parse, 300.0),
     "bank_kind": (choice(("DDR", "HBM", "PS")), "DDR"),
-    "bank_count": (_whole(1), 1),
+    "bank_count": (whole(1024), 1),
     "bank_gbps": (_rate, _REQUIRED),
     "bank_megabytes": (_whole(1), None),
     "default_banks": (KEYS["banks"].parse, None),
+    "bank_dies": (_die_numbers, None),
+    "bank_efficiency": (_share, 0.9),
+    "masters": (_whole(3), None),
+    "bursts_in_flight": (_whole(1), 32),
     "platform": (_word, None),
     "processor": (choice(("zynq7", "zynqmp")), None),
     "board_part": (_word, None),
@@ -184,14 +214,38 @@ def _build(node: Node, path: Path, name: str | None) -> Device:
         faults.append(f"{path}: a device needs {', '.join(missing)}")
     if faults:
         raise InputError("\n".join(faults))
+    return _complete(values, path)
 
-    last = values["bank_count"] - 1
+
+def _complete(values: dict[str, Any], path: Path) -> Device:
+    """Holds the keys against one another, and derives those that were left out."""
+    banks, listed = values["bank_count"], values["die"]
+    dies = values["dies"] = values["dies"] or len(listed)
+    if len(listed) not in (1, dies):
+        raise InputError(f"{path}: dies is {dies}, but die lists {len(listed)}; list one for each")
+    last = banks - 1
     values["default_banks"] = values["default_banks"] or (0, min(1, last), min(2, last))
-    if max(values["default_banks"]) > last:
+    if max(span(entry)[-1] for entry in values["default_banks"]) > last:
         raise InputError(f"{path}: default_banks names a bank past the last, which is {last}")
+    if values["bank_dies"] is None:  # HBM enters at the first die, and DDR is spread over them all
+        spread = dies if values["bank_kind"] == "DDR" else 1
+        values["bank_dies"] = tuple(bank * spread // banks for bank in range(banks))
+    if len(values["bank_dies"]) != banks or max(values["bank_dies"]) >= dies:
+        raise InputError(
+            f"{path}: bank_dies is {list(values['bank_dies'])}, but it needs a die from 0 to "
+            f"{dies - 1} for each of the {banks} banks"
+        )
+    values["masters"] = values["masters"] or _MASTERS.get(
+        values["processor"] or values["bank_kind"]
+    )
     values["ff"] = values["ff"] or values["lut"] * (1 if values["family"] == "ecp5" else 2)
-    die = {key: values[key] // values["dies"] for key in KINDS}
-    if "lut" in values["die"]:
-        die["ff"] = values["die"]["lut"] * values["ff"] // values["lut"]
-    values["die"] = Capacity(**{**die, **values["die"]})
+
+    def capacity(given: dict[str, int]) -> Capacity:
+        die = {key: values[key] // dies for key in KINDS}
+        if "lut" in given:
+            die["ff"] = given["lut"] * values["ff"] // values["lut"]
+        return Capacity(**{**die, **given})
+
+    values["each_die"] = tuple(capacity(listed[die % len(listed)]) for die in range(dies))
+    values["die"] = min(values["each_die"], key=lambda die: die.lut)
     return Device(**values)

@@ -1,8 +1,10 @@
 # The known boards. A user's device file has the same keys as one entry (docs/explore.md).
 # Counts come from published tool reports and open projects' tables (Xilinx/finn, UCLA-VAST/AutoSA,
 # Xilinx/XilinxBoardStore), not from data sheets. `unconfirmed` lists the keys that no such source
-# confirmed. `die` is what the shell leaves of the smallest die. Clocks are assumptions, and Zynq
-# board parts carry no version, since that changes with the Vivado release.
+# confirmed. `die` is what the shell leaves of each die, or of the smallest where only that is known.
+# Clocks are assumptions, and Zynq board parts carry no version, since that changes with the Vivado
+# release. `bank_efficiency` is 0.9 unless given: AMD's examples read 94% of DDR4's peak and write
+# 80 to 85%, and reach 421 of HBM's 460 GB/s. A Zynq's DDR is reported at 75 to 97%.
 u250:
   part: xcu250-figd2104-2L-e
   lut: 1728000
@@ -23,6 +25,7 @@ u280:
   dies: 3
   die: {lut: 381000, dsp: 2736, bram: 576, uram: 320}
   bank_kind: HBM
+  bank_efficiency: 0.915
   bank_count: 32
   bank_gbps: 14.375
   bank_megabytes: 256
@@ -36,6 +39,7 @@ u55c:
   dies: 3
   die: {lut: 364000, dsp: 2664, bram: 576, uram: 320}
   bank_kind: HBM
+  bank_efficiency: 0.915
   bank_count: 32
   bank_gbps: 14.375
   bank_megabytes: 512
@@ -50,6 +54,7 @@ u50:
   dies: 2
   die: {lut: 370000, dsp: 2592, bram: 564, uram: 304}
   bank_kind: HBM
+  bank_efficiency: 0.915
   bank_count: 32
   bank_gbps: 9.875
   bank_megabytes: 256
@@ -60,8 +65,12 @@ vcu1525:
   dsp: 6840
   bram: 2160
   uram: 960
-  dies: 3
+  die:
+    - {lut: 354690, dsp: 2265}
+    - {lut: 159739, dsp: 1317}
+    - {lut: 354839, dsp: 2265}
   bank_count: 4
+  bank_dies: [0, 1, 1, 2]
   bank_gbps: 19.2
   platform: xilinx_vcu1525_dynamic_5_1
   unconfirmed: [platform]
@@ -76,7 +85,7 @@ zcu102:
   clock_mhz: 200
   processor: zynqmp
   board_part: "xilinx.com:zcu102:part0"
-  unconfirmed: [port_bytes]
+  bank_efficiency: 0.85
 zcu104:
   part: xczu7ev-ffvc1156-2-e
   lut: 230400
@@ -89,7 +98,7 @@ zcu104:
   clock_mhz: 200
   processor: zynqmp
   board_part: "xilinx.com:zcu104:part0"
-  unconfirmed: [port_bytes]
+  bank_efficiency: 0.85
 kv260:
   part: xck26-sfvc784-2LV-c
   lut: 117120
@@ -102,7 +111,7 @@ kv260:
   clock_mhz: 200
   processor: zynqmp
   board_part: "xilinx.com:kv260_som:part0"
-  unconfirmed: [port_bytes]
+  bank_efficiency: 0.85
 pynq-z2:
   part: xc7z020clg400-1
   family: xc7
@@ -115,7 +124,7 @@ pynq-z2:
   clock_mhz: 100
   processor: zynq7
   board_part: "tul.com.tw:pynq-z2:part0"
-  unconfirmed: [port_bytes]
+  bank_efficiency: 0.85
 ecp5-85f:  # a chip, not a board: its memory is assumed to move one bus word a cycle
   part: LFE5UM5G-85F-8BG381
   family: ecp5
@@ -124,6 +133,7 @@ ecp5-85f:  # a chip, not a board: its memory is assumed to move one bus word a c
   dsp: 156
   bram: 208
   bank_gbps: 0.8
+  bank_efficiency: 1
   port_bytes: 8
   clock_mhz: 100
   unconfirmed: [ff, bank_gbps]

@@ -1,20 +1,81 @@
 """The table of number formats. It imports no numpy, so that `check` starts fast."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Block:
+    """What a block format stores: a value is (element - zero point) * 2**exponent * scale."""
+
+    #: Elements along K that share a scale.
+    size: int
+    element: Format
+    scale: Format
+    #: Whether each block also has a zero point, in the element's format.
+    has_zero: bool = False
+    exponent: int = 0
+    #: Whether the whole matrix has a float32 scale too. It reaches the kernel as part of alpha.
+    has_tensor_scale: bool = False
 
 
 @dataclass(frozen=True)
 class Format:
-    """One element type, under its numpy or ml_dtypes name."""
+    """One element type, under its numpy or ml_dtypes name, or a block format."""
 
     name: str
-    kind: Literal["int", "uint", "float"]
+    kind: Literal["int", "uint", "float", "block"]
+    #: Of one element.
     bits: int
     exp_bits: int = 0
     #: No infinities; the one NaN has every exponent and mantissa bit set.
     finite_only: bool = False
     aliases: tuple[str, ...] = ()
+    #: Only a `finite_only` format can be without a NaN. Every pattern is then a number.
+    has_nan: bool = True
+    block: Block | None = None
+
+    @property
+    def element(self) -> Format:
+        """The format of one stored element."""
+        return self.block.element if self.block else self
+
+    @property
+    def scale_bits(self) -> int:
+        return self.block.scale.bits if self.block else 0
+
+    @property
+    def zero_bits(self) -> int:
+        return self.bits if self.block and self.block.has_zero else 0
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The numpy type of the elements. Four-bit ones take a byte each until they are packed."""
+        import ml_dtypes
+        import numpy as np
+
+        element = self.element
+        if element.bits < 8 and not element.is_float:
+            return np.dtype(f"{element.kind}8")
+        return np.dtype(getattr(ml_dtypes, element.name, element.name))
+
+    def pack(self, values: NDArray[Any]) -> NDArray[np.uint8]:
+        """The bytes of each row of elements, as memory holds them."""
+        from gemmgen.design.packing import pack_bits
+
+        return pack_bits(values, self.bits)
+
+    def unpack(self, data: NDArray[np.uint8]) -> NDArray[Any]:
+        """The elements in each row of bytes."""
+        from gemmgen.design.packing import unpack_bits
+
+        return unpack_bits(data, self.dtype, self.bits)
 
     @property
     def is_float(self) -> bool:
@@ -39,8 +100,10 @@ class Format:
         """The largest value of an integer format."""
         return (1 << (self.bits - self.is_signed)) - 1
 
-    def holds(self, other: "Format") -> bool:
+    def holds(self, other: Format) -> bool:
         """Whether every value of `other` widens exactly to this format."""
+        if self.block or other.block:
+            return self == other
         if self.is_float != other.is_float:
             return False
         if not self.is_float:
@@ -75,3 +138,34 @@ FORMATS: dict[str, Format] = {
         Format("float64", "float", 64, 11, aliases=("fp64", "f64", "double")),
     )
 }
+
+E2M1 = Format(
+    "float4_e2m1fn", "float", 4, 2, finite_only=True, has_nan=False, aliases=("e2m1", "fp4")
+)
+#: A scale that is only an exponent, with no sign: 2 ** (byte - 127), and 0xFF is NaN.
+E8M0 = Format("float8_e8m0fnu", "float", 8, 8, finite_only=True)
+
+
+def _block_format(name: str, block: Block, *aliases: str) -> Format:
+    return Format(name, "block", block.element.bits, aliases=aliases, block=block)
+
+
+#: For A and B only. block_encodings.py has their quantisers.
+BLOCK_FORMATS: dict[str, Format] = {
+    entry.name: entry
+    for entry in (
+        _block_format("mxfp4", Block(32, E2M1, E8M0)),
+        _block_format("mxfp8", Block(32, FORMATS["float8_e4m3fn"], E8M0), "mxfp8_e4m3"),
+        _block_format("mxint8", Block(32, FORMATS["int8"], E8M0, exponent=-6)),
+        _block_format("nvfp4", Block(16, E2M1, FORMATS["float8_e4m3fn"], has_tensor_scale=True)),
+        _block_format("q4_0", Block(32, FORMATS["int4"], FORMATS["float16"])),
+        _block_format("q8_0", Block(32, FORMATS["int8"], FORMATS["float16"])),
+        # The weights of ONNX Runtime's MatMulNBits, and its activations at accuracy level 4.
+        _block_format(
+            "nbits4", Block(32, FORMATS["uint4"], FORMATS["float32"], has_zero=True), "matmulnbits"
+        ),
+        _block_format("nbits8", Block(32, FORMATS["int8"], FORMATS["float32"])),
+    )
+}
+
+ALL_FORMATS = FORMATS | BLOCK_FORMATS

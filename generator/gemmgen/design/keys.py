@@ -9,22 +9,26 @@ from typing import Any
 from gemmgen.base import values
 from gemmgen.base.errors import InputError
 from gemmgen.base.values import Parser, boolean, choice, subset, whole
-from gemmgen.design.formats import FORMATS
+from gemmgen.design.banks import parse_banks
+from gemmgen.design.formats import ALL_FORMATS
 from gemmgen.design.identifiers import kernel_name
+from gemmgen.design.interface import STEPS
 from gemmgen.design.operators import OPERATORS
 
 LAYOUTS = ("NN", "NT", "TN", "TT")
-EPILOGUES = ("scale", "accumulate", "bias", "requantize", "relu")
+#: The steps whose arguments every kernel has. One design may build in all of them.
+EPILOGUES = tuple(step.name for step in STEPS.values() if step.reserved)
 ROUNDINGS = ("half_even", "half_up", "tflite_double")
 BUS_BYTES = (4, 8, 16, 32, 64, 128)
+B_PORTS = (1, 2, 4, 8, 16)
+MOST_UNITS = 16
 
 _FASTEST_CLOCK_MHZ = 2000
-_format_name = choice({name: entry.aliases for name, entry in FORMATS.items()})
+_format_name = choice({name: entry.aliases for name, entry in ALL_FORMATS.items()})
 _map_op = choice({name: entry.aliases for name, entry in OPERATORS.items() if entry.maps})
 _reduce_op = choice({name: entry.aliases for name, entry in OPERATORS.items()})
-_step = choice({step: ("requantise",) if step == "requantize" else () for step in EPILOGUES})
-_impl = choice(("dsp", "fabric"))
-_bank = whole(255, least=0)
+_step = choice({step.name: step.aliases for step in STEPS.values()})
+_impl = choice(("dsp", "fabric", "none"))
 
 
 def _format(value: Any) -> str:
@@ -53,20 +57,11 @@ def _clock_mhz(value: Any) -> float:
     return int(mhz) if mhz == int(mhz) else float(mhz)
 
 
-def _banks(value: Any) -> tuple[int, ...]:
-    if isinstance(value, str) and re.search("[=:]", value):
-        pairs = re.findall(r"\b(\w+)\s*[=:]\s*([^\s,;}]+)", value)
-        value = dict(pairs) if len(pairs) == 3 else {}
-    if isinstance(value, Mapping):
-        by_port = {str(port).lower(): bank for port, bank in value.items()}
-        value = [by_port.get(port) for port in "abc"] if len(value) == 3 else []
-    try:
-        a, b, c = map(_bank, values.items(value))
-    except ValueError:
-        raise ValueError(
-            "it needs three bank numbers from 0 to 255, for A, B and C, such as [0, 1, 1]"
-        ) from None
-    return a, b, c
+def _b_ports(value: Any) -> int:
+    count = values.number(value)
+    if count is None or count not in B_PORTS:
+        raise ValueError(f"it must be one of {', '.join(map(str, B_PORTS))}")
+    return int(count)
 
 
 def is_device_file(device: str) -> bool:
@@ -129,10 +124,11 @@ KEY_GROUPS: dict[str, tuple[Key, ...]] = {
         Key("a_burst", whole(256), "bus words per read of a row stored along K", "4"),
         _derived("drain_rows", whole(65536), "finished rows queued per PE", "inner_n"),
         _derived("drain_width", whole(4096), "elements of C drained per cycle", "lanes"),
-        Key("k_width", whole(256), "k values per lane per cycle, for integers", "1"),
+        _derived("k_width", whole(256), "k values per lane per cycle", "1, or the format's block"),
         _derived(
             "bus_bytes", _bus_bytes, "width of each memory port", "the device's, else up to 64"
         ),
+        Key("b_ports", _b_ports, "memory ports through which a unit reads B", "1"),
         Key(
             "layouts",
             subset(LAYOUTS, choice(LAYOUTS), may_be_empty=False),
@@ -145,18 +141,23 @@ KEY_GROUPS: dict[str, tuple[Key, ...]] = {
         Key("reduce_op", _reduce_op, "folds those terms along K", "add"),
         Key(
             "epilogue",
-            subset(EPILOGUES, _step, may_be_empty=True),
-            f"steps built in, of {', '.join(EPILOGUES)}",
+            subset(tuple(STEPS), _step, may_be_empty=True),
+            f"steps built in, of {', '.join(STEPS)}",
             "[]",
         ),
         Key("rounding", choice(ROUNDINGS), f"of requantize: {', '.join(ROUNDINGS)}", "half_even"),
-        _derived("add_impl", _impl, "HLS adders: dsp or fabric", "dsp for floats, else fabric"),
-        Key("mul_impl", _impl, "HLS multipliers: dsp or fabric", "dsp"),
+        _derived(
+            "add_impl", _impl, "HLS adders: dsp, fabric or none", "dsp for floats, else fabric"
+        ),
+        Key("mul_impl", _impl, "HLS multipliers: dsp, fabric or none", "dsp"),
     ),
     "Board": (
         Key("device", _device, "a known board, or a device file", "none"),
         _derived("clock_mhz", _clock_mhz, "kernel clock", "the device's, else 300"),
-        _derived("banks", _banks, "memory bank of A, B and C", "the device's, else [0, 0, 0]"),
+        Key("units", whole(MOST_UNITS), "copies of the kernel that share a call", "1"),
+        _derived(
+            "banks", parse_banks, "memory banks of A, B and C", "the device's, else [0, 0, 0]"
+        ),
     ),
     "Waivers": (
         Key("allow_stall", boolean, "make a broken feed rule a warning", "false"),

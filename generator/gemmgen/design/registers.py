@@ -1,30 +1,10 @@
-"""The register map: the one source for the RTL, the HLS pragmas, the C header, driver and docs."""
+"""The registers that every kernel has. interface.py gives one design's arguments."""
 
-from dataclasses import dataclass
-
-
-@dataclass(frozen=True)
-class Register:
-    name: str
-    offset: int
-    bits: int
-    meaning: str
-
-    @property
-    def word_offsets(self) -> range:
-        """The offset of each 32-bit word, low word first."""
-        return range(self.offset, self.offset + self.bits // 8, 4)
-
-
-@dataclass(frozen=True)
-class Bit:
-    name: str
-    index: int
-    meaning: str
-
-    @property
-    def mask(self) -> int:
-        return 1 << self.index
+from gemmgen.design import interface
+from gemmgen.design.formats import FORMATS
+from gemmgen.design.interface import FLAG_BITS as _ALL_FLAG_BITS
+from gemmgen.design.interface import Bit as Bit
+from gemmgen.design.interface import Register as Register
 
 
 def _bits(*bits: Bit) -> dict[str, Bit]:
@@ -55,42 +35,15 @@ CTRL_BITS = _bits(
     Bit("interrupt", 9, "the state of the interrupt line"),
 )
 
-#: The kernel's arguments, in order. The 64-bit ones are byte addresses.
+#: The arguments that every kernel begins with, in order.
 ARGUMENTS = _registers(
-    Register("a", 0x10, 64, "address of A"),
-    Register("b", 0x1C, 64, "address of B"),
-    Register("c", 0x28, 64, "address of C"),
-    Register("n", 0x34, 32, "rows of C"),
-    Register("k", 0x3C, 32, "terms in each sum"),
-    Register("m", 0x44, 32, "columns of C"),
-    Register("lda", 0x4C, 32, "row pitch of A as stored, in elements"),
-    Register("ldb", 0x54, 32, "row pitch of B as stored, in elements"),
-    Register("ldc", 0x5C, 32, "row pitch of C, in elements"),
-    Register("batch", 0x64, 32, "products in this call"),
-    Register("stride_a", 0x6C, 32, "elements from one A to the next; 0 shares it"),
-    Register("stride_b", 0x74, 32, "elements from one B to the next; 0 shares it"),
-    Register("stride_c", 0x7C, 32, "elements from one C to the next"),
-    Register("flags", 0x84, 32, "layout, and the epilogue steps to apply"),
-    Register("alpha", 0x8C, 32, "alpha as a bit pattern of `acc_dtype`: the low 32 bits"),
-    Register("alpha_hi", 0x94, 32, "its high 32 bits, for a 64-bit accumulator"),
-    Register("beta", 0x9C, 32, "beta, like alpha"),
-    Register("beta_hi", 0xA4, 32, "its high 32 bits"),
-    Register("c_zero", 0xAC, 32, "zero point of C after requantising, two's complement"),
-    Register("bias", 0xB4, 64, "address of M biases in `acc_dtype`"),
-    Register("multiplier", 0xC0, 64, "address of M int32 multipliers"),
-    Register("shift", 0xCC, 64, "address of M int32 right shifts, each 0 to 63"),
+    *interface.build(
+        dict.fromkeys(("dtype", "b_dtype", "acc_dtype", "out_dtype"), FORMATS["int32"])
+    ).arguments.values()
 )
 
-#: Bits of `flags`. The epilogue bits carry the names of the spec's `epilogue` steps.
-FLAG_BITS = _bits(
-    Bit("a_transposed", 0, "memory holds the transpose of A"),
-    Bit("b_transposed", 1, "memory holds the transpose of B"),
-    Bit("scale", 2, "multiply by alpha"),
-    Bit("accumulate", 3, "add beta times the old C"),
-    Bit("bias", 4, "add the column's bias"),
-    Bit("requantize", 5, "apply the column's multiplier and shift, then add `c_zero`"),
-    Bit("relu", 6, "clamp from below"),
-)
+#: The bits of `flags` that go with those arguments.
+FLAG_BITS = {name: bit for name, bit in _ALL_FLAG_BITS.items() if bit.index < 7}
 
 #: Read-only, and in the RTL only. Each describes the last run.
 STATUS = Register("status", 0x200, 32, "what went wrong, if anything")

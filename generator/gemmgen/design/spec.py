@@ -3,26 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property
+from math import lcm
 from typing import TYPE_CHECKING, Any
 
 from gemmgen.base.errors import InputError
 from gemmgen.base.intmath import ceil_div, next_pow2
-from gemmgen.design.formats import FORMATS, Format
+from gemmgen.design import banks as placement
+from gemmgen.design import interface as table
+from gemmgen.design.formats import ALL_FORMATS, Format
 from gemmgen.design.keys import BUS_BYTES, KEYS, parse_keys
 from gemmgen.design.operators import OPERATORS
+from gemmgen.design.split import Units
+from gemmgen.design.stream import Stream
 
 if TYPE_CHECKING:
     from gemmgen.design.devices import Device
 
-#: (units, tile, inner) of each axis: tile = units * inner.
+#: (count, tile, inner) of each axis: tile = count * inner.
 AXES = (("pes", "tile_n", "inner_n"), ("lanes", "tile_m", "inner_m"))
 
 _CONSTANT_DEFAULTS: dict[str, Any] = {
     "name": "gemm",
     "dtype": "float32",
     "a_burst": 4,
-    "k_width": 1,
+    "b_ports": 1,
+    "units": 1,
     "layouts": ("NN",),
     "map_op": "multiply",
     "reduce_op": "add",
@@ -59,6 +65,7 @@ class Spec:
     drain_width: int
     k_width: int
     bus_bytes: int
+    b_ports: int
     layouts: tuple[str, ...]
     map_op: str
     reduce_op: str
@@ -68,7 +75,8 @@ class Spec:
     mul_impl: str
     device: str | None
     clock_mhz: float
-    banks: tuple[int, int, int]
+    units: int
+    banks: tuple[placement.Entry, ...]
     allow_stall: bool
     allow_overfit: bool
     _given: dict[str, Any]
@@ -81,14 +89,18 @@ class Spec:
             values.update(_solve_axis(axis, given))
         values.setdefault("b_dtype", self.dtype)
         values.setdefault("acc_dtype", self._default_acc())
-        values.setdefault("out_dtype", self.acc_dtype)
+        values.setdefault("out_dtype", self._default_out())
+        blocks = [fmt.block for fmt in (self.a, self.b) if fmt.block]
+        values.setdefault("k_width", min((block.size for block in blocks), default=1))
+        if any(block.has_tensor_scale for block in blocks) and "scale" not in self.epilogue:
+            values["epilogue"] = ("scale", *self.epilogue)
         values.setdefault("add_impl", "dsp" if self.acc.is_float else "fabric")
         values.setdefault("drain_rows", self.inner_n)
         values.setdefault("drain_width", self.lanes)
         board = self.board
         values.setdefault("bus_bytes", board.port_bytes if board else self._widest_bus())
         values.setdefault("clock_mhz", board.clock_mhz if board else 300)
-        values.setdefault("banks", board.default_banks if board else (0, 0, 0))
+        values.setdefault("banks", placement.default_banks(board, self.units, self.b_ports))
         values.setdefault("a_width", self._least_a_width())
 
     # The spec as a value.
@@ -102,10 +114,10 @@ class Spec:
         """A copy with some keys overridden, and all that was derived from them recomputed."""
         parsed = parse_keys(changes)
         keys = {**self._given, **parsed}
-        for units, tile, inner in AXES:
-            new = [key for key in (units, tile, inner) if parsed.get(key) is not None]
+        for count, tile, inner in AXES:
+            new = [key for key in (count, tile, inner) if parsed.get(key) is not None]
             if new:
-                kept = [key for key in (units, tile, inner) if key not in parsed]
+                kept = [key for key in (count, tile, inner) if key not in parsed]
                 keys.update(dict.fromkeys(kept))
                 keys.update({key: getattr(self, key) for key in kept[: max(2 - len(new), 0)]})
         return Spec(**keys)
@@ -131,19 +143,19 @@ class Spec:
 
     @property
     def a(self) -> Format:
-        return FORMATS[self.dtype]
+        return ALL_FORMATS[self.dtype]
 
     @property
     def b(self) -> Format:
-        return FORMATS[self.b_dtype]
+        return ALL_FORMATS[self.b_dtype]
 
     @property
     def acc(self) -> Format:
-        return FORMATS[self.acc_dtype]
+        return ALL_FORMATS[self.acc_dtype]
 
     @property
     def out(self) -> Format:
-        return FORMATS[self.out_dtype]
+        return ALL_FORMATS[self.out_dtype]
 
     @property
     def is_multiply_add(self) -> bool:
@@ -166,7 +178,75 @@ class Spec:
 
     @property
     def multipliers(self) -> int:
+        """Of one unit."""
         return self.pes * self.lanes * self.k_width
+
+    @property
+    def all_multipliers(self) -> int:
+        return self.units * self.multipliers
+
+    @cached_property
+    def interface(self) -> table.Interface:
+        """One unit's ports, arguments and epilogue steps."""
+        return _interface(
+            self.dtype, self.b_dtype, self.acc_dtype, self.out_dtype, self.epilogue, self.b_ports
+        )
+
+    @cached_property
+    def port_banks(self) -> tuple[tuple[range, ...], ...]:
+        """The banks that each port spans, by unit and then in the order of `interface.ports`."""
+        return placement.port_banks(self.banks, self.board, self.units, self.b_ports)
+
+    @property
+    def unit_dies(self) -> tuple[int, ...]:
+        return placement.unit_dies(self.board, self.units)
+
+    @property
+    def a_packed(self) -> bool:
+        """Whether memory holds A in the packed layout, whatever the call's layout says."""
+        return self.a.block is not None
+
+    @property
+    def b_packed(self) -> bool:
+        return self.b.block is not None or self.b_ports > 1
+
+    @cached_property
+    def streams(self) -> dict[str, Stream]:
+        """The layout of each packed operand, under "a" or "b"."""
+
+        def stream(fmt: Format, tile: int, width: int, ports: int) -> Stream:
+            bits = (fmt.bits, fmt.scale_bits, fmt.zero_bits)
+            return Stream(tile, width, self.k_width, *bits, self.bus_bytes, ports)
+
+        streams = {}
+        if self.a_packed:
+            streams["a"] = stream(self.a, self.tile_n, self.a_width, 1)
+        if self.b_packed:
+            streams["b"] = stream(self.b, self.tile_m, self.b_width, self.b_ports)
+        return streams
+
+    @cached_property
+    def sharing(self) -> Units:
+        """How the units share a call."""
+        grains = {"tile_n": self.pes, "tile_m": self.lanes}
+        for key, fmt in self.tile_edges.values():
+            grains[key] = lcm(grains[key], max(self.per_word(fmt), 1))
+        for pointer in self.interface.side_arrays:
+            if pointer.array.shape == "rows":
+                grains["tile_n"] = lcm(grains["tile_n"], max(self.per_word(pointer.format), 1))
+
+        def rate(fmt: Format) -> float:
+            return 8 * self.bus_bytes / (fmt.bits + (fmt.scale_bits + fmt.zero_bits) / self.k_width)
+
+        return Units(
+            *(self.units, self.pes, self.lanes, self.k_width, self.tile_n, self.tile_m),
+            a_width=self.a_width,
+            row_grain=grains["tile_n"],
+            column_grain=grains["tile_m"],
+            a_rate=rate(self.a),
+            b_rate=rate(self.b) * self.b_ports,
+            c_rate=self.store_elements,
+        )
 
     @property
     def step_cycles(self) -> int:
@@ -185,7 +265,7 @@ class Spec:
     @property
     def b_width(self) -> int:
         """Columns of B that leave its feeder per cycle."""
-        return max(min(self.lanes, self.per_word(self.b) // self.k_width), 1)
+        return max(min(self.lanes, self.b_ports * self.per_word(self.b) // self.k_width), 1)
 
     @property
     def drain_elements(self) -> int:
@@ -206,25 +286,42 @@ class Spec:
     def tile_edges(self) -> dict[str, tuple[str, Format]]:
         """For each array whose tiles must start on bus words: the tile key and the element."""
         edges = {"C": ("tile_m", self.out)}
-        if any(layout[0] == "T" for layout in self.layouts):
+        if not self.a_packed and any(layout[0] == "T" for layout in self.layouts):
             edges["transposed A"] = ("tile_n", self.a)
-        if any(layout[1] == "N" for layout in self.layouts):
+        if not self.b_packed and any(layout[1] == "N" for layout in self.layouts):
             edges["B"] = ("tile_m", self.b)
-        if "bias" in self.epilogue:
-            edges["bias"] = ("tile_m", self.acc)
-        if "requantize" in self.epilogue:
-            edges["multiplier and shift"] = ("tile_m", FORMATS["int32"])
+        for pointer in self.interface.side_arrays:
+            if pointer.array.shape == "columns":
+                edges[pointer.name] = ("tile_m", pointer.format)
         return edges
 
     # Defaults that depend on other keys.
 
     def _default_acc(self) -> str:
+        a, b = self.a, self.b
+        if a.block or b.block:
+            return "float32"
         if not self.is_multiply_add:
             return self.dtype
-        bits = max(32, self.a.bits, self.b.bits)
-        if self.a.is_float or self.b.is_float:
-            return f"float{bits}"
-        return f"int{bits}" if self.a.is_signed or self.b.is_signed else f"uint{bits}"
+        if a.is_float or b.is_float:
+            return f"float{max(32, a.bits, b.bits)}"
+        signed = a.is_signed or b.is_signed or self._has_zero_points
+        return f"{'int' if signed else 'uint'}{max(32, a.bits, b.bits)}"
+
+    def _default_out(self) -> str:
+        if "dequantize" in self.epilogue:
+            return "float32"
+        unsigned = not (self.a.is_signed or self.b.is_signed)
+        if unsigned and self._has_zero_points and "acc_dtype" not in self._given:
+            return f"uint{self.acc.bits}"
+        return self.acc_dtype
+
+    @property
+    def _has_zero_points(self) -> bool:
+        """Whether this is a quantised layer, where zero points make even unsigned sums negative."""
+        narrow = max(self.a.bits, self.b.bits) <= 8
+        steps = set(self.epilogue)
+        return "dequantize" in steps or (narrow and steps >= {"bias", "requantize"})
 
     def _widest_bus(self) -> int:
         rows = [getattr(self, key) * fmt.bits for key, fmt in self.tile_edges.values()]
@@ -243,6 +340,15 @@ class Spec:
         return width
 
 
+@cache
+def _interface(
+    a: str, b: str, acc: str, out: str, epilogue: tuple[str, ...], b_ports: int
+) -> table.Interface:
+    """A search makes thousands of specs, which have few interfaces between them."""
+    names = {"dtype": a, "b_dtype": b, "acc_dtype": acc, "out_dtype": out}
+    return table.build({key: ALL_FORMATS[name] for key, name in names.items()}, epilogue, b_ports)
+
+
 def _solve_axis(axis: tuple[str, str, str], given: Mapping[str, Any]) -> dict[str, int]:
     """All three sizes of an axis from any two. One that does not divide is the tiling rule's."""
     present = [key for key in axis if key in given]
@@ -252,11 +358,11 @@ def _solve_axis(axis: tuple[str, str, str], given: Mapping[str, Any]) -> dict[st
             f"a design needs two of {', '.join(axis)}, but {have}; "
             f"set for example {axis[0]}: 8 and {axis[1]}: 64"
         )
-    units, tile, inner = (given.get(key, 0) for key in axis)
-    if len(present) == 3 and units * inner != tile:
+    count, tile, inner = (given.get(key, 0) for key in axis)
+    if len(present) == 3 and count * inner != tile:
         raise InputError(
-            f"{axis[1]} is {tile}, but {axis[0]} * {axis[2]} is {units} * {inner} = "
-            f"{units * inner}; they must agree, so set one of the three to auto"
+            f"{axis[1]} is {tile}, but {axis[0]} * {axis[2]} is {count} * {inner} = "
+            f"{count * inner}; they must agree, so set one of the three to auto"
         )
-    sizes = (units or ceil_div(tile, inner), tile or units * inner, inner or ceil_div(tile, units))
+    sizes = (count or ceil_div(tile, inner), tile or count * inner, inner or ceil_div(tile, count))
     return dict(zip(axis, sizes, strict=True))

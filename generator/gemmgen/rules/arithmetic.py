@@ -21,6 +21,9 @@ def formats(subject: Subject) -> Finding:
 
 def _faults(spec: Spec) -> Iterator[Fault]:
     same_b = Proposal({"b_dtype": spec.dtype}, "B in the type of A")
+    if unbuilt := _not_built(spec):
+        yield f"{', '.join(unbuilt)} cannot be built yet", []
+        return
     if spec.a.is_float != spec.b.is_float:
         yield (
             f"dtype is {spec.dtype} and b_dtype is {spec.b_dtype}, but A and B must both be "
@@ -44,6 +47,16 @@ def _faults(spec: Spec) -> Iterator[Fault]:
     if spec.a.is_float and spec.b.is_float:
         yield from _float_faults(spec)
     yield from _epilogue_faults(spec)
+
+
+def _not_built(spec: Spec) -> list[str]:
+    features = {
+        "dequantize": "dequantize" in spec.epilogue,
+        "a block format": any(fmt.block for fmt in (spec.a, spec.b, spec.acc, spec.out)),
+        "b_ports above 1": spec.b_ports > 1,
+        "units above 1": spec.units > 1,
+    }
+    return [name for name, wanted in features.items() if wanted]
 
 
 def _acc_need(spec: Spec, acc: Format) -> str | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from math import gcd, lcm
 
 from gemmgen.base.intmath import is_pow2, next_pow2, round_up
+from gemmgen.design.banks import span
 from gemmgen.design.hls_sizing import MAX_STREAM_BITS, chain_bits
 from gemmgen.design.keys import BUS_BYTES, LAYOUTS
 from gemmgen.design.spec import AXES, Spec
@@ -144,7 +145,7 @@ def _bus_faults(spec: Spec) -> Iterator[Fault]:
                 f"one of {spec.bus_bytes} bytes holds {elements} elements",
                 _aligned(spec, key),
             )
-    if spec.board and max(spec.banks) >= spec.board.bank_count:
+    if spec.board and max(span(entry)[-1] for entry in spec.banks) >= spec.board.bank_count:
         yield (
             f"banks is {list(spec.banks)}, but the last bank of {spec.board.name} is "
             f"{spec.board.bank_count - 1}",

@@ -64,7 +64,8 @@ def memory_model(spec: Spec, name: str, seed: int = 0) -> MemoryModel:
     if spec.board is None:
         raise InputError("memory is 'device', but the spec names no device; set one, or use ddr")
     rate = spec.board.bank_gbps * 1000 / spec.clock_mhz / spec.bus_bytes
-    return MemoryModel(name, seed, spec.banks, rate)
+    a, b, c = (banks[0] for banks in spec.port_banks[0][:3])
+    return MemoryModel(name, seed, (a, b, c), rate)
 
 
 class Memory:

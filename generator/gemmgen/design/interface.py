@@ -1,0 +1,325 @@
+"""What the kernel has, said once: its ports, arrays, scalars and epilogue steps.
+
+Registers, pragmas, link lines, traffic, footprints, memory images, stimuli, options and the driver
+all follow from the three tables here. `spec.interface` gives one design's share of them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from gemmgen.design.formats import FORMATS, Format
+
+#: Which operand's port: A's, one of B's, or the one that writes C and reads for the epilogue.
+Role = Literal["a", "b", "c"]
+
+
+@dataclass(frozen=True)
+class Bit:
+    name: str
+    index: int
+    meaning: str
+
+    @property
+    def mask(self) -> int:
+        return 1 << self.index
+
+
+@dataclass(frozen=True)
+class Register:
+    name: str
+    offset: int
+    bits: int
+    meaning: str
+
+    @property
+    def word_offsets(self) -> range:
+        """The offset of each 32-bit word, low word first."""
+        return range(self.offset, self.offset + self.bits // 8, 4)
+
+
+@dataclass(frozen=True)
+class Array:
+    """Values in memory, whose address is the argument of the same name."""
+
+    name: str
+    #: A format's name, or the spec key that holds it.
+    dtype: str
+    #: A stack of matrices, or one value for each column or each row of C.
+    shape: Literal["matrix", "columns", "rows"]
+    meaning: str
+    role: Role = "c"
+    #: The least and the greatest value, where the format holds more.
+    limits: tuple[int, int] | None = None
+
+    def kept_bits(self, fmt: Format) -> int:
+        """The low bits of each element that the kernel looks at."""
+        return self.limits[1].bit_length() if self.limits else fmt.bits
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """A value in a register. One that may have 64 bits continues in the argument `NAME_hi`."""
+
+    name: str
+    meaning: str
+    #: A format's name, or the spec key that holds it.
+    dtype: str = "uint32"
+
+    @property
+    def has_high_word(self) -> bool:
+        return self.dtype not in FORMATS or FORMATS[self.dtype].bits > 32
+
+
+@dataclass(frozen=True)
+class Step:
+    """A step of the epilogue. A call switches it on with the bit of `flags` that has its name."""
+
+    name: str
+    bit: int
+    meaning: str
+    scalars: tuple[Scalar, ...] = ()
+    arrays: tuple[Array, ...] = ()
+    reads_old_c: bool = False
+    #: Whether every kernel has its arguments, built in or not. That is so for the first five steps,
+    #: whose registers are part of the fixed map.
+    reserved: bool = False
+    aliases: tuple[str, ...] = ()
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        """The keywords of `simulate` and of the driver's `matmul` that belong to this step."""
+        names = [scalar.name for scalar in self.scalars] + [array.name for array in self.arrays]
+        return (*names, "c") if self.reads_old_c else tuple(names or [self.name])
+
+
+MATRICES = (
+    Array("a", "dtype", "matrix", "address of A", "a"),
+    Array("b", "b_dtype", "matrix", "address of B", "b"),
+    Array("c", "out_dtype", "matrix", "address of C", "c"),
+)
+
+SCALARS = (
+    Scalar("n", "rows of C"),
+    Scalar("k", "terms in each sum"),
+    Scalar("m", "columns of C"),
+    Scalar("lda", "row pitch of A as stored, in elements"),
+    Scalar("ldb", "row pitch of B as stored, in elements"),
+    Scalar("ldc", "row pitch of C, in elements"),
+    Scalar("batch", "products in this call"),
+    Scalar("stride_a", "elements from one A to the next; 0 shares it"),
+    Scalar("stride_b", "elements from one B to the next; 0 shares it"),
+    Scalar("stride_c", "elements from one C to the next"),
+    Scalar("flags", "layout, and the epilogue steps to apply"),
+)
+
+#: In the order in which they run.
+STEPS: dict[str, Step] = {
+    step.name: step
+    for step in (
+        Step(
+            "scale",
+            2,
+            "multiply by alpha",
+            (Scalar("alpha", "alpha as a bit pattern of `acc_dtype`", "acc_dtype"),),
+            reserved=True,
+        ),
+        Step(
+            "accumulate",
+            3,
+            "add beta times the old C",
+            (Scalar("beta", "beta, like alpha", "acc_dtype"),),
+            reads_old_c=True,
+            reserved=True,
+        ),
+        Step(
+            "bias",
+            4,
+            "add the column's bias",
+            arrays=(Array("bias", "acc_dtype", "columns", "address of M biases in `acc_dtype`"),),
+            reserved=True,
+        ),
+        Step(
+            "requantize",
+            5,
+            "apply the column's multiplier and shift, then add `c_zero`",
+            (Scalar("c_zero", "zero point of C after requantising, two's complement", "int32"),),
+            (
+                Array("multiplier", "int32", "columns", "address of M int32 multipliers"),
+                Array(
+                    "shift",
+                    "int32",
+                    "columns",
+                    "address of M int32 right shifts, each 0 to 63",
+                    limits=(0, 63),
+                ),
+            ),
+            reserved=True,
+            aliases=("requantise",),
+        ),
+        Step(
+            "dequantize",
+            7,
+            "multiply by the row's and the column's scale, in float32",
+            arrays=(
+                Array("row_scale", "float32", "rows", "address of N float32 scales"),
+                Array("column_scale", "float32", "columns", "address of M float32 scales"),
+            ),
+            aliases=("dequantise",),
+        ),
+        Step("relu", 6, "clamp from below", reserved=True),
+    )
+}
+
+#: The step that each option of `simulate` and `matmul` belongs to.
+OPTION_STEPS = {option: step.name for step in STEPS.values() for option in step.options}
+
+#: Every bit of `flags`, lowest first.
+FLAG_BITS: dict[str, Bit] = {
+    bit.name: bit
+    for bit in sorted(
+        (
+            Bit("a_transposed", 0, "memory holds the transpose of A"),
+            Bit("b_transposed", 1, "memory holds the transpose of B"),
+            Bit("columns_per_item", 8, "each batch item has its own per-column and per-row values"),
+            *(Bit(step.name, step.bit, step.meaning) for step in STEPS.values()),
+        ),
+        key=lambda bit: bit.index,
+    )
+}
+
+#: Where Vitis puts the first argument.
+_FIRST_OFFSET = 0x10
+
+
+@dataclass(frozen=True)
+class Port:
+    """One AXI master."""
+
+    index: int
+    role: Role
+    #: Which of B's ports this is; 0 for A's and C's.
+    slice: int = 0
+
+    @property
+    def bundle(self) -> str:
+        return f"gmem{self.index}"
+
+    @property
+    def pointer(self) -> str:
+        """The argument that holds the address of this port's matrix."""
+        return f"{self.role}{self.slice or ''}"
+
+
+@dataclass(frozen=True)
+class Argument(Register):
+    """An argument of one design's kernel, in its register."""
+
+    #: Of the value, or of the elements that it points to.
+    format: Format
+    #: The step that it serves, if any.
+    step: str | None
+    #: Whether this design ever looks at it.
+    used: bool
+
+    @property
+    def is_pointer(self) -> bool:
+        return isinstance(self, Pointer)
+
+
+@dataclass(frozen=True)
+class Pointer(Argument):
+    """An argument that is the address of an array, which the kernel reaches through `port`."""
+
+    array: Array
+    port: Port
+
+
+@dataclass(frozen=True)
+class Interface:
+    """One design's ports, arguments and steps."""
+
+    ports: tuple[Port, ...]
+    #: By name, in the kernel's order.
+    arguments: Mapping[str, Argument]
+    #: Those built in, in the order in which they run.
+    steps: tuple[Step, ...]
+
+    @cached_property
+    def pointers(self) -> dict[str, Pointer]:
+        return {name: a for name, a in self.arguments.items() if isinstance(a, Pointer)}
+
+    @cached_property
+    def side_arrays(self) -> tuple[Pointer, ...]:
+        """The per-column and per-row arrays of the steps that are built in, in their order."""
+        return tuple(self.pointers[array.name] for step in self.steps for array in step.arrays)
+
+    @cached_property
+    def flag_bits(self) -> dict[str, Bit]:
+        """The bits of `flags` that this design looks at."""
+        ignored = set(STEPS) - {step.name for step in self.steps}
+        if not self.side_arrays:
+            ignored.add("columns_per_item")
+        return {name: bit for name, bit in FLAG_BITS.items() if name not in ignored}
+
+    def ports_of(self, role: Role) -> tuple[Port, ...]:
+        return tuple(port for port in self.ports if port.role == role)
+
+
+def ports(b_ports: int = 1) -> tuple[Port, ...]:
+    """A's, B's first and C's, then B's further ones."""
+    further = (Port(2 + number, "b", number) for number in range(1, b_ports))
+    return (Port(0, "a"), Port(1, "b"), Port(2, "c"), *further)
+
+
+def build(
+    formats: Mapping[str, Format], epilogue: Collection[str] = (), b_ports: int = 1
+) -> Interface:
+    """The interface of a design. `formats` gives the format that each of its spec keys names."""
+    masters = ports(b_ports)
+    by_role = {port.role: port for port in masters if not port.slice}
+    known = {**FORMATS, **formats}
+
+    def pointer(array: Array, step: str | None = None, port: Port | None = None) -> Pointer:
+        used = step is None or step in epilogue
+        port = port or by_role[array.role]
+        return Pointer(
+            array.name, 0, 64, array.meaning, known[array.dtype], step, used, array, port
+        )
+
+    def scalar(entry: Scalar, step: str | None = None) -> list[Argument]:
+        fmt, used = known[entry.dtype], step is None or step in epilogue
+        low = Argument(entry.name, 0, 32, entry.meaning, fmt, step, used)
+        if not entry.has_high_word:
+            return [low]
+        meaning = f"the high 32 bits of {entry.name}, for a 64-bit accumulator"
+        return [low, Argument(f"{low.name}_hi", 0, 32, meaning, fmt, step, used and fmt.bits > 32)]
+
+    def of_steps(steps: list[Step]) -> list[Argument]:
+        scalars = [word for s in steps for entry in s.scalars for word in scalar(entry, s.name)]
+        return [*scalars, *(pointer(array, s.name) for s in steps for array in s.arrays)]
+
+    arguments: list[Argument] = [pointer(array) for array in MATRICES]
+    arguments += [word for entry in SCALARS for word in scalar(entry)]
+    arguments += of_steps([step for step in STEPS.values() if step.reserved])
+    arguments += of_steps([s for s in STEPS.values() if not s.reserved and s.name in epilogue])
+    for port in masters:
+        if port.slice:
+            meaning = f"address of B's share on port {port.slice}"
+            arguments.append(
+                pointer(Array(port.pointer, "b_dtype", "matrix", meaning, "b"), None, port)
+            )
+    steps = tuple(step for step in STEPS.values() if step.name in epilogue)
+    return Interface(masters, _placed(arguments), steps)
+
+
+def _placed(arguments: Iterable[Argument]) -> dict[str, Argument]:
+    """Gives each the offset that Vitis would: a reserved word follows every argument."""
+    placed, offset = {}, _FIRST_OFFSET
+    for argument in arguments:
+        placed[argument.name] = replace(argument, offset=offset)
+        offset += argument.bits // 8 + 4
+    return placed
