@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from gemmgen.base import values
 from gemmgen.base.errors import DesignError
 from gemmgen.inputs import SpecLike, Workload, as_spec, resolve_work
+from gemmgen.resources import Output
 from gemmgen.rules import CheckResult, judge
 from gemmgen.timing.memory import validate_memory
 
@@ -19,14 +21,20 @@ def check(
     *,
     letters: str | None = None,
     dims: Mapping[str, int] | None = None,
+    target: Output | None = None,
 ) -> CheckResult:
-    """Judges a design and, given a `size` or a `workload`, predicts its speed."""
+    """Judges a design and, given a `size` or a `workload`, predicts its speed.
+
+    Warnings are about both outputs, unless `target` names one.
+    """
+    if target is not None:
+        target = values.option("target", target, values.choice(("rtl", "hls")))
     spec = as_spec(spec)
     validate_memory(spec, memory)
     work = resolve_work(
         size, layout, batch, workload, letters, dims, default_layout=spec.layouts[0]
     )
-    return judge(spec, work, memory, explain)
+    return judge(spec, work, memory, explain, target)
 
 
 def require(

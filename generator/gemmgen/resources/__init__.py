@@ -7,7 +7,16 @@ from gemmgen.design.resource_count import BLOCKS, KINDS, Resources, total
 from gemmgen.design.spec import Spec
 from gemmgen.resources import hls, rtl
 
-__all__ = ["BLOCKS", "KINDS", "Output", "Resources", "by_block", "estimate", "total"]
+__all__ = [
+    "BLOCKS",
+    "KINDS",
+    "Output",
+    "Resources",
+    "by_block",
+    "estimate",
+    "estimate_unit",
+    "total",
+]
 
 Output = Literal["rtl", "hls"]
 
@@ -15,7 +24,7 @@ _MODELS = {"rtl": rtl.by_block, "hls": hls.by_block}
 
 
 def by_block(spec: Spec, output: Output = "rtl") -> dict[str, Resources]:
-    """The estimate for each of `BLOCKS`, on the spec's device or else on UltraScale+.
+    """The estimate for each of one unit's `BLOCKS`, on the spec's device or else on UltraScale+.
 
     The RTL's model follows Yosys. The HLS one adds up AMD's published operator costs and has never
     been compared with Vitis.
@@ -25,6 +34,11 @@ def by_block(spec: Spec, output: Output = "rtl") -> dict[str, Resources]:
     return _MODELS[output](spec)
 
 
-def estimate(spec: Spec, output: Output = "rtl") -> Resources:
-    """The estimate for the whole kernel."""
+def estimate_unit(spec: Spec, output: Output = "rtl") -> Resources:
+    """The estimate for one unit."""
     return total(by_block(spec, output).values())
+
+
+def estimate(spec: Spec, output: Output = "rtl") -> Resources:
+    """The estimate for all units."""
+    return estimate_unit(spec, output) * spec.units

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import cache
 
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
-from gemmgen.resources import estimate
+from gemmgen.resources import Output, estimate, estimate_unit
 from gemmgen.rules.feed import explain_feed
-from gemmgen.rules.finding import Subject
+from gemmgen.rules.finding import Finding, Rule, Subject
 from gemmgen.rules.fit import fit, load
-from gemmgen.rules.fixes import RULES, find_fixes, is_buildable, nearest_buildable
+from gemmgen.rules.fixes import Fix, find_fixes, is_buildable, nearest_buildable
 from gemmgen.rules.result import CheckResult, RuleResult
-from gemmgen.timing import merge_calls, predict_work
+from gemmgen.rules.table import RULES
+from gemmgen.timing import Prediction, merge_calls, predict_work
 
 __all__ = ["CheckResult", "RuleResult", "judge"]
 
@@ -23,29 +24,56 @@ _FAR_TOO_LARGE = 4
 
 
 def judge(
-    spec: Spec, work: Sequence[Problem] = (), memory: str = "ideal", explain: bool = False
+    spec: Spec,
+    work: Sequence[Problem] = (),
+    memory: str = "ideal",
+    explain: bool = False,
+    target: Output | None = None,
 ) -> CheckResult:
-    """Holds a design to every rule and, given `work`, predicts its speed."""
-    subject = Subject(spec, merge_calls(work), "ideal" if memory == "hostile" else memory)
+    """Holds a design to every rule. Its fixes and predictions are worked out when they are read."""
+    predictable = bool(work) and is_buildable(Subject(spec, tuple(work)))
+
+    @cache
+    def predict(under: str) -> Prediction:
+        return predict_work(spec, work, under)
+
+    judged_memory = memory if memory == "ddr" else "device" if spec.board else "ideal"
+    subject = Subject(
+        spec,
+        merge_calls(work),
+        judged_memory,
+        target,
+        (lambda: predict(judged_memory)) if predictable else None,
+    )
     costed = nearest_buildable(spec)
     resources = estimate(costed, "rtl")
     far_off = spec.board is not None and load(resources, spec.board.chip) > _FAR_TOO_LARGE
-
-    results = []
-    for rule in RULES:
-        finding = rule(replace(subject, spec=costed) if rule is fit else subject)
-        fixes = find_fixes(subject, rule, finding, 1 if far_off else _MOST_FIXES)
-        changes, reasons = zip(*fixes, strict=True) if fixes else ((), ())
-        results.append(
-            RuleResult(rule.__name__, finding.severity, finding.message, changes, reasons)
-        )
-
-    predictable = work and memory != "hostile" and is_buildable(subject)
+    findings = {
+        rule: rule(subject.with_design(costed) if rule is fit else subject) for rule in RULES
+    }
+    most = 1 if far_off else _MOST_FIXES
     return CheckResult(
         spec,
-        tuple(results),
+        tuple(_result(subject, rule, finding, most) for rule, finding in findings.items()),
         resources,
         hls_resources=estimate(costed, "hls"),
-        predicted=predict_work(spec, work, memory) if predictable else None,
+        predicted=lambda: predict(memory) if predictable and memory != "hostile" else None,
         explanation=explain_feed(spec) if explain else None,
+        predicted_on_device=lambda: predict("device") if predictable and spec.board else None,
+        unit_resources=estimate_unit(costed, "rtl"),
+        unit_hls_resources=estimate_unit(costed, "hls"),
+    )
+
+
+def _result(subject: Subject, rule: Rule, finding: Finding, most: int) -> RuleResult:
+    @cache
+    def fixes() -> list[Fix]:
+        return [] if finding.severity == "info" else find_fixes(subject, rule, finding, most)
+
+    return RuleResult(
+        rule.__name__,
+        finding.severity,
+        finding.message,
+        fixes=lambda: tuple(fix.changes for fix in fixes()),
+        reasons=lambda: tuple(fix.reason for fix in fixes()),
     )

@@ -22,7 +22,7 @@ def formats(subject: Subject) -> Finding:
 def _faults(spec: Spec) -> Iterator[Fault]:
     same_b = Proposal({"b_dtype": spec.dtype}, "B in the type of A")
     if unbuilt := _not_built(spec):
-        yield f"{', '.join(unbuilt)} cannot be built yet", []
+        yield f"{', '.join(unbuilt)} cannot be built yet", [_without_unbuilt(spec)]
         return
     if spec.a.is_float != spec.b.is_float:
         yield (
@@ -47,6 +47,13 @@ def _faults(spec: Spec) -> Iterator[Fault]:
     if spec.a.is_float and spec.b.is_float:
         yield from _float_faults(spec)
     yield from _epilogue_faults(spec)
+
+
+def _without_unbuilt(spec: Spec) -> Proposal:
+    keys = ("dtype", "b_dtype", "acc_dtype", "out_dtype")
+    plain = {key: "float32" for key in keys if getattr(spec, key) not in FORMATS}
+    steps = tuple(step for step in spec.epilogue if step != "dequantize")
+    return Proposal({**plain, "epilogue": steps, "units": 1, "b_ports": 1}, "without that")
 
 
 def _not_built(spec: Spec) -> list[str]:
@@ -133,7 +140,7 @@ def overflow(subject: Subject) -> Finding:
         if fmt.kind == spec.acc.kind and largest_safe_k(spec, fmt) >= k
     )
     message = f"{limit}, but K is {k:,}: extreme values would wrap, as numpy's do"
-    return Finding("warning", message, wider, harm=k / safe)
+    return Finding("warning", message, wider)
 
 
 def largest_safe_k(spec: Spec, acc: Format) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from gemmgen.base.intmath import ceil_div, is_pow2, next_pow2, round_up
 from gemmgen.base.units import plural
 from gemmgen.design import datapath
+from gemmgen.design.feed import is_fed, least_a_width, round_feed_cycles
 from gemmgen.design.spec import Spec
 from gemmgen.rules.finding import Finding, Proposal, Subject
 from gemmgen.rules.shape import tile_unit, widest_a
@@ -12,29 +13,32 @@ from gemmgen.rules.shape import tile_unit, widest_a
 
 def feed(subject: Subject) -> Finding:
     spec = subject.spec
-    fed, step = spec.feed_cycles, spec.step_cycles
-    if fed <= step:
-        return Finding("info", f"a column of A is fed in {fed:,} cycles, within a step of {step:,}")
+    rows = spec.pes * spec.inner_n  # tile_n, unless the tiling rule is broken too
+    fed, step = ceil_div(rows, spec.a_width), spec.step_cycles
+    if is_fed(spec.pes, spec.a_width, spec.inner_m):
+        return Finding(
+            "info", f"a column of A is fed in {plural(fed, 'cycle')}, within a step of {step:,}"
+        )
     message = (
-        f"feeding a column of A takes {fed:,} cycles (tile_n / a_width = {spec.tile_n} / "
+        f"feeding a column of A takes {fed:,} cycles (tile_n / a_width = {rows} / "
         f"{spec.a_width}), but computing a step takes only {step:,} (inner_n * inner_m = "
         f"{spec.inner_n} * {spec.inner_m}), so the array waits for A and runs "
         f"{fed / step:.3g}x slower"
     )
     if spec.allow_stall:
-        return Finding("warning", f"{message}; allow_stall accepts that", _ways(spec), fed / step)
+        return Finding("warning", f"{message}; allow_stall accepts that", _ways(spec))
     return Finding("error", f"{message}; allow_stall would accept that", _ways(spec))
 
 
 def _ways(spec: Spec) -> Iterator[Proposal]:
-    """Each makes tile_m * a_width >= pes * lanes."""
-    width, widest = next_pow2(ceil_div(spec.pes, spec.inner_m)), widest_a(spec)
+    """Each proposal meets the feed rule."""
+    width, widest = next_pow2(least_a_width(spec.pes, spec.inner_m)), widest_a(spec)
     if width <= widest:
         yield Proposal({"a_width": width}, f"send {width} elements of A down the chain per cycle")
     elif widest > spec.a_width:
-        both = {"a_width": widest, **_wider_tile(spec, ceil_div(spec.pes, widest))}
+        both = {"a_width": widest, **_wider_tile(spec, round_feed_cycles(spec.pes, widest))}
         yield Proposal(both, "the widest A path, and a wider tile for the rest")
-    yield _shifted(spec, ceil_div(spec.pes, spec.a_width))
+    yield _shifted(spec, round_feed_cycles(spec.pes, spec.a_width))
     for pes in _most_pes(spec, spec.inner_m, spec.a_width):
         yield Proposal({"pes": pes}, "fewer PEs")
     lanes = spec.tile_m * spec.a_width // spec.pes
@@ -66,7 +70,7 @@ def _shifted(spec: Spec, inner_m: int) -> Proposal:
 def edge(subject: Subject) -> Finding:
     spec = subject.spec
     if not subject.work:
-        least = (ceil_div(spec.pes, spec.a_width) - 1) * spec.lanes + 1
+        least = (round_feed_cycles(spec.pes, spec.a_width) - 1) * spec.lanes + 1
         if least == 1:
             return Finding("info", "an edge tile of any width is fed in time")
         return Finding("info", f"an edge tile is fed in time if it has {least} columns or more")
@@ -81,48 +85,49 @@ def edge(subject: Subject) -> Finding:
     lost = sum(cycles for cycles, _, _ in starved)
     _, problem, tile = max(starved, key=lambda entry: entry[0])
     steps = ceil_div(problem.k, spec.k_width)
+    name = f" ({problem.name})" if problem.name else ""
+    others = " with the other such tiles" if len({call for _, call, _ in starved}) > 1 else ""
     message = (
-        f"M = {problem.m}{f' ({problem.name})' * bool(problem.name)} leaves an edge tile of "
-        f"{plural(tile.cols, 'column')}, where a step computes for "
-        f"{tile.compute // steps:,} cycles but A takes {tile.fed // steps:,}; that costs {lost:,} "
-        f"cycles, {lost / subject.cycles:.1%} of the run"
+        f"M = {problem.m}{name} leaves an edge tile of {plural(tile.cols, 'column')}, where a step "
+        f"computes for {plural(tile.compute // steps, 'cycle')} but A takes {tile.fed // steps:,}; "
+        f"that costs {plural(lost, 'cycle')}{others}, {lost / subject.cycles:.1%} of the run"
     )
-    return Finding("warning", message, _edge_ways(spec, problem.m, tile.cols), harm=lost)
+    return Finding("warning", message, _edge_ways(spec, problem.m, tile.cols))
 
 
 def _edge_ways(spec: Spec, m: int, cols: int) -> Iterator[Proposal]:
     words = ceil_div(cols, spec.lanes)
-    width = min(next_pow2(ceil_div(spec.pes, words)), widest_a(spec))
+    width = min(next_pow2(least_a_width(spec.pes, words)), widest_a(spec))
     if width > spec.a_width:
         yield Proposal({"a_width": width}, "a wider A path")
     if m > spec.tile_m:
         even = round_up(ceil_div(m, ceil_div(m, spec.tile_m)), tile_unit(spec, "tile_m"))
         yield Proposal({"tile_m": even}, "tiles of more equal width")
-    if words * width < spec.pes:
+    if not is_fed(spec.pes, width, words):
         for pes in _most_pes(spec, words, width):
             yield Proposal({"pes": pes, "a_width": width}, "only as many PEs as A can feed")
 
 
 def hazard(subject: Subject) -> Finding:
     spec = subject.spec
-    step, rtl, hls = (
-        spec.step_cycles,
-        datapath.hazard_cycles(spec),
-        datapath.hls_hazard_cycles(spec),
-    )
+    step = spec.step_cycles
+    rtl, hls = datapath.hazard_cycles(spec), datapath.hls_hazard_cycles(spec)
+    needs = {"the RTL": rtl, "HLS": hls}
     latency = f"{rtl} cycles in the RTL and {hls} in HLS"
-    if step >= max(rtl, hls):
+    if subject.target:
+        output = "HLS" if subject.target == "hls" else "the RTL"
+        needs, latency = {output: needs[output]}, f"{needs[output]} cycles in {output}"
+    if step >= max(needs.values()):
         return Finding("info", f"a step of {step:,} cycles covers the accumulate loop ({latency})")
     slower = " and ".join(
-        f"{output} {need / step:.3g}x"
-        for output, need in (("the RTL", rtl), ("HLS", hls))
-        if need > step
+        f"{output} {need / step:.3g}x" for output, need in needs.items() if need > step
     )
     message = (
-        f"a step is inner_n * inner_m = {spec.inner_n} * {spec.inner_m} = {step} cycles, but the "
-        f"accumulate loop takes {latency}; bubbles keep the sums right, and make {slower} slower"
+        f"a step is inner_n * inner_m = {spec.inner_n} * {spec.inner_m} = {plural(step, 'cycle')}, "
+        f"but the accumulate loop takes {latency}; bubbles keep the sums right, and make {slower} "
+        "slower"
     )
-    return Finding("warning", message, _longer_step(spec, max(rtl, hls)), harm=1 / step)
+    return Finding("warning", message, _longer_step(spec, max(needs.values())))
 
 
 def _longer_step(spec: Spec, cycles: int) -> Iterator[Proposal]:
@@ -135,7 +140,7 @@ def _longer_step(spec: Spec, cycles: int) -> Iterator[Proposal]:
 def explain_feed(spec: Spec) -> str:
     """The feed rule, derived with this design's numbers."""
     have, need = spec.tile_m * spec.a_width, spec.pes * spec.lanes
-    sign = ">=" if spec.step_cycles >= spec.feed_cycles else "<"
+    sign = ">=" if is_fed(spec.pes, spec.a_width, spec.inner_m) else "<"
     verdict = (
         f"holds: this tile and A path can keep {have:,} lanes busy, and there are {need:,}."
         if sign == ">="

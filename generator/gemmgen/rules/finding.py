@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
+from gemmgen.resources import Output
+from gemmgen.timing import Prediction, predict_work
 from gemmgen.timing.bounds import Bounds, bounds
 
 #: `info` and `note` pass; `warning` does not, but only `error` refuses the design.
 Severity = Literal["info", "note", "warning", "error"]
+
+#: A loss below this share of the run is not worth a warning.
+NEGLIGIBLE = 0.005
+#: Stands for "long" when there is no work to judge by.
+_LONG_K = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,23 @@ class Subject:
     spec: Spec
     work: tuple[Problem, ...] = ()
     memory: str = "ideal"
+    #: The output that warnings are about. None stands for both.
+    target: Output | None = None
+    #: The full prediction, for a message that quotes a speed. A trial design does without it.
+    predict: Callable[[], Prediction] | None = None
+
+    def with_design(self, spec: Spec) -> Subject:
+        return replace(self, spec=spec, predict=None)
+
+    @cached_property
+    def or_long_work(self) -> Subject:
+        """Itself or, without work, a full tile for each unit with a long K in every layout."""
+        if self.work:
+            return self
+        spec = self.spec
+        size = (spec.tile_n, _LONG_K, spec.units * spec.tile_m)
+        calls = (Problem(*size, layout) for layout in spec.layouts)
+        return replace(self, work=tuple(calls), predict=None)
 
     @cached_property
     def bounds(self) -> list[tuple[Problem, Bounds]]:
@@ -33,7 +57,19 @@ class Subject:
 
     @cached_property
     def cycles(self) -> float:
+        """The work's cycles by the closed-form bounds."""
         return self.total(lambda limits: limits.cycles) or 1
+
+    @cached_property
+    def predicted_cycles(self) -> int:
+        """The work's cycles as `check` reports them, which takes longer to work out."""
+        if self.predict:
+            return self.predict().cycles
+        return predict_work(self.spec, self.work, self.memory).cycles
+
+    @property
+    def macs(self) -> int:
+        return sum(problem.count * problem.macs for problem in self.work)
 
 
 class Proposal(NamedTuple):
@@ -49,8 +85,10 @@ class Finding:
     message: str
     #: Best first. A generator, so that judging a design does not pay for its ways out.
     proposals: Iterable[Proposal] = ()
-    #: For a warning, a measure of the harm that a fix must lessen.
-    harm: float = 0
+
+    @property
+    def ok(self) -> bool:
+        return self.severity in ("info", "note")
 
 
 Rule = Callable[[Subject], Finding]

@@ -1,21 +1,27 @@
-"""The `fit` rule, and the nearest designs that fit."""
+"""The `fit` rule: a design's resources against its chip, its dies and what can be routed."""
 
-from collections.abc import Iterator
-from itertools import chain, islice
-from math import ceil, log2
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache, partial
+from typing import NamedTuple
 
-from gemmgen.base.intmath import next_pow2, round_up
-from gemmgen.design.devices import Capacity
+from gemmgen.design.banks import unit_dies
+from gemmgen.design.devices import Capacity, Device
 from gemmgen.design.spec import Spec
-from gemmgen.resources import KINDS, Output, Resources, estimate
-from gemmgen.rules.feed import feed
+from gemmgen.resources import KINDS, Output, Resources, estimate, estimate_unit
 from gemmgen.rules.finding import Finding, Proposal, Subject
-from gemmgen.rules.repair import override, repair
-from gemmgen.rules.shape import bus, tile_unit, tiling
+from gemmgen.rules.shrink import nearest_within
 
-#: What each halving loses, against 1 for half the multipliers and `_AREA_LOSS` for half the tile.
-_KNOB_LOSS = {"drain_rows": 0.05, "drain_width": 0.1, "a_burst": 0.1, "a_width": 0.1}
-_AREA_LOSS = 0.2
+#: The shares below which FINN expects timing to close.
+ROUTABLE = "70% of the LUTs, 50% of the FFs and 80% of the rest"
+
+_NAMES: dict[Output, str] = {"rtl": "the RTL", "hls": "the HLS C++, by a rougher estimate,"}
+
+
+@cache
+def routable(room: Capacity) -> Capacity:
+    return replace(room.scaled(0.8), lut=int(0.7 * room.lut), ff=room.ff // 2)
 
 
 def shares(used: Resources, room: Capacity) -> dict[str, float]:
@@ -27,40 +33,6 @@ def load(used: Resources, room: Capacity) -> float:
     return max(shares(used, room).values())
 
 
-def fit(subject: Subject) -> Finding:
-    """The RTL's estimate decides, being the one that was calibrated. HLS's can add a warning."""
-    spec, board = subject.spec, subject.spec.board
-    rtl = estimate(spec, "rtl")
-    if board is None:
-        return Finding("info", f"no device is set; the RTL needs about {rtl}")
-    chip = board.chip
-    if (worst := load(rtl, chip)) > 1:
-        message = f"on {board.name} the RTL needs about {excess(rtl, chip)}"
-        ways = _nearest(spec, chip, "rtl", "fits")
-        if spec.allow_overfit:
-            return Finding("warning", f"{message}; allow_overfit accepts that", ways, 1e3 * worst)
-        return Finding("error", f"{message}; allow_overfit would accept that", ways)
-
-    takes = ", ".join(f"{n:.0%} of {k.upper()}" for k, n in shares(rtl, chip).items() if n)
-    message = f"on {board.name} the RTL takes about {takes}"
-    hls = estimate(spec, "hls")
-    remedies, harm = [], 0.0
-    if load(hls, chip) > 1:
-        message += f"; the HLS C++, by a rougher estimate, needs {excess(hls, chip)}"
-        remedies.append(_nearest(spec, chip, "hls", "fits in HLS too"))
-        harm += load(hls, chip)
-    if board.dies > 1 and (dies := load(rtl, board.die)) > 1:
-        message += (
-            f"; the RTL spans {min(ceil(dies), board.dies)} of its {board.dies} dies, so it needs "
-            "a floorplan to keep its clock"
-        )
-        remedies.append(_nearest(spec, board.die, "rtl", "fits one die"))
-        harm += dies
-    if not remedies:
-        return Finding("info", message)
-    return Finding("warning", message, chain(*(islice(way, 2) for way in remedies)), harm)
-
-
 def excess(used: Resources, room: Capacity) -> str:
     """What does not fit, in words."""
     return ", ".join(
@@ -70,83 +42,116 @@ def excess(used: Resources, room: Capacity) -> str:
     )
 
 
-def _nearest(spec: Spec, room: Capacity, output: Output, why: str) -> Iterator[Proposal]:
-    """Designs that fit `room`, those that give up least first."""
-    start = _legal(spec, {})
-    if start is None:
-        return
-    found = {design for design in _halvings(start, 2) if load(estimate(design, output), room) <= 1}
-    shrunk = _shrunk(start, room, output)
-    # Halving overshoots, so lengthen the chain again, of the PEs as they were or as they are now.
-    chains = [_longest(design, start.pes, room, output) for design in (start, shrunk) if design]
-    found.update(filter(None, (shrunk, *chains)))
-    for design in sorted(found, key=lambda design: (_loss(start, design), repr(design))):
-        yield Proposal(override(spec, design), why)
+class Region(NamedTuple):
+    """The chip or one of its dies, and how many units are placed there."""
+
+    name: str
+    room: Capacity
+    units: int
 
 
-def _legal(spec: Spec, changes: dict[str, int]) -> Spec | None:
-    return repair(Subject(spec), changes, (tiling, bus, feed))
+def regions(board: Device, units: int) -> list[Region]:
+    """The dies that have a unit or, where there is only one die, the chip."""
+    if board.dies == 1:
+        return [Region(board.name, board.chip, units)]
+    return [
+        Region(f"die {die} of {board.name}", board.each_die[die], count)
+        for die, count in Counter(unit_dies(board, units)).items()
+    ]
 
 
-def _loss(spec: Spec, smaller: Spec) -> float:
-    def halvings(key: str) -> float:
-        return max(log2(getattr(spec, key) / getattr(smaller, key)), 0)
-
-    knobs = sum(loss * halvings(key) for key, loss in _KNOB_LOSS.items())
-    area = _AREA_LOSS * (halvings("tile_n") + halvings("tile_m") + 2 * halvings("bus_bytes"))
-    return halvings("multipliers") + area + knobs
+def hard_limits(board: Device, units: int) -> list[Region]:
+    """What a design may not exceed. A lone unit may span dies, but each of several has its own."""
+    chip = [Region(board.name, board.chip, units)]
+    return chip if units == 1 or board.dies == 1 else [*chip, *regions(board, units)]
 
 
-def _halvings(spec: Spec, factor: int) -> Iterator[Spec]:
-    """The legal designs with one size cut by `factor`."""
-
-    def cut(key: str, unit: int = 1) -> dict[str, int]:
-        return {key: round_up(max(getattr(spec, key) // factor, 1), unit)}
-
-    pes = cut("pes", spec.a_width if spec.pes > spec.a_width * factor else 1)
-    for changes in (
-        pes | {"tile_n": pes["pes"] * spec.inner_n},
-        cut("lanes"),
-        cut("k_width"),
-        cut("tile_n", tile_unit(spec, "tile_n")),
-        cut("tile_m", tile_unit(spec, "tile_m")),
-        {"drain_rows": 1},
-        cut("drain_width", spec.lanes),
-        cut("a_burst"),
-        cut("bus_bytes", 4),
-    ):
-        if any(getattr(spec, key) != n for key, n in changes.items()) and (
-            smaller := _legal(spec, changes)
-        ):
-            yield smaller
+def _fullest(unit: Resources, places: list[Region]) -> Region:
+    return max(places, key=lambda place: load(unit * place.units, place.room))
 
 
-def _longest(spec: Spec, most: int, room: Capacity, output: Output) -> Spec | None:
-    """The longest chain of at most `most` such PEs that fits."""
-    unit = max(spec.a_width, next_pow2(spec.pes) // 16)
-    best, low, high = None, 1, most // unit
-    while low <= high:
-        middle = (low + high) // 2
-        design = _legal(spec, {"pes": middle * unit, "tile_n": middle * unit * spec.inner_n})
-        if design and load(estimate(design, output), room) <= 1:
-            best, low = design, middle + 1
-        else:
-            high = middle - 1
-    return best
+def fit(subject: Subject) -> Finding:
+    """Only the RTL's estimate can refuse a design, being the one that was calibrated."""
+    spec, board = subject.spec, subject.spec.board
+    if board is None:
+        needs = [f"{name} needs about {estimate(spec, output)}" for output, name in _NAMES.items()]
+        return Finding("info", "; ".join(["no device is set", *needs]))
+    unit = {output: estimate_unit(spec, output) for output in _NAMES}
+    judged = (subject.target,) if subject.target else tuple(_NAMES)
+    ways = _ways(spec, judged)
+
+    limit = _fullest(unit["rtl"], hard_limits(board, spec.units))
+    if load(unit["rtl"] * limit.units, limit.room) > 1:
+        usage = [_usage(output, unit[output] * limit.units, limit.room) for output in _NAMES]
+        message = f"on {limit.name} {'; '.join(usage)}"
+        if spec.allow_overfit:
+            return Finding("warning", f"{message}; allow_overfit accepts that", ways)
+        return Finding("error", f"{message}; allow_overfit would accept that", ways)
+
+    outputs: list[Output] = ["hls", "rtl"] if subject.target == "hls" else ["rtl", "hls"]
+    usage = [_usage(output, unit[output] * limit.units, limit.room) for output in outputs]
+    troubles = [
+        words for output in judged if (words := _trouble(spec, board, output, unit[output]))
+    ]
+    message = f"on {limit.name} {'; '.join(usage + troubles)}"
+    return Finding("warning", message, ways) if troubles else Finding("info", message)
 
 
-def _shrunk(spec: Spec, room: Capacity, output: Output) -> Spec | None:
-    """Takes the cut that saves most for what it loses, until the design fits."""
+def _usage(output: Output, used: Resources, room: Capacity) -> str:
+    if load(used, room) > 1:
+        return f"{_NAMES[output]} needs about {excess(used, room)}"
+    parts = [f"{share:.0%} of {key.upper()}" for key, share in shares(used, room).items() if share]
+    return f"{_NAMES[output]} takes about {', '.join(parts)}"
 
-    def overshoot(design: Spec) -> float:
-        return sum(log2(n) for n in shares(estimate(design, output), room).values() if n > 1)
 
-    over = overshoot(spec)
-    while over:
-        factor = 2 if over < 6 else 4 if over < 16 else 16
-        cuts = [(overshoot(design), design) for design in _halvings(spec, factor)]
-        cuts = [(left, design) for left, design in cuts if left < over]
-        if not cuts:
-            return None
-        over, spec = max(cuts, key=lambda cut: (over - cut[0]) / (_loss(spec, cut[1]) + 0.05))
-    return spec
+def _trouble(spec: Spec, board: Device, output: Output, unit: Resources) -> str | None:
+    """Why this output will be hard to build, if it will."""
+    name = _NAMES[output].partition(",")[0]
+    places = regions(board, spec.units)
+    place = _fullest(unit, [region._replace(room=routable(region.room)) for region in places])
+    used = unit * place.units
+    if load(used, place.room) <= 1:
+        return None
+    if any(load(unit * p.units, p.room) > 1 for p in hard_limits(board, spec.units)):
+        return f"{name} does not fit"
+    if spec.units == 1 and (dies := load(used, places[0].room)) > 1:
+        spanned = min(int(dies) + 1, board.dies)
+        return (
+            f"{name} spans {spanned} of its {board.dies} dies, so it needs a floorplan to keep "
+            "its clock"
+        )
+    return f"{name} is above the routable share of {place.name}, with {excess(used, place.room)}"
+
+
+def _ways(spec: Spec, outputs: tuple[Output, ...]) -> Iterator[Proposal]:
+    """The nearest designs that can be routed; failing any, those that fit at all."""
+    goals: dict[str, Callable[[Spec], list[float]]] = {
+        "small enough to route": partial(_routable_shares, outputs),
+        "fits": _hard_shares,
+    }
+    for why, measure in goals.items():
+        if found := nearest_within(spec, measure):
+            for changes in found:
+                yield Proposal(changes, "a unit on each die" if _splits(spec, changes) else why)
+            return
+
+
+def _splits(spec: Spec, changes: dict[str, int]) -> bool:
+    return changes.get("units", 0) > spec.units
+
+
+def _routable_shares(outputs: tuple[Output, ...], spec: Spec) -> list[float]:
+    assert spec.board is not None
+    places = [p._replace(room=routable(p.room)) for p in regions(spec.board, spec.units)]
+    return [share for output in outputs for share in _shares_in(spec, output, places)]
+
+
+def _hard_shares(spec: Spec) -> list[float]:
+    assert spec.board is not None
+    return _shares_in(spec, "rtl", hard_limits(spec.board, spec.units))
+
+
+def _shares_in(spec: Spec, output: Output, places: list[Region]) -> list[float]:
+    unit = estimate_unit(spec, output)
+    place = _fullest(unit, places)
+    return list(shares(unit * place.units, place.room).values())

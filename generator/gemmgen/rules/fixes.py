@@ -1,29 +1,35 @@
-"""The table of rules, and the verified fixes of a broken one."""
+"""The verified fixes of a broken rule.
+
+A fix of an error leaves no error. A fix of a warning also removes that warning and, if the warning
+is about speed, makes the work no slower.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import islice
 from typing import Any, NamedTuple
 
 from gemmgen.design.spec import Spec
-from gemmgen.rules.arithmetic import formats, overflow
 from gemmgen.rules.feed import edge, feed, hazard
-from gemmgen.rules.finding import Finding, Proposal, Rule, Subject
+from gemmgen.rules.finding import NEGLIGIBLE, Finding, Proposal, Rule, Subject
 from gemmgen.rules.fit import fit
 from gemmgen.rules.repair import first_error, keeps, override, repair, try_replace
-from gemmgen.rules.shape import bus, layout, tiling
+from gemmgen.rules.shape import bus
+from gemmgen.rules.table import REFUSING, ROOM, STRUCTURE
 from gemmgen.rules.traffic import bandwidth, drain
 
-#: Without these there is no machine to speak of.
-STRUCTURE: tuple[Rule, ...] = (formats, layout, tiling, bus)
-#: Those that can refuse a design, in the order in which it is repaired.
-REFUSING: tuple[Rule, ...] = (*STRUCTURE, feed, fit)
-RULES: tuple[Rule, ...] = (*STRUCTURE, feed, hazard, edge, bandwidth, drain, overflow, fit)
-
-#: The rules whose fixes are worth having only if the work gets no slower.
-_SPEED_RULES = (edge, bandwidth, drain)
-#: Fixes are weighed on the calls that take longest, so that a long workload checks quickly.
-_WEIGHED_CALLS = 16
+#: The rules on speed, and the share by which a fix may slow the work. `hazard` and `bus` get a
+#: little room, since their faults cost more than the prediction of the RTL shows.
+_ALLOWED_SLOWDOWN: dict[Rule, float] = {
+    **dict.fromkeys((feed, edge, bandwidth, drain), 0),
+    **dict.fromkeys((hazard, bus), NEGLIGIBLE),
+}
+#: Fixes are sought on the calls that take longest, and only then verified on all the work.
+_SAMPLED_CALLS = 12
+#: With more calls than this, a rule tries only two fixes on all the work.
+_LONG_WORKLOAD = 100
+#: How many of a rule's proposals may follow one another in one fix.
+_MOST_STEPS = 5
 
 #: For a design so far off that nothing near it passes.
 _SMALL = {
@@ -39,7 +45,7 @@ _SMALL = {
 }
 _LAST_RESORTS = (
     Proposal(_SMALL, "a small design to start from"),
-    Proposal({"allow_overfit": True}, "no smaller design fits either"),
+    Proposal({"allow_overfit": True}, "nothing fits this device"),
 )
 
 
@@ -64,64 +70,145 @@ def nearest_buildable(spec: Spec) -> Spec:
 
 
 def find_fixes(subject: Subject, rule: Rule, finding: Finding, most: int) -> list[Fix]:
-    """Up to `most` overrides, each checked to leave no error and to do what it is offered for."""
+    """Up to `most` overrides, best first."""
     spec = subject.spec
+    search = _error_fixes if finding.severity == "error" else _warning_fixes
     found: dict[Spec, Fix] = {}
-    for proposal, design in _candidates(subject, rule, finding):
+    for proposal, design, effects in search(subject, rule, finding):
         changes = override(spec, design)
         if changes and design not in found and try_replace(spec, changes) == design:
-            found[design] = Fix(changes, _reason(subject, rule, proposal, design))
+            found[design] = Fix(changes, _reason(spec, proposal, design, effects))
         if len(found) == most:
             break
     return list(found.values())
 
 
-def _candidates(subject: Subject, rule: Rule, finding: Finding) -> Iterator[tuple[Proposal, Spec]]:
-    """Good fixes; failing any, those that repair bent or that cost speed; then last resorts."""
-    weighed = _heaviest(subject) if rule in _SPEED_RULES else subject
-    harm = finding.harm if weighed is subject else rule(weighed).harm
-    poor = []
-    any_good = False
+#: A proposal, the design that it led to, and what that changes, in words.
+_Found = Iterator[tuple[Proposal, Spec, list[str]]]
+
+
+def _error_fixes(subject: Subject, rule: Rule, finding: Finding) -> _Found:
+    """Those that keep what was proposed; failing any, one that does not, or a last resort."""
+    bent = None
+    any_kept = False
     for proposal in finding.proposals:
         design = repair(subject, proposal.changes, REFUSING)
-        if design is None:
+        if design and keeps(design, proposal.changes):
+            any_kept = True
+            yield proposal, design, []
+        elif design and not bent:
+            bent = proposal, design
+    if any_kept:
+        return
+    repaired = ((way, repair(subject, way.changes, REFUSING)) for way in _LAST_RESORTS)
+    for proposal, design in [bent] if bent else repaired:
+        if design:
+            yield proposal, design, []
+            return
+
+
+def _warning_fixes(subject: Subject, rule: Rule, finding: Finding) -> _Found:
+    """Those after which the design is as easy to route; failing any, the others."""
+    is_routable = is_buildable(subject) and fit(subject).ok
+    sample = _heaviest(subject) if rule in _ALLOWED_SLOWDOWN else subject
+    cures = _cures(sample, rule, finding)
+    if len(subject.work) > _LONG_WORKLOAD and sample is not subject:
+        cures = islice(cures, 2)
+    crowded = []
+    any_good = False
+    for proposal, tried in cures:
+        after = tried if sample is subject else subject.with_design(tried.spec)
+        if not rule(after).ok or first_error(after, REFUSING):
             continue
-        after = replace(weighed, spec=design)
-        if finding.severity != "error" and rule(after).harm >= harm:
-            continue
-        slower = rule in _SPEED_RULES and after.cycles > 1.02 * weighed.cycles
-        if keeps(design, proposal.changes) and not slower:
-            any_good = True
-            yield proposal, design
+        effects = []
+        if rule is not fit and is_buildable(subject):
+            change = _slowdown(subject, after, sample, tried)
+            if change > _ALLOWED_SLOWDOWN.get(rule, float("inf")):
+                continue
+            if subject.work and abs(change) >= 0.001:
+                effects.append(f"{change:+.1%} cycles")
+        if is_routable and not fit(after).ok:
+            crowded.append((proposal, after.spec, [*effects, "but fit then warns"]))
         else:
-            poor.append((proposal, design))
+            any_good = True
+            yield proposal, after.spec, effects
     if not any_good:
-        resorts = _LAST_RESORTS if finding.severity == "error" else ()
-        repaired = ((p, repair(subject, p.changes, REFUSING)) for p in resorts)
-        for proposal, design in chain(poor, repaired):
-            if design is not None:
-                yield proposal, design
-                return
+        yield from crowded
+
+
+def _cures(subject: Subject, rule: Rule, finding: Finding) -> Iterator[tuple[Proposal, Subject]]:
+    """The proposals after which the rule holds, and then those that need more to follow them."""
+    seen = {subject.spec}
+    unfinished = []
+    for proposal in finding.proposals:
+        after = _apply(subject, proposal, seen)
+        if after and rule(after).ok:
+            yield proposal, after
+        elif after:
+            unfinished.append((proposal, after))
+    if rule in _ALLOWED_SLOWDOWN:
+        unfinished.sort(key=lambda entry: _cycles_per_mac(entry[1]))
+        for proposal, start in unfinished[:2]:
+            if cured := _follow(start, rule, seen):
+                yield proposal, cured
+
+
+def _follow(subject: Subject, rule: Rule, seen: set[Spec]) -> Subject | None:
+    """Takes the rule's fastest proposal again and again, until the rule holds."""
+    for _ in range(_MOST_STEPS - 1):
+        applied = (_apply(subject, proposal, seen) for proposal in rule(subject).proposals)
+        steps = sorted(filter(None, applied), key=_cycles_per_mac)
+        if not steps:
+            return None
+        subject = steps[0]
+        limit = _cycles_per_mac(subject) * 1.05
+        if cured := [s for s in steps if _cycles_per_mac(s) <= limit and rule(s).ok]:
+            return cured[0]
+    return None
+
+
+def _apply(subject: Subject, proposal: Proposal, seen: set[Spec]) -> Subject | None:
+    """The proposed design made legal, unless it was `seen` before or outgrows the device."""
+    is_refused = first_error(subject, ROOM) if is_buildable(subject) else True
+    design = repair(subject, proposal.changes, REFUSING if is_refused else (*STRUCTURE, feed))
+    if design is None or design in seen or not keeps(design, proposal.changes):
+        return None
+    seen.add(design)
+    after = subject.with_design(design)
+    return None if first_error(after, ROOM) else after
+
+
+def _cycles_per_mac(subject: Subject) -> float:
+    timed = subject.or_long_work
+    return timed.cycles / (timed.macs or 1)
+
+
+def _slowdown(before: Subject, after: Subject, sample: Subject, sample_after: Subject) -> float:
+    """By the prediction. A long workload is held to its bounds and its sample's prediction."""
+    if not before.work:
+        return round(_cycles_per_mac(after) / _cycles_per_mac(before) - 1, 2)
+    if len(before.work) <= _LONG_WORKLOAD:
+        return after.predicted_cycles / before.predicted_cycles - 1
+    sampled = sample_after.predicted_cycles / sample.predicted_cycles - 1
+    bounded = after.cycles / before.cycles - 1
+    return max(bounded, sampled) if sampled > 0 else bounded
 
 
 def _heaviest(subject: Subject) -> Subject:
-    if len(subject.work) <= _WEIGHED_CALLS:
+    if len(subject.work) <= _SAMPLED_CALLS:
         return subject
     calls = sorted(subject.bounds, key=lambda call: -call[0].count * call[1].cycles)
-    return replace(subject, work=tuple(problem for problem, _ in calls[:_WEIGHED_CALLS]))
+    work = tuple(problem for problem, _ in calls[:_SAMPLED_CALLS])
+    return replace(subject, work=work, predict=None)
 
 
-def _reason(subject: Subject, rule: Rule, proposal: Proposal, design: Spec) -> str:
-    spec = subject.spec
-    parts = [proposal.why if keeps(design, proposal.changes) else "the nearest design that passes"]
-    if keeps(design, proposal.changes) and design != try_replace(spec, proposal.changes):
-        parts.append("and the rest to pass")
-    effects = []
-    if design.multipliers != spec.multipliers:
-        effects.append(f"{design.multipliers:,} multipliers")
-    if rule in _SPEED_RULES and subject.work and not first_error(subject, REFUSING):
-        weighed = _heaviest(subject)
-        change = replace(weighed, spec=design).cycles / weighed.cycles - 1
-        if abs(change) >= 0.001:
-            effects.append(f"{change:+.1%} cycles")
-    return ", ".join(parts) + f" ({', '.join(effects)})" * bool(effects)
+def _reason(spec: Spec, proposal: Proposal, design: Spec, effects: list[str]) -> str:
+    if not keeps(design, proposal.changes):
+        words = "the nearest design that passes"
+    elif design != try_replace(spec, proposal.changes):
+        words = f"{proposal.why}, and the rest to pass"
+    else:
+        words = proposal.why
+    if design.all_multipliers != spec.all_multipliers:
+        effects = [f"{design.all_multipliers:,} multipliers", *effects]
+    return f"{words} ({', '.join(effects)})" if effects else words

@@ -1,7 +1,6 @@
 """From a proposal that mends one fault to an override that leaves no error."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from gemmgen.base.errors import InputError
@@ -33,7 +32,7 @@ def repair(subject: Subject, changes: Mapping[str, Any], rules: Sequence[Rule]) 
     spec = try_replace(subject.spec, changes)
     seen: set[Spec] = set()
     while spec is not None and len(seen) < _MAX_STEPS:
-        error = first_error(replace(subject, spec=spec), rules)
+        error = first_error(subject.with_design(spec), rules)
         if error is None:
             return spec
         seen.add(spec)

@@ -1,15 +1,18 @@
 """What `check` returns, and how it prints."""
 
+# ruff: noqa: RUF009 (a `Lazy` default is a descriptor, not shared state)
+
 import shlex
 import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from gemmgen.base.units import plural
+from gemmgen.base.units import format_seconds, plural
 from gemmgen.design.spec import Spec
 from gemmgen.resources import Resources
 from gemmgen.rules.finding import Severity
+from gemmgen.rules.lazy import Lazy, resolved_state
 from gemmgen.timing import Prediction
 
 _WIDTH = 100
@@ -30,11 +33,15 @@ def as_flags(changes: Mapping[str, Any]) -> str:
 
 
 def describe_design(spec: Spec) -> str:
-    depth = f" x {spec.k_width} k" * (spec.k_width > 1)
+    factors = [plural(spec.pes, "PE"), plural(spec.lanes, "lane")]
+    if spec.units > 1:
+        factors.insert(0, plural(spec.units, "unit"))
+    if spec.k_width > 1:
+        factors.append(f"{spec.k_width} k")
+    ports = f", b_ports {spec.b_ports}" if spec.b_ports > 1 else ""
     return (
-        f"{spec.dtype}, {plural(spec.pes, 'PE')} x {plural(spec.lanes, 'lane')}{depth} = "
-        f"{plural(spec.multipliers, 'multiplier')}, tile {spec.tile_n} x {spec.tile_m}, "
-        f"a_width {spec.a_width}"
+        f"{spec.dtype}, {' x '.join(factors)} = {plural(spec.all_multipliers, 'multiplier')}, "
+        f"tile {spec.tile_n} x {spec.tile_m}, a_width {spec.a_width}{ports}"
     )
 
 
@@ -43,10 +50,12 @@ class RuleResult:
     name: str
     severity: Severity
     message: str
-    #: Overrides, best first. Each gives a design with no error.
-    fixes: tuple[dict[str, Any], ...] = ()
+    #: Overrides, best first. Each gives a design with no error, and without this rule's warning.
+    fixes: Lazy[tuple[dict[str, Any], ...]] = Lazy(())
     #: What each fix does, in words.
-    reasons: tuple[str, ...] = ()
+    reasons: Lazy[tuple[str, ...]] = Lazy(())
+
+    __getstate__ = resolved_state
 
     @property
     def ok(self) -> bool:
@@ -80,12 +89,19 @@ class RuleResult:
 class CheckResult:
     spec: Spec
     rules: tuple[RuleResult, ...]
-    #: Estimates. For a design that cannot be built, those of the nearest that can.
+    #: Estimates for all units. For a design that cannot be built, those of the nearest that can.
     resources: Resources
     hls_resources: Resources
     #: None without work, under `hostile` memory, and for a design that cannot be built.
-    predicted: Prediction | None = None
+    predicted: Lazy[Prediction | None] = Lazy(None)
     explanation: str | None = None
+    #: The prediction under `device` memory. None without work or a device.
+    predicted_on_device: Lazy[Prediction | None] = Lazy(None)
+    #: The estimates for one unit.
+    unit_resources: Resources | None = None
+    unit_hls_resources: Resources | None = None
+
+    __getstate__ = resolved_state
 
     @property
     def ok(self) -> bool:
@@ -103,6 +119,13 @@ class CheckResult:
         return {rule.name: rule for rule in self.rules}[name]
 
     def to_dict(self) -> dict[str, Any]:
+        on_device = self.predicted_on_device
+        optional = {
+            "predicted_on_device": on_device and on_device.to_dict(),
+            "unit_resources": self.unit_resources and self.unit_resources.to_dict(),
+            "unit_hls_resources": self.unit_hls_resources and self.unit_hls_resources.to_dict(),
+            "explanation": self.explanation,
+        }
         return {
             "ok": self.ok,
             "spec": self.spec.to_dict(),
@@ -110,14 +133,14 @@ class CheckResult:
             "resources": self.resources.to_dict(),
             "hls_resources": self.hls_resources.to_dict(),
             "predicted": self.predicted.to_dict() if self.predicted else None,
-            **({"explanation": self.explanation} if self.explanation else {}),
+            **{name: value for name, value in optional.items() if value},
         }
 
     @property
     def verdict(self) -> str:
         broken = " and ".join(rule.name for rule in self.errors)
         count = len(self.warnings)
-        warned = f", with {plural(count, 'warning')}" * bool(count)
+        warned = f", with {plural(count, 'warning')}" if count else ""
         return f"refused by {broken}" if broken else f"accepted{warned}"
 
     def refusal(self) -> str:
@@ -125,13 +148,23 @@ class CheckResult:
         head = f"{self.spec.name} ({describe_design(self.spec)}) is refused:"
         return "\n".join([head, *map(str, self.errors)])
 
+    def _speed(self) -> str:
+        """The prediction on the device if there is one, and then a line for any other memory."""
+        lead, other = self.predicted_on_device or self.predicted, self.predicted
+        if lead is None or other is None or other is lead:
+            return str(lead or "")
+        return (
+            f"{lead}\ncompare     under {other.memory} memory, {other.cycles:,} cycles and "
+            f"{format_seconds(other.seconds)}"
+        )
+
     def __repr__(self) -> str:
         rules = sorted(self.rules, key=lambda rule: _ORDER.index(rule.severity))
         parts = [
             f"{self.spec.name}: {describe_design(self.spec)}",
             "\n".join(map(str, rules)),
             self.explanation,
-            self.predicted,
+            self._speed(),
             f"The design is {self.verdict}.",
         ]
         return "\n\n".join(str(part) for part in parts if part)

@@ -1,31 +1,28 @@
 """The rules on data in and out: `bandwidth` and `drain`."""
 
+from collections import Counter
 from collections.abc import Iterator
 from math import ceil
 
 from gemmgen.base.intmath import ceil_div, next_pow2, round_up
-from gemmgen.design.keys import BUS_BYTES
+from gemmgen.base.units import plural
+from gemmgen.design.banks import default_banks
+from gemmgen.design.keys import B_PORTS, BUS_BYTES
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
-from gemmgen.rules.finding import Finding, Proposal, Subject
-from gemmgen.rules.shape import tile_unit
+from gemmgen.rules.finding import NEGLIGIBLE, Finding, Proposal, Subject
+from gemmgen.rules.shape import has_masters_for, tile_unit
 from gemmgen.timing.bounds import Bounds, Tile, bounds
 from gemmgen.timing.memory import LEAST_BURST
 from gemmgen.timing.prediction import suppliers
 
-#: A loss below this share of the run is not worth a warning.
-_NEGLIGIBLE = 0.005
 #: A final drain above this share of the run is worth a note.
 _LONG_TAIL = 0.1
-#: Stands for "long" when there is no work to judge by.
-_LONG_K = 1 << 20
 
 
 def bandwidth(subject: Subject) -> Finding:
     spec = subject.spec
-    memory = "device" if spec.board and subject.memory == "ideal" else subject.memory
-    long = tuple(Problem(spec.tile_n, _LONG_K, spec.tile_m, layout) for layout in spec.layouts)
-    judged = Subject(spec, subject.work or long, memory)
+    memory, judged = subject.memory, subject.or_long_work
     tiles = [(p.count * t.count, limits, t) for p, limits in judged.bounds for t in limits.tiles]
     if not tiles:
         return Finding("info", "there is no work")
@@ -33,14 +30,14 @@ def bandwidth(subject: Subject) -> Finding:
     where = (
         f"on {spec.board.name}," if spec.board and memory == "device" else f"under {memory} memory,"
     )
-    if lost <= _NEGLIGIBLE * judged.cycles:
-        _, limits, tile = max(tiles, key=lambda entry: entry[0] * entry[2].memory)
-        name, cycles = max(suppliers(limits, tile).items(), key=lambda entry: entry[1])
-        return Finding("info", f"{where} the busiest is {name}, at {cycles / tile.array:.0%}")
+    if lost <= NEGLIGIBLE * judged.cycles:
+        name, share = _busiest(judged)
+        return Finding("info", f"{where} the busiest is {name}, for {share:.0%} of the run")
 
     _, limits, tile = max(tiles, key=lambda entry: entry[0] * (entry[2].memory - entry[2].array))
     name, cycles = max(suppliers(limits, tile).items(), key=lambda entry: entry[1])
-    gops = 2 * sum(p.count * p.macs for p in judged.work) * spec.clock_mhz / 1000
+    run = judged.predicted_cycles if subject.predict and subject.work else judged.cycles
+    gops = 2 * judged.macs * spec.clock_mhz / 1000 / run
     if subject.work:
         need = (
             f"{ceil(cycles):,} cycles for a tile of {tile.rows} x {tile.cols} that the array "
@@ -49,11 +46,21 @@ def bandwidth(subject: Subject) -> Finding:
     else:
         need = f"{cycles / tile.array:.3g}x as long as the array, even for full tiles and a long K"
     message = (
-        f"{where} {name} needs {need}; expect {gops / judged.cycles:,.1f} GOp/s instead of "
-        f"{gops / (judged.cycles - lost):,.1f}"
+        f"{where} {name} needs {need}; expect {gops:,.1f} GOp/s instead of "
+        f"{gops * judged.cycles / (judged.cycles - lost):,.1f}"
     )
-    ways = _less_traffic(spec, limits, tile)
-    return Finding("warning", message, ways, harm=lost / judged.cycles)
+    return Finding("warning", message, _less_traffic(spec, limits, tile))
+
+
+def _busiest(subject: Subject) -> tuple[str, float]:
+    """The port, bank or feeder with the most to do, and the share of the run that it needs."""
+    busy: Counter[str] = Counter()
+    for problem, limits in subject.bounds:
+        for tile in limits.tiles:
+            for name, cycles in suppliers(limits, tile).items():
+                busy[name] += problem.count * tile.count * cycles
+    name, cycles = busy.most_common(1)[0]
+    return name, cycles / max(subject.cycles, cycles)
 
 
 def _less_traffic(spec: Spec, limits: Bounds, tile: Tile) -> Iterator[Proposal]:
@@ -63,17 +70,21 @@ def _less_traffic(spec: Spec, limits: Bounds, tile: Tile) -> Iterator[Proposal]:
         yield Proposal({"a_burst": LEAST_BURST}, "bursts long enough for the memory")
     if max(tile.port_cycles) > max(tile.array, *tile.words.values()):
         yield Proposal({"a_burst": ceil_div(spec.a_burst, 2)}, "blocks that divide K more evenly")
-    if spec.board and len(set(spec.banks)) < len(set(spec.board.default_banks)):
-        yield Proposal({"banks": spec.board.default_banks}, "spread the ports over the banks")
+    if spec.board and spec.banks != (own := default_banks(spec.board, spec.units, spec.b_ports)):
+        yield Proposal({"banks": own}, "spread the ports over the banks")
     taller, wider = {"tile_n": spec.tile_n * grow}, {"tile_m": spec.tile_m * grow}
-    if tile.words["a"] > tile.words["b"]:
+    if tile.words["a"] > tile.words["b"] / spec.b_ports:
         yield Proposal(wider, "a wider tile reads A less often")
     else:
         yield Proposal(taller, "a taller tile reads B less often")
+        more = [n for n in B_PORTS if 1 < n / spec.b_ports <= 2 * grow]
+        for ports in [n for n in more if has_masters_for(spec, b_ports=n)][-2:]:
+            yield Proposal({"b_ports": ports}, "more ports for B")
     if limits.banks:
         yield Proposal(taller | wider, "a larger tile reads both less often")
-    if spec.bus_bytes < (spec.board.port_bytes if spec.board else BUS_BYTES[-1]):
-        yield Proposal({"bus_bytes": min(spec.bus_bytes * grow, BUS_BYTES[-1])}, "a wider bus")
+    widest = spec.board.port_bytes if spec.board else BUS_BYTES[-1]
+    if spec.bus_bytes < widest:
+        yield Proposal({"bus_bytes": min(spec.bus_bytes * grow, widest)}, "a wider bus")
     why = "only as many multipliers as memory can feed"
     for key in ("lanes", "pes", "k_width"):
         if getattr(spec, key) % grow == 0:
@@ -88,28 +99,32 @@ def drain(subject: Subject) -> Finding:
     lost = subject.total(lambda limits: limits.drained - limits.supplied)
     tail = subject.total(lambda limits: limits.tiles[-1].drain if limits.tiles else 0)
     tail_share = tail / subject.cycles
-    if lost <= _NEGLIGIBLE * subject.cycles:
-        message = f"the last tile leaves in {tail:,.0f} cycles, {min(tail_share, 1):.1%} of the run"
+    if lost <= NEGLIGIBLE * subject.cycles:
+        calls = sum(problem.count for problem in subject.work)
+        leaves = "the last tile leaves" if calls == 1 else f"the {calls:,} calls' last tiles leave"
+        message = f"{leaves} in {plural(round(tail), 'cycle')}, {min(tail_share, 1):.1%} of the run"
         stalls = f"the others cost {lost / subject.cycles:.2%}" if lost else "no other costs time"
         if tail_share > _LONG_TAIL and spec.store_elements < spec.per_word(spec.out):
             wider = Proposal({"drain_width": spec.per_word(spec.out)}, "a bus word a cycle")
-            return Finding("note", f"{message}, and nothing can hide that", [wider], tail)
+            return Finding("note", f"{message}, and nothing can hide that", [wider])
         return Finding("info", f"{message}; {stalls}")
 
     problem, limits = max(subject.bounds, key=lambda e: e[0].count * (e[1].drained - e[1].supplied))
     tile = max(limits.tiles, key=lambda tile: tile.count * tile.drain)
-    leaves = f"a tile leaves in {tile.drain:,} cycles, at {spec.store_elements} elements a cycle"
+    rate = plural(spec.store_elements, "element")
+    leaves = f"a tile leaves in {plural(tile.drain, 'cycle')}, at {rate} a cycle"
     if tile.drain > tile.array:
         cause = f"but at K = {problem.k} the next is computed in {tile.array:,}"
     else:
         cause = f"and the queues hold only drain_rows = {spec.drain_rows} of {spec.inner_n} rows"
-    cost = f"the array stalls for {lost:,.0f} cycles, {lost / subject.cycles:.1%} of the run"
-    return Finding("warning", f"{leaves}, {cause}; {cost}", _faster_drain(spec, tile), harm=lost)
+    stall = plural(round(lost), "cycle")
+    cost = f"in all, the array stalls for {stall}, {lost / subject.cycles:.1%} of the run"
+    return Finding("warning", f"{leaves}, {cause}; {cost}", _faster_drain(spec, tile))
 
 
 def _drain_in_general(spec: Spec) -> str:
     tile = bounds(spec, Problem(spec.tile_n, spec.k_width, spec.tile_m)).tiles[0]
-    leaves = f"a tile leaves in {tile.drain:,} cycles"
+    leaves = f"a tile leaves in {plural(tile.drain, 'cycle')}"
     if tile.held:
         return f"{leaves}; with drain_rows = {spec.drain_rows} the array waits for {tile.held:,}"
     k = ceil_div(tile.drain, tile.array) * spec.k_width
