@@ -9,7 +9,16 @@ import argparse
 import importlib
 from typing import Any
 
-PARTS = ("cycles", "model", "hls_speed", "rtl_speed", "command_speed", "designs", "silicon")
+PARTS = (
+    "cycles",
+    "model",
+    "hls_speed",
+    "rtl_speed",
+    "command_speed",
+    "matrix_files",
+    "designs",
+    "silicon",
+)
 
 
 def _cell(value: Any) -> str:

@@ -190,3 +190,55 @@ def test_a_terminal_gets_a_bar_that_makes_way_for_messages(monkeypatch):
         console.progress("done", 0, 0)
     assert terminal.getvalue().startswith("\rrunning  25%|")
     assert terminal.getvalue().endswith(" \rdone\n")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "simulate s.yaml --workload w.csv --backend numpy --out w.csv",
+        "simulate s.yaml --workload w.csv --backend numpy --out link.csv",
+        "simulate s.yaml --epilogue accumulate --a m.csv --b m.csv --c c.csv --out ./c.csv",
+        "report s.yaml --size 8 8 8 -o s.yaml --force",
+        "explore --device kv260 --dtype int8 --workload w.csv -o w.csv --force",
+        "explore --device board.yaml --dtype int8 --size 8 8 8 --page board.yaml --force",
+        "init board.yaml --device board.yaml --force",
+        "generate spec.yaml --pes 64 -o . --force",
+    ],
+)
+def test_no_output_replaces_an_input(run, line):
+    board = "{part: x, lut: 90000, dsp: 990, bram: 990, bank_gbps: 1}"
+    files = {"w.csv": "n,k,m\n1,2,3\n", "m.csv": "1\n", "c.csv": "2\n", "board.yaml": board}
+    files |= {"s.yaml": WIDE, "spec.yaml": WIDE}
+    for name, text in files.items():
+        Path(name).write_text(text)
+    Path("link.csv").symlink_to("w.csv")
+    status, _, err = run(line)
+    assert status == 2
+    assert "this output is also an input" in err
+    assert {name: Path(name).read_text() for name in files} == files
+
+
+def test_the_shapes_that_were_read_are_shown(run):
+    Path("w.csv").write_text("Layer,M,N,K,\nproject,600,40,80,\n")
+    status, _, err = run("check s.yaml --workload w.csv --letters blas")
+    assert status == 0
+    assert err == "w.csv: 1 problem, as rows of C x K x columns:\n  project 600 x 80 x 40\n"
+
+
+def test_a_tilde_that_names_no_user_is_part_of_the_name(run):
+    assert run("init ~spec.yaml")[0] == run("generate ~spec.yaml -o ~build")[0] == 0
+    assert Path("./~build/README.md").is_file()
+
+
+def test_ctrl_c_during_start_up():
+    script = """if True:
+        import sys
+        class Interrupt:
+            def find_spec(self, name, *_):
+                if name == "gemmgen.design.spec":
+                    raise KeyboardInterrupt
+        sys.meta_path.insert(0, Interrupt())
+        from gemmgen.cli import main
+        sys.exit(main(["devices"]))"""
+    child = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (child.returncode, child.stderr) == (130, "error: interrupted\n")

@@ -1,16 +1,18 @@
 """The reference tables in docs/ say what the code does."""
 
+import io
 import re
 from pathlib import Path
 
+import pytest
 import yaml
+from numpy.lib import format as npy
 
 import gemmgen
-from gemmgen.base import limits
-from gemmgen.base.units import format_binary_size
+from gemmgen.base.yamlfile import read_yaml
 from gemmgen.cli.parser import COMMANDS
 from gemmgen.design.keys import KEYS
-from gemmgen.inputs import resolve_work
+from gemmgen.inputs import load_matrix, resolve_work
 from gemmgen.inputs.gemm_hls import OPTIONS
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -33,12 +35,62 @@ def test_constant_defaults():
     assert stated | {"device": None} == {name: resolved[name] for name in stated}
 
 
-def test_limits():
-    table = SPEC_PAGE.split("## Limits")[1]
-    for name, value in vars(limits).items():
-        if name.isupper() and name not in ("KIB", "MIB", "GIB"):
-            shown = format_binary_size(value) if name.endswith("BYTES") else f"{value:,}"
-            assert f" {shown}" in table, name
+def stated_limits(what):
+    """The figures in one row of the table of limits, in bytes where they have a unit."""
+    (row,) = re.findall(rf"(?m)^\| {re.escape(what)} \| (.*) \|$", SPEC_PAGE.split("## Limits")[1])
+    units = {"": 1, "MiB": 1 << 20, "GiB": 1 << 30}
+    figures = re.findall(r"([0-9][0-9,]*)(?: ([MG]iB))?", row)
+    return [int(digits.replace(",", "")) * units[unit] for digits, unit in figures]
+
+
+def npy_header(size):
+    npy.write_array_header_1_0(
+        file := io.BytesIO(), {"descr": "|i1", "fortran_order": False, "shape": (size,)}
+    )
+    return file.getvalue().decode("latin-1")
+
+
+def yaml_of_values(count):
+    thousands, rest = divmod(count - 1, 1000)
+    return f"[&a [{'1,' * 999}], {'*a,' * (thousands - 1)} {'1,' * rest}]"
+
+
+def read_workload(path):
+    return resolve_work(workload=path)
+
+
+#: A row of the table, which of its figures, a reader, and the text of an input of that size.
+LIMITS = [
+    ("a YAML file", 0, read_yaml, lambda size: "#" * size),
+    ("a YAML file", 1, read_yaml, lambda levels: "[" * levels + "]" * levels),
+    ("a YAML file", 2, read_yaml, yaml_of_values),
+    ("a workload", 0, read_workload, lambda size: "n,k,m\n1,1,1".ljust(size)),
+    ("a workload", 1, read_workload, lambda rows: "n,k,m\n" + "1,1,1\n" * rows),
+    ("N, K, M, `batch`", 0, read_workload, lambda n: f"n,k,m\n{n},1,1\n"),
+]
+
+
+@pytest.mark.parametrize(("what", "index", "read", "text"), LIMITS)
+def test_a_stated_limit_is_the_largest_that_is_read(tmp_path, what, index, read, text):
+    limit, path = stated_limits(what)[index], tmp_path / "input.csv"
+    path.write_text(text(limit))
+    read(path)
+    path.write_text(text(limit + 1))
+    with pytest.raises(gemmgen.InputError, match=f"limit|to {limit}"):
+        read(path)
+
+
+def test_the_stated_limits_of_a_matrix(tmp_path):
+    as_npy, as_csv = stated_limits("a matrix")
+    path = tmp_path / "input"
+    for size, refusal in ((as_npy, "cut short"), (as_npy + 1, "the limit is")):
+        path.write_text(npy_header(size), "latin-1")
+        with pytest.raises(gemmgen.InputError, match=refusal):
+            load_matrix(path)
+    for size, refusal in ((as_csv, "not a text file"), (as_csv + 1, "the limit for")):
+        path.write_bytes(b"\x01" * size)
+        with pytest.raises(gemmgen.InputError, match=refusal):
+            load_matrix(path)
 
 
 def test_examples(tmp_path):

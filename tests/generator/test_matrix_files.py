@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import re
 from pathlib import Path
 
 import ml_dtypes
@@ -48,6 +49,7 @@ SAVED = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:m.csv")
 @pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
 def test_same_as_the_clean_file(read, content):
     matrix = read(content)
@@ -61,9 +63,58 @@ def test_values_that_a_float_or_an_integer_would_change(read):
     assert str(read("-0,inf,NaN\n").tolist()) == "[[-0.0, inf, nan]]"
 
 
-def test_a_first_row_that_may_number_the_columns(read):
-    with pytest.warns(UserWarning, match=r"^m.csv:1: the row 0, 1, 2... is read as data; remove"):
-        assert read("0,1,2\n7,8,9\n").shape == (2, 3)
+SAID = {
+    "an index": (
+        ",left,right\n0,5,6\n1,8,9\n",
+        "m.csv: read as 2 x 2, without the heading on line 1 and the row labels in column 1",
+    ),
+    "a filtered index": ("index,a,b\n7,5,6\n3,8,9\n", "and the row labels in column 1"),
+    "numbers as headings": (
+        ",10,20\n0,5,6\n1,8,9\n",
+        "without the heading on line 1 and the row labels",
+    ),
+    "a title with a number": ("Run,3\n,5,6\n,8,9\n", "without the heading on line 1$"),
+    "a commented row": ("5,6\n#1,2\n8,9\n", "m.csv:2: '#1,2' is left out"),
+    "empty cells": ("5,6\n,\n8,9\n", "m.csv:2: a row of empty cells is left out"),
+}
+
+
+@pytest.mark.parametrize(("content", "said"), SAID.values(), ids=SAID)
+def test_what_is_left_out_is_named(read, content, said):
+    with pytest.warns(UserWarning, match=said):
+        assert read(content).tolist() == [[5, 6], [8, 9]]
+
+
+@pytest.mark.parametrize(
+    ("content", "shape", "said"),
+    [
+        ("0,1,2\n7,8,9\n", (2, 3), r"1: the row 0, 1, 2... is read as data; remove it if"),
+        ("0,1,2\n.5,.5,.5\n", (1, 3), "taken for a heading; if it is data, write .* as 0.0"),
+        ("id,x\n1,5\n2,8\n", (2, 2), r"column 1 counts 1, 2... and is read as data"),
+        ("a,1,2\nb,3,4\nTotal,4,6\n", (3, 2), "the row 'Total' is read as data"),
+    ],
+)
+def test_a_doubtful_row_or_column_is_named(read, content, shape, said):
+    with pytest.warns(UserWarning) as notes:
+        assert read(content).shape == shape
+    assert any(re.search(said, str(note.message)) for note in notes)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_way_to_keep_a_first_row_works(read):
+    assert read("0.0,1,2\n.5,.5,.5\n").shape == (2, 3)
+
+
+@pytest.mark.parametrize("last", ["1.5", str(2**63 + 1), "-0"])
+def test_one_late_value_decides_the_type_of_a_long_file(read, last):
+    matrix = read("3,4\n" * 100_000 + f"{last},7\n")
+    assert (matrix.shape, matrix[0].tolist()) == ((100_001, 2), [3, 4])
+    assert repr(matrix[-1, 0].item()).removesuffix(".0") == last
+
+
+def test_a_late_fault_has_its_line(read):
+    with pytest.raises(InputError, match=r"^m.csv:100002: 1 value, but line 2 has 2;"):
+        read("a,b\n" + "3,4\n" * 100_000 + "5\n")
 
 
 @pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn", "float8_e5m2", "int4"])

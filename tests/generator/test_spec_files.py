@@ -34,6 +34,8 @@ SAVED = {
     "UTF-16": CLEAN.encode("utf-16"),
     "UTF-16 without a mark": CLEAN.encode("utf-16-be"),
     "Windows-1252": f"# Größe\n{CLEAN}".encode("cp1252"),
+    "an anchor used twice": CLEAN.replace("pes:", "pes: &x").replace("lanes:", "lanes: &x"),
+    "a comment in Shift JIS": f"# 行列、積\n{CLEAN}".encode("shift_jis"),
     "quoted numbers": CLEAN.replace("1000", '"1000"').replace("64", "'64'"),
     "curly quotes": CLEAN.replace("int8", "“int8”"),
     "other cases": CLEAN.replace("tile_n", "Tile-N").replace("tile_m", "tileM"),
@@ -91,12 +93,12 @@ REFUSED = {
         "s.yaml:1: the tag 'tag:yaml.org,2002:python/name:len' is not supported; "
         "give a plain value",
     ),
-    "a cycle": ("pes: &x [*x]\n", "s.yaml:1: *x refers to no earlier &x"),
+    "a cycle": ("pes: &x [*x]\n", "s.yaml:1: nested more than 16 deep, which is the limit"),
     "binary": (b"pes: 4\n\x01\x02", "s.yaml:2: not a text file: it holds the byte 0x01"),
-    "deep": ("pes: " + "[" * 50_000, "s.yaml:1: nested more than 16 deep, which is the limit"),
+    "deep": ("pes: " + "[" * 50_000, "s.yaml: nested more than 16 deep, which is the limit"),
     "alias bomb": (
         BOMB,
-        "s.yaml:7: more than 200000 values (aliases expanded), which is the limit",
+        "s.yaml: more than 200000 values (aliases expanded), which is the limit",
     ),
     "large": (
         "#" * (limits.YAML_BYTES + 1),

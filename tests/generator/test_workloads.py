@@ -1,5 +1,6 @@
 """Sizes, and workloads as lists, YAML and spreadsheet exports."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -43,9 +44,59 @@ SAVED = {
 }
 
 
+@pytest.mark.filterwarnings("error", "ignore:.*'Encoder'")
 @pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
 def test_tables(read, content):
-    assert read(content) == WORK
+    assert read(content, letters="gemmgen") == WORK
+
+
+@pytest.mark.parametrize("name", ["é", "слой", "全結合", "a−b"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
+def test_a_name_in_a_very_short_file(read, name, encoding):
+    (problem,) = read(f"name,n,k,m\n{name},1,2,3\n".encode(encoding))
+    assert problem == Problem(1, 2, 3, name=name.replace("−", "-"))
+
+
+@pytest.mark.parametrize(
+    ("rows", "names", "said"),
+    [
+        ("#1 stem,4,4,4\nb,1,2,3", ["#1 stem", "b"], "w.csv:2: read as data; a comment needs"),
+        ("# old,4,4,4\nb,1,2,3", ["b"], r"w.csv:2: left out 1 row behind a # \('# old'\)"),
+        ("q,1,2,3\nk,,,\nv,,,,,,2", ["q"], r"w.csv:3, 4: left out 2 rows with no sizes .*merged"),
+        ("q,1,2,3\nTotal,1,2,3", ["q"], "w.csv:3: left out 1 row named as a total"),
+        ("q,1,2,3,,,12\n,4,5,6", ["q", ""], "w.csv:3: empty cells take their defaults"),
+    ],
+)
+def test_no_row_is_dropped_or_kept_in_silence(read, rows, names, said):
+    with pytest.warns(UserWarning, match=said):
+        assert [problem.name for problem in read(HEADER + rows)] == names
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [("w.csv", "M,N,K,\n600,40,80,\n"), ("w.yaml", "- {m: 600, n: 40, k: 80}")]
+)
+def test_the_letters_of_blas(read, name, content):
+    with pytest.warns(UserWarning, match="Pass --letters blas if M is the rows"):
+        assert read(content, name) == (Problem(40, 80, 600),)
+    with warnings.catch_warnings(action="error"):
+        assert read(content, name, letters="BLAS") == (Problem(600, 80, 40),)
+
+
+def test_transpose_columns(read):
+    work = read("n,k,m,A Transpose,transB\n1,2,3,N,T\n1,2,3,true,0\n1,2,3,,\n")
+    assert [problem.layout for problem in work] == ["NT", "TN", "NN"]
+
+
+def test_convolution_tables(read):
+    heading = "Layer name, IFMAP Height, IFMAP Width, Filter Height, Filter Width, Channels, "
+    heading += "Num Filter, Strides"
+    assert read(f"{heading},\nfirst,10,10,3,3,4,8,1,\n") == (Problem(64, 36, 8, name="first"),)
+    # ResNet-50's first layer, and a depthwise one on a batch of two.
+    rows = "stem,224,224,7,7,3,64,2,3,,\ndw,14,7,3,3,32,32,1,1,32,2\n"
+    assert read(f"{heading},padding,groups,batch\n{rows}") == (
+        Problem(112 * 112, 147, 64, name="stem"),
+        Problem(14 * 7, 9, 1, batch=64, name="dw"),
+    )
 
 
 def test_other_columns_are_named_and_left_alone(read):
@@ -94,6 +145,14 @@ REFUSED = {
         "n,k,m,bacth\n",
         "w.csv:1: unknown column 'bacth'; did you mean 'batch'? "
         "If not, give it a heading less like that",
+    ),
+    "two layouts": (
+        "n,k,m,layout,transA\n1,2,3,NN,T\n",
+        "w.csv:2: layout is NN, but the transposes give TN; keep one of them",
+    ),
+    "a filter larger than its image": (
+        "h,w,r,s,channels,filters\n2,8,3,3,1,1\n",
+        "w.csv:2: the filter spans a height of 3, but the padded image has only 2",
     ),
     "no rows": (HEADER, "w.csv: no problems in it; each needs n, k and m"),
     "a workbook": (

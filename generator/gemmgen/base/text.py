@@ -1,34 +1,29 @@
 """Text files in the encodings and line endings that editors and spreadsheets produce."""
 
-import codecs
+import math
 import re
 
 from gemmgen.base.errors import InputError
 from gemmgen.base.files import PathLike, opened
 from gemmgen.base.units import format_binary_size
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+#: The encodings that put zero bytes in a text, and those that do not.
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_NARROW = ["utf_8", "cp1252", "latin_1"]
 _BINARY_KINDS = {
-    b"PK\x03\x04": "a zip archive, such as .xlsx or .npz; save the one table or array by itself",
-    b"\xd0\xcf\x11\xe0": "an Office document; export it as CSV",
-    b"\x1f\x8b": "compressed; unpack it first",
-    b"\x93NUMPY": "a .npy array, not text",
-    b"\x80\x02": "a pickle, which could run code and is never loaded; use numpy.save",
-    b"\x80\x03": "a pickle, which could run code and is never loaded; use numpy.save",
-    b"\x80\x04": "a pickle, which could run code and is never loaded; use numpy.save",
-    b"\x80\x05": "a pickle, which could run code and is never loaded; use numpy.save",
-    b"{\\rtf": "rich text; save it as plain text",
+    rb"PK\x03\x04": "a zip archive, such as .xlsx or .npz; save the one table or array by itself",
+    rb"\xd0\xcf\x11\xe0": "an Office document; export it as CSV",
+    rb"\x1f\x8b": "compressed; unpack it first",
+    rb"\x93NUMPY": "a .npy array, not text",
+    rb"\x80[\x02-\x05]": "a pickle, which could run code and is never loaded; use numpy.save",
+    rb"\{\\rtf": "rich text; save it as plain text",
 }
 #: What word processors, web pages and input methods put in place of plain characters.
 _PLAIN = str.maketrans(
     dict.fromkeys("\u00a0\u2007\u2009\u202f", " ")
     | dict.fromkeys("\u200b\u2060\ufeff", "")
     | dict.fromkeys("\u2010\u2011\u2212", "-")
+    | dict.fromkeys(map(chr, range(0x80, 0xA0)), "\ufffd")  # bytes of an unknown code page
     | {chr(0xFF01 + offset): chr(0x21 + offset) for offset in range(94)}  # full-width forms
 )
 
@@ -41,34 +36,24 @@ def read_text(path: PathLike, limit: int) -> str:
 
 def decode(path: PathLike, data: bytes, limit: int) -> str:
     """As `read_text`, from bytes already read."""
+    from charset_normalizer import from_bytes
+
     for magic, kind in _BINARY_KINDS.items():
-        if data.startswith(magic):
+        if re.match(magic, data):
             raise InputError(f"{path}: this is {kind}")
     if len(data) > limit:
-        raise InputError(
-            f"{path}: larger than {format_binary_size(limit)}, the limit for such a file"
-        )
-    encoding = _encoding(data)
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        if encoding != "utf-8":
-            raise InputError(f"{path}: damaged {encoding.upper()}; save it as UTF-8") from None
-        text = data.decode("cp1252", errors="replace")
-    text = re.sub(r"\r\r?\n|\r", "\n", text).rstrip("\x1a").translate(_PLAIN)
-    text = re.sub(r"(?m)^```\w*$", "", text)  # the fences of a block copied from Markdown
+        size = format_binary_size(limit)
+        raise InputError(f"{path}: larger than {size}, the limit for such a file")
+    # The library scores prose. A table of numbers scores badly, yet valid UTF-8 is never chance.
+    readings = from_bytes(data, threshold=math.inf, cp_isolation=_WIDE if 0 in data else _NARROW)
+    best = min(readings, key=lambda one: "utf_8" not in one.could_be_from_charset, default=None)
+    if best is None:
+        raise InputError(f"{path}: not a text file, or a damaged one; save it as UTF-8")
+    text = re.sub(r"\r(\r?\n)?", "\n", str(best)).rstrip("\x1a").translate(_PLAIN)
+    text = re.sub(r"```(?<![^\n]```)\w*(?=\n|$)", "", text)  # the fences of a Markdown block
     if control := re.search(r"[\x00-\x08\x0e-\x1f]", text):
         line = text.count("\n", 0, control.start()) + 1
         raise InputError(
             f"{path}:{line}: not a text file: it holds the byte {ord(control[0]):#04x}"
         )
     return text
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return encoding
-    if re.match(rb"([^\0]\0){2}", data):
-        return "utf-16-le"
-    return "utf-16-be" if re.match(rb"(\0[^\0]){2}", data) else "utf-8"

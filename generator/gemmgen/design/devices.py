@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gemmgen.base.errors import InputError
+from gemmgen.base.files import expand, note_input
 from gemmgen.base.values import Parser, choice, closest, fold, items, number, show, whole
 from gemmgen.base.yamlfile import Node, read_yaml
 from gemmgen.design.banks import Entry, span
@@ -85,7 +86,8 @@ def load_device(name_or_path: str | os.PathLike[str]) -> Device:
     """A known board by name, or the device that a YAML file describes."""
     text = str(name_or_path)
     if not isinstance(name_or_path, str) or is_device_file(text):
-        path = Path(text).expanduser().absolute()
+        path = expand(text).absolute()
+        note_input(path)
         version = path.stat().st_mtime_ns if os.path.isfile(path) else 0
         return _from_file(path, version)
     name = fold(text).replace("_", "-")

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -26,10 +27,15 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def split_rows(path: PathLike, text: str, delimiter: str) -> Iterator[Row]:
+def note(message: str) -> None:
+    """Says how something doubtful was read. The command line shows it as a note."""
+    warnings.warn(message, stacklevel=2)
+
+
+def split_rows(path: PathLike, text: str, delimiter: str, first_line: int = 1) -> Iterator[Row]:
     """The rows that are not empty, without their trailing empty cells."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    line = 1
+    line = first_line
     try:
         for raw in reader:
             cells = [cell.strip() for cell in raw]
@@ -37,7 +43,7 @@ def split_rows(path: PathLike, text: str, delimiter: str) -> Iterator[Row]:
                 cells.pop()
             if cells:
                 yield Row(line, cells)
-            line = reader.line_num + 1
+            line = reader.line_num + first_line
     except csv.Error:
         raise InputError(f"{path}:{line}: a cell never ends; is a closing quote missing?") from None
 

@@ -1,35 +1,29 @@
-"""Workload files: a YAML list, or a layer table exported from a spreadsheet."""
+"""Workload files: a YAML list, or a table of products or convolutions from a spreadsheet."""
 
 import re
-import warnings
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gemmgen.base import limits
 from gemmgen.base.errors import InputError
 from gemmgen.base.files import PathLike
-from gemmgen.base.text import read_text
+from gemmgen.base.units import plural
 from gemmgen.base.values import closest, fold, show
 from gemmgen.base.yamlfile import parse_yaml
-from gemmgen.inputs.table import BLANKS, DELIMITERS, Notation, Row, split_rows
+from gemmgen.inputs.fields import (
+    CONVOLUTION_FIELDS,
+    CONVOLUTION_SIZES,
+    PRODUCT_FIELDS,
+    PRODUCT_SIZES,
+    TEXT_FIELDS,
+    field_name,
+)
+from gemmgen.inputs.table import BLANKS, DELIMITERS, Notation, Row, note, split_rows
 
-#: Each field of a problem, with the other headings that stand for it.
-FIELDS = {
-    "name": ("layer", "layer_name", "label"),
-    "n": (),
-    "k": (),
-    "m": (),
-    "layout": (),
-    "batch": ("batches", "batch_size", "batch_count"),
-    "count": ("counts", "repeat", "repeats", "repetitions", "calls", "times", "qty", "quantity"),
-}
-_HEADINGS = {word: field for field, more in FIELDS.items() for word in (field, *more)}
-_NUMBERS = ("n", "k", "m", "batch", "count")
-#: Output channels, which layer tables often list, and no misspelling of `count`.
-_CONVOLUTION_HEADINGS = ("cout", "c_out")
 _TITLE_ROWS = 50
+_SHOWN_ROWS = 5
+_NUMBER = re.compile(r"#? *[0-9][0-9., ]*")
 
 
 class Entry(NamedTuple):
@@ -39,18 +33,22 @@ class Entry(NamedTuple):
     fields: Any
 
 
-def field_name(heading: str) -> str | None:
-    """The field that a key or a column heading such as `N (rows)` stands for."""
-    return _HEADINGS.get(fold(re.sub(r"\(.*\)|\[.*\]|[#*:]", "", heading[:100])))
+class _Header(NamedTuple):
+    row: Row
+    delimiter: str
+    #: The fields that every row needs: a product's or a convolution's.
+    sizes: tuple[str, ...]
 
 
-def read_entries(path: PathLike) -> Iterator[Entry]:
-    suffix = Path(path).suffix.lower()
-    is_yaml = suffix in (".yaml", ".yml", ".json")
-    text = read_text(path, limits.YAML_BYTES if is_yaml else limits.TABLE_BYTES)
-    if not is_yaml and suffix not in (".csv", ".tsv"):
-        is_yaml = bool(re.search(r"""(?i)\bk["']? *: """, text))
-    return _yaml_entries(path, text) if is_yaml else _table_entries(path, text)
+def is_yaml_name(path: PathLike) -> bool:
+    return Path(path).suffix.lower() in (".yaml", ".yml", ".json")
+
+
+def read_entries(path: PathLike, text: str) -> Iterator[Entry]:
+    is_table_name = Path(path).suffix.lower() in (".csv", ".tsv")
+    if is_yaml_name(path) or (not is_table_name and re.search(r"""(?i)\bk["']? *: """, text)):
+        return _yaml_entries(path, text)
+    return _table_entries(path, text)
 
 
 def _yaml_entries(path: PathLike, text: str) -> Iterator[Entry]:
@@ -66,72 +64,87 @@ def _yaml_entries(path: PathLike, text: str) -> Iterator[Entry]:
 
 
 def _table_entries(path: PathLike, text: str) -> Iterator[Entry]:
-    delimiter, header, rest = _find_header(path, text)
+    header, rest = _find_header(path, text)
     columns = _columns(path, header)
-    rows = [row for row in rest if _is_problem(row, header, columns)]
-    numbers = [columns[field] for field in _NUMBERS if field in columns]
-    notation = Notation((_cell(row, at) for row in rows for at in numbers), delimiter, whole=True)
+    rows = _problem_rows(path, rest, header, columns)
+    numbers = [column for field, column in columns.items() if field not in TEXT_FIELDS]
+    cells = (_cell(row, column) for row in rows for column in numbers)
+    notation = Notation(cells, header.delimiter, whole=True)
     for row in rows:
         place = f"{path}:{row.line}"
-        if len(row.cells) > len(header.cells):
+        beyond = [cell for cell in row.cells[len(header.row.cells) :] if cell]
+        if beyond and not beyond[0].startswith("#"):
             raise InputError(
-                f"{place}: {len(row.cells)} cells under {len(header.cells)} headings; "
-                f"give each column a heading, and quote any cell that holds {delimiter!r}"
+                f"{place}: {len(row.cells)} cells under {len(header.row.cells)} headings; "
+                f"give each column a heading, and quote any cell that holds {header.delimiter!r}"
             )
         fields = {}
         for field, column in columns.items():
             cell = _cell(row, column)
-            if field in ("name", "n", "k", "m") or cell.lower() not in BLANKS:
+            if field in ("name", *header.sizes) or cell.lower() not in BLANKS:
                 try:
-                    fields[field] = (notation.plain(cell) if field in _NUMBERS else cell) or None
+                    fields[field] = (notation.plain(cell) if column in numbers else cell) or None
                 except ValueError as cause:
                     raise InputError(f"{place}: {field} is {show(cell)}, but {cause}") from None
         yield Entry(place, fields)
 
 
-def _find_header(path: PathLike, text: str) -> tuple[str, Row, Iterator[Row]]:
-    """The delimiter, the row that names n, k and m, and the rows after it."""
-    nearest: tuple[int, set[str]] = (1, set())
+def _find_header(path: PathLike, text: str) -> tuple[_Header, Iterator[Row]]:
+    """The row that names the sizes, and the rows after it."""
+    nearest, missing = 1, list(PRODUCT_SIZES)
     for delimiter in DELIMITERS:
         rows = split_rows(path, text, delimiter)
+        above: list[Row] = []
         for row in islice(rows, _TITLE_ROWS):
-            found = {field for cell in row.cells if (field := field_name(cell)) in ("n", "k", "m")}
-            is_prose = delimiter == " " and not all(map(field_name, row.cells))
-            if len(found) == 3 and not is_prose:
-                return delimiter, row, rows
-            if len(nearest[1]) < len(found) < 3:
-                nearest = row.line, found
-    missing = ", ".join(field for field in "nkm" if field not in nearest[1])
+            found = _headings(row)
+            is_prose = delimiter == " " and not all(found)
+            for sizes in (PRODUCT_SIZES, CONVOLUTION_SIZES):
+                absent = [field for field in sizes if field not in found]
+                if not absent and not is_prose:
+                    _note_rows(path, above, "above the headings", "move any problem below them")
+                    return _Header(row, delimiter, sizes), rows
+                if 0 < len(absent) < len(missing):
+                    nearest, missing = row.line, absent
+            if sum(bool(_NUMBER.fullmatch(cell)) for cell in row.cells) >= 3:
+                above.append(row)
     raise InputError(
-        f"{path}:{nearest[0]}: missing columns: {missing}; "
+        f"{path}:{nearest}: missing columns: {', '.join(missing)}; "
         "a workload table starts with a row such as 'name,n,k,m'"
     )
 
 
-def _columns(path: PathLike, header: Row) -> dict[str, int]:
+def _headings(row: Row) -> list[str | None]:
+    fields = [field_name(cell) for cell in row.cells]
+    if fields.count("width") == 2 and "height" not in fields:  # as in some of SCALE-Sim's tables
+        fields[fields.index("width")] = "height"
+    return fields
+
+
+def _columns(path: PathLike, header: _Header) -> dict[str, int]:
     """Where each field is. Other columns are the user's own, unless one looks like a slip."""
+    known = PRODUCT_FIELDS if header.sizes == PRODUCT_SIZES else CONVOLUTION_FIELDS
+    place = f"{path}:{header.row.line}"
     columns: dict[str, int] = {}
-    for index, heading in enumerate(header.cells):
-        field = field_name(heading)
-        if field in columns and field != "name":
+    others = []
+    for index, (heading, field) in enumerate(
+        zip(header.row.cells, _headings(header.row), strict=True)
+    ):
+        if field is None or field not in known:
+            others += [heading] if heading else []
+        elif columns.setdefault(field, index) != index and field != "name":
             raise InputError(
-                f"{path}:{header.line}: columns {columns[field] + 1} and {index + 1} both give "
-                f"{field}; keep one"
+                f"{place}: columns {columns[field] + 1} and {index + 1} both give {field}; keep one"
             )
-        if field:
-            columns.setdefault(field, index)
-    others = [heading for heading in header.cells if heading and not field_name(heading)]
     for heading in others:
         word = fold(heading)
         guess = closest(word, {"layout", "batch", "count"} - columns.keys())
-        if guess and guess[0] == word[0] and word not in _CONVOLUTION_HEADINGS:
+        if guess and guess[0] == word[0] and not field_name(heading):
             raise InputError(
-                f"{path}:{header.line}: unknown column {show(heading)}; did you mean {guess!r}? "
+                f"{place}: unknown column {show(heading)}; did you mean {guess!r}? "
                 "If not, give it a heading less like that"
             )
     if others:
-        shown = ", ".join(map(show, others[:10]))
-        warnings.warn(f"{path}:{header.line}: columns left unread: {shown}", stacklevel=1)
+        note(f"{place}: columns left unread: {', '.join(map(show, others[:10]))}")
     return columns
 
 
@@ -139,16 +152,62 @@ def _cell(row: Row, column: int) -> str:
     return row.cells[column] if column < len(row.cells) else ""
 
 
-def _is_problem(row: Row, header: Row, columns: dict[str, int]) -> bool:
-    """False for comments, section titles, rules, repeated headers and totals."""
-    label = next(cell for cell in row.cells if cell).lower()
-    if re.match(r"#(?![0-9]+$)", label) or row.cells == header.cells:
-        return False
-    if re.fullmatch(r"(grand |sub-?)?totals?:?", label):
-        return False
-    sizes = [_cell(row, columns[field]) for field in "nkm"]
-    filled = [cell for cell in row.cells if cell]
-    if len(filled) == 1:
-        # One cell is a title, unless it is a number or a whole row with another delimiter.
-        return bool(re.fullmatch(r"[0-9]+|.*[0-9]([,;\t] *[0-9]+){2}.*", filled[0]))
-    return any(size.strip("-–—:= ") for size in sizes)
+def _problem_rows(
+    path: PathLike, rows: Iterator[Row], header: _Header, columns: dict[str, int]
+) -> list[Row]:
+    """The rows without comments, titles and totals. Says so wherever one could be a problem."""
+    kept: list[Row] = []
+    commented, numbered, totals, sizeless, merged = [], [], [], [], []
+    for row in rows:
+        filled = [cell for cell in row.cells if cell.strip("-–—:= ")]
+        sizes = [_cell(row, columns[field]) for field in header.sizes]
+        has_sizes = all(map(_NUMBER.fullmatch, sizes))
+        if not filled or row.cells == header.row.cells:
+            continue
+        if filled[0].startswith("#"):
+            if has_sizes and re.match("#[0-9]", filled[0]) and filled[0] not in sizes:
+                kept.append(row)
+                numbered.append(row)
+            elif has_sizes:
+                commented.append(row)
+        elif re.fullmatch(r"(?i)(grand |sub-?)?totals?:?", filled[0]):
+            totals += [row] if has_sizes else []
+        elif len(filled) == 1 and re.fullmatch(r"[0-9]+|.*[0-9]([,;\t] *[0-9]+){2}.*", filled[0]):
+            kept.append(row)  # a lone number, or a row with another delimiter: its fault is named
+        elif not any(size in filled for size in sizes) or len(filled) == 1:
+            sizeless.append(row)
+        else:
+            if kept and _continues(row, kept[-1], columns):
+                merged.append(row)
+            kept.append(row)
+    _note_rows(path, commented, "behind a #", "remove the # from any that is a problem")
+    _note_rows(path, totals, "named as a total", "rename any that is a problem")
+    _note_rows(path, sizeless, "with no sizes", "if cells were merged, fill in each row's own")
+    if numbered:
+        note(f"{_places(path, numbered)}: read as data; a comment needs a space after its #")
+    if merged:
+        note(
+            f"{_places(path, merged)}: empty cells take their defaults, not the values above them; "
+            "if cells were merged, fill in each row's own"
+        )
+    return kept
+
+
+def _continues(row: Row, previous: Row, columns: dict[str, int]) -> bool:
+    """Whether the row lacks the name and more of the row above, as under merged cells."""
+    lacks = {field for field, at in columns.items() if _cell(previous, at) and not _cell(row, at)}
+    return "name" in lacks and len(lacks) > 1
+
+
+def _places(path: PathLike, rows: list[Row]) -> str:
+    lines = ", ".join(str(row.line) for row in rows[:_SHOWN_ROWS])
+    return f"{path}:{lines}{'...' if rows[_SHOWN_ROWS:] else ''}"
+
+
+def _note_rows(path: PathLike, rows: list[Row], why: str, way_out: str) -> None:
+    if rows:
+        names = (show(next(cell for cell in row.cells if cell)) for row in rows[:_SHOWN_ROWS])
+        note(
+            f"{_places(path, rows)}: left out {plural(len(rows), 'row')} {why} "
+            f"({', '.join(names)}); {way_out}"
+        )

@@ -1,27 +1,29 @@
-"""The work to check or simulate: one size, or a workload from a file or a list."""
+"""The work to check or simulate: one size, or a workload from a file, a model or a list."""
 
 import dataclasses
+import logging
 import os
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from gemmgen.base import limits
 from gemmgen.base.errors import InputError
 from gemmgen.base.files import PathLike
-from gemmgen.base.values import choice, closest, fold, items, show, whole
-from gemmgen.design.keys import LAYOUTS
+from gemmgen.base.text import read_text
+from gemmgen.base.units import plural
+from gemmgen.base.values import choice, items, option, show
 from gemmgen.design.problem import Problem
-from gemmgen.inputs.workfile import FIELDS, Entry, field_name, read_entries
+from gemmgen.inputs.fields import PRODUCT_SIZES, field_name, make_problem, parse_fields
+from gemmgen.inputs.table import note
+from gemmgen.inputs.workfile import Entry, is_yaml_name, read_entries
 
 #: A workload file's path, or its problems.
 Workload = PathLike | Iterable[Problem | Mapping[str, Any] | Sequence[int]]
 
-_dimension = whole(limits.DIMENSION, least=0)
-_PARSERS = {field: _dimension for field in FIELDS} | {
-    "name": lambda value: " ".join(str(value).split()),
-    "layout": choice(LAYOUTS),
-}
+_letters = choice({"gemmgen": ("gemm_hls", "nkm"), "blas": ("mnk",)})
 _SHOWN_FAULTS = 20
+_SHOWN_SHAPES = 12
 
 
 def resolve_work(
@@ -36,20 +38,28 @@ def resolve_work(
 ) -> tuple[Problem, ...]:
     """The problems that the WORK options describe; none if they describe no work.
 
-    With a workload, `layout` and `batch` serve the entries that give none of their own.
+    With a workload, `layout` and `batch` serve the entries that give none of their own, and
+    `letters` says whose N and M they use.
     """
     if size is not None and workload is not None:
         raise InputError("both a size and a workload are given; keep one")
-    defaults = _parse_fields(
+    defaults = parse_fields(
         {"layout": default_layout if layout is None else layout, "batch": batch}
     )
+    if letters is not None:
+        letters = option("letters", letters, _letters)
+        if workload is None:
+            raise InputError(
+                "letters says how to read a workload, but none is given; "
+                "a size is always the rows of C, the depth and the columns"
+            )
     if workload is not None:
-        return _problems(workload, defaults)
+        return _workload(workload, defaults, letters)
     if size is not None:
-        return (_problem(_size_fields(size), defaults),)
+        return (make_problem(_size_fields(size), defaults, blas=False),)
     if layout is not None or batch is not None:
-        option = "layout" if layout is not None else "batch"
-        raise InputError(f"{option} describes work, but none is given; add --size N K M")
+        name = "layout" if layout is not None else "batch"
+        raise InputError(f"{name} describes work, but none is given; add --size N K M")
     return ()
 
 
@@ -57,20 +67,30 @@ def _size_fields(size: Any) -> dict[str, Any]:
     numbers = items(size)
     if len(numbers) != 3:
         raise InputError(f"size is {show(size)}, but it must be three numbers: N, K and M")
-    return dict(zip("nkm", numbers, strict=True))
+    return dict(zip(PRODUCT_SIZES, numbers, strict=True))
 
 
-def _problems(workload: Workload, defaults: Mapping[str, Any]) -> tuple[Problem, ...]:
-    entries: Iterable[Entry]
+def _workload(
+    workload: Workload, defaults: Mapping[str, Any], letters: str | None
+) -> tuple[Problem, ...]:
     if isinstance(workload, str | os.PathLike):
-        source, entries = str(workload), read_entries(workload)
-    elif isinstance(workload, Iterable) and not isinstance(workload, Mapping):
-        source = "workload"
-        entries = (Entry(f"workload[{index}]", item) for index, item in enumerate(workload))
-    else:
+        limit = limits.YAML_BYTES if is_yaml_name(workload) else limits.TABLE_BYTES
+        entries = read_entries(workload, read_text(workload, limit))
+        problems = _problems(str(workload), entries, defaults, letters)
+        _log_shapes(workload, problems)
+        return problems
+    if not isinstance(workload, Iterable) or isinstance(workload, Mapping):
         raise InputError(f"workload is {show(workload)}, but it must be a path or a list")
+    listed = (Entry(f"workload[{index}]", item) for index, item in enumerate(workload))
+    return _problems("workload", listed, defaults, letters or "gemmgen")
+
+
+def _problems(
+    source: str, entries: Iterable[Entry], defaults: Mapping[str, Any], letters: str | None
+) -> tuple[Problem, ...]:
     problems: list[Problem] = []
     faults: list[str] = []
+    has_blas_order = False
     for place, fields in entries:
         if len(problems) == limits.PROBLEMS:
             raise InputError(
@@ -78,7 +98,12 @@ def _problems(workload: Workload, defaults: Mapping[str, Any]) -> tuple[Problem,
                 "merge equal ones with count"
             )
         try:
-            problems.append(_problem(fields, defaults))
+            if isinstance(fields, Mapping):
+                problems.append(make_problem(fields, defaults, blas=letters == "blas"))
+                has_blas_order = has_blas_order or (letters is None and _m_comes_first(fields))
+            else:
+                own = dataclasses.asdict(fields) if isinstance(fields, Problem) else None
+                problems.append(make_problem(own or _size_fields(fields), defaults, blas=False))
         except InputError as fault:
             faults += [f"{place}: {line}" for line in str(fault).splitlines()]
             if len(faults) >= _SHOWN_FAULTS:
@@ -87,36 +112,37 @@ def _problems(workload: Workload, defaults: Mapping[str, Any]) -> tuple[Problem,
         raise InputError("\n".join(faults))
     if not problems:
         raise InputError(f"{source}: no problems in it; each needs n, k and m")
+    if has_blas_order:
+        note(
+            f"{source}: M comes before N, as in BLAS, but N is read as the rows of C and M as its "
+            "columns. Pass --letters blas if M is the rows, or --letters gemmgen to confirm this"
+        )
     return tuple(problems)
 
 
-def _problem(fields: Any, defaults: Mapping[str, Any]) -> Problem:
-    if isinstance(fields, Problem):
-        fields = dataclasses.asdict(fields)
-    elif not isinstance(fields, Mapping):
-        fields = _size_fields(fields)
-    parsed = _parse_fields(fields)
-    if missing := [field for field in "nkm" if field not in parsed]:
-        raise InputError(f"a problem needs n, k and m, but this has no {' or '.join(missing)}")
-    return Problem(**{**defaults, **parsed})
+def _m_comes_first(fields: Mapping[Any, Any]) -> bool:
+    order = (field_name(str(typed)) for typed in fields)
+    return next((field for field in order if field in ("n", "m")), None) == "m"
 
 
-def _parse_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
-    parsed: dict[str, Any] = {}
-    faults = []
-    for typed, value in fields.items():
-        field = field_name(str(typed))
-        if field is None:
-            guess = closest(fold(str(typed)), FIELDS)
-            hint = f"did you mean {guess!r}?" if guess else f"the keys are {', '.join(FIELDS)}"
-            faults.append(f"unknown key {show(typed)}; {hint}")
-        elif field in parsed:
-            faults.append(f"{field} is given twice; keep one")
-        elif value is not None:
-            try:
-                parsed[field] = _PARSERS[field](value)
-            except ValueError as cause:
-                faults.append(f"{field} is {show(value)}, but {cause}")
-    if faults:
-        raise InputError("\n".join(faults))
-    return parsed
+def _log_shapes(source: PathLike, problems: Sequence[Problem]) -> None:
+    """The command line shows this, so that a misread file is seen at once."""
+    shapes = [_describe(problem) for problem in problems[:_SHOWN_SHAPES]]
+    if problems[_SHOWN_SHAPES:]:
+        shapes.append(f"and {len(problems) - _SHOWN_SHAPES:,} more")
+    head = f"{source}: {plural(len(problems), 'problem')}, as rows of C x K x columns:"
+    # A no-break space keeps each shape on one line.
+    body = textwrap.fill("; ".join(shape.replace(" ", "\u00a0") for shape in shapes), 98)
+    body = textwrap.indent(body.replace("\u00a0", " "), "  ")
+    logging.getLogger("gemmgen").info("%s\n%s", head, body)
+
+
+def _describe(problem: Problem) -> str:
+    words = [problem.name[-40:], f"{problem.n} x {problem.k} x {problem.m}"]
+    if problem.layout != "NN":
+        words.append(problem.layout)
+    if problem.batch != 1:
+        words.append(f"batch {problem.batch}")
+    if problem.count != 1:
+        words.append(f"({problem.count} times)")
+    return " ".join(words).strip()

@@ -1,0 +1,127 @@
+"""The fields of a problem, under the names that people give them."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from gemmgen.base import limits
+from gemmgen.base.errors import InputError
+from gemmgen.base.values import Parser, choice, closest, fold, show, whole
+from gemmgen.design.keys import LAYOUTS
+from gemmgen.design.problem import Problem
+
+_PRODUCT = {
+    "name": "layer layer_name label",
+    "n": "",
+    "k": "",
+    "m": "",
+    "layout": "",
+    "batch": "batches batch_size batch_count",
+    "count": "counts repeat repeats repetitions calls times qty quantity",
+    "trans_a": "transa ta a_t at transpose_a a_transpose a_transposed a_trans op_a",
+    "trans_b": "transb tb b_t bt transpose_b b_transpose b_transposed b_trans op_b",
+}
+_CONVOLUTION = {
+    "height": "ifmap_height input_height in_height image_height ih h",
+    "width": "ifmap_width input_width in_width image_width iw w",
+    "filter_height": "kernel_height kh fh r",
+    "filter_width": "kernel_width kw fw s",
+    "channels": "channel in_channels input_channels cin c_in c",
+    "filters": "num_filter num_filters out_channels output_channels cout c_out",
+    "stride": "strides",
+    "padding": "pad pads",
+    "dilation": "dilations",
+    "groups": "group",
+}
+_NAMES = {
+    word: field
+    for field, more in (_PRODUCT | _CONVOLUTION).items()
+    for word in (field, *more.split())
+}
+
+PRODUCT_SIZES = ("n", "k", "m")
+CONVOLUTION_SIZES = ("height", "width", "filter_height", "filter_width", "channels", "filters")
+PRODUCT_FIELDS = tuple(_PRODUCT)
+CONVOLUTION_FIELDS = (*_CONVOLUTION, *(field for field in _PRODUCT if field not in PRODUCT_SIZES))
+TEXT_FIELDS = ("name", "layout", "trans_a", "trans_b")
+
+_transposed = choice(
+    {"T": ("C", "true", "yes", "1", "trans", "transpose"), "N": ("false", "no", "0", "notrans")}
+)
+_PARSERS: dict[str, Parser] = {
+    **dict.fromkeys(_CONVOLUTION, whole(limits.DIMENSION)),
+    **dict.fromkeys((*_PRODUCT, "padding"), whole(limits.DIMENSION, least=0)),
+    "name": lambda value: " ".join(str(value).split()),
+    "layout": choice(LAYOUTS),
+    "trans_a": _transposed,
+    "trans_b": _transposed,
+}
+
+
+def field_name(heading: str) -> str | None:
+    """The field that a key or a column heading such as `N (rows)` stands for."""
+    return _NAMES.get(fold(re.sub(r"\(.*\)|\[.*\]|[#*:?]", "", heading[:100])))
+
+
+def parse_fields(fields: Mapping[Any, Any]) -> dict[str, Any]:
+    """The canonical value of each field that has one. Reports every fault at once."""
+    names = {typed: field_name(str(typed)) for typed in fields}
+    known = CONVOLUTION_FIELDS if "filter_height" in names.values() else PRODUCT_FIELDS
+    parsed: dict[str, Any] = {}
+    faults = []
+    for typed, value in fields.items():
+        field = names[typed]
+        if field is None or field not in known:
+            guess = closest(fold(str(typed)), known)
+            hint = f"did you mean {guess!r}?" if guess else f"the keys are {', '.join(known)}"
+            faults.append(f"unknown key {show(typed)}; {hint}")
+        elif field in parsed:
+            faults.append(f"{field} is given twice; keep one")
+        elif value is not None:
+            try:
+                parsed[field] = _PARSERS[field](value)
+            except ValueError as cause:
+                faults.append(f"{field} is {show(value)}, but {cause}")
+    if faults:
+        raise InputError("\n".join(faults))
+    return parsed
+
+
+def make_problem(fields: Mapping[Any, Any], defaults: Mapping[str, Any], blas: bool) -> Problem:
+    """The problem that a product's or a convolution's fields describe."""
+    given = parse_fields(fields)
+    layout = given.get("layout", defaults["layout"])
+    stated = given.pop("trans_a", layout[0]) + given.pop("trans_b", layout[1])
+    if given.setdefault("layout", stated) != stated:
+        raise InputError(f"layout is {layout}, but the transposes give {stated}; keep one of them")
+    given = {**defaults, **given}
+    if given.keys() & _CONVOLUTION.keys():
+        return _convolution(given)
+    if missing := [field for field in PRODUCT_SIZES if field not in given]:
+        raise InputError(f"a problem needs n, k and m, but this has no {' or '.join(missing)}")
+    if blas:
+        given["n"], given["m"] = given["m"], given["n"]
+    return Problem(**given)
+
+
+def _convolution(given: dict[str, Any]) -> Problem:
+    """Through im2col: a row for each output pixel, a column for each filter, an item per group."""
+    if missing := [field for field in CONVOLUTION_SIZES if field not in given]:
+        raise InputError(f"a convolution needs its sizes, but this has no {' or '.join(missing)}")
+    layer = {"stride": 1, "padding": 0, "dilation": 1, "groups": 1}
+    layer |= {field: given.pop(field) for field in _CONVOLUTION if field in given}
+    pixels = 1
+    for side in ("height", "width"):
+        reach = layer["dilation"] * (layer[f"filter_{side}"] - 1) + 1
+        padded = layer[side] + 2 * layer["padding"]
+        if reach > padded:
+            raise InputError(
+                f"the filter spans a {side} of {reach}, but the padded image has only {padded}"
+            )
+        pixels *= (padded - reach) // layer["stride"] + 1
+    groups = layer["groups"]
+    if layer["channels"] % groups or layer["filters"] % groups:
+        raise InputError(f"groups is {groups}, but it must divide both channels and filters")
+    depth = layer["filter_height"] * layer["filter_width"] * layer["channels"] // groups
+    given |= {"n": pixels, "k": depth, "m": layer["filters"] // groups}
+    return Problem(**parse_fields(given | {"batch": given.get("batch", 1) * groups}))
