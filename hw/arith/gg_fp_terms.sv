@@ -1,10 +1,10 @@
-// What each float lane adds to its sum: map_op(a, b), rounded to the accumulator's format.
+// What each float lane of k_width 1 adds to its sum: map_op(a, b), rounded to the accumulator's format.
 module gg_fp_terms
   import gg_format_pkg::*;
 #(
   parameter arith_t Arith = '{
       a: Float16, b: Float16, acc: Float32, map_op: OpMultiply, reduce_op: OpAdd,
-      rounding: RoundHalfEven, k_width: 1, map_latency: 6, default: '0
+      rounding: RoundHalfEven, k_width: 1, default: '0
   },
   parameter int unsigned Lanes = 2
 ) (
@@ -13,17 +13,7 @@ module gg_fp_terms
   input  logic [Lanes-1:0][Arith.b.bits-1:0] b_i,
   output logic          [Arith.acc.bits-1:0] term_o[Lanes]
 );
-  // Products are taken of the narrow operands; the other operators widen theirs first.
-  localparam int unsigned WidenCycles = Arith.map_op == OpMultiply ? 0 :
-      larger(convert_latency(Arith.a, Arith.acc), convert_latency(Arith.b, Arith.acc));
-
-  if (Arith.map_latency != WidenCycles + operator_latency(Arith.map_op, Arith.acc))
-  begin : g_bad_latency
-    $fatal(1, "map_latency is not the latency of map_op");
-  end
-  if (Arith.k_width != 1) begin : g_bad_k_width
-    $fatal(1, "floats round after each k, so k_width must be 1");
-  end
+  localparam int unsigned WidenCycles = gg_lane_pkg::widen_latency(Arith);
 
   if (Arith.map_op == OpMultiply) begin : g_multiply
     gg_fp_mul #(.A(Arith.a), .B(Arith.b), .Product(Arith.acc), .Count(Lanes)) u_mul (

@@ -19,12 +19,14 @@ module gg_fp_unpack
   logic [ManBits-1:0] mantissa;
   logic [$clog2(ManBits+1)-1:0] shift;
   float_tag_t tag, tag_q;
+  logic reserved;
 
   assign exponent = value_i[ManBits+:FieldBits];
   assign mantissa = value_i[ManBits-1:0];
+  assign reserved = exponent == '1 && !Format.no_nan;
   assign tag = '{
-      nan: exponent == '1 && (Format.finite_only ? mantissa == '1 : mantissa != '0),
-      special: exponent == '1 && (!Format.finite_only || mantissa == '1),
+      nan: reserved && (Format.finite_only ? mantissa == '1 : mantissa != '0),
+      special: reserved && (!Format.finite_only || mantissa == '1),
       sign: value_i[Format.bits-1]
   };
 

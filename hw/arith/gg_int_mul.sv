@@ -17,6 +17,7 @@ module gg_int_mul
   output logic [ProductBits-1:0] product_o
 );
   localparam int unsigned Stride = 17;
+  localparam int unsigned LeastDspBits = 9;
   localparam int unsigned Slices = (BBits - 32'(BSigned) + Stride - 1) / Stride;
 
   for (genvar i = 0; i < Slices; i++) begin : g_slice
@@ -26,14 +27,23 @@ module gg_int_mul
     localparam int unsigned Bits = smaller(ABits + SliceBits, ProductBits - Low);
 
     logic [SliceBits-1:0] slice;
+    logic signed [Bits-1:0] x, y;
     logic [Bits-1:0] partial_q;
     logic [ProductBits-1:0] partial, sum;
 
     assign slice = b_i[Low+:SliceBits];
-    always_ff @(posedge clk_i) begin
-      partial_q <= $signed(ASigned ? Bits'($signed(a_i)) : Bits'(a_i))
-                 * $signed(SliceSigned ? Bits'($signed(slice)) : Bits'(slice));
+    assign x = ASigned ? Bits'($signed(a_i)) : Bits'(a_i);
+    assign y = SliceSigned ? Bits'($signed(slice)) : Bits'(slice);
+
+    // Vivado is told which products the resource estimate counts as DSP blocks.
+    if (Bits >= LeastDspBits) begin : g_dsp
+      (* use_dsp = "yes" *) logic [Bits-1:0] product_q;
+      always_ff @(posedge clk_i) product_q <= x * y;
+      assign partial_q = product_q;
+    end else begin : g_fabric
+      always_ff @(posedge clk_i) partial_q <= x * y;
     end
+
     assign partial = ASigned || SliceSigned ? ProductBits'($signed(partial_q))
                                             : ProductBits'(partial_q);
     if (i == 0) begin : g_first

@@ -25,7 +25,7 @@ module gg_int_packed_mul
 
   logic signed [A.bits:0] a_q;
   logic signed [PackedBits-1:0] b_d, b_q;
-  logic [FieldsBits-1:0] fields_q;
+  (* use_dsp = "yes" *) logic [FieldsBits-1:0] fields_q;
 
   always_comb begin
     b_d = '0;

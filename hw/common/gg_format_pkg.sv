@@ -4,7 +4,8 @@ package gg_format_pkg;
   typedef enum logic [1:0] {
     KindInt,
     KindUint,
-    KindFloat
+    KindFloat,
+    KindPowerOfTwo  // a scale that is only an exponent; all ones is NaN
   } kind_e;
 
   typedef struct packed {
@@ -12,6 +13,7 @@ package gg_format_pkg;
     int unsigned bits;
     int unsigned exp_bits;     // floats only
     bit          finite_only;  // floats only: no infinities, and one NaN of all ones
+    bit          no_nan;       // not even that NaN
   } format_t;
 
   // What travels beside a float's exponent and significand inside a unit.
@@ -39,6 +41,7 @@ package gg_format_pkg;
 
   // The epilogue's steps: those built in as a parameter, those switched on as a signal.
   typedef struct packed {
+    logic dequantize;
     logic relu;
     logic requantize;
     logic bias;
@@ -48,8 +51,14 @@ package gg_format_pkg;
 
   // Everything that decides the arithmetic of a design.
   typedef struct packed {
-    format_t     a;
+    format_t     a;                 // of a block format, the elements
     format_t     b;
+    format_t     a_scale;           // no bits, unless it is a block format
+    format_t     b_scale;
+    int unsigned b_zero_bits;       // of a zero point that comes with each scale
+    int unsigned a_offset;          // the fixed zero point of a block's unsigned elements
+    int unsigned b_offset;
+    int          element_power;     // a product of two elements weighs 2 to this power
     format_t     acc;
     format_t     out;
     op_e         map_op;
@@ -57,6 +66,8 @@ package gg_format_pkg;
     bit [63:0]   identity;          // of reduce_op, as a pattern of acc
     int unsigned k_width;
     int unsigned products_per_dsp;  // lanes that share one multiplier
+    int unsigned cascade;           // DSP blocks that add their products along k; 0 for a tree
+    int unsigned field_stride;      // bits from one lane's field to the next in a cascade
     steps_t      epilogue;
     rounding_e   rounding;
     int unsigned map_latency;       // operands to the term
@@ -71,20 +82,18 @@ package gg_format_pkg;
   localparam format_t Float16 = '{kind: KindFloat, bits: 16, exp_bits: 5, default: '0};
   localparam format_t Float32 = '{kind: KindFloat, bits: 32, exp_bits: 8, default: '0};
   localparam arith_t DefaultArith = '{
-      a: Int8,
-      b: Int8,
-      acc: Int32,
-      out: Int32,
-      map_op: OpMultiply,
-      reduce_op: OpAdd,
-      identity: '0,
-      k_width: 1,
-      products_per_dsp: 1,
-      epilogue: '0,
-      rounding: RoundHalfEven,
-      map_latency: 3,
-      reduce_latency: 1,
-      epilogue_latency: 0
+      a: Int8, b: Int8, acc: Int32, out: Int32, map_op: OpMultiply, reduce_op: OpAdd,
+      k_width: 1, products_per_dsp: 1, rounding: RoundHalfEven, map_latency: 3, reduce_latency: 1,
+      default: '0
+  };
+  localparam arith_t DefaultCascadeArith = '{
+      a: Int8, b: Int8, acc: Int32, out: Int32, map_op: OpMultiply, reduce_op: OpAdd,
+      k_width: 4, products_per_dsp: 2, cascade: 2, field_stride: 16, rounding: RoundHalfEven,
+      default: '0
+  };
+  localparam arith_t DefaultFusedArith = '{
+      a: Float16, b: Float16, acc: Float32, out: Float32, map_op: OpMultiply, reduce_op: OpAdd,
+      k_width: 4, products_per_dsp: 1, rounding: RoundHalfEven, default: '0
   };
   // verilator lint_on UNUSEDPARAM
 
@@ -104,6 +113,24 @@ package gg_format_pkg;
 
   function automatic int exp_bias(format_t format);
     return (1 << (format.exp_bits - 1)) - 1;
+  endfunction
+
+  // The smallest and the largest value of an integer format of under 64 bits.
+  function automatic longint least(format_t format);
+    return format.kind == KindInt ? -(longint'(1) << (format.bits - 1)) : 0;
+  endfunction
+
+  function automatic longint most(format_t format);
+    return least(format) + (longint'(1) << format.bits) - 1;
+  endfunction
+
+  // A group is k_width elements of one row of A or column of B, as {zero point, scale, elements}.
+  function automatic int unsigned a_group_bits(arith_t arith);
+    return arith.k_width * arith.a.bits + arith.a_scale.bits;
+  endfunction
+
+  function automatic int unsigned b_group_bits(arith_t arith);
+    return arith.k_width * arith.b.bits + arith.b_scale.bits + arith.b_zero_bits;
   endfunction
 
   // The bit pattern of the number 1.
