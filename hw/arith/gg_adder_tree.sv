@@ -35,6 +35,11 @@ module gg_adder_tree #(
     end
   end
 
+  if (Count == 1) begin : g_no_adder
+    logic unused_clk;
+    assign unused_clk = clk_i;
+  end
+
   assign sum_o   = g_node[1].value;
   assign carry_o = g_node[1].carry;
 endmodule

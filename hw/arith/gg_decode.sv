@@ -1,5 +1,5 @@
 // Turns one group of a fused dot product into what its lanes take, in 3 cycles: integers with their
-// offset or zero point taken off, or unpacked floats, under the unpacked scale.
+// zero point taken off, or unpacked floats, under the unpacked scale.
 module gg_decode
   import gg_format_pkg::*;
   import gg_lane_pkg::*;
@@ -9,7 +9,7 @@ module gg_decode
   localparam int unsigned KWidth      = Arith.k_width,
   localparam format_t     Element     = IsB ? Arith.b : Arith.a,
   localparam format_t     Scale       = IsB ? Arith.b_scale : Arith.a_scale,
-  localparam int unsigned ZeroBits    = IsB ? Arith.b_zero_bits : 0,
+  localparam int unsigned ZeroBits    = IsB ? Arith.b_zero_bits : Arith.a_zero_bits,
   localparam int unsigned GroupBits   = IsB ? b_group_bits(Arith) : a_group_bits(Arith),
   localparam int unsigned OperandBits = IsB ? b_operand_bits(Arith) : a_operand_bits(Arith),
   localparam int unsigned ChainBits   = IsB ? b_chain_bits(Arith) : a_chain_bits(Arith)
@@ -20,7 +20,6 @@ module gg_decode
   output logic [ChainBits-1:0] operands_o
 );
   localparam int unsigned Bits = Element.bits;
-  localparam int unsigned Offset = IsB ? Arith.b_offset : Arith.a_offset;
 
   typedef logic [OperandBits-1:0] operand_t;
 
@@ -41,10 +40,8 @@ module gg_decode
         assign magnitude = code[2:1] == '0 ? operand_t'(code[0])
                                            : operand_t'({1'b1, code[0]}) << (code[2:1] - 2'd1);
         assign value = code[3] ? -magnitude : magnitude;
-      end else if (Element.kind == KindInt) begin : g_signed
+      end else if (ZeroBits == 0) begin : g_signed
         assign value = operand_t'($signed(code));
-      end else if (ZeroBits == 0) begin : g_offset
-        assign value = operand_t'(code) - operand_t'(Offset);
       end else begin : g_zero_point
         assign value = operand_t'(code) - operand_t'(group_i[GroupBits-1-:ZeroBits]);
       end

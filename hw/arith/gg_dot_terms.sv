@@ -64,11 +64,11 @@ module gg_dot_terms
     end
   end else begin : g_scaled
     localparam int unsigned ProductBits = significand_bits(AScale) + significand_bits(BScale);
-    localparam int unsigned FactorBits = multiplies_scales(Arith) ? ProductBits : 0;
+    localparam int unsigned FactorBits = factor_bits(Arith);
     localparam int unsigned ExpBits = $clog2(top_exponent(AScale) + top_exponent(BScale) + 1);
     // A block's elements are summed exactly, so their top is a constant.
     localparam int Power = SumPower + (multiplies_integers(Arith) ? 0 : int'(Top))
-        - unit_exponent(AScale) - unit_exponent(BScale) - (int'(ProductBits) - 2);
+        - unit_exponent(AScale) - unit_exponent(BScale) - int'(larger(FactorBits, 2) - 2);
 
     logic [Lanes-1:0][unpacked_bits(BScale)-1:0] b_scale;
     logic [Lanes-1:0][ProductBits-1:0] factor;
@@ -92,7 +92,7 @@ module gg_dot_terms
         .Power(Power)
       ) u_round (
         .clk_i, .sum_i(sum[lane]), .carry_i(carry[lane]),
-        .factor_i(factor[lane][larger(FactorBits, 1)-1:0]), .exponent_i(exponent[lane]),
+        .factor_i(factor[lane][ProductBits-1-:larger(FactorBits, 1)]), .exponent_i(exponent[lane]),
         .tag_i(scale_tag[lane] | {nan_q, nan_q, 1'b0}), .value_o(term_o[lane])
       );
     end

@@ -21,7 +21,7 @@ package gg_lane_pkg;
         && (arith.b.kind != KindFloat || arith.b.no_nan);
   endfunction
 
-  // The signed integer that an element stands for, once its offset or zero point is taken off.
+  // The signed integer that an element stands for, once its zero point is taken off.
   function automatic format_t decoded(format_t element, bit has_zero);
     return '{
         kind: KindInt, bits: element.bits + 32'(has_zero || element.kind == KindFloat), default: '0
@@ -32,7 +32,7 @@ package gg_lane_pkg;
   function automatic arith_t integer_part(arith_t arith);
     arith_t part = arith;
     if (is_fused(arith)) begin
-      part.a = decoded(arith.a, 1'b0);
+      part.a = decoded(arith.a, arith.a_zero_bits != 0);
       part.b = decoded(arith.b, arith.b_zero_bits != 0);
       part.acc = '{
           kind: KindInt, bits: part.a.bits + part.b.bits + $clog2(arith.k_width), default: '0
@@ -85,6 +85,12 @@ package gg_lane_pkg;
     return fraction_bits(arith) + 3 + $clog2(arith.k_width);
   endfunction
 
+  // Bits kept of the product of the scales' significands; 0 if there is none to multiply by.
+  function automatic int unsigned factor_bits(arith_t arith);
+    if (arith.a_scale.kind != KindFloat && arith.b_scale.kind != KindFloat) return 0;
+    return smaller(significand_bits(arith.a_scale) + significand_bits(arith.b_scale), 26);
+  endfunction
+
   // ---- Widths along the chain ----
 
   function automatic int unsigned a_operand_bits(arith_t arith);
@@ -121,7 +127,7 @@ package gg_lane_pkg;
     return sums_exactly(arith) ? 1 : $clog2(arith.k_width);
   endfunction
 
-  // Cycles of gg_int_terms, gg_int_cascades or gg_fused_sum, whichever the design has.
+  // Cycles of gg_int_terms or of gg_fused_sum, whichever the design has.
   function automatic int unsigned sum_latency(arith_t arith);
     arith_t part = integer_part(arith);
     int unsigned levels = $clog2(arith.k_width);
@@ -129,11 +135,6 @@ package gg_lane_pkg;
     if (arith.cascade != 0) return 3 + arith.cascade + levels - $clog2(arith.cascade);
     return 1 + operator_latency(arith.map_op, part.acc)
         + levels * operator_latency(arith.reduce_op, part.acc);
-  endfunction
-
-  // Whether a scale has a significand, so that applying it takes a multiplier.
-  function automatic bit multiplies_scales(arith_t arith);
-    return arith.a_scale.kind == KindFloat || arith.b_scale.kind == KindFloat;
   endfunction
 
   // Cycles of gg_fp_terms to widen its operands. Products are taken of the narrow ones.
@@ -144,7 +145,7 @@ package gg_lane_pkg;
 
   // Cycles from a lane's operands to the term that it adds to its sum.
   function automatic int unsigned term_latency(arith_t arith);
-    if (is_fused(arith)) return sum_latency(arith) + (multiplies_scales(arith) ? 8 : 6);
+    if (is_fused(arith)) return sum_latency(arith) + (factor_bits(arith) != 0 ? 8 : 6);
     if (arith.acc.kind != KindFloat) return sum_latency(arith);
     return widen_latency(arith) + operator_latency(arith.map_op, arith.acc);
   endfunction

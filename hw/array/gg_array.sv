@@ -6,8 +6,8 @@ module gg_array #(
   parameter  gg_format_pkg::arith_t Arith     = gg_format_pkg::DefaultArith,
   parameter  int unsigned           Pes       = Shape.pes,  // `gemmgen synth` maps one PE alone
   localparam int unsigned           KWidth    = Arith.k_width,
-  localparam int unsigned           ABits     = Shape.a_width * KWidth * Arith.a.bits,
-  localparam int unsigned           BBits     = Shape.lanes * KWidth * Arith.b.bits,
+  localparam int unsigned           AInBits   = Shape.a_width * gg_format_pkg::a_group_bits(Arith),
+  localparam int unsigned           BInBits   = Shape.lanes * gg_format_pkg::b_group_bits(Arith),
   localparam int unsigned           DrainBits = Shape.drain_elements * Arith.acc.bits,
   localparam int unsigned           Banks     = Shape.drain_elements / Shape.lanes,
   localparam int unsigned           PeBits    = gg_pkg::index_bits(Shape.pes),
@@ -30,8 +30,8 @@ module gg_array #(
   input  logic [Banks-1:0]     enqueue_i,
   input  logic [QueueBits-1:0] queue_addr_i,
   input  logic                 row_queued_i,
-  input  logic [ABits-1:0]     a_i,
-  input  logic [BBits-1:0]     b_i,
+  input  logic [AInBits-1:0]   a_i,
+  input  logic [BInBits-1:0]   b_i,
 
   // To and from the drain.
   output logic                 row_readable_o,  // a slot for the row may follow in two cycles
@@ -42,6 +42,8 @@ module gg_array #(
   output logic [DrainBits-1:0] drain_o
 );
   localparam int unsigned Latency = Arith.map_latency + Arith.reduce_latency;
+  localparam int unsigned ABits = Shape.a_width * gg_lane_pkg::a_chain_bits(Arith);
+  localparam int unsigned BBits = Shape.lanes * gg_lane_pkg::b_chain_bits(Arith);
 
   // The drain queue is never deeper than the sums, so one write address serves both.
   typedef struct packed {
@@ -59,15 +61,44 @@ module gg_array #(
   } control_t;
 
   control_t head;
-  logic [ABits-1:0] a_q;
+  logic [AInBits-1:0] a_q;
+  logic [ABits-1:0] a_head;
+  logic [BBits-1:0] b_head;
   logic [KWidth-1:0] live_q;
 
   always_ff @(posedge clk_i) {a_q, live_q} <= {a_i, live_i};
 
-  assign head.send_a    = send_a_i;
-  assign head.a_group   = a_group_i;
-  assign head.new_row   = new_row_i;
-  assign head.live      = live_q;
+  gg_prepare #(
+    .Arith (Arith),
+    .IsB   (1'b0),
+    .Groups(Shape.a_width)
+  ) u_prepare_a (
+    .clk_i,
+    .live_i    ({KWidth{1'b1}}),
+    .groups_i  (a_q),
+    .operands_o(a_head)
+  );
+
+  gg_prepare #(
+    .Arith (Arith),
+    .IsB   (1'b1),
+    .Groups(Shape.lanes)
+  ) u_prepare_b (
+    .clk_i,
+    .live_i    (live_q),
+    .groups_i  (b_i),
+    .operands_o(b_head)
+  );
+
+  gg_delay #(
+    .Width (2 + GroupBits + KWidth),
+    .Cycles(gg_lane_pkg::prepare_latency(Arith))
+  ) u_to_operands (
+    .clk_i,
+    .data_i({send_a_i, a_group_i, new_row_i, live_q}),
+    .data_o({head.send_a, head.a_group, head.new_row, head.live})
+  );
+
   assign head.slot_pe   = slot_pe_i;
   assign head.slot_addr = slot_addr_i;
 
@@ -126,8 +157,8 @@ module gg_array #(
 
     if (p == 0) begin : g_head
       assign control_in = head;
-      assign a_in       = a_q;
-      assign b_in       = b_i;
+      assign a_in       = a_head;
+      assign b_in       = b_head;
       assign drain_in   = DrainBits'(0);
     end else begin : g_link
       assign control_in = g_pe[p-1].control;

@@ -9,8 +9,8 @@ module gg_pe #(
   parameter  gg_format_pkg::arith_t Arith     = gg_format_pkg::DefaultArith,
   parameter  type                   control_t = gg_pkg::default_control_t,
   localparam int unsigned           PeBits    = gg_pkg::index_bits(Shape.pes),
-  localparam int unsigned           ABits     = Arith.k_width * Arith.a.bits,
-  localparam int unsigned           BBits     = Shape.lanes * Arith.k_width * Arith.b.bits,
+  localparam int unsigned           ABits     = gg_lane_pkg::a_chain_bits(Arith),
+  localparam int unsigned           BBits     = Shape.lanes * gg_lane_pkg::b_chain_bits(Arith),
   localparam int unsigned           SumBits   = Shape.lanes * Arith.acc.bits,
   localparam int unsigned           Banks     = Shape.drain_elements / Shape.lanes
 ) (

@@ -55,9 +55,8 @@ package gg_format_pkg;
     format_t     b;
     format_t     a_scale;           // no bits, unless it is a block format
     format_t     b_scale;
-    int unsigned b_zero_bits;       // of a zero point that comes with each scale
-    int unsigned a_offset;          // the fixed zero point of a block's unsigned elements
-    int unsigned b_offset;
+    int unsigned a_zero_bits;       // of a zero point that comes with each scale
+    int unsigned b_zero_bits;
     int          element_power;     // a product of two elements weighs 2 to this power
     format_t     acc;
     format_t     out;
@@ -126,7 +125,7 @@ package gg_format_pkg;
 
   // A group is k_width elements of one row of A or column of B, as {zero point, scale, elements}.
   function automatic int unsigned a_group_bits(arith_t arith);
-    return arith.k_width * arith.a.bits + arith.a_scale.bits;
+    return arith.k_width * arith.a.bits + arith.a_scale.bits + arith.a_zero_bits;
   endfunction
 
   function automatic int unsigned b_group_bits(arith_t arith);

@@ -29,6 +29,9 @@ def source(module):
     return next(HW.glob(f"*/{module}.sv"))
 
 
+PACKAGES = [source("gg_format_pkg"), source("gg_lane_pkg")]
+
+
 @dataclass(frozen=True)
 class Unit:
     """`kind` is one of probe_pkg's; the spec gives its formats and operators."""
@@ -67,9 +70,12 @@ def accepted_units(kind, count, seed, **choices):
 def verilate(units, folder, *options):
     """Runs Verilator on a bench of these units, with every lint warning fatal."""
     text = (BENCH / "bench.sv.j2").read_text()
-    template = jinja2.Template(text, trim_blocks=True, keep_trailing_newline=True)
+    loader = jinja2.PackageLoader("gemmgen.templates", "")
+    template = jinja2.Environment(
+        loader=loader, trim_blocks=True, keep_trailing_newline=True
+    ).from_string(text)
     (folder / "bench.sv").write_text(template.render(units=units, datapath=datapath))
-    sources = [source("gg_format_pkg"), BENCH / "probe_pkg.sv", BENCH / "probe.sv", "bench.sv"]
+    sources = [*PACKAGES, BENCH / "probe_pkg.sv", BENCH / "probe.sv", "bench.sv"]
     verilator = toolchain.verilator()
     command = [verilator.path, "-Wall", "--top-module", "bench", *LIBRARY, *sources, *options]
     return process.run(command, cwd=folder, env=verilator.env, check=False)

@@ -1,13 +1,16 @@
-"""Latency and DSP use of the arithmetic units.
+"""Latencies of the arithmetic units.
 
-The RTL derives the same latencies in `gg_format_pkg`, and stops at elaboration if they differ.
+The RTL derives the same ones in its packages, and stops at elaboration if they differ.
 """
 
+from gemmgen.base.intmath import clog2
+from gemmgen.design import dot
+from gemmgen.design.dot import dsp_use
 from gemmgen.design.formats import Format
 from gemmgen.design.spec import Spec
 
-#: Signed operand widths of one hard multiplier, for the families wide enough to share one.
-_DSP_PORTS = {"xcup": (27, 18), "xc7": (25, 18)}
+#: Cycles of gg_prepare for a fused dot product, of gg_dot_round, and of a factor's multiplier.
+_UNPACK, _ROUND, _FACTOR = 3, 6, 2
 
 #: Cycles of the operators that take more than one.
 _INT_LATENCY = {"multiply": 2}
@@ -26,12 +29,30 @@ def convert_latency(source: Format, target: Format) -> int:
     return 4 if source.is_float else 1
 
 
+def sum_latency(spec: Spec) -> int:
+    """Cycles from a lane's operands to the integer or fixed-point sum of `k_width` products."""
+    levels = clog2(spec.k_width)
+    integers = dot.integer_operands(spec)
+    if not integers:
+        return 3 + search_latency(spec) + levels
+    if cascade := dsp_use(spec).cascade:
+        return 3 + cascade + levels - clog2(cascade)
+    operate, reduce = (operator_latency(op, integers[0]) for op in (spec.map_op, spec.reduce_op))
+    return 1 + operate + levels * reduce
+
+
+def search_latency(spec: Spec) -> int:
+    """Cycles to find the largest exponent in a group of float products."""
+    return 1 if dot.sums_exactly(spec) else clog2(spec.k_width)
+
+
 def map_latency(spec: Spec) -> int:
-    """Cycles from a lane's operands to the term that it adds to its sum."""
-    operate = operator_latency(spec.map_op, spec.acc)
+    """Cycles from the operands, at the head of the chain, to the term that a lane adds."""
+    if dot.is_fused(spec):
+        return _UNPACK + sum_latency(spec) + (_FACTOR if dot.factor_bits(spec) else 0) + _ROUND
     if not spec.acc.is_float:
-        tree_levels = (spec.k_width - 1).bit_length()
-        return 1 + operate + tree_levels * reduce_latency(spec)
+        return sum_latency(spec)
+    operate = operator_latency(spec.map_op, spec.acc)
     if spec.map_op == "multiply":
         return operate
     return max(convert_latency(fmt, spec.acc) for fmt in (spec.a, spec.b)) + operate
@@ -60,19 +81,8 @@ def epilogue_latency(spec: Spec) -> int:
 
 
 def products_per_dsp(spec: Spec) -> int:
-    """How many lanes share one hard multiplier: a power of two that divides `lanes`."""
-    ports = _DSP_PORTS.get(spec.board.family if spec.board else "xcup")
-    if ports is None or spec.a.is_float or spec.b.is_float or spec.map_op != "multiply":
-        return 1
-    wide, narrow = ports
-    if spec.a.bits + (not spec.a.is_signed) > narrow:
-        return 1
-    stride = spec.a.bits + spec.b.bits - 1
-    fields = (wide - spec.b.bits - 1) // stride + 1
-    count = 1
-    while 2 * count <= fields and spec.lanes % (2 * count) == 0:
-        count *= 2
-    return count
+    """How many lanes share one hard multiplier. The last one takes the lanes that are left."""
+    return dsp_use(spec).products
 
 
 def hazard_cycles(spec: Spec) -> int:

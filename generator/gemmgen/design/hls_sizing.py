@@ -137,7 +137,7 @@ def _column_words_depth(spec: Spec) -> int:
 
 def products_per_dsp(spec: Spec) -> int:
     """How many lanes share a multiplier. One that is built of LUTs gains nothing by it."""
-    return 1 if spec.mul_impl == "fabric" else datapath.products_per_dsp(spec)
+    return 1 if spec.mul_impl == "fabric" else 1 << datapath.products_per_dsp(spec).bit_length() - 1
 
 
 def chain_bits(spec: Spec) -> dict[str, int]:

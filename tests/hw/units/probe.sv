@@ -46,18 +46,38 @@ module probe
     always_ff @(posedge clk_i) value <= a_t'(row_i[0]);
     gg_convert #(.From(Arith.a), .To(Arith.out)) u_unit (.clk_i, .value_i(value), .value_o(result));
   end else if (Unit == UnitLanes) begin : g_lanes
-    logic [KWidth-1:0] live;
-    a_t [KWidth-1:0] a;
-    b_t [Lanes*KWidth-1:0] b;
+    localparam int unsigned AccAt = 1 + KWidth + Lanes * KWidth;
+    localparam int unsigned ABits = a_group_bits(Arith), BBits = b_group_bits(Arith);
+    logic [KWidth-1:0] live, live_late;
+    logic [ABits-1:0] a;
+    logic [Lanes-1:0][BBits-1:0] b;
+    logic [gg_lane_pkg::a_chain_bits(Arith)-1:0] a_operands;
+    logic [Lanes*gg_lane_pkg::b_chain_bits(Arith)-1:0] b_operands;
     acc_t [Lanes-1:0] acc;
+
     always_ff @(posedge clk_i) begin
+      automatic a_t [KWidth-1:0] a_elements;
+      automatic b_t [KWidth-1:0] b_elements;
       live <= KWidth'(row_i[0]);
-      for (int i = 0; i < KWidth; i++) a[i] <= a_t'(row_i[1+i]);
-      for (int i = 0; i < Lanes * KWidth; i++) b[i] <= b_t'(row_i[1+KWidth+i]);
-      for (int i = 0; i < Lanes; i++) acc[i] <= acc_t'(row_i[1+KWidth+Lanes*KWidth+i]);
+      for (int k = 0; k < KWidth; k++) a_elements[k] = a_t'(row_i[1+k]);
+      a <= ABits'({row_i[AccAt+Lanes], a_elements});
+      for (int i = 0; i < Lanes; i++) begin
+        for (int k = 0; k < KWidth; k++) b_elements[k] = b_t'(row_i[1+(1+i)*KWidth+k]);
+        b[i]   <= BBits'({row_i[AccAt+Lanes+1+i], b_elements});
+        acc[i] <= acc_t'(row_i[AccAt+i]);
+      end
     end
+    gg_prepare #(.Arith(Arith), .IsB(1'b0), .Groups(1)) u_a (
+      .clk_i, .live_i({KWidth{1'b1}}), .groups_i(a), .operands_o(a_operands)
+    );
+    gg_prepare #(.Arith(Arith), .IsB(1'b1), .Groups(Lanes)) u_b (
+      .clk_i, .live_i(live), .groups_i(b), .operands_o(b_operands)
+    );
+    gg_delay #(.Width(KWidth), .Cycles(gg_lane_pkg::prepare_latency(Arith))) u_live (
+      .clk_i, .data_i(live), .data_o(live_late)
+    );
     gg_lanes #(.Arith(Arith), .Lanes(Lanes)) u_unit (
-      .clk_i, .a_i(a), .b_i(b), .live_i(live), .acc_i(acc), .acc_o(result)
+      .clk_i, .a_i(a_operands), .b_i(b_operands), .live_i(live_late), .acc_i(acc), .acc_o(result)
     );
   end else begin : g_epilogue
     steps_t steps;

@@ -5,7 +5,6 @@ from importlib import resources
 
 from gemmgen.base.jinja import render
 from gemmgen.design import buffers, datapath, registers
-from gemmgen.design.formats import Format
 from gemmgen.design.keys import EPILOGUES
 from gemmgen.design.spec import Spec
 
@@ -98,13 +97,11 @@ def _argument_mask(spec: Spec) -> int:
 
 
 def _top(spec: Spec) -> str:
-    formats: dict[str, Format] = {"a": spec.a, "b": spec.b, "acc": spec.acc, "out": spec.out}
     status_base = registers.STATUS.offset
     return render(
         "rtl/top.sv.j2",
         spec=spec,
         camel=_camel,
-        formats=formats,
         steps=EPILOGUES,
         bundles=_BUNDLES,
         pins=_master_pins(spec.bus_bytes),
