@@ -13,11 +13,11 @@ def design(**keys):
 @pytest.mark.parametrize(
     ("a", "b", "ultrascale", "series_7"),
     [
-        ("int4", "int4", 4, 2),
-        ("uint4", "uint4", 4, 2),
+        ("int4", "int4", 4, 3),
+        ("uint4", "uint4", 4, 3),
         ("int8", "int8", 2, 2),
         ("uint8", "uint8", 2, 2),
-        ("uint8", "int4", 2, 2),
+        ("uint8", "int4", 3, 2),
         ("int4", "int8", 2, 2),
         ("uint16", "int4", 2, 2),
         ("int16", "int8", 1, 1),
