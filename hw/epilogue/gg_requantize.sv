@@ -1,5 +1,5 @@
 // saturate(round(value * multiplier / 2^shift) + zero), exactly, with an optional ReLU at zero.
-// It takes 7 cycles, or 8 with RoundTfliteDouble. Every intermediate value fits 64 signed bits.
+// It takes 7 cycles, or 8 with RoundTfliteDouble.
 module gg_requantize
   import gg_format_pkg::*;
 #(
@@ -15,16 +15,19 @@ module gg_requantize
   input  logic                 relu_i,  // likewise
   output logic [To.bits-1:0]   value_o
 );
-  localparam format_t Int64 = '{kind: KindInt, bits: 64, default: '0};
+  // Every intermediate value fits this format.
+  localparam int unsigned Bits = larger(From.bits, 32) + 32;
+  localparam format_t Wide = '{kind: KindInt, bits: Bits, default: '0};
+  typedef logic signed [Bits-1:0] wide_t;
 
-  if (From.kind == KindFloat || From.bits > 32) begin : g_bad_format
-    $fatal(1, "requantize takes integers of at most 32 bits");
+  if (From.kind == KindFloat) begin : g_bad_format
+    $fatal(1, "requantize takes integers");
   end
 
   logic [From.bits-1:0] value_q;
   logic [31:0] multiplier_q;
   logic [From.bits+31:0] narrow_product;
-  logic signed [63:0] product;
+  wide_t product;
   logic [5:0] product_shift;
 
   always_ff @(posedge clk_i) begin
@@ -35,10 +38,10 @@ module gg_requantize
     .ABits(From.bits), .BBits(32), .ASigned(From.kind == KindInt), .BSigned(1'b1)
   ) u_mul (.clk_i, .a_i(value_q), .b_i(multiplier_q), .product_o(narrow_product));
   gg_delay #(.Width(6), .Cycles(3)) u_shift (.clk_i, .data_i(shift_i), .data_o(product_shift));
-  assign product = 64'($signed(narrow_product));
+  assign product = Bits'($signed(narrow_product));
 
   // What is left to round, by how many bits, and whether a tie then goes down.
-  logic signed [63:0] scaled;
+  wide_t scaled;
   logic [5:0] shift;
   logic tie_down;
 
@@ -46,10 +49,10 @@ module gg_requantize
     // gemmlowp rounds half up by 31 bits, which saturates for the square of the least int32, and
     // then by the rest with ties away from zero.
     logic twice, saturated;
-    logic signed [63:0] high;
+    wide_t high;
     assign twice = product_shift >= 6'd31;
-    assign saturated = From.kind == KindInt && product[63:62] == 2'b01;
-    assign high = saturated ? 64'sh7fff_ffff : (product >>> 31) + $signed(64'(product[30]));
+    assign saturated = From == Int32 && product[63:62] == 2'b01;
+    assign high = saturated ? wide_t'(32'h7fff_ffff) : (product >>> 31) + wide_t'({1'b0, product[30]});
     always_ff @(posedge clk_i) begin
       scaled   <= twice ? high : product;
       shift    <= twice ? product_shift - 6'd31 : product_shift;
@@ -62,10 +65,10 @@ module gg_requantize
   end
 
   logic [63:0] doubled;
-  logic signed [63:0] floor_q, rounded_q, offset_q;
+  wide_t floor_q, rounded_q, offset_q;
   logic half_q, above_half_q, tie_down_q, round_up;
 
-  assign doubled = scaled << 1;  // bit `shift` of this is worth one half
+  assign doubled = {scaled[62:0], 1'b0};  // bit `shift` of this is worth one half
   assign round_up = half_q && (above_half_q || (Rounding == RoundHalfEven ? floor_q[0]
                                                                           : !tie_down_q));
   always_ff @(posedge clk_i) begin
@@ -73,11 +76,11 @@ module gg_requantize
     half_q       <= doubled[shift];
     above_half_q <= (doubled & ~({64{1'b1}} << shift)) != '0;
     tie_down_q   <= tie_down;
-    rounded_q    <= relu_i && floor_q < 0 ? '0 : floor_q + 64'(round_up);
-    offset_q     <= rounded_q + 64'($signed(zero_i));
+    rounded_q    <= relu_i && floor_q < 0 ? '0 : floor_q + Bits'(round_up);
+    offset_q     <= rounded_q + Bits'($signed(zero_i));
   end
 
-  gg_convert #(.From(Int64), .To(To), .Cycles(1)) u_saturate (
+  gg_convert #(.From(Wide), .To(To), .Cycles(1)) u_saturate (
     .clk_i, .value_i(offset_q), .value_o
   );
 endmodule

@@ -5,6 +5,7 @@ import pytest
 from support.example_specs import INT8_LAYERS
 
 import gemmgen
+from gemmgen.design.zero_points import fold_b_zero
 
 UNIT = {"a_scale": 1, "b_scale": 1, "c_scale": 1}
 
@@ -21,6 +22,40 @@ def test_the_layer_equals_real_arithmetic_to_the_last_step():
     assert np.abs(c - real.clip(-128, 127)).max() <= 0.5 + 1e-6
 
 
+def test_unsigned_inputs_give_sums_below_their_zero_point():
+    shape = {"pes": 2, "lanes": 2, "tile_n": 16, "tile_m": 16}
+    spec = gemmgen.Spec(dtype="uint8", out_dtype="uint8", epilogue=["bias", "requantize"], **shape)
+    layer = gemmgen.requantization([[3]], **UNIT, a_zero=128, c_zero=128)
+    assert gemmgen.simulate(spec, [[120]], [[3]], backend="numpy", **layer.options()).c == 104
+
+
+def test_a_bias_of_64_bits_stays_exact():
+    layer = gemmgen.requantization([[3]], **UNIT, a_zero=2, bias=2**60 + 1)
+    assert layer.bias.tolist() == [2**60 - 5]
+
+
+@pytest.mark.parametrize("a_type", [np.uint8, np.int8, np.int16])
+@pytest.mark.parametrize("b_type", [np.uint8, np.int8])
+def test_folding_the_weights_zero_point_keeps_the_product(a_type, b_type):
+    rng = np.random.default_rng(0)
+
+    def draw(dtype, *shape):
+        return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+
+    a, b, zero = draw(a_type, 3, 9, 400), draw(b_type, 400, 7), draw(b_type, 7)
+    extreme = np.array([[a.min()], [a.max()]]).repeat(400, 1)
+    for given, most_k in ((a, 450), (extreme, 800), (np.ones_like(a), 400)):
+        wide_a, wide_b, offset = fold_b_zero(given, b, zero, (b.min(), b.max()))
+        assert (wide_a.dtype, wide_b.dtype) == (a_type, b_type) and len(wide_b) <= most_k
+        expected = given.astype(int) @ (b.astype(int) - zero)
+        np.testing.assert_array_equal(wide_a.astype(int) @ wide_b + offset, expected)
+
+
+def test_weights_that_fit_without_their_zero_point_keep_their_size():
+    a, b, offset = fold_b_zero(np.array([[1], [9]]), np.array([[7, 5]], np.uint8), 5, (0, 255))
+    assert (a.tolist(), b.tolist(), offset.tolist()) == ([[1], [9]], [[2, 0]], [0, 0])
+
+
 @pytest.mark.parametrize(
     ("scale", "multiplier", "shift"),
     [(0.75, 3 << 29, 31), (3, 3 << 29, 29), (1 - 2**-40, 1 << 30, 30), (2**-40, 1 << 23, 63)],
@@ -33,7 +68,7 @@ def test_fixed_point(scale, multiplier, shift):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"b_zero": 3}, "subtract it from the weights"),
+        ({"b_zero": [1, 2, 3]}, "b_zero has 3 values"),
         ({"c_scale": 0}, "c_scale must be positive"),
         (
             {"b_scale": [1, 2, 3]},
@@ -41,7 +76,7 @@ def test_fixed_point(scale, multiplier, shift):
         ),
         ({"a_scale": 2**31}, r"must be below 2\*\*31"),
         ({"bias": 0.5}, "bias must hold quantised values"),
-        ({"bias": 2**31 - 1, "a_zero": -1}, "does not fit int32"),
+        ({"bias": 2**62, "a_zero": -(2**31), "b_zero": -(2**31)}, "does not fit int64"),
     ],
 )
 def test_refusals(options, message):

@@ -27,7 +27,12 @@ def lane(acc, out, steps, **keys):
 REQUANTIZERS = [
     lane(acc, out, ("requantize",), rounding=rounding)
     for rounding in ROUNDINGS
-    for acc, out in (("int32", "int64"), ("uint32", "int32"))
+    for acc, out in (
+        ("int32", "int64"),
+        ("uint32", "int32"),
+        ("int64", "uint64"),
+        ("uint64", "int64"),
+    )
 ]
 LANES = [
     *REQUANTIZERS,
@@ -130,8 +135,9 @@ def test_seeded_epilogues_that_check_accepts(tmp_path):
 @pytest.mark.parametrize("dut", REQUANTIZERS, ids=str)
 def test_ties_and_limits_at_every_shift(bench, dut):
     spec = dut.spec
-    near_powers = [s * ((1 << p) + d) for p in (1, 15, 30, 31) for d in (-1, 0, 1) for s in (1, -1)]
-    values = np.array([0, 5, -5, 3 << 29, -3 << 29, *near_powers])
+    powers = (1, 15, 30, 31, 62, 63) if spec.acc.bits == 64 else (1, 15, 30, 31)
+    near_powers = [s * ((1 << p) + d) for p in powers for d in (-1, 0, 1) for s in (1, -1)]
+    values = np.array([v % 2**64 for v in (0, 5, -5, 3 << 29, -3 << 29, *near_powers)], np.uint64)
     sums, multipliers = every_pair(values.astype(numpy_type(spec.acc)), values.astype(np.int32))
     sums, shifts = every_pair(sums, np.arange(64, dtype=np.int32))
     fixed = {"multiplier": np.repeat(multipliers, 64), "shift": shifts}

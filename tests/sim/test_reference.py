@@ -74,7 +74,14 @@ def test_every_operator_pair(dtype):
 
 @pytest.mark.parametrize("rounding", ROUNDINGS)
 @pytest.mark.parametrize(
-    ("dtype", "out"), [("int8", "int8"), ("uint32", "uint16"), ("int32", "int64")]
+    ("dtype", "out"),
+    [
+        ("int8", "int8"),
+        ("uint32", "uint16"),
+        ("int32", "int64"),
+        ("int64", "uint64"),
+        ("uint64", "int16"),
+    ],
 )
 def test_requantize(rounding, dtype, out):
     spec = design(dtype=dtype, out_dtype=out, epilogue=EPILOGUES, rounding=rounding)

@@ -80,7 +80,7 @@ def rescale(spec, value, multiplier, shift):
         return math.floor(exact + Fraction(1, 2))
     product = value * multiplier
     high = math.trunc(Fraction(product + (2**30 if product >= 0 else 1 - 2**30), 2**31))
-    if value == multiplier == -(2**31):
+    if value == multiplier == -(2**31) and spec.acc.bits == 32:
         high = 2**31 - 1
     size = math.floor(Fraction(abs(high), 2 ** (shift - 31)) + Fraction(1, 2))
     return -size if high < 0 else size

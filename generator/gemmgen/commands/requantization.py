@@ -19,14 +19,17 @@ _MAX_SHIFT = 63
 class Requantization:
     """Per-column parameters for a design with `epilogue: [bias, requantize]`."""
 
-    bias: NDArray[np.int32]
+    #: int32, or int64 if a value needs it.
+    bias: NDArray[np.signedinteger[Any]]
     multiplier: NDArray[np.int32]
     shift: NDArray[np.int32]
     c_zero: int
+    #: The weights' zero points, or None if all are 0.
+    b_zero: NDArray[np.int64] | None = None
 
     def options(self) -> dict[str, Any]:
         """As keywords of `simulate`, or of the generated driver's `matmul`."""
-        return dict(vars(self))
+        return {name: value for name, value in vars(self).items() if value is not None}
 
     def to_dict(self) -> dict[str, Any]:
         return {name: np.asarray(value).tolist() for name, value in self.options().items()}
@@ -45,32 +48,36 @@ def requantization(
 ) -> Requantization:
     """The epilogue of a quantised layer, where a real value is `scale * (stored - zero)`.
 
-    `b` is the K×M integer weights. `b_scale` and `bias` are one value or one per column; `bias`
-    is in integers of scale `a_scale * b_scale`, as both formats store it. The zero point of A is
-    folded into the bias. That of B cannot be, since its term differs from row to row, so it must
-    be 0: subtract it from the weights first.
+    `b` is the K×M integer weights. `b_scale`, `b_zero` and `bias` are one value or one per column;
+    `bias` is in integers of scale `a_scale * b_scale`, as both formats store it. The zero point of
+    A is folded into the bias. The term of B's needs A, so `b_zero` stays among the options, and
+    `simulate` or `matmul` folds it into the operands of each call.
     """
     weights = _whole("b", b)
     if weights.ndim != 2:
         raise InputError(f"b has shape {weights.shape}, but it must be K x M")
-    if np.any(_whole("b_zero", b_zero)):
-        raise InputError(
-            "b_zero is not 0, and no per-column bias can stand in for it; subtract it from the "
-            "weights, and give the design a b_dtype that holds the result"
-        )
     columns = weights.shape[1]
     scale = (
         _sized("a_scale", _scale("a_scale", a_scale), 1)
         * _sized("b_scale", _scale("b_scale", b_scale), columns)
         / _sized("c_scale", _scale("c_scale", c_scale), 1)
     )
-    offset = _sized("a_zero", _whole("a_zero", a_zero), 1) * weights.sum(axis=0)
-    folded = _sized("bias", _whole("bias", bias), columns) - offset
-    if np.any(folded != folded.astype(np.int32)):
-        raise InputError("the bias with a_zero folded in does not fit int32")
+    b_zeros = _sized("b_zero", _whole("b_zero", b_zero), columns)
+    a_zero = _sized("a_zero", _whole("a_zero", a_zero), 1).item()
+    column_sums = (weights - b_zeros).sum(axis=0).astype(object)
+    folded = _sized("bias", _whole("bias", bias, 64), columns).astype(object) - a_zero * column_sums
     multiplier, shift = _fixed_point(scale)
     zero = _sized("c_zero", _whole("c_zero", c_zero), 1).item()
-    return Requantization(folded.astype(np.int32), multiplier, shift, zero)
+    return Requantization(
+        _narrowest(folded), multiplier, shift, zero, b_zeros.copy() if b_zeros.any() else None
+    )
+
+
+def _narrowest(bias: NDArray[np.object_]) -> NDArray[np.signedinteger[Any]]:
+    for limits in (np.iinfo("int32"), np.iinfo("int64")):
+        if np.all((limits.min <= bias) & (bias <= limits.max)):
+            return bias.astype(limits.dtype)
+    raise InputError("the bias with a_zero folded in does not fit int64")
 
 
 def _fixed_point(scale: NDArray[np.float64]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
@@ -91,11 +98,12 @@ def _numbers(name: str, values: ArrayLike) -> NDArray[np.float64]:
         raise InputError(f"{name} must be a number or an array of numbers") from None
 
 
-def _whole(name: str, values: ArrayLike) -> NDArray[np.int64]:
+def _whole(name: str, values: ArrayLike, bits: int = 32) -> NDArray[np.int64]:
     numbers = _numbers(name, values)
-    if not np.all((numbers == np.floor(numbers)) & (np.abs(numbers) <= 2**31)):
-        raise InputError(f"{name} must hold quantised values: integers of at most 32 bits")
-    return numbers.astype(np.int64)
+    if not np.all((numbers == np.floor(numbers)) & (np.abs(numbers) < 2.0 ** min(bits, 63))):
+        raise InputError(f"{name} must hold quantised values: integers of at most {bits} bits")
+    given = np.asarray(values)  # float64 would round an integer of more than 53 bits
+    return (given if given.dtype.kind in "iu" else numbers).astype(np.int64)
 
 
 def _scale(name: str, values: ArrayLike) -> NDArray[np.float64]:

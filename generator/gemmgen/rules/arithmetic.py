@@ -6,6 +6,7 @@ from itertools import product
 from gemmgen.design.formats import FORMATS, Format
 from gemmgen.design.operators import OPERATORS
 from gemmgen.design.spec import Spec
+from gemmgen.rules.epilogue import epilogue_faults
 from gemmgen.rules.finding import Fault, Finding, Proposal, Subject, refuse_any
 
 #: With a largest safe K below this, nobody can be counting on worst-case values.
@@ -37,16 +38,9 @@ def _faults(spec: Spec) -> Iterator[Fault]:
         fitting.sort(key=lambda fmt: (fmt.is_signed != signed, fmt.bits < usual, fmt.bits))
         wider = [Proposal({"acc_dtype": fmt.name}, "an accumulator that does") for fmt in fitting]
         yield f"acc_dtype is {spec.acc_dtype}, but it must {need}", wider[:2] or [same_b]
-    if spec.out.is_float != spec.acc.is_float or spec.out.bits < 8 <= spec.acc.bits:
-        kind = "a float" if spec.acc.is_float else "an integer"
-        yield (
-            f"out_dtype is {spec.out_dtype}, but the {spec.acc_dtype} sums can only be stored as "
-            f"{kind} of 8 bits or more",
-            [Proposal({"out_dtype": spec.acc_dtype}, "C in the accumulator's type")],
-        )
     if spec.a.is_float and spec.b.is_float:
         yield from _float_faults(spec)
-    yield from _epilogue_faults(spec)
+    yield from epilogue_faults(spec)
 
 
 def _without_unbuilt(spec: Spec) -> Proposal:
@@ -97,28 +91,6 @@ def _float_faults(spec: Spec) -> Iterator[Fault]:
             f"k_width is {spec.k_width}, but floats must be added one k at a time to stay exact",
             [Proposal({"k_width": 1}, "one k per lane"), Proposal(lanes, "more lanes instead")],
         )
-
-
-def _epilogue_faults(spec: Spec) -> Iterator[Fault]:
-    def without(*steps: str) -> Proposal:
-        kept = tuple(step for step in spec.epilogue if step not in steps)
-        return Proposal({"epilogue": kept}, f"without {', '.join(steps)}")
-
-    linear = [step for step in spec.epilogue if step in ("scale", "bias", "requantize")]
-    if linear and not spec.is_multiply_add:
-        yield (
-            f"the epilogue has {', '.join(linear)}, which only multiply/add offers, but the "
-            f"operators are {spec.map_op}/{spec.reduce_op}",
-            [
-                without(*linear),
-                Proposal({"map_op": "multiply", "reduce_op": "add"}, "a plain GEMM"),
-            ],
-        )
-    elif "requantize" in spec.epilogue and (spec.acc.is_float or spec.acc.bits > 32):
-        ways = [without("requantize")]
-        if not spec.a.is_float and max(spec.a.bits, spec.b.bits) <= 32:
-            ways.append(Proposal({"acc_dtype": "int32"}, "a 32-bit accumulator"))
-        yield f"requantize needs an integer sum of 32 bits or fewer, not {spec.acc_dtype}", ways
 
 
 def overflow(subject: Subject) -> Finding:

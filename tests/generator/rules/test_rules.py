@@ -91,7 +91,7 @@ def test_explain_uses_the_designs_numbers():
         ({"dtype": "float32", "k_width": 2}, "formats", "one k at a time"),
         ({"out_dtype": "int4"}, "formats", "an integer of 8 bits or more"),
         ({"out_dtype": "float32"}, "formats", "an integer of 8 bits or more"),
-        ({"acc_dtype": "int64", "epilogue": "requantize"}, "formats", "32 bits or fewer"),
+        ({"dtype": "float32", "epilogue": "requantize"}, "formats", "for integer sums"),
         ({"reduce_op": "max", "epilogue": "bias,relu"}, "formats", "only multiply/add offers"),
         ({"device": "pynq-z2", "dtype": "int32", "pes": 64}, "fit", "DSP (of 220)"),
     ],

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gemmgen.design.formats import FORMATS
 from gemmgen.design.spec import Spec
-from gemmgen.sim.reference.arithmetic import Array, convert, operator
+from gemmgen.sim.reference.arithmetic import Array, convert, numpy_type, operator
 
 _INT32 = np.iinfo(np.int32)
+_FLOAT32 = FORMATS["float32"]
 
 
 @dataclass(frozen=True)
@@ -19,12 +21,15 @@ class Epilogue:
     beta: Array | None = None
     #: The old C, in `out_dtype` and shaped like the result. Needed unless beta is None or 0.
     c: Array | None = None
-    #: One per column: of `acc_dtype`, int32 and int32.
+    #: One per column, or a row of those for each batch item: of `acc_dtype`, int32 and int32.
     bias: Array | None = None
     multiplier: Array | None = None
     shift: Array | None = None
     c_zero: int = 0
     relu: bool = False
+    #: Of float32: one per row of C and one per column, or a row of those for each batch item.
+    row_scale: Array | None = None
+    column_scale: Array | None = None
 
     @property
     def steps(self) -> tuple[str, ...]:
@@ -34,9 +39,16 @@ class Epilogue:
             "accumulate": self.beta is not None,
             "bias": self.bias is not None,
             "requantize": self.multiplier is not None,
+            "dequantize": self.column_scale is not None,
             "relu": self.relu,
         }
         return tuple(step for step in on if on[step])
+
+    @property
+    def columns_per_item(self) -> bool:
+        """Whether any per-column or per-row values differ between batch items."""
+        arrays = (self.bias, self.multiplier, self.shift, self.row_scale, self.column_scale)
+        return any(values is not None and values.ndim > 1 for values in arrays)
 
 
 def finish(spec: Spec, sums: Array, epilogue: Epilogue) -> Array:
@@ -52,28 +64,53 @@ def finish(spec: Spec, sums: Array, epilogue: Epilogue) -> Array:
                 old = epilogue.beta * old
             value = operator(spec.reduce_op, spec.acc)(old, value)
         if epilogue.bias is not None:
-            value = value + epilogue.bias
-        floor = 0
+            value = value + _by_column(epilogue.bias)
         if epilogue.multiplier is not None:
-            assert epilogue.shift is not None, "a multiplier needs its shift"
-            floor = epilogue.c_zero
-            value = _rescale(spec, value, epilogue.multiplier, epilogue.shift) + floor
+            return _requantize(spec, value, epilogue)
+        fmt = spec.acc
+        if "dequantize" in spec.epilogue:
+            value, fmt = _dequantize(value, epilogue), _FLOAT32
         if epilogue.relu:
-            value = operator("max", spec.acc)(value, np.full(1, floor, value.dtype))
+            value = operator("max", fmt)(value, np.zeros(1, value.dtype))
     return convert(value, spec.out)
 
 
-def _rescale(spec: Spec, value: Array, multiplier: Array, shift: Array) -> Array:
-    """round(value * multiplier / 2**shift) in int64, which holds it: both have 32 bits at most."""
-    product = value.astype(np.int64) * multiplier.astype(np.int64)
-    shift = shift.astype(np.int64) & 63
+def _by_column(values: Array) -> Array:
+    """Shaped to broadcast against C."""
+    return values[:, None] if values.ndim > 1 else values
+
+
+def _dequantize(value: Array, epilogue: Epilogue) -> Array:
+    """Three roundings to float32: of the sum, of the scales' product, and of the result."""
+    real = value.astype(np.float32)
+    if epilogue.column_scale is None:
+        return real
+    assert epilogue.row_scale is not None, "a column_scale needs its row_scale"
+    return np.asarray(real * (epilogue.row_scale[..., None] * _by_column(epilogue.column_scale)))
+
+
+def _requantize(spec: Spec, value: Array, epilogue: Epilogue) -> Array:
+    assert epilogue.multiplier is not None and epilogue.shift is not None
+    # int64 holds the product of two values of 32 bits. Larger sums need Python's integers.
+    is_wide = max(int(value.max(initial=0)), -int(value.min(initial=0))) >= 1 << 32
+    exact: type = object if is_wide else np.int64
+    product: Array = value.astype(exact) * _by_column(epilogue.multiplier).astype(exact)
+    scaled = _round(spec, product, _by_column(epilogue.shift).astype(exact) & 63)
+    result = (np.maximum(scaled, 0) if epilogue.relu else scaled) + epilogue.c_zero
+    if is_wide:
+        return np.asarray(result.clip(spec.out.min, spec.out.max), numpy_type(spec.out))
+    return convert(result, spec.out)
+
+
+def _round(spec: Spec, product: Array, shift: Array) -> Array:
+    """product / 2**shift, rounded as the spec says."""
     if spec.rounding == "half_even":
         return _shift_right(product, shift, tie_up=(product >> shift) & 1 == 1)
     half_up = _shift_right(product, shift, tie_up=True)
     if spec.rounding == "half_up":
         return half_up
     high = _shift_right(product, np.full_like(shift, 31), tie_up=True)
-    if spec.acc.is_signed:
+    if spec.acc.is_signed and spec.acc.bits <= 32:
         high = np.minimum(high, _INT32.max)
     twice_rounded = _shift_right(high, np.maximum(shift - 31, 0), tie_up=high >= 0)
     return np.where(shift < 31, half_up, twice_rounded)
