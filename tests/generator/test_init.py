@@ -67,7 +67,13 @@ def test_an_edited_spec_is_kept(init):
 @pytest.mark.parametrize(
     ("line", "changes"),
     [
-        ("cmake ../", {}),
+        ("cmake ../ -DMM_DATA_TYPE=float", {}),
+        (
+            '"cmake .. -DMM_DATA_TYPE=half -DMM_PARALLELISM_N=64"',
+            {"dtype": "half", "acc_dtype": "half", "pes": 64},
+        ),
+        ("sh -c 'cmake .. –DMM_PARALLELISM_N=“64”'", {"pes": 64}),
+        ("-DMM_PLATFORM=u280 -DMM_TWO_DIMMS=ON", {"device": "u280", "banks": "0:15,16:31,16:31"}),
         (
             "cd build && cmake .. -DMM_PARALLELISM_N=1 -D MM_PARALLELISM_M=4 \\\n"
             '  -DMM_PARALLELISM_N:STRING="64" -DMM_MEMORY_TILE_SIZE_N=512 '
@@ -84,7 +90,10 @@ def test_an_edited_spec_is_kept(init):
         ("-DMM_MAP_OP=Sum -DMM_REDUCE_OP=Min", {"map_op": "add", "reduce_op": "min"}),
         ("-DMM_ADD_RESOURCE=FAddSub_nodsp -DMM_MULT_RESOURCE=FMul_fulldsp", {"add_impl": "fabric"}),
         ("-DMM_MULT_RESOURCE=Mul_LUT", {"mul_impl": "fabric"}),
-        ("-DMM_PLATFORM=xilinx_u50_gen3x16_xdma_201920_3", {"device": "u50"}),
+        (
+            "-DMM_PLATFORM=xilinx_u50_gen3x16_xdma_201920_3",
+            {"device": "u50", "banks": ["0:31"] * 3},
+        ),
         ("-DMM_DSA_NAME=xilinx_vcu1525_dynamic_5_1", {"device": "vcu1525"}),
         ("-DMM_TARGET_CLOCK=250", {"clock_mhz": 250}),
         ("-DMM_TARGET_CLOCK=-1", {}),
@@ -97,7 +106,9 @@ def test_gemm_hls_options(init, line, changes):
 
 
 def test_flags_override_the_conversion(init):
-    spec = init(from_gemm_hls="cmake ..", dtype="int16", pes=8, device="zcu102").spec
+    spec = init(
+        from_gemm_hls="cmake .. -DMM_TWO_DIMMS=ON", dtype="int16", pes=8, device="zcu102"
+    ).spec
     assert (spec.out_dtype, spec.pes, spec.tile_n, spec.banks) == ("int16", 8, 256, (0, 0, 0))
 
 
@@ -130,9 +141,10 @@ def test_whatever_does_not_carry_over_is_named(init):
         ("-DMM_TWO_DIMMS", "MM_TWO_DIMMS has no value; cmake needs -DMM_TWO_DIMMS=VALUE"),
         ("-DMM_DATA_TYPE='int", "the cmake line cannot be read: no closing quotation"),
         (
-            "build.sh",
-            "'build.sh' is not a cmake line; give one such as "
-            "--from-gemm-hls='cmake .. -DMM_PARALLELISM_N=64'",
+            "cmake .. -DMM_PARALELISM_N=64",
+            "'cmake .. -DMM_PARALELISM_N=64' has no option of gemm_hls; give a line such as "
+            "--from-gemm-hls='cmake .. -DMM_DATA_TYPE=float'\n"
+            "MM_PARALELISM_N has no counterpart; did you mean MM_PARALLELISM_N?",
         ),
     ],
 )

@@ -55,6 +55,11 @@ def yaml_of_values(count):
     return f"[&a [{'1,' * 999}], {'*a,' * (thousands - 1)} {'1,' * rest}]"
 
 
+def table_of_bytes(size):
+    blank_lines = (" " * 9999 + "\n") * (size // 9999)
+    return f"n,k,m\n1,1,1\n{blank_lines}"[:size].ljust(size)
+
+
 def read_workload(path):
     return resolve_work(workload=path)
 
@@ -64,7 +69,7 @@ LIMITS = [
     ("a YAML file", 0, read_yaml, lambda size: "#" * size),
     ("a YAML file", 1, read_yaml, lambda levels: "[" * levels + "]" * levels),
     ("a YAML file", 2, read_yaml, yaml_of_values),
-    ("a workload", 0, read_workload, lambda size: "n,k,m\n1,1,1".ljust(size)),
+    ("a workload", 0, read_workload, table_of_bytes),
     ("a workload", 1, read_workload, lambda rows: "n,k,m\n" + "1,1,1\n" * rows),
     ("N, K, M, `batch`", 0, read_workload, lambda n: f"n,k,m\n{n},1,1\n"),
 ]

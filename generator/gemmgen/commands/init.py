@@ -6,10 +6,9 @@ from typing import Any
 
 from gemmgen.base.files import expand, guarding_inputs, write_file
 from gemmgen.commands.check import check
-from gemmgen.design.devices import load_device
 from gemmgen.design.keys import parse_keys
 from gemmgen.design.spec import Spec
-from gemmgen.inputs import PathLike, as_spec, dump_spec
+from gemmgen.inputs import PathLike, dump_spec
 from gemmgen.inputs.gemm_hls import Conversion, convert
 from gemmgen.inputs.specfile import combine
 from gemmgen.rules.result import describe_design
@@ -70,9 +69,9 @@ def init(
             if key in spec.given and key not in pins
         ]
     else:
-        conversion = convert(from_gemm_hls)
+        conversion = convert(from_gemm_hls, pinned.get("device"))
         spec = _converted_design(conversion, pinned)
-    verdict = check(as_spec(spec))
+    verdict = check(spec)
     notes = conversion.notes
     if not verdict.ok:
         notes.append(f"This design is {verdict.verdict}; gemmgen check shows the ways out.")
@@ -84,9 +83,6 @@ def init(
 def _converted_design(conversion: Conversion, pinned: dict[str, Any]) -> Spec:
     keys = conversion.keys
     keys["acc_dtype"] = pinned.get("dtype") or keys["dtype"]
-    device = pinned.get("device", keys.get("device"))
-    if device and load_device(device).bank_count == 1:
-        del keys["banks"]
     spec = combine(keys, pinned)
     if spec.a_width > 1 and not pinned.get("a_width"):
         conversion.notes.append(

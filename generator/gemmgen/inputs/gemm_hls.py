@@ -8,7 +8,8 @@ from typing import Any
 from gemmgen.base.errors import InputError
 from gemmgen.base.intmath import ceil_div
 from gemmgen.base.values import Parser, closest, number, show, whole
-from gemmgen.commands.devices import devices
+from gemmgen.design.banks import Entry, entry_of
+from gemmgen.design.devices import Device, known_devices, load_device
 from gemmgen.design.keys import KEYS
 
 
@@ -66,6 +67,8 @@ _REASONS = {
     r"MM_(VITIS|XOCC)_\w*FLAGS": "add such flags to the generated build scripts",
 }
 _DEFINITION = re.compile(r"(?:-D(?=\w)|(?=MM_))(\w+)(?::\w+)?(?:=(.*))?", re.DOTALL)
+#: What a word processor or a web page makes of quotes, hyphens and spaces.
+_TYPESET = str.maketrans("“”‘’–—−\u00a0", "\"\"''--- ")
 _TYPE_WORDS = ("char", "short", "int", "long", "double")
 
 
@@ -78,8 +81,11 @@ class Conversion:
     ignored: list[str] = field(default_factory=list)
 
 
-def convert(line: str) -> Conversion:
-    """The spec keys for a whole cmake command line, with gemm_hls's defaults for what it omits."""
+def convert(line: str, device: str | None = None) -> Conversion:
+    """The spec keys for a whole cmake command line, with gemm_hls's defaults for what it omits.
+
+    `device` is the board that the design is for, if that is not the line's platform.
+    """
     given = _definitions(line)
     options = _parse_options(given)
     result = Conversion(ignored=[name for name in given if name not in OPTIONS])
@@ -96,11 +102,12 @@ def convert(line: str) -> Conversion:
         reduce_op=options["MM_REDUCE_OP"],
         add_impl=options["MM_ADD_RESOURCE"],
         mul_impl=options["MM_MULT_RESOURCE"],
-        banks=(0, 1, 1) if options["MM_TWO_DIMMS"] else (1, 1, 1),
         clock_mhz=options["MM_TARGET_CLOCK"],
     )
     _convert_bus(options, result)
     _convert_platform(options["MM_PLATFORM"], result)
+    device = device or result.keys.get("device")
+    _convert_banks(options["MM_TWO_DIMMS"], load_device(device) if device else None, result)
     if result.keys["reduce_op"] != "add":
         result.notes.append(
             f"Each {result.keys['reduce_op']} reduction starts from its identity here; "
@@ -114,7 +121,7 @@ def convert(line: str) -> Conversion:
 def _definitions(line: str) -> dict[str, str]:
     """Each -D option's value. As in cmake, the last of several wins."""
     try:
-        words = shlex.split(re.sub(r"[\\^`]\r?\n", " ", line), comments=True)
+        words = _words(re.sub(r"[\\^`]\r?\n", " ", line).translate(_TYPESET))
     except ValueError as cause:
         raise InputError(f"the cmake line cannot be read: {str(cause).lower()}") from None
     given: dict[str, str] = {}
@@ -129,12 +136,23 @@ def _definitions(line: str) -> dict[str, str]:
             given[name] += f" {word}"
         else:
             name = ""
-    if words and not given and not any("cmake" in word for word in words):
+    if not any(re.fullmatch(known, name) for known in (*OPTIONS, *_REASONS) for name in given):
+        slips = "".join(f"\n{_no_counterpart(name)}" for name in list(given)[:10])
         raise InputError(
-            f"{show(line)} is not a cmake line; give one such as "
-            "--from-gemm-hls='cmake .. -DMM_PARALLELISM_N=64'"
+            f"{show(line)} has no option of gemm_hls; give a line such as "
+            f"--from-gemm-hls='cmake .. -DMM_DATA_TYPE=float'{slips}"
         )
     return given
+
+
+def _words(line: str) -> list[str]:
+    """As a shell splits the line. Quotes around several options are looked into."""
+    words = shlex.split(line, comments=True)
+    return [
+        part
+        for word in words
+        for part in (_words(word) if word != line and re.search(r"\s-D *MM_", word) else [word])
+    ]
 
 
 def _parse_options(given: dict[str, str]) -> dict[str, Any]:
@@ -178,9 +196,27 @@ def _convert_bus(options: dict[str, Any], result: Conversion) -> None:
     result.keys.update(bus_bytes=bus, a_burst=burst)
 
 
+def _convert_banks(two_dimms: bool, board: Device | None, result: Conversion) -> None:
+    """A DDR bank holds as much as a card's whole HBM, so there it becomes a range of channels."""
+    first: Entry = 0
+    second: Entry = 1
+    if board and board.bank_count == 1:
+        return
+    if board and board.bank_kind == "HBM":
+        channels = range(board.bank_count)
+        half = board.bank_count // 2 if two_dimms else 0
+        first, second = entry_of(channels[: half or None]), entry_of(channels[half:])
+        result.notes.append(
+            f"{board.name} has HBM in place of gemm_hls's DDR banks, so A is in its channels "
+            f"{first}, and B and C are in {second}."
+        )
+    result.keys["banks"] = (first if two_dimms else second, second, second)
+
+
 def _convert_platform(platform: str, result: Conversion) -> None:
     words = set(re.split(r"[^a-z0-9]+", platform.lower()))
-    board = next((board for board in devices() if set(board.name.split("-")) <= words), None)
+    boards = known_devices().values()
+    board = next((board for board in boards if set(board.name.split("-")) <= words), None)
     if board is None:
         result.ignored.append("MM_PLATFORM")
         result.notes.append(
