@@ -53,7 +53,7 @@ MOVED = {
     "sim.arithmetic": "sim.reference.arithmetic",
     "sim.bench": "sim.rtl.bench",
     "sim.bench_build": "sim.rtl.bench_build",
-    "sim.bench_calls": "sim.rtl.bench_calls",
+    "sim.bench_calls": "sim.rtl.server",
     "sim.budget": "commands.simulate.budget",
     "sim.cache": "base.cache",
     "sim.call": "sim.cases.call",

@@ -57,12 +57,16 @@ def test_ddr_shares_one_word_a_cycle_and_a_burst_costs_at_least_four():
     assert (master.cycles("W", 2), master.cycles("B", 2)) == ([74, 75], [139])
 
 
+def on_u250(words_per_cycle, **keys):
+    """At the clock at which a bank really gives that rate."""
+    spec = SPEC.replace(device="u250", bus_bytes=WORD, **keys)
+    megabytes = 1000 * spec.board.bank_gbps * spec.board.bank_efficiency
+    return spec.replace(clock_mhz=megabytes / WORD / words_per_cycle)
+
+
 @pytest.mark.parametrize(("banks", "b_starts"), [((0, 1, 2), 64), ((0, 0, 1), 72)])
 def test_device_gives_each_bank_its_bandwidth(banks, b_starts):
-    spec = SPEC.replace(device="u250", banks=banks, bus_bytes=WORD)
-    spec = spec.replace(clock_mhz=2 * spec.board.bank_gbps * 1000 / WORD / 4)
-    assert memory_model(spec, "device").words_per_cycle == pytest.approx(2)
-    master = Master(spec, CALL, "device")
+    master = Master(on_u250(2, banks=banks), CALL, "device")
     master.address("AR", 0, A, 16)
     master.address("AR", 1, B, 2)
     master.run(100)
@@ -70,7 +74,25 @@ def test_device_gives_each_bank_its_bandwidth(banks, b_starts):
     assert master.cycles("R", 1) == [b_starts, b_starts + 1]
 
 
-@pytest.mark.parametrize(("name", "message"), [("device", "names no device"), ("fast", "ideal")])
+def test_device_keeps_32_bursts_of_a_port_open_in_each_direction():
+    master = Master(on_u250(4), CALL, "device")
+    for _ in range(33):
+        master.address("AR", 0, A, 1)
+        master.write(C, 1)
+    master.run(200)
+    assert master.cycles("AR", 0) == [*range(32), master.cycles("R", 0)[0] + 1]
+    assert master.cycles("AW", 2) == [*range(32), master.cycles("B", 2)[0] + 1]
+
+
+def test_device_takes_several_cycles_over_a_word_that_is_wider_than_its_port():
+    spec = SPEC.replace(device="kv260", bus_bytes=32, clock_mhz=100)
+    master = Master(spec, make_call(lda=128, ldb=16), "device")
+    master.address("AR", 0, A, 4)
+    master.run(80)
+    assert master.cycles("R", 0) == [64, 66, 68, 70]
+
+
+@pytest.mark.parametrize(("name", "message"), [("device", "no device"), ("fast", "ideal")])
 def test_a_memory_that_cannot_be_had_is_refused(name, message):
     with pytest.raises(InputError, match=message):
         memory_model(SPEC, name)

@@ -159,6 +159,14 @@ def test_a_chain_of_separate_pe_models_is_the_same_cycle_for_cycle(monkeypatch, 
         assert one.counters == other.counters
 
 
+@pytest.mark.parametrize("link", ["b", slow("a"), slow("control"), slow("drain")])
+def test_a_cut_link_is_reported_where_the_pes_are_separate_models(monkeypatch, link):
+    monkeypatch.setattr(bench_build, "_is_large", lambda spec: True)
+    patch = replacing("gg_array.sv", f"= g_pe[p-1].{link};", f"= p == 2 ? '0 : g_pe[p-1].{link};")
+    [outcome] = run(CASES[:1], patch=patch)
+    assert "elements of C differ from numpy" in CASES[0].judge(outcome).message
+
+
 def test_run_cocotb_tells_failed_tests_from_passed_ones():
     results = run_cocotb(SPEC, Path(__file__).with_name("failing_cocotb.py"), payload=2)
     assert results["passes"] is None

@@ -6,7 +6,7 @@ from collections import namedtuple
 import numpy as np
 
 from gemmgen.sim.rtl.bench_build import memory_library
-from gemmgen.sim.rtl.memory import PORTS, Memory, memory_model
+from gemmgen.sim.rtl.memory import Memory, memory_model
 
 Slave = namedtuple("Slave", "arready awready wready rvalid rlast bvalid rresp bresp rdata")
 
@@ -14,12 +14,12 @@ Slave = namedtuple("Slave", "arready awready wready rvalid rlast bvalid rresp br
 class Master:
     """Each channel of each port has a queue of offers. RREADY and BREADY follow `ready`."""
 
-    def __init__(self, spec, call, model="ideal", seed=0):
-        self.spec = spec
-        self.memory = Memory(memory_library(), spec, memory_model(spec, model, seed))
+    def __init__(self, spec, call, model="ideal", seed=0, unit=0):
+        self.spec, self.ports = spec, range(len(spec.interface.ports))
+        self.memory = Memory(memory_library(), spec, memory_model(spec, model, seed), unit)
         self.c = self.memory.load(call)
-        self.offers = {(name, port): [] for name in ("AR", "AW", "W") for port in range(PORTS)}
-        self.ready = [True] * PORTS
+        self.offers = {(name, port): [] for name in ("AR", "AW", "W") for port in self.ports}
+        self.ready = [True for _ in self.ports]
         #: (cycle, channel, port, what the slave drove) of every transfer.
         self.log = []
         self.cycle = -1
@@ -41,8 +41,8 @@ class Master:
             self.data([fill] * self.spec.bus_bytes, index == words - 1)
 
     def run(self, cycles):
-        library = self.memory.library
         for _ in range(cycles):
+            library = self.memory.library
             for (channel, port), queue in self.offers.items():
                 if queue:
                     (library.gg_write_data if channel == "W" else library.gg_address)(*queue[0])
@@ -71,7 +71,7 @@ class Master:
         ready = sum(bit << port for port, bit in enumerate(self.ready))
         self.memory.library.gg_clock(reset, ready, ready, False, False)
         self.cycle += 1
-        self.slaves = [self._outputs(port) for port in range(PORTS)]
+        self.slaves = [self._outputs(port) for port in self.ports]
 
     def _outputs(self, port):
         word = ctypes.create_string_buffer(128)

@@ -1,7 +1,9 @@
 """A child process that stays alive, to be talked to through its standard input and output."""
 
+import os
 import subprocess
 import tempfile
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -12,7 +14,9 @@ from gemmgen.base.process import Command, Finished, Group
 class Child:
     """Like any child of `process.run`, it never outlives this process."""
 
-    def __init__(self, command: Command) -> None:
+    def __init__(
+        self, command: Command, *, cwd: Path | None = None, env: Mapping[str, str] | None = None
+    ) -> None:
         self._program = Path(command[0]).name
         with ExitStack() as stack:
             group = stack.enter_context(Group())
@@ -20,6 +24,8 @@ class Child:
             try:
                 self._child = subprocess.Popen(
                     command,
+                    cwd=cwd,
+                    env={**os.environ, **(env or {})},
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=self._errors,

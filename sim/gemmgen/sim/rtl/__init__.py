@@ -1,34 +1,51 @@
 """Runs the RTL under cocotb and Verilator."""
 
 import os
-import pickle
-import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from cocotb_tools import config as cocotb_config
-
 from gemmgen.base import process, toolchain
-from gemmgen.base.errors import InputError, ToolError
+from gemmgen.base.errors import InputError
 from gemmgen.base.files import expand, replacing
 from gemmgen.base.progress import Progress
 from gemmgen.design.spec import Spec
 from gemmgen.inputs import PathLike
 from gemmgen.sim.cases.call import Call, Outcome
 from gemmgen.sim.cases.footprint import compute_cycles
-from gemmgen.sim.rtl import bench_build
+from gemmgen.sim.rtl import bench_build, simulator
 from gemmgen.sim.rtl.bench_build import Patch
 from gemmgen.sim.rtl.memory import memory_model
-from gemmgen.sim.rtl.session import OUTCOMES_FILE, PROGRESS_PREFIX, SESSION_FILE, Session
+from gemmgen.sim.rtl.session import RtlSession
+from gemmgen.sim.rtl.simulator import RESULTS_FILE, Setup, Simulator, broken_off
 
 
-def run_rtl(
+def open_session(
     spec: Spec,
-    calls: Sequence[Call],
+    *,
+    memory: str = "ideal",
+    seed: int = 0,
+    patch: Patch | None = None,
+    optimize: bool = True,
+    progress: Progress | None = None,
+) -> RtlSession:
+    """Builds the design and starts all its units, which then wait for calls. Checks no rules."""
+    model = memory_model(spec, memory, seed)
+    program = _build(spec, progress, patch=patch, optimize=optimize)
+    return RtlSession(program, Setup(spec, model, bench_build.memory_library(), units=spec.units))
+
+
+def run_rtl(spec: Spec, calls: Sequence[Call], **options: Any) -> list[Outcome]:
+    """Makes the calls one after the other on one unit. The options are those of `run_rounds`."""
+    return [outcomes[0] for outcomes in run_rounds(spec, [{0: call} for call in calls], **options)]
+
+
+def run_rounds(
+    spec: Spec,
+    rounds: Sequence[Mapping[int, Call]],
     *,
     memory: str = "ideal",
     seed: int = 0,
@@ -37,33 +54,35 @@ def run_rtl(
     patch: Patch | None = None,
     optimize: bool = True,
     progress: Progress | None = None,
-) -> list[Outcome]:
-    """Makes the calls one after the other, with a reset only after one that failed.
+) -> list[dict[int, Outcome]]:
+    """Starts each round's calls together, each on the unit that is its key, and waits for them.
 
-    Checks no rules. `waves` names a .vcd or .fst file. Without `optimize` the build is quicker and
-    the run slower.
+    A unit sees only its own call's buffers, and is reset only after a call that failed. Checks no
+    rules. `waves` names a .vcd or .fst file. Without `optimize` the build is quicker and the run
+    slower.
     """
     model = memory_model(spec, memory, seed)
-    total = sum(compute_cycles(spec, call) for call in calls)
+    units = 1 + max((unit for calls in rounds for unit in calls), default=0)
+    if units > spec.units:
+        raise InputError(f"a call is for unit {units - 1}, but units is {spec.units}")
+    work = [sum(compute_cycles(spec, call) for call in calls.values()) for calls in rounds]
+    total, before, results = sum(work), 0, []
 
-    def report(done: int) -> None:
+    def report(computed: int) -> None:
         if progress and total:
-            progress("simulating the RTL", min(done, total), total)
-
-    def on_line(line: str) -> None:
-        if line.startswith(PROGRESS_PREFIX):
-            report(int(line.removeprefix(PROGRESS_PREFIX)))
+            progress("simulating the RTL", min(before + computed, total), total)
 
     with _scratch() as folder, _waves_file(waves, folder) as kind:
-        simulator = _build(spec, progress, waves=kind, patch=patch, optimize=optimize)
-        session = Session(spec, model, bench_build.memory_library(), (list(calls), trace))
-        env = {"COCOTB_TEST_MODULES": "gemmgen.sim.rtl.bench_calls", "COCOTB_LOG_LEVEL": "WARNING"}
-        finished = _simulate(simulator, session, folder, env, on_line)
-        if finished.returncode != 0 or not (folder / OUTCOMES_FILE).exists():
-            raise ToolError(f"the RTL simulation broke off: {finished.error()}")
-        outcomes: list[Outcome] = pickle.loads((folder / OUTCOMES_FILE).read_bytes())
-    report(total)
-    return outcomes
+        program = _build(spec, progress, waves=kind, patch=patch, optimize=optimize)
+        setup = Setup(spec, model, bench_build.memory_library(), units=units)
+        with closing(Simulator(program, setup, folder)) as running:
+            for calls, cycles in zip(rounds, work, strict=True):
+                report(0)
+                results.append(running.ask("run", dict(calls), trace, report=report))
+                before += cycles
+            running.finish()
+    report(0)
+    return results
 
 
 def run_cocotb(
@@ -81,22 +100,25 @@ def run_cocotb(
     """Runs a Python file of cocotb tests. Returns, by test name, its failure or None.
 
     The tests get `gg_bench` to wrap in a `gemmgen.sim.bench.Bench`, or with `bare` the kernel's own
-    top and nothing but a running `ap_clk`. They find `payload` in `session.load()`.
+    top and nothing but a running `ap_clk`. `gemmgen.sim.session.load()` gives them `payload`.
     """
     path = Path(module).absolute()
     model = memory_model(spec, memory, seed)
-    simulator = _build(spec, None, bare=bare, patch=patch, optimize=optimize)
+    program = _build(spec, None, bare=bare, patch=patch, optimize=optimize)
     env = {
         "COCOTB_TEST_MODULES": path.stem,
         "COCOTB_TOPLEVEL": spec.name if bare else bench_build.BENCH_TOP,
-        "PYTHONPATH": os.pathsep.join([str(path.parent), _python_path()]),
+        "PYTHONPATH": os.pathsep.join([str(path.parent), simulator.python_path()]),
     }
     with _scratch() as folder:
-        session = Session(spec, model, bench_build.memory_library(), payload)
-        finished = _simulate(simulator, session, folder, env, timeout=timeout)
-        if finished.returncode != 0 or not (folder / "results.xml").exists():
-            raise ToolError(f"the tests in {path.name} broke off: {finished.error()}")
-        tests = ElementTree.parse(folder / "results.xml").iter("testcase")
+        setup = Setup(spec, model, bench_build.memory_library(), payload)
+        command, defaults = simulator.prepare(program, setup, folder)
+        finished = process.run(
+            command, cwd=folder, env=defaults | env, timeout=timeout, check=False
+        )
+        if finished.returncode != 0 or not (folder / RESULTS_FILE).exists():
+            raise broken_off(f"the simulation of {path.name}", finished)
+        tests = ElementTree.parse(folder / RESULTS_FILE).iter("testcase")
     return {test.attrib["name"]: _failure(test) for test in tests}
 
 
@@ -108,47 +130,6 @@ def _failure(test: ElementTree.Element) -> str | None:
 def _build(spec: Spec, progress: Progress | None, **options: Any) -> Path:
     toolchain.libpython()  # better missed now than after the build
     return bench_build.build(spec, progress=progress, **options)
-
-
-def _python_path() -> str:
-    return os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
-
-
-def _simulate(
-    simulator: Path,
-    session: Session,
-    folder: Path,
-    env: dict[str, str],
-    on_line: Callable[[str], None] | None = None,
-    timeout: float | None = None,
-) -> process.Finished:
-    with (folder / SESSION_FILE).open("wb") as file:
-        pickle.dump(session, file)
-    model = session.model
-    arguments = []
-    if model.name == "hostile":  # every register and RAM starts at random
-        arguments = ["+verilator+rand+reset+2", f"+verilator+seed+{model.seed % (2**31 - 1) + 1}"]
-    defaults = {
-        "GPI_USERS": f"{toolchain.libpython()};{cocotb_config.pygpi_entry_point()}",
-        "GPI_LOG_LEVEL": "ERROR",
-        "PYGPI_PYTHON_BIN": sys.executable,
-        "PYTHONPATH": _python_path(),
-        "OPENBLAS_NUM_THREADS": "1",
-        "COCOTB_TOPLEVEL": bench_build.BENCH_TOP,
-        "COCOTB_RESULTS_FILE": "results.xml",
-        "COCOTB_RANDOM_SEED": str(model.seed),
-        "COCOTB_REWRITE_ASSERTION_FILES": "*_cocotb.py",
-        "COCOTB_TEST_FILTER": "",
-        "COCOTB_TRUST_INERTIAL_WRITES": "1",
-    }
-    return process.run(
-        [simulator, *arguments],
-        cwd=folder,
-        env={**defaults, **env},
-        on_line=on_line,
-        timeout=timeout,
-        check=False,
-    )
 
 
 @contextmanager

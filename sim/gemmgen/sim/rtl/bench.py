@@ -6,16 +6,17 @@ Python drives only the reset and the control port. It sleeps while the kernel ru
 import random
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
+import cocotb
 import numpy as np
 from cocotb.simtime import get_sim_time
 from cocotb.triggers import ClockCycles, First, RisingEdge, Timer
 
-from gemmgen.design.registers import ARGUMENTS, CONTROL, COUNTERS, CTRL_BITS, STATUS, Register
+from gemmgen.design.registers import CONTROL, COUNTERS, CTRL_BITS, STATUS, Register
+from gemmgen.sim import session
 from gemmgen.sim.cases import footprint, streams
 from gemmgen.sim.cases.call import Call, Outcome
-from gemmgen.sim.rtl import session
 from gemmgen.sim.rtl.memory import Memory
 
 #: In picoseconds, as in tb/simulator.cpp.
@@ -37,17 +38,24 @@ def _cycle() -> int:
     return int(get_sim_time("ps")) // CLOCK_PERIOD
 
 
-class Bench:
-    """Drives `gg_bench`. Call `reset` first; `run` then makes one whole call."""
+def _join(words: list[int]) -> int:
+    return sum(word << 32 * index for index, word in enumerate(words))
 
-    def __init__(self, dut: Any) -> None:
+
+class Bench:
+    """Drives one unit's `gg_bench`. Call `reset` first; `run` then makes one whole call."""
+
+    def __init__(self, dut: Any, unit: int = 0) -> None:
         told = session.load()
         self.dut, self.spec, self.payload = dut, told.spec, told.payload
-        self.memory = Memory(told.library, told.spec, told.model)
-        self._edge = RisingEdge(dut.ap_clk)
+        self.memory = Memory(told.library, told.spec, told.model, unit)
+        # Only the first unit's clock is seen to rise before the design has acted on the edge.
+        self._clock = cast(Any, cocotb.top).ap_clk
+        self._edge = RisingEdge(self._clock)
         self._gaps = random.Random(told.model.seed) if told.model.name == "hostile" else None
         self._call, self._c = Call({}, {}), np.zeros(0, np.uint8)
         self._trace, self._started = False, 0
+        #: The words that the registers are known to hold, by offset.
         self._written: dict[int, int] = {}
 
     # The control port.
@@ -64,7 +72,7 @@ class Bench:
         await self._edge
 
     async def idle(self, cycles: int) -> None:
-        await ClockCycles(self.dut.ap_clk, cycles)
+        await ClockCycles(self._clock, cycles)
 
     async def write(self, offset: int, value: int, strobes: int = 0xF) -> int:
         """Writes one word, and returns the cycle in which the slave took it."""
@@ -74,6 +82,8 @@ class Bench:
         self._pin("WSTRB").value = strobes
         taken = await self._offer("AW", "W")
         await self._answer("B")
+        if strobes == 0xF:
+            self._written[offset] = value
         return taken
 
     async def read(self, offset: int) -> int:
@@ -83,8 +93,7 @@ class Bench:
         return int(self._pin("RDATA").value)
 
     async def read_register(self, register: Register) -> int:
-        words = [await self.read(offset) for offset in register.word_offsets]
-        return sum(word << 32 * index for index, word in enumerate(words))
+        return _join([await self.read(offset) for offset in register.word_offsets])
 
     def _pin(self, name: str) -> Any:
         return getattr(self.dut, f"s_axi_control_{name}")
@@ -118,40 +127,44 @@ class Bench:
 
     # One call, step by step.
 
-    def load(self, call: Call, *, trace: bool = False) -> None:
-        """Puts the call's buffers into memory. `c` then follows what the kernel writes."""
+    def load(self, call: Call, *, trace: bool = False, in_place: bool = False) -> None:
+        """Puts the call's buffers into memory. `c` then follows what the kernel writes.
+
+        The kernel writes to a copy of the call's C, or with `in_place` to that buffer itself.
+        """
         self._call, self._trace = call, trace
-        self._c = self.memory.load(call, record=trace)
+        self._c = self.memory.load(call, record=trace, in_place=in_place)
 
     @property
     def c(self) -> Any:
         return self._c
 
+    @property
+    def arguments(self) -> dict[str, int]:
+        """What has been written to the argument registers since the last reset."""
+        return {
+            name: _join([self._written.get(offset, 0) for offset in argument.word_offsets])
+            for name, argument in self.spec.interface.arguments.items()
+        }
+
     async def program(self, arguments: Mapping[str, int]) -> None:
         """Enables the interrupt and writes those words of the arguments that have changed."""
         words = {CONTROL["gie"].offset: 1, CONTROL["ier"].offset: 1}
-        for name, register in ARGUMENTS.items():
+        for name, register in self.spec.interface.arguments.items():
             for index, offset in enumerate(register.word_offsets):
                 words[offset] = arguments.get(name, 0) >> 32 * index & 0xFFFF_FFFF
         for offset, word in words.items():
             if self._written.get(offset) != word:
                 await self.write(offset, word)
-                self._written[offset] = word
 
-    async def start(self) -> None:
-        self._started = await self.write(CONTROL["ctrl"].offset, CTRL_BITS["ap_start"].mask)
+    async def start(self, control: int = CTRL_BITS["ap_start"].mask) -> None:
+        self._started = await self.write(CONTROL["ctrl"].offset, control)
         self.memory.watch(self._call)
 
     async def finish(self, report: Callable[[int], None] | None = None) -> Outcome:
         """Waits for the interrupt or a failure. `report` hears the cycles computed so far."""
         ended = await self._wait(report)
-        self.memory.watch(None)
-        if self.memory.failure:
-            await self.idle(2)  # for the streams to say where they are stuck
-        failure = self.memory.failure
-        if failure is None and self.memory.in_flight:
-            failure = f"done was raised while {self.memory.in_flight}"
-        if failure:
+        if failure := await self.stop_watching():
             return Outcome(self._c, failure, streams=self._streams())
         control = await self.read(CONTROL["ctrl"].offset)
         await self.write(CONTROL["isr"].offset, 1)
@@ -160,6 +173,15 @@ class Bench:
         cycles = None if ended is None else ended - self._started - _INTERRUPT_DELAY
         failure = self.memory.failure or _audit(control, counters, cycles)
         return Outcome(self._c, failure, status, counters, self._streams())
+
+    async def stop_watching(self) -> str | None:
+        """Call it when the kernel is done or has failed. Returns what went wrong, if anything."""
+        self.memory.watch(None)
+        if self.memory.failure:
+            await self.idle(2)  # for the streams to say where they are stuck
+        if self.memory.failure is None and self.memory.in_flight:
+            return f"done was raised while {self.memory.in_flight}"
+        return self.memory.failure
 
     async def run(
         self, call: Call, *, trace: bool = False, report: Callable[[int], None] | None = None

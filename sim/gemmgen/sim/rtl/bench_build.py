@@ -45,6 +45,8 @@ _OPTIONS = (
 )
 #: For any build of `kernel_sources`.
 KERNEL_OPTIONS = (*_OPTIONS, "-fno-dfg")
+#: What runs from one PE to the next.
+_LINKS = ("control", "a", "b", "drain")
 _WAVES = {"vcd": "--trace", "fst": "--trace-fst"}
 
 
@@ -83,8 +85,7 @@ def build(
         libraries.append(memory_library(progress))
     if not waves and _is_large(spec):
         libraries.insert(0, _pe_model(spec, sources, progress))
-        sources["gg_pe.sv"] = _read("gg_chain_proxy.sv")["gg_chain_proxy.sv"]
-        del sources["shared_pe.vlt"]
+        sources["gg_pe.sv"] = _pe_proxy(sources["gg_pe.sv"])
     if waves:
         options += [_WAVES[waves], "--trace-structs", "--trace-max-width", "4096"]
         defines += ["-DVM_TRACE=1", f"-DVM_TRACE_{waves.upper()}=1"]
@@ -110,18 +111,18 @@ def _is_large(spec: Spec) -> bool:
     return spec.pes >= 8 and spec.multipliers >= (128 if spec.acc.is_float else 512)
 
 
+def _pe_proxy(source: str) -> str:
+    """A module with the PE's own parameters and ports."""
+    header = source[source.index("module gg_pe") : source.index("\n);") + len("\n);")]
+    return render("bench/gg_pe_proxy.sv.j2", header=header, links=_LINKS)
+
+
 def _pe_model(spec: Spec, sources: dict[str, str], progress: Progress | None) -> Path:
     parameters = re.findall(r"localparam \S+ (?:Shape|Arith) = [^;]*;", sources[f"{spec.name}.sv"])
-    links = {
-        "control": 128 + spec.k_width + spec.drain_elements // spec.lanes,  # more than enough
-        "a": spec.a_width * spec.k_width * spec.a.bits,
-        "b": spec.lanes * spec.k_width * spec.b.bits,
-        "drain": spec.drain_elements * spec.acc.bits,
-    }
     modules = {name: sources[name] for name in rtl.files(spec) if name.startswith("gg_")}
-    top = render("bench/gg_pe_top.sv.j2", parameters=parameters, links=links)
+    top = render("bench/gg_pe_top.sv.j2", parameters=parameters, links=_LINKS)
     return verilate.linkable(
-        {**modules, "gg_pe_top.sv": top, **_read("chain_model.cpp")},
+        {**modules, "gg_pe_top.sv": top, **_read("pe_model.cpp")},
         "gg_pe_top",
         "Vpe",
         options=_OPTIONS,

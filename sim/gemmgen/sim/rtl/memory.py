@@ -8,19 +8,21 @@ from pathlib import Path
 
 import numpy as np
 
-from gemmgen.base.errors import InputError
+from gemmgen.design.buffers import READ_DEPTH
 from gemmgen.design.spec import Spec
 from gemmgen.sim.cases import footprint
 from gemmgen.sim.cases.call import Bytes, Call
+from gemmgen.sim.rtl.channels import channels
+from gemmgen.timing.memory import MEMORIES, validate_memory
 
-MODELS = ("ideal", "ddr", "device", "hostile")
-PORTS = 3
+MODELS = MEMORIES
 SLVERR, DECERR = 2, 3
 
 #: Result and argument types of the library's functions.
 _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
-    "gg_open": (None, [c_uint]),
-    "gg_use_banks": (None, [c_uint, c_uint, c_uint, c_double]),
+    "gg_select": (None, [c_uint]),
+    "gg_open": (None, [c_uint, c_uint]),
+    "gg_use_banks": (None, [c_void_p]),
     "gg_use_hostile": (None, [c_uint64, c_bool]),
     "gg_clear": (None, [c_bool]),
     "gg_map": (None, [c_uint, c_char_p, c_uint64, c_uint64, c_void_p, c_void_p, c_bool, c_bool]),
@@ -43,53 +45,79 @@ _STUCK = {
 
 #: Cycles without activity that make a hang, besides those that depend on the design. Several times
 #: the hostile memory's longest stall.
-_PATIENCE = 20_000
+_QUIET_CYCLES = 20_000
 
 
 @dataclass(frozen=True)
 class MemoryModel:
-    """One of `MODELS`, with what it takes from the spec."""
+    """One of `MODELS`, and the seed of its chance."""
 
     name: str = "ideal"
     seed: int = 0
-    banks: tuple[int, int, int] = (0, 0, 0)
-    words_per_cycle: float = 1.0
 
 
 def memory_model(spec: Spec, name: str, seed: int = 0) -> MemoryModel:
-    if name not in MODELS:
-        raise InputError(f"memory is {name!r}; use one of {', '.join(MODELS)}")
-    if name != "device":
-        return MemoryModel(name, seed)
-    if spec.board is None:
-        raise InputError("memory is 'device', but the spec names no device; set one, or use ddr")
-    rate = spec.board.bank_gbps * 1000 / spec.clock_mhz / spec.bus_bytes
-    a, b, c = (banks[0] for banks in spec.port_banks[0][:3])
-    return MemoryModel(name, seed, (a, b, c), rate)
+    validate_memory(spec, name)
+    return MemoryModel(name, seed)
+
+
+class _Channel(ctypes.Structure):
+    """As in tb/timing.h."""
+
+    _fields_ = (
+        ("bank", c_uint),
+        ("bank_rate", c_double),
+        ("port_rate", c_double),
+        ("most_in_flight", c_uint),
+    )
 
 
 class Memory:
-    """The three ports' memory. There is one per process."""
+    """The memory behind one unit's ports. A process has one for each unit."""
 
-    def __init__(self, library: Path, spec: Spec, model: MemoryModel) -> None:
-        self.library = ctypes.CDLL(str(library))
+    def __init__(self, library: Path, spec: Spec, model: MemoryModel, unit: int = 0) -> None:
+        self._library = ctypes.CDLL(str(library))
         for name, (result, arguments) in _SIGNATURES.items():
-            function = getattr(self.library, name)
+            function = getattr(self._library, name)
             function.restype, function.argtypes = result, arguments
-        self.library.gg_open(spec.bus_bytes)
-        if model.name in ("ddr", "device"):
-            self.library.gg_use_banks(*model.banks, model.words_per_cycle)
-        self._spec, self._model, self._loads = spec, model, 0
+        self._spec, self._model, self._unit, self._loads = spec, model, unit, 0
         self._mapped: list[Bytes] = []
+        self.library.gg_open(len(spec.interface.ports), spec.bus_bytes)
+        #: The longest that other bursts can keep a bank from this unit, in cycles.
+        self._longest_queue = 0
+        if model.name in ("ddr", "device"):
+            self._use_banks()
 
-    def load(self, call: Call, *, record: bool = False) -> Bytes:
-        """Opens the call's elements, and nothing else, to the kernel. Returns C's live bytes."""
+    @property
+    def library(self) -> ctypes.CDLL:
+        """The C functions, set to act on this unit."""
+        self._library.gg_select(self._unit)
+        return self._library
+
+    def _use_banks(self) -> None:
+        by_unit = channels(self._spec, self._model.name)
+        every = [channel for ports in by_unit for channel in ports]
+        banks = [channel.bank for channel in every]
+        own = [
+            _Channel(banks.index(c.bank), c.bank_rate, c.port_rate, c.in_flight or 2**32 - 1)
+            for c in by_unit[self._unit]
+        ]
+        self.library.gg_use_banks((_Channel * len(own))(*own))
+        self._longest_queue = int(sum(READ_DEPTH / min(c.bank_rate, c.port_rate) for c in every))
+
+    def load(self, call: Call, *, record: bool = False, in_place: bool = False) -> Bytes:
+        """Opens the call's elements, and nothing else, to the kernel. Returns C's live bytes.
+
+        Those are a copy of the call's, unless `in_place` is set.
+        """
         self.library.gg_clear(record)
         self._loads += 1
         if self._model.name == "hostile":  # with new habits for each call
             seed = self._model.seed
-            self.library.gg_use_hostile((seed * 1_000_003 + self._loads) % 2**64, seed % 2 == 1)
-        c = call.buffers["c"].data.copy()
+            habits = seed * 1_000_003 + (self._unit << 32) + self._loads
+            self.library.gg_use_hostile(habits % 2**64, seed % 2 == 1)
+        c = call.buffers["c"].data if "c" in call.buffers else np.zeros(0, np.uint8)
+        c = c if in_place else c.copy()
         self._mapped = []
         for name, operand in footprint.operands(self._spec, call).items():
             if (buffer := call.buffers.get(name)) is None:
@@ -119,9 +147,9 @@ class Memory:
             self.library.gg_watch(0, 0)
             return
         spec = self._spec
-        patience = _PATIENCE + 16 * spec.pes + 4 * (spec.step_cycles + spec.feed_cycles)
-        patience += int(256 / self._model.words_per_cycle)
-        self.library.gg_watch(patience, min(footprint.most_busy_cycles(spec, call), 2**63))
+        quiet = _QUIET_CYCLES + 16 * spec.pes + 4 * (spec.step_cycles + spec.feed_cycles)
+        busy = min(footprint.most_busy_cycles(spec, call), 2**63)
+        self.library.gg_watch(quiet + self._longest_queue, busy)
 
     @property
     def computed(self) -> int:
@@ -131,7 +159,8 @@ class Memory:
     @property
     def in_flight(self) -> str:
         """The unfinished bursts, in words; empty if there are none."""
-        texts = (self.library.gg_in_flight(port).decode() for port in range(PORTS))
+        ports = self._spec.interface.ports
+        texts = (self.library.gg_in_flight(port.index).decode() for port in ports)
         return "; ".join(text for text in texts if text)
 
     @property
@@ -163,4 +192,4 @@ def _shorten(text: str) -> str:
     """Turns the path of a checker into the name of what it watches."""
     text = re.sub(r"^\S*?gg_bench\.(kernel\.(u_core\.)?|axi\.)?", "", text)
     text = re.sub(r"(\.u_credits)?\.watch_credits", "", text)
-    return re.sub(r"gmem\[(\d)\]", r"gmem\1", text.replace("watch_", ""))
+    return re.sub(r"gmem\[(\d+)\]", r"gmem\1", text.replace("watch_", ""))

@@ -11,7 +11,6 @@
 
 namespace gg {
 
-constexpr unsigned kPorts = 3;
 constexpr unsigned kMaxWordBytes = 128;
 
 // Thrown when the kernel breaks a rule.

@@ -1,7 +1,8 @@
-// The three AXI4 slave ports. All behaviour is in memory.cpp; this only moves the signals.
+// The AXI4 slave ports. All behaviour is in memory.cpp; this only moves the signals.
 module gg_bench_memory
   import gg_bench_pkg::*;
 #(
+  parameter int unsigned Ports    = 3,
   parameter int unsigned WordBits = 512
 ) (
   input  logic                  clk_i,

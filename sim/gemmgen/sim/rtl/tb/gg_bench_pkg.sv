@@ -1,6 +1,5 @@
 // The bench's view of the simulated memory (memory.cpp).
 package gg_bench_pkg;
-  localparam int unsigned Ports = 3;
   localparam int unsigned MaxWordBits = 1024;
 
   // An AR or AW channel's payload.

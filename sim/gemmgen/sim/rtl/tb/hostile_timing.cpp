@@ -9,7 +9,7 @@
 namespace gg {
 namespace {
 
-// Well below the watchdog's patience.
+// Well below the quiet time that the watchdog takes for a hang.
 constexpr unsigned kLongestStall = 1500;
 
 class Dice {
@@ -41,7 +41,7 @@ class Gate {
   unsigned percent_ = 0, spell_ = 0;
 };
 
-// One port's temperament.
+// How one port behaves during one call.
 struct Habits {
   Gate ar, aw, w, r, b;
   bool ready_follows_valid, address_follows_data, data_follows_address;
@@ -58,8 +58,8 @@ struct Habits {
 
 class Hostile final : public Timing {
  public:
-  Hostile(uint64_t seed, bool in_order) : dice_(seed), in_order_(in_order) {
-    for (unsigned i = 0; i < kPorts; ++i) habits_.emplace_back(dice_);
+  Hostile(unsigned ports, uint64_t seed, bool in_order) : dice_(seed), in_order_(in_order) {
+    for (unsigned i = 0; i < ports; ++i) habits_.emplace_back(dice_);
   }
 
  private:
@@ -69,13 +69,13 @@ class Hostile final : public Timing {
   };
 
   void advance(Ports &ports, uint64_t cycle) override {
-    for (unsigned i = 0; in_order_ && i < kPorts; ++i) {
+    for (unsigned i = 0; in_order_ && i < ports.size(); ++i) {
       const Port &port = ports[i];
       if ((port.moved.r && port.slave.rlast) || port.moved.b) queue_.pop_front();
       if (port.moved.ar) queue_.push_back({i, false});
       if (port.moved.aw) queue_.push_back({i, true});
     }
-    for (unsigned i = 0; i < kPorts; ++i) {
+    for (unsigned i = 0; i < ports.size(); ++i) {
       Grant grant = decide(ports[i], habits_[i], cycle + 1);
       if (in_order_) {
         const bool first = !queue_.empty() && queue_.front().port == i;
@@ -132,8 +132,8 @@ class Hostile final : public Timing {
 
 }  // namespace
 
-std::unique_ptr<Timing> hostile_timing(uint64_t seed, bool in_order) {
-  return std::make_unique<Hostile>(seed, in_order);
+std::unique_ptr<Timing> hostile_timing(unsigned ports, uint64_t seed, bool in_order) {
+  return std::make_unique<Hostile>(ports, seed, in_order);
 }
 
 }  // namespace gg

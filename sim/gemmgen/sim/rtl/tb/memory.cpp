@@ -8,38 +8,43 @@ namespace {
 
 constexpr uint64_t kSettlingCycles = 2;
 
-struct State {
+// The memory's side of one copy of the kernel.
+struct Unit {
   gg::Ports ports;
   std::unique_ptr<gg::Timing> timing = gg::ideal_timing();
   uint64_t cycle = 0, settled = 0;  // in all, and since the last reset
   std::string failure;
 
-  // The watchdog, which is off while `patience` is 0.
-  uint64_t patience = 0, most_busy = 0;
+  // The watchdog, which is off while `most_quiet` is 0.
+  uint64_t most_quiet = 0, most_busy = 0;
   uint64_t quiet = 0, busy = 0, computed = 0;
   bool hung = false;
   std::string notes;
 
   bool recording = false;
   std::array<std::vector<uint32_t>, 3> records;
-} state;
+};
+
+std::deque<Unit> units(1);
+Unit *unit = &units.front();
+gg::Banks banks;
 
 // Bits of what gg_clock returns, as in gg_bench_pkg::verdict_t.
 enum Verdict { kFailed = 1, kHung = 2, kRecording = 4 };
 
 void fail(const std::string &message) {
-  if (state.failure.empty()) state.failure = message;
+  if (unit->failure.empty()) unit->failure = message;
 }
 
 void watch(bool active) {
-  if (state.patience == 0) return;
-  state.quiet = active ? 0 : state.quiet + 1;
-  state.busy += active;
-  if (state.quiet > state.patience) {
-    state.hung = true;
-    fail("hang: nothing has moved for " + std::to_string(state.patience) + " cycles");
-  } else if (state.busy > state.most_busy) {
-    state.hung = true;
+  if (unit->most_quiet == 0) return;
+  unit->quiet = active ? 0 : unit->quiet + 1;
+  unit->busy += active;
+  if (unit->quiet > unit->most_quiet) {
+    unit->hung = true;
+    fail("hang: nothing has moved for " + std::to_string(unit->most_quiet) + " cycles");
+  } else if (unit->busy > unit->most_busy) {
+    unit->hung = true;
     fail("hang: the kernel is still busy after several times the work that this call needs");
   }
 }
@@ -50,64 +55,70 @@ extern "C" {
 
 // Set-up.
 
-void gg_open(unsigned word_bytes) {
-  state = {};
-  for (unsigned i = 0; i < gg::kPorts; ++i) state.ports.emplace_back(i, word_bytes);
+// Every other function acts on the unit that was selected last.
+void gg_select(unsigned index) {
+  if (index >= units.size()) units.resize(index + 1);
+  unit = &units[index];
 }
 
-void gg_use_ideal() { state.timing = gg::ideal_timing(); }
+void gg_open(unsigned ports, unsigned word_bytes) {
+  *unit = {};
+  banks.clear();
+  for (unsigned i = 0; i < ports; ++i) unit->ports.emplace_back(i, word_bytes);
+}
 
-void gg_use_banks(unsigned bank0, unsigned bank1, unsigned bank2, double words_per_cycle) {
-  state.timing = gg::banked_timing({bank0, bank1, bank2}, words_per_cycle);
+// Takes one channel for each port.
+void gg_use_banks(const gg::Channel *channels) {
+  unit->timing = gg::banked_timing({channels, channels + unit->ports.size()}, banks);
 }
 
 void gg_use_hostile(uint64_t seed, bool in_order) {
-  state.timing = gg::hostile_timing(seed, in_order);
+  unit->timing = gg::hostile_timing(unit->ports.size(), seed, in_order);
 }
 
 // Forgets the buffers, the bursts that point into them, and the last call's findings.
 void gg_clear(bool recording) {
-  for (gg::Port &port : state.ports) {
+  for (gg::Port &port : unit->ports) {
     if (!port.in_flight().empty()) port.reset();
     port.buffers.clear();
     port.inject_error(false, 0, 0);
     port.inject_error(true, 0, 0);
   }
-  state.timing->reset();
-  state.failure.clear();
-  state.notes.clear();
-  state.records = {};
-  state.recording = recording;
+  unit->timing->reset();
+  unit->failure.clear();
+  unit->notes.clear();
+  unit->records = {};
+  unit->recording = recording;
 }
 
 void gg_map(unsigned port, const char *name, uint64_t address, uint64_t bytes, uint8_t *data,
             const uint8_t *used, bool readable, bool writable) {
-  state.ports[port].buffers.push_back({name, address, bytes, data, used, readable, writable});
+  unit->ports[port].buffers.push_back({name, address, bytes, data, used, readable, writable});
 }
 
 void gg_inject_error(unsigned port, bool write, unsigned skipped, unsigned response) {
-  state.ports[port].inject_error(write, skipped, response);
+  unit->ports[port].inject_error(write, skipped, response);
 }
 
-// Fails after `patience` cycles in a row without activity, or `most_busy` in all with it.
-void gg_watch(uint64_t patience, uint64_t most_busy) {
-  state.patience = patience;
-  state.most_busy = most_busy;
-  state.quiet = state.busy = state.computed = 0;
-  state.hung = false;
+// Fails after `most_quiet` cycles in a row without activity, or `most_busy` in all with it.
+void gg_watch(uint64_t most_quiet, uint64_t most_busy) {
+  unit->most_quiet = most_quiet;
+  unit->most_busy = most_busy;
+  unit->quiet = unit->busy = unit->computed = 0;
+  unit->hung = false;
 }
 
 // Findings.
 
-const char *gg_failure() { return state.failure.c_str(); }
-const char *gg_notes() { return state.notes.c_str(); }
-uint64_t gg_computed() { return state.computed; }
-uint64_t gg_record_words(unsigned stream) { return state.records[stream].size(); }
-const uint32_t *gg_record_data(unsigned stream) { return state.records[stream].data(); }
+const char *gg_failure() { return unit->failure.c_str(); }
+const char *gg_notes() { return unit->notes.c_str(); }
+uint64_t gg_computed() { return unit->computed; }
+uint64_t gg_record_words(unsigned stream) { return unit->records[stream].size(); }
+const uint32_t *gg_record_data(unsigned stream) { return unit->records[stream].data(); }
 
 const char *gg_in_flight(unsigned port) {
   static std::string text;
-  text = state.ports[port].in_flight();
+  text = unit->ports[port].in_flight();
   return text.c_str();
 }
 
@@ -115,13 +126,13 @@ const char *gg_in_flight(unsigned port) {
 
 void gg_address(int port, uint8_t write, uint64_t address, int len, int size, int burst, int lock,
                 int cache) {
-  gg::Master &master = state.ports[port].master;
+  gg::Master &master = unit->ports[port].master;
   (write ? master.aw : master.ar) = {true,           address,        unsigned(len), unsigned(size),
                                      unsigned(burst), unsigned(lock), unsigned(cache)};
 }
 
 void gg_write_data(int port, const uint32_t *data, const uint32_t *strobes, uint8_t last) {
-  gg::Master &master = state.ports[port].master;
+  gg::Master &master = unit->ports[port].master;
   master.wvalid = true;
   std::memcpy(master.w.data.data(), data, master.w.data.size());
   std::memcpy(master.w.strobes.data(), strobes, master.w.strobes.size());
@@ -130,42 +141,42 @@ void gg_write_data(int port, const uint32_t *data, const uint32_t *strobes, uint
 
 // `rready` and `bready` hold a bit per port.
 int gg_clock(uint8_t reset, int rready, int bready, uint8_t computing, uint8_t draining) {
-  if (state.ports.empty()) return 0;
+  if (unit->ports.empty()) return 0;
   if (reset) {
-    for (gg::Port &port : state.ports) port.reset();
-    state.timing->reset();
-  } else if (state.failure.empty()) {
+    for (gg::Port &port : unit->ports) port.reset();
+    unit->timing->reset();
+  } else if (unit->failure.empty()) {
     try {
       bool active = computing || draining;
-      for (unsigned i = 0; i < gg::kPorts; ++i) {
-        gg::Port &port = state.ports[i];
+      for (unsigned i = 0; i < unit->ports.size(); ++i) {
+        gg::Port &port = unit->ports[i];
         port.master.rready = rready >> i & 1;
         port.master.bready = bready >> i & 1;
-        port.sample(state.cycle);
+        port.sample(unit->cycle);
         active |= port.moved.ar || port.moved.aw || port.moved.w || port.moved.r || port.moved.b;
       }
-      state.timing->advance(state.ports, state.cycle);
-      state.computed += computing;
+      unit->timing->advance(unit->ports, unit->cycle);
+      unit->computed += computing;
       watch(active);
     } catch (const gg::Violation &violation) {
       fail(violation.what());
     }
   }
-  for (gg::Port &port : state.ports) {
+  for (gg::Port &port : unit->ports) {
     port.master.ar.valid = port.master.aw.valid = port.master.wvalid = false;
   }
-  ++state.cycle;
-  state.settled = reset ? 0 : state.settled + 1;
-  const int verdict = (state.failure.empty() ? 0 : kFailed) | (state.hung ? kHung : 0) |
-                      (state.recording ? kRecording : 0);
-  state.hung = false;  // so that each stream reports once
+  ++unit->cycle;
+  unit->settled = reset ? 0 : unit->settled + 1;
+  const int verdict = (unit->failure.empty() ? 0 : kFailed) | (unit->hung ? kHung : 0) |
+                      (unit->recording ? kRecording : 0);
+  unit->hung = false;  // so that each stream reports once
   return verdict;
 }
 
 // Returns the slave's control signals, packed as gg_bench_pkg::slave_t.
 int gg_outputs(int port, uint32_t *rdata) {
-  if (state.ports.empty()) return 0;
-  const gg::Slave &slave = state.ports[port].slave;
+  if (unit->ports.empty()) return 0;
+  const gg::Slave &slave = unit->ports[port].slave;
   std::memcpy(rdata, slave.rdata.data(), slave.rdata.size());
   return slave.arready | slave.awready << 1 | slave.wready << 2 | slave.rvalid << 3 |
          slave.rlast << 4 | slave.bvalid << 5 | slave.rresp << 6 | slave.bresp << 8;
@@ -175,7 +186,7 @@ int gg_outputs(int port, uint32_t *rdata) {
 
 // Registers hold anything before a reset has reached them, so the checkers count only after it.
 void gg_fail(const char *scope, const char *what) {
-  if (state.settled >= kSettlingCycles) fail(std::string(scope) + ": " + what);
+  if (unit->settled >= kSettlingCycles) fail(std::string(scope) + ": " + what);
 }
 
 void gg_note_broken_offer(const char *scope, uint8_t valid) {
@@ -184,13 +195,13 @@ void gg_note_broken_offer(const char *scope, uint8_t valid) {
 }
 
 void gg_note_stream(const char *scope, uint8_t valid, uint8_t ready) {
-  if (valid != ready) state.notes += std::string(valid ? "blocked " : "starved ") + scope + "\n";
+  if (valid != ready) unit->notes += std::string(valid ? "blocked " : "starved ") + scope + "\n";
 }
 
 void gg_note_exhausted(const char *scope) {
-  state.notes += std::string("exhausted ") + scope + "\n";
+  unit->notes += std::string("exhausted ") + scope + "\n";
 }
 
-void gg_record(int stream, uint32_t word) { state.records[stream].push_back(word); }
+void gg_record(int stream, uint32_t word) { unit->records[stream].push_back(word); }
 
 }  // extern "C"
