@@ -12,6 +12,7 @@ from gemmgen.base.errors import DesignError, GemmgenError, InputError, ToolError
 from gemmgen.base.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from gemmgen.commands.accelerator import accelerator
     from gemmgen.commands.check import check
     from gemmgen.commands.devices import devices
     from gemmgen.commands.doctor import doctor
@@ -34,6 +35,7 @@ __all__ = [
     "Problem",
     "Spec",
     "ToolError",
+    "accelerator",
     "check",
     "devices",
     "doctor",
@@ -50,6 +52,7 @@ __all__ = [
 _HOMES = {
     "Problem": "gemmgen.design.problem",
     "Spec": "gemmgen.design.spec",
+    "accelerator": "gemmgen.commands.accelerator",
     "check": "gemmgen.commands.check",
     "devices": "gemmgen.commands.devices",
     "doctor": "gemmgen.commands.doctor",

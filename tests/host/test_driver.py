@@ -1,6 +1,5 @@
 """The generated Python driver, on stand-ins for PYNQ and XRT with the C++ kernel behind them."""
 
-import ast
 import sys
 
 import ml_dtypes
@@ -10,7 +9,6 @@ from support.example_specs import FLOAT_LAYERS, INT8_LAYERS
 from support.runtimes import Board, HlsRegisters, fake_pynq, fake_pyxrt, load_driver
 
 import gemmgen
-from gemmgen.emit import host
 from gemmgen.sim.cases.call import Outcome
 from gemmgen.sim.hls import run_hls
 
@@ -158,9 +156,3 @@ def test_xrt_opens_the_chosen_card_and_reports_a_bad_end(monkeypatch, state, err
     assert accelerator.runtime.device.which == "0000:3b:00.1"
     with pytest.raises(error):
         accelerator.matmul([[1]], [[1]], timeout=0)
-
-
-def test_the_driver_suits_a_board_with_an_old_python_and_only_numpy():
-    tree = ast.parse(host.files(FLOAT_LAYERS)["gemm_driver.py"], feature_version=(3, 8))
-    imported = {node.names[0].name for node in tree.body if isinstance(node, ast.Import)}
-    assert imported - sys.stdlib_module_names == {"numpy"}

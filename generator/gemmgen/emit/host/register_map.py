@@ -1,0 +1,24 @@
+"""A design's registers, as the host templates take them."""
+
+from typing import Any
+
+from gemmgen.design import registers
+from gemmgen.design.spec import Spec
+
+
+def register_map(spec: Spec) -> dict[str, Any]:
+    interface, status_bits = spec.interface, registers.STATUS_BITS
+    return {
+        "hex": "0x{:02X}".format,
+        "control": list(registers.CONTROL.values()),
+        "ctrl": registers.CONTROL["ctrl"],
+        "ctrl_bits": registers.CTRL_BITS,
+        "arguments": list(interface.arguments.values()),
+        "masters": {name: f"m_axi_{p.port.bundle}" for name, p in interface.pointers.items()},
+        "flag_bits": list((registers.FLAG_BITS | interface.flag_bits).values()),
+        "status": registers.STATUS,
+        "status_bits": list(status_bits.values()),
+        # A dropped start does not harm the run that was under way.
+        "fault_bits": [bit for bit in status_bits.values() if bit.name != "start_ignored"],
+        "counters": list(registers.COUNTERS.values()),
+    }

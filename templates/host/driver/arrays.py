@@ -1,0 +1,151 @@
+"""Arrays that stay on the device."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .storage import Storage, View
+
+
+class DeviceArray:
+    """An array in device memory, from `upload` or from `matmul(..., on_device=True)`.
+
+    Slicing, transposing and reshaping give views of the same memory, as in numpy. The memory is
+    given up when the last view is dropped.
+    """
+
+    __slots__ = ("__weakref__", "storage", "view")
+
+    def __init__(self, storage: Storage, view: View) -> None:
+        self.storage, self.view = storage, view
+
+    def numpy(self) -> np.ndarray:
+        """Fetches the values, after waiting for the call that writes them."""
+        self.storage.settle()
+        if 0 in self.shape:
+            return np.empty(self.shape, self.dtype)
+        return self.storage.read(self.view)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if copy is False:
+            raise ValueError("a device array cannot be read without a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.view.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.view.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.view.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.storage.dtype
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a 0-d device array has no length")
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={self.shape}, dtype={self.dtype})"
+
+    def __getitem__(self, index: Any) -> DeviceArray:
+        """Takes integers, slices that go forwards, None and `...`."""
+        entries = list(index) if isinstance(index, tuple) else [index]
+        rest = self.ndim - sum(entry is not None and entry is not ... for entry in entries)
+        dots = [at for at, entry in enumerate(entries) if entry is ...] or [len(entries)]
+        if rest < 0 or len(dots) > 1:
+            raise IndexError(f"{index!r} has too many indices for shape {self.shape}")
+        entries[dots[0] : dots[0] + 1] = [slice(None)] * rest
+        offset, kept = self.view.offset, []
+        axes = zip(self.shape, self.view.strides)
+        for entry in entries:
+            if entry is None:
+                kept.append((1, 0))
+                continue
+            size, stride = next(axes)
+            if isinstance(entry, slice):
+                span = range(size)[entry]
+                if span.step < 0:
+                    raise IndexError("a device array cannot be sliced backwards")
+                offset += span.start * stride
+                kept.append((len(span), span.step * stride))
+            elif isinstance(entry, (int, np.integer)) and not isinstance(entry, bool):
+                if not -size <= entry < size:
+                    raise IndexError(f"index {entry} is outside an axis of size {size}")
+                offset += int(entry) % size * stride
+            else:
+                raise IndexError(f"a device array takes integers and slices, not {entry!r}")
+        shape, strides = tuple(size for size, _ in kept), tuple(stride for _, stride in kept)
+        return DeviceArray(self.storage, View(0 if 0 in shape else offset, shape, strides))
+
+    def transpose(self, *axes: Any) -> DeviceArray:
+        order = _whole_numbers(axes) or list(reversed(range(self.ndim)))
+        order = [axis + self.ndim if axis < 0 else axis for axis in order]
+        if sorted(order) != list(range(self.ndim)):
+            raise ValueError(f"{axes} is no order of the axes of shape {self.shape}")
+        offset, shape, strides = self.view
+        view = View(offset, tuple(shape[i] for i in order), tuple(strides[i] for i in order))
+        return DeviceArray(self.storage, view)
+
+    @property
+    def T(self) -> DeviceArray:
+        return self.transpose()
+
+    def swapaxes(self, first: int, second: int) -> DeviceArray:
+        order = list(range(self.ndim))
+        order[first], order[second] = order[second], order[first]
+        return self.transpose(order)
+
+    def reshape(self, *shape: Any) -> DeviceArray:
+        """Raises ValueError where numpy would have to copy."""
+        sizes = _whole_numbers(shape)
+        if sizes.count(-1) == 1 and 0 not in sizes:
+            sizes[sizes.index(-1)] = self.size // -math.prod(sizes)
+        if math.prod(sizes) != self.size or min(sizes, default=0) < 0:
+            raise ValueError(f"cannot reshape {self.shape} into {tuple(_whole_numbers(shape))}")
+        view = reshaped(self.view, tuple(sizes))
+        if view is None:
+            raise ValueError(
+                f"cannot reshape {self.shape} into {tuple(sizes)} on the device, where its rows "
+                "lie apart; reshape its .numpy() instead"
+            )
+        return DeviceArray(self.storage, view)
+
+
+def _whole_numbers(given: Sequence[Any]) -> list[int]:
+    """Arguments that came one by one, or as one sequence."""
+    if len(given) == 1 and isinstance(given[0], (tuple, list)):
+        given = given[0]
+    return [operator.index(number) for number in given]
+
+
+def reshaped(view: View, shape: tuple[int, ...]) -> View | None:
+    """The same elements in another shape, or None if no strides describe that."""
+    if 0 in shape:
+        return View(0, shape, (0,) * len(shape))
+    runs: list[tuple[int, int]] = []  # the length and stride of each evenly spaced run
+    for size, stride in zip(view.shape, view.strides):
+        if size > 1:
+            joins = bool(runs) and runs[-1][1] == size * stride
+            runs.append((size * runs.pop()[0] if joins else size, stride))
+    strides, left, stride = [], 1, 1
+    for size in reversed(shape):
+        if left == 1 and size > 1:
+            left, stride = runs.pop()
+        if left % size:
+            return None
+        strides.append(stride)
+        left, stride = left // size, stride * size
+    return View(view.offset, shape, tuple(reversed(strides)))

@@ -1,0 +1,62 @@
+"""The kernel's registers."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from .design import AP_DONE, AP_IDLE, AP_START, ARGUMENTS, COUNTERS, CTRL, FAULTS, KERNEL, STATUS
+
+
+class ControlPort:
+    """One unit's registers, through any object with 32-bit `read` and `write` by offset."""
+
+    def __init__(self, bus: Any) -> None:
+        self.bus = bus
+
+    def is_idle(self) -> bool:
+        """Reading also clears a done bit left over from a run that nobody waited for."""
+        return bool(self.bus.read(CTRL) & AP_IDLE)
+
+    def start(self, arguments: Mapping[str, int]) -> None:
+        """Writes every argument, since the registers keep the last call's."""
+        write = self.bus.write
+        for name, (offset, bits) in ARGUMENTS.items():
+            value = int(arguments.get(name, 0))
+            write(offset, value & 0xFFFFFFFF)
+            if bits == 64:
+                write(offset + 4, value >> 32 & 0xFFFFFFFF)
+        write(CTRL, AP_START)
+
+    def wait(self, timeout: float) -> None:
+        started = time.monotonic()
+        while not (state := self.bus.read(CTRL)) & AP_DONE:
+            waited = time.monotonic() - started
+            if waited >= timeout:
+                if state & (AP_IDLE | AP_START) == AP_IDLE:
+                    if self.bus.read(CTRL) & AP_DONE:
+                        return
+                    raise RuntimeError(f"{KERNEL} is idle but never reported done; was it reset?")
+                raise TimeoutError(f"{KERNEL} did not finish within {timeout} s")
+            if waited > 0.01:  # short calls are polled without a pause
+                time.sleep(min(waited / 100, 0.01))
+
+    def counters(self) -> dict[str, int]:
+        """The RTL's counters, after raising any fault in its status. Empty for the HLS kernel.
+
+        The HLS kernel has no such registers, and answers with zeros or with others that share the
+        low address bits. Only true counters add up to their total.
+        """
+        read = self.bus.read
+        counters = {name: read(at) | read(at + 4) << 32 for name, at in COUNTERS.items()}
+        if not 0 < 2 * counters["total"] == sum(counters.values()):
+            return {}
+        raise_faults(read(STATUS))
+        return counters
+
+
+def raise_faults(status: int) -> None:
+    faults = [meaning for mask, meaning in FAULTS.items() if status & mask]
+    if faults:
+        raise RuntimeError(f"{KERNEL} reports: {'; '.join(faults)}")

@@ -1,0 +1,90 @@
+"""The runtime of an accelerator card under XRT, which keeps the status and counters to itself."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .design import ARGUMENTS, BANKS, BUS_BYTES, DESIGN, KERNEL
+from .runtime import Buffer, Job, Run, RunLost, Runtime
+
+
+class XrtRuntime(Runtime):
+    queues_calls = True
+
+    def __init__(self, xclbin: Any, device: int | str = 0) -> None:
+        import pyxrt
+
+        self._xrt = pyxrt
+        self.device = pyxrt.device(device)
+        if hasattr(pyxrt, "hw_context"):
+            uuid = self.device.register_xclbin(pyxrt.xclbin(str(xclbin)))
+            self._context: tuple[Any, ...] = (pyxrt.hw_context(self.device, uuid),)
+        else:
+            self._context = (self.device, self.device.load_xclbin(str(xclbin)))
+        # link.cfg numbers the units from 1.
+        names = [f"{KERNEL}:{{{KERNEL}_{unit + 1}}}" for unit in range(DESIGN.units)]
+        names = names if DESIGN.units > 1 else [KERNEL]
+        self.kernels = [pyxrt.kernel(*self._context, name) for name in names]
+        self.kernel = self.kernels[0]
+        #: XRT wants a buffer for every pointer, also for one that the call does not follow.
+        self._placeholders: dict[tuple[int, str], Any] = {}
+
+    def allocate(self, unit: int, pointer: str, size: int) -> Buffer:
+        return _XrtBuffer(self._xrt, self._new_bo(unit, pointer, size))
+
+    def start(self, job: Job) -> Run:
+        values = []
+        for name in ARGUMENTS:
+            if name in job.pointers:
+                buffer, offset, size = job.pointers[name]
+                values.append(self._xrt.bo(buffer.bo, size, offset) if offset else buffer.bo)
+            elif name in BANKS[job.unit]:
+                if (job.unit, name) not in self._placeholders:
+                    self._placeholders[job.unit, name] = self._new_bo(job.unit, name, BUS_BYTES)
+                values.append(self._placeholders[job.unit, name])
+            else:  # pyxrt silently skips a value that does not fit a signed C int
+                values.append((job.scalars.get(name, 0) ^ (1 << 31)) - (1 << 31))
+        return _XrtRun(self._xrt.ert_cmd_state, self.kernels[job.unit](*values), values)
+
+    def close(self) -> None:
+        self._placeholders.clear()
+
+    def _new_bo(self, unit: int, pointer: str, size: int) -> Any:
+        bank = self.kernels[unit].group_id(list(ARGUMENTS).index(pointer))
+        return self._xrt.bo(self.device, size, self._xrt.bo.flags.normal, bank)
+
+
+class _XrtBuffer:
+    def __init__(self, xrt: Any, bo: Any) -> None:
+        self._direction, self.bo = xrt.xclBOSyncDirection, bo
+
+    def write(self, data: np.ndarray) -> None:
+        self.bo.write(data, 0)
+        self.bo.sync(self._direction.XCL_BO_SYNC_BO_TO_DEVICE, data.size, 0)
+
+    def read(self, offset: int, size: int) -> np.ndarray:
+        self.bo.sync(self._direction.XCL_BO_SYNC_BO_FROM_DEVICE, size, offset)
+        return np.frombuffer(self.bo.read(size, offset), np.uint8)
+
+    def free(self) -> None:
+        del self.bo
+
+
+class _XrtRun(NamedTuple):
+    states: Any
+    run: Any
+    #: The buffers of slices exist only for this run, so it keeps them alive.
+    arguments: list[Any]
+
+    def wait(self, timeout: float) -> dict[str, int]:
+        # To XRT, 0 ms means for ever.
+        state = self.run.wait(max(math.ceil(min(1000 * timeout, 2**31)), 1))
+        if state == self.states.ERT_CMD_STATE_TIMEOUT:
+            raise TimeoutError(f"{KERNEL} did not finish within {timeout} s")
+        if state != self.states.ERT_CMD_STATE_COMPLETED:
+            # XRT has given up on the run, which does not prove that the kernel has stopped.
+            raise RunLost(f"{KERNEL} ended in state {state}")
+        return {}
