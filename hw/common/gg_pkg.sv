@@ -75,27 +75,27 @@ package gg_pkg;
     logic [31:0] batch;
   } extent_t;
 
-  // Addresses of the per-column values.
+  // A side array: values that the epilogue reads through C's port, one for each column or row.
   typedef struct packed {
-    logic [63:0] bias;
-    logic [63:0] multiplier;
-    logic [63:0] shift;
-  } columns_t;
+    bit [127:0]            name;       // of its argument
+    gg_format_pkg::steps_t step;       // the step that uses it
+    bit                    per_row;
+    int unsigned           bits;       // of a value in memory
+    int unsigned           kept_bits;  // the low bits that matter
+  } side_t;
 
-  // What the epilogue reads through C's port, in the order of reading.
-  typedef enum logic [1:0] {
-    SideBias,
-    SideMultiplier,
-    SideShift,
-    SideOld
-  } side_e;
+  // A design's side arrays, in the order of reading. The entries after them are 0 and cost nothing.
+  localparam int unsigned MaxSides = 8;
+  typedef side_t [MaxSides-1:0] sides_t;
+  typedef logic [MaxSides-1:0][63:0] side_addresses_t;
 
   typedef struct packed {
     gg_format_pkg::steps_t steps;
     logic [63:0]           alpha;
     logic [63:0]           beta;
     logic [31:0]           c_zero;
-    columns_t              columns;
+    logic                  columns_per_item;
+    side_addresses_t       sides;
   } epilogue_t;
 
   typedef struct packed {
@@ -152,6 +152,27 @@ package gg_pkg;
 
   function automatic int unsigned ceil_div(int unsigned a, int unsigned b);
     return (a + b - 1) / b;
+  endfunction
+
+  // The index of the side array of this name or, if there is none, their number.
+  function automatic int unsigned side_index(sides_t sides, bit [127:0] name);
+    for (int i = 0; i < int'(MaxSides); i++) begin
+      if (sides[i].name == name || sides[i].name == '0) return i;
+    end
+    return MaxSides;
+  endfunction
+
+  function automatic int unsigned side_count(sides_t sides);
+    return side_index(sides, '0);
+  endfunction
+
+  // The most values that a bus word holds of any per-row array; at least one.
+  function automatic int unsigned most_rows_per_word(sides_t sides, int unsigned bus_bits);
+    int unsigned most = 1;
+    for (int i = 0; i < int'(MaxSides); i++) begin
+      if (sides[i].per_row) most = gg_format_pkg::larger(most, bus_bits / sides[i].bits);
+    end
+    return most;
   endfunction
 
 endpackage

@@ -8,6 +8,7 @@
 module gg_core #(
   parameter  gg_pkg::shape_t        Shape   = gg_pkg::DefaultShape,
   parameter  gg_format_pkg::arith_t Arith   = gg_format_pkg::DefaultArith,
+  parameter  gg_pkg::sides_t        Sides   = '0,
   parameter  int unsigned           Hazard  = 3 + Arith.reduce_latency,
   localparam int unsigned           BusBits = 8 * Shape.bus_bytes
 ) (
@@ -56,7 +57,8 @@ module gg_core #(
 
   gg_job #(
     .Shape(Shape),
-    .Arith(Arith)
+    .Arith(Arith),
+    .Sides(Sides)
   ) u_job (
     .begins_o     (begins),
     .job_o        (job),
@@ -262,7 +264,8 @@ module gg_core #(
 
   gg_epilogue #(
     .Shape(Shape),
-    .Arith(Arith)
+    .Arith(Arith),
+    .Sides(Sides)
   ) u_epilogue (
     .clk_i,
     .rst_i         (store_rst),

@@ -3,7 +3,8 @@
 // the rest of the kernel in reset, so every call begins in the same state.
 module gg_job #(
   parameter gg_pkg::shape_t        Shape = gg_pkg::DefaultShape,
-  parameter gg_format_pkg::arith_t Arith = gg_format_pkg::DefaultArith
+  parameter gg_format_pkg::arith_t Arith = gg_format_pkg::DefaultArith,
+  parameter gg_pkg::sides_t        Sides = '0
 ) (
   input  logic            clk_i,
   input  logic            rst_i,
@@ -26,6 +27,7 @@ module gg_job #(
 );
   localparam int unsigned Bytes = Shape.bus_bytes;
   localparam int unsigned TileN = Shape.pes * Shape.inner_n;
+  localparam int SideCount = gg_pkg::side_count(Sides);
 
   typedef enum logic [2:0] {
     Idle,
@@ -57,7 +59,7 @@ module gg_job #(
   gg_pkg::args_t args_q;
   gg_format_pkg::steps_t steps_q;
   logic [Arith.acc.bits-1:0] beta_magnitude;
-  logic batched_q, empty_q, runs;
+  logic batched_q, empty_q, runs, side_misaligned;
 
   assign begins_o       = state_q == Idle && start_i;
   assign done_o         = state_q == Done;
@@ -65,14 +67,16 @@ module gg_job #(
   assign runs           = !empty_q && !status_o.misaligned && !status_o.bad_layout;
 
   always_comb begin
-    job_o                             = args_q;
-    job_o.a                           = in_words(args_q.a, Arith.a.bits);
-    job_o.b                           = in_words(args_q.b, Arith.b.bits);
-    job_o.c                           = in_words(args_q.c, Arith.out.bits);
-    job_o.epilogue.steps              = steps_q;
-    job_o.epilogue.columns.bias       = args_q.epilogue.columns.bias / 64'(Bytes);
-    job_o.epilogue.columns.multiplier = args_q.epilogue.columns.multiplier / 64'(Bytes);
-    job_o.epilogue.columns.shift      = args_q.epilogue.columns.shift / 64'(Bytes);
+    job_o                = args_q;
+    job_o.a              = in_words(args_q.a, Arith.a.bits);
+    job_o.b              = in_words(args_q.b, Arith.b.bits);
+    job_o.c              = in_words(args_q.c, Arith.out.bits);
+    job_o.epilogue.steps = steps_q;
+    side_misaligned      = 1'b0;
+    for (int i = 0; i < SideCount; i++) begin
+      job_o.epilogue.sides[i] = args_q.epilogue.sides[i] / 64'(Bytes);
+      side_misaligned |= (steps_q & Sides[i].step) != '0 && off_word(args_q.epilogue.sides[i]);
+    end
   end
 
   always_ff @(posedge clk_i) begin
@@ -97,9 +101,7 @@ module gg_job #(
             misaligned(args_q.a, Arith.a.bits, batched_q) ||
             misaligned(args_q.b, Arith.b.bits, batched_q) ||
             misaligned(args_q.c, Arith.out.bits, batched_q) ||
-            (steps_q.bias && off_word(args_q.epilogue.columns.bias)) ||
-            (steps_q.requantize &&
-             off_word(args_q.epilogue.columns.multiplier | args_q.epilogue.columns.shift));
+            side_misaligned;
       end
       if (read_error_i) status_o.read_error <= 1'b1;
       if (write_error_i) status_o.write_error <= 1'b1;

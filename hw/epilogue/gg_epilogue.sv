@@ -3,6 +3,7 @@
 module gg_epilogue #(
   parameter  gg_pkg::shape_t        Shape   = gg_pkg::DefaultShape,
   parameter  gg_format_pkg::arith_t Arith   = gg_format_pkg::DefaultArith,
+  parameter  gg_pkg::sides_t        Sides   = '0,
   localparam int unsigned           BusBits = 8 * Shape.bus_bytes,
   localparam int unsigned           Width   = Shape.store_elements,
   localparam int unsigned           AccBits = Arith.acc.bits,
@@ -39,8 +40,9 @@ module gg_epilogue #(
   localparam int unsigned Parts = PerWord / Width;
   localparam int unsigned PartBits = gg_pkg::index_bits(Parts);
   localparam int unsigned ElemBits = gg_pkg::index_bits(PerWord);
-  localparam bit ReadsMemory =
-      Arith.epilogue.accumulate || Arith.epilogue.bias || Arith.epilogue.requantize;
+  localparam int unsigned Count = gg_pkg::side_count(Sides);
+  localparam int unsigned Kinds = Count + 32'(Arith.epilogue.accumulate);
+  localparam bit ReadsMemory = Kinds != 0;
   localparam int unsigned SideLatency = ReadsMemory ? 3 : 1;
   localparam int unsigned Latency = SideLatency + Arith.epilogue_latency;
 
@@ -49,10 +51,9 @@ module gg_epilogue #(
     logic [ElemBits-1:0] last_element;
   } place_t;
 
-  logic [Width-1:0][AccBits-1:0] sums, bias;
+  logic [Width-1:0][AccBits-1:0] sums;
   logic [Width-1:0][OutBits-1:0] old, results;
-  logic [Width-1:0][31:0] multiplier;
-  logic [Width-1:0][5:0] shift;
+  logic [63:0] values[Count+1][Width];
   logic [PartBits-1:0] part_q;
   logic has_room, present, take, ends_word;
   place_t entering, leaving;
@@ -82,47 +83,69 @@ module gg_epilogue #(
 
   if (ReadsMemory) begin : g_side
     logic [BusBits-1:0] side_word;
-    logic [3:0] wanted;
+    logic [Kinds-1:0] wanted;
+    logic [gg_pkg::index_bits(Kinds)-1:0] side_kind;
+    logic [7:0] first_row;
     logic side_valid, side_ready, side_ends_row;
-    gg_pkg::side_e side_kind;
 
-    assign wanted[gg_pkg::SideBias]       = epilogue_i.steps.bias;
-    assign wanted[gg_pkg::SideMultiplier] = epilogue_i.steps.requantize;
-    assign wanted[gg_pkg::SideShift]      = epilogue_i.steps.requantize;
-    assign wanted[gg_pkg::SideOld]        = epilogue_i.steps.accumulate;
+    for (genvar i = 0; i < Kinds; i++) begin : g_wanted
+      if (i < Count) begin : g_array
+        assign wanted[i] = (epilogue_i.steps & Sides[i].step) != '0;
+      end else begin : g_old
+        assign wanted[i] = epilogue_i.steps.accumulate;
+      end
+    end
 
     gg_side_reader #(
       .Shape(Shape),
-      .Arith(Arith)
+      .Arith(Arith),
+      .Sides(Sides),
+      .Kinds(Kinds)
     ) u_reader (
-      .columns_i (epilogue_i.columns),
-      .wanted_i  (wanted),
-      .valid_o   (side_valid),
-      .ready_i   (side_ready),
-      .word_o    (side_word),
-      .kind_o    (side_kind),
-      .ends_row_o(side_ends_row),
-      .*
+      .clk_i,
+      .rst_i,
+      .extent_i,
+      .c_i,
+      .c_step_n_i,
+      .addresses_i(epilogue_i.sides),
+      .per_item_i (epilogue_i.columns_per_item),
+      .wanted_i   (wanted),
+      .ar_valid_o,
+      .ar_ready_i,
+      .ar_o,
+      .r_valid_i,
+      .r_data_i,
+      .r_last_i,
+      .valid_o    (side_valid),
+      .ready_i    (side_ready),
+      .word_o     (side_word),
+      .kind_o     (side_kind),
+      .first_row_o(first_row),
+      .ends_row_o (side_ends_row)
     );
 
     gg_side_inputs #(
       .Shape(Shape),
-      .Arith(Arith)
+      .Arith(Arith),
+      .Sides(Sides),
+      .Kinds(Kinds)
     ) u_inputs (
+      .clk_i,
+      .rst_i,
       .wanted_i       (wanted),
       .word_valid_i   (side_valid),
       .word_ready_o   (side_ready),
       .word_i         (side_word),
       .kind_i         (side_kind),
+      .first_row_i    (first_row),
       .word_ends_row_i(side_ends_row),
       .present_o      (present),
       .take_i         (take),
       .ends_word_i    (ends_word),
+      .ends_row_i,
+      .ends_tile_i,
       .old_o          (old),
-      .bias_o         (bias),
-      .multiplier_o   (multiplier),
-      .shift_o        (shift),
-      .*
+      .values_o       (values)
     );
   end else begin : g_no_side
     logic unused_side;
@@ -131,12 +154,17 @@ module gg_epilogue #(
     assign present = 1'b1;
     assign {ar_valid_o, ar_o} = '0;
     assign old = '0;
-    assign bias = '0;
-    assign multiplier = '0;
-    assign shift = '0;
+    assign values[0] = '{default: '0};
   end
 
   // ---- Arithmetic ----
+
+  // An array that is not built in gets the index of the zeros.
+  localparam int unsigned Bias = gg_pkg::side_index(Sides, 128'("bias"));
+  localparam int unsigned Multiplier = gg_pkg::side_index(Sides, 128'("multiplier"));
+  localparam int unsigned Shift = gg_pkg::side_index(Sides, 128'("shift"));
+  localparam int unsigned RowScale = gg_pkg::side_index(Sides, 128'("row_scale"));
+  localparam int unsigned ColumnScale = gg_pkg::side_index(Sides, 128'("column_scale"));
 
   logic unused_arguments;
   assign unused_arguments = ^epilogue_i;
@@ -155,16 +183,18 @@ module gg_epilogue #(
       .Arith(Arith)
     ) u_lane (
       .clk_i,
-      .steps_i     (epilogue_i.steps),
-      .alpha_i     (epilogue_i.alpha[AccBits-1:0]),
-      .beta_i      (epilogue_i.beta[AccBits-1:0]),
-      .c_zero_i    (epilogue_i.c_zero),
-      .acc_i       (sums[i]),
-      .old_i       (old[i]),
-      .bias_i      (bias[i]),
-      .multiplier_i(multiplier[i]),
-      .shift_i     (shift[i]),
-      .out_o       (results[i])
+      .steps_i       (epilogue_i.steps),
+      .alpha_i       (epilogue_i.alpha[AccBits-1:0]),
+      .beta_i        (epilogue_i.beta[AccBits-1:0]),
+      .c_zero_i      (epilogue_i.c_zero),
+      .acc_i         (sums[i]),
+      .old_i         (old[i]),
+      .bias_i        (values[Bias][i][AccBits-1:0]),
+      .multiplier_i  (values[Multiplier][i][31:0]),
+      .shift_i       (values[Shift][i][5:0]),
+      .row_scale_i   (values[RowScale][i][31:0]),
+      .column_scale_i(values[ColumnScale][i][31:0]),
+      .out_o         (results[i])
     );
   end
 

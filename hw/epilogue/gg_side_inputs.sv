@@ -1,19 +1,25 @@
-// Lines up the epilogue's other operands with the sums: old C and the values of each column.
-// The next tile's columns are loaded while this one drains.
+// Lines up the epilogue's other operands with the sums: the old C, and the values of each column
+// and row. The next tile's values are loaded while this one drains.
 module gg_side_inputs #(
-  parameter  gg_pkg::shape_t        Shape   = gg_pkg::DefaultShape,
-  parameter  gg_format_pkg::arith_t Arith   = gg_format_pkg::DefaultArith,
-  localparam int unsigned           BusBits = 8 * Shape.bus_bytes,
-  localparam int unsigned           Width   = Shape.store_elements
+  parameter  gg_pkg::shape_t        Shape    = gg_pkg::DefaultShape,
+  parameter  gg_format_pkg::arith_t Arith    = gg_format_pkg::DefaultArith,
+  parameter  gg_pkg::sides_t        Sides    = '0,
+  localparam int unsigned           Count    = gg_pkg::side_count(Sides),
+  parameter  int unsigned           Kinds    = Count + 1,
+  localparam int unsigned           KindBits = gg_pkg::index_bits(Kinds),
+  localparam int unsigned           BusBits  = 8 * Shape.bus_bytes,
+  localparam int unsigned           Width    = Shape.store_elements
 ) (
   input  logic                            clk_i,
   input  logic                            rst_i,
-  input  logic [3:0]                      wanted_i,  // indexed by gg_pkg::side_e
+  input  logic [Kinds-1:0]                wanted_i,
 
+  // From gg_side_reader.
   input  logic                            word_valid_i,
   output logic                            word_ready_o,
   input  logic [BusBits-1:0]              word_i,
-  input  gg_pkg::side_e                   kind_i,
+  input  logic [KindBits-1:0]             kind_i,
+  input  logic [7:0]                      first_row_i,
   input  logic                            word_ends_row_i,
 
   output logic                            present_o,  // everything for the next beat is here
@@ -22,36 +28,50 @@ module gg_side_inputs #(
   input  logic                            ends_row_i,
   input  logic                            ends_tile_i,
 
-  // Three cycles after take_i.
+  // Three cycles after take_i. The values are by array and then by element; the last row is 0.
   output logic [Width*Arith.out.bits-1:0] old_o,
-  output logic [Width*Arith.acc.bits-1:0] bias_o,
-  output logic [Width*32-1:0]             multiplier_o,
-  output logic [Width*6-1:0]              shift_o
+  output logic [63:0]                     values_o[Count+1][Width]
 );
+  localparam int unsigned TileN = Shape.pes * Shape.inner_n;
   localparam int unsigned TileM = Shape.lanes * Shape.inner_m;
+  localparam int unsigned RowBits = gg_pkg::index_bits(TileN);
   localparam int unsigned ColBits = gg_pkg::index_bits(TileM);
+  localparam int unsigned WordBits = gg_format_pkg::larger(RowBits, ColBits);
   localparam int unsigned Parts = BusBits / $bits(old_o);
 
-  logic [ColBits-1:0] write_word_q, read_beat_q;
-  logic write_slot_q, read_slot_q, has_columns, slot_free, loaded, load, loads_tile, frees_tile;
-  logic is_old, old_valid, old_ready;
+  logic [WordBits-1:0] write_word_q;
+  logic [RowBits-1:0] read_row_q;
+  logic [ColBits-1:0] read_beat_q;
+  logic [KindBits-1:0] last_array;
+  logic write_slot_q, read_slot_q, has_arrays, slot_free, loaded, load, loads_tile, frees_tile;
+  logic is_old, wants_old, old_valid, old_ready, unused;
 
-  assign has_columns = wanted_i[gg_pkg::SideShift:gg_pkg::SideBias] != 0;
-  assign is_old = kind_i == gg_pkg::SideOld;
+  // Which of these are read depends on the arrays built in.
+  assign unused = ^{word_i, first_row_i, ends_word_i, write_word_q, read_row_q, read_beat_q};
+
+  always_comb begin
+    {has_arrays, last_array} = '0;
+    for (int i = 0; i < int'(Count); i++) begin
+      if (wanted_i[i]) {has_arrays, last_array} = {1'b1, KindBits'(i)};
+    end
+  end
+
+  assign wants_old    = Kinds > Count && wanted_i[Kinds-1];
+  assign is_old       = 32'(kind_i) == Count;
   assign word_ready_o = is_old ? old_ready : slot_free;
-  assign load = word_valid_i && !is_old && slot_free;
-  assign loads_tile = load && word_ends_row_i &&
-      (kind_i == gg_pkg::SideShift || !wanted_i[gg_pkg::SideShift]);
-  assign frees_tile = take_i && ends_tile_i && has_columns;
-  assign present_o = (loaded || !has_columns) && (old_valid || !wanted_i[gg_pkg::SideOld]);
+  assign load         = word_valid_i && !is_old && slot_free;
+  assign loads_tile   = load && word_ends_row_i && kind_i == last_array;
+  assign frees_tile   = take_i && ends_tile_i && has_arrays;
+  assign present_o    = (loaded || !has_arrays) && (old_valid || !wants_old);
 
   always_ff @(posedge clk_i) begin
     if (rst_i) begin
-      {write_word_q, write_slot_q, read_beat_q, read_slot_q} <= '0;
+      {write_word_q, write_slot_q, read_row_q, read_beat_q, read_slot_q} <= '0;
     end else begin
       if (load) write_word_q <= word_ends_row_i ? '0 : write_word_q + 1'b1;
       if (loads_tile) write_slot_q <= !write_slot_q;
       if (take_i) read_beat_q <= ends_row_i ? '0 : read_beat_q + 1'b1;
+      if (take_i && ends_row_i) read_row_q <= ends_tile_i ? '0 : read_row_q + 1'b1;
       if (frees_tile) read_slot_q <= !read_slot_q;
     end
   end
@@ -102,43 +122,57 @@ module gg_side_inputs #(
       .data_o(old_o)
     );
   end else begin : g_no_old
-    logic [BusBits+ColBits:0] unused_word;
-    assign unused_word = {word_i, read_beat_q, ends_word_i};
     assign {old_ready, old_valid} = '0;
     assign old_o = '0;
   end
 
-  // The three buffers differ only in their widths and in the kind of word that they take.
-  for (genvar kind = 0; kind < 3; kind++) begin : g_columns
-    localparam gg_pkg::side_e Kind = gg_pkg::side_e'(kind);
-    localparam bit IsBias = Kind == gg_pkg::SideBias;
-    localparam int unsigned Bits = IsBias ? Arith.acc.bits : 32;
-    localparam int unsigned KeptBits = Kind == gg_pkg::SideShift ? 6 : Bits;
-    logic [Width*KeptBits-1:0] values;
+  for (genvar i = 0; i < Count; i++) begin : g_array
+    localparam gg_pkg::side_t Side = Sides[i];
+    localparam int unsigned PerWord = BusBits / Side.bits;
+    // A per-row array gives one value to the whole beat. Its first word may begin with values of
+    // the tile above.
+    localparam int unsigned Skipped = TileN % PerWord == 0 ? 0 : PerWord - 1;
+    localparam int unsigned Values = Side.per_row ? Skipped + TileN : TileM;
+    localparam int unsigned PerBeat = Side.per_row ? 1 : Width;
+    localparam int unsigned IndexBits = gg_pkg::index_bits(Values);
 
-    if (IsBias ? Arith.epilogue.bias : Arith.epilogue.requantize) begin : g_buffer
-      gg_column_buffer #(
-        .Columns (TileM),
-        .Bits    (Bits),
-        .KeptBits(KeptBits),
-        .PerWord (BusBits / Bits),
-        .Width   (Width)
-      ) u_buffer (
-        .clk_i,
-        .write_i     (load && kind_i == Kind),
-        .write_slot_i(write_slot_q),
-        .write_word_i(write_word_q),
-        .write_data_i(word_i),
-        .read_slot_i (read_slot_q),
-        .read_beat_i (read_beat_q),
-        .read_data_o (values)
-      );
-    end else begin : g_none
-      assign values = '0;
+    logic [PerBeat-1:0][Side.kept_bits-1:0] values;
+    logic [IndexBits-1:0] beat;
+    logic write;
+
+    assign write = load && kind_i == i;
+
+    if (Side.per_row) begin : g_rows
+      logic [1:0][IndexBits-1:0] skip_q;
+      always_ff @(posedge clk_i) begin
+        if (write) skip_q[write_slot_q] <= IndexBits'({32'(first_row_i) & Skipped});
+      end
+      assign beat = skip_q[read_slot_q] + IndexBits'(read_row_q);
+    end else begin : g_columns
+      assign beat = read_beat_q;
+    end
+
+    gg_column_buffer #(
+      .Columns (Values),
+      .Bits    (Side.bits),
+      .KeptBits(Side.kept_bits),
+      .PerWord (PerWord),
+      .Width   (PerBeat)
+    ) u_buffer (
+      .clk_i,
+      .write_i     (write),
+      .write_slot_i(write_slot_q),
+      .write_word_i(IndexBits'(write_word_q)),
+      .write_data_i(word_i),
+      .read_slot_i (read_slot_q),
+      .read_beat_i (beat),
+      .read_data_o (values)
+    );
+
+    for (genvar e = 0; e < Width; e++) begin : g_element
+      assign values_o[i][e] = 64'(values[e%PerBeat]);
     end
   end
 
-  assign bias_o       = g_columns[0].values;
-  assign multiplier_o = g_columns[1].values;
-  assign shift_o      = g_columns[2].values;
+  assign values_o[Count] = '{default: '0};
 endmodule

@@ -1,47 +1,69 @@
 // Reads what the epilogue needs through C's port. For each tile, and only where switched on, that
-// is its biases, its multipliers, its shifts and then the old C.
+// is the tile's part of each array in Sides, and then the old C.
+//
+// A word's `kind` is the index of its array, or the number of arrays for the old C.
 module gg_side_reader #(
-  parameter  gg_pkg::shape_t        Shape   = gg_pkg::DefaultShape,
-  parameter  gg_format_pkg::arith_t Arith   = gg_format_pkg::DefaultArith,
-  localparam int unsigned           BusBits = 8 * Shape.bus_bytes
+  parameter  gg_pkg::shape_t        Shape    = gg_pkg::DefaultShape,
+  parameter  gg_format_pkg::arith_t Arith    = gg_format_pkg::DefaultArith,
+  parameter  gg_pkg::sides_t        Sides    = '0,
+  parameter  int unsigned           Kinds    = gg_pkg::side_count(Sides) + 1,
+  localparam int unsigned           KindBits = gg_pkg::index_bits(Kinds),
+  localparam int unsigned           BusBits  = 8 * Shape.bus_bytes
 ) (
-  input  logic               clk_i,
-  input  logic               rst_i,
-  input  gg_pkg::extent_t    extent_i,
-  input  gg_pkg::matrix_t    c_i,
-  input  logic [63:0]        c_step_n_i,
-  input  gg_pkg::columns_t   columns_i,
-  input  logic [3:0]         wanted_i,    // indexed by gg_pkg::side_e
+  input  logic                    clk_i,
+  input  logic                    rst_i,
+  input  gg_pkg::extent_t         extent_i,
+  input  gg_pkg::matrix_t         c_i,
+  input  logic [63:0]             c_step_n_i,
+  input  gg_pkg::side_addresses_t addresses_i,
+  input  logic                    per_item_i,  // each batch item has its own values
+  input  logic [Kinds-1:0]        wanted_i,
 
-  output logic               ar_valid_o,
-  input  logic               ar_ready_i,
-  output gg_pkg::burst_t     ar_o,
-  input  logic               r_valid_i,
-  input  logic [BusBits-1:0] r_data_i,
-  input  logic               r_last_i,
+  output logic                    ar_valid_o,
+  input  logic                    ar_ready_i,
+  output gg_pkg::burst_t          ar_o,
+  input  logic                    r_valid_i,
+  input  logic [BusBits-1:0]      r_data_i,
+  input  logic                    r_last_i,
 
-  output logic               valid_o,
-  input  logic               ready_i,
-  output logic [BusBits-1:0] word_o,
-  output gg_pkg::side_e      kind_o,
-  output logic               ends_row_o
+  output logic                    valid_o,
+  input  logic                    ready_i,
+  output logic [BusBits-1:0]      word_o,
+  output logic [KindBits-1:0]     kind_o,
+  output logic [7:0]              first_row_o,  // the low bits of the tile's first row
+  output logic                    ends_row_o
 );
+  localparam int unsigned Count = gg_pkg::side_count(Sides);
   localparam int unsigned TileN = Shape.pes * Shape.inner_n;
   localparam int unsigned TileM = Shape.lanes * Shape.inner_m;
   localparam int unsigned RowBits = gg_pkg::index_bits(TileN);
   localparam int unsigned ColBits = gg_pkg::index_bits(TileM);
+  localparam int unsigned WordBits = gg_format_pkg::larger(RowBits, ColBits);
   localparam int unsigned OutPerWord = BusBits / Arith.out.bits;
-  localparam int unsigned AccPerWord = gg_pkg::ceil_div(BusBits, Arith.acc.bits);
-  localparam int unsigned IntPerWord = BusBits / 32;
+  // A tile's per-row values may begin inside a word. The tag then says where.
+  localparam int unsigned TagBits = KindBits + $clog2(gg_pkg::most_rows_per_word(Sides, BusBits));
 
-  logic [63:0] tile_addr, base_q, addr_q;
-  logic [31:0] column_q, offset_q;
+  // One tile's words of one array.
+  typedef struct packed {
+    logic [63:0]         base;        // of the batch item
+    logic [31:0]         offset;      // from there to the tile
+    logic [31:0]         item_words;  // from there to the next item
+    logic [WordBits-1:0] last_word;
+  } block_t;
+
+  block_t blocks[Kinds], block_q;
+  logic [63:0] tile_addr, addr_q, next_item_q;
+  logic [31:0] row_q, column_q;
   logic [RowBits-1:0] tile_last_row;
-  logic [ColBits-1:0] tile_last_col, last_word_q;
-  logic [1:0] phase_q, kind_tag;
-  logic tile_valid, tile_ends_m, block_ready, advance, next_tile;
-  logic unused_ends_job, unused_ends_block;
-  gg_pkg::side_e kind_q;
+  logic [ColBits-1:0] tile_last_col;
+  logic [KindBits-1:0] kind_q;
+  logic [TagBits-1:0] tag;
+  logic [1:0] phase_q;
+  logic tile_valid, tile_ends_m, tile_ends_item, block_ready, advance, next_tile;
+  logic unused_ends_job, unused_ends_block, unused;
+
+  // Which of these are read depends on the arrays built in.
+  assign unused = ^{addresses_i, per_item_i, tile_addr, next_item_q, column_q, row_q};
 
   gg_tile_addresser #(
     .TileN(TileN),
@@ -50,48 +72,69 @@ module gg_side_reader #(
     .clk_i,
     .rst_i,
     .extent_i,
-    .base_i    (c_i.base),
-    .stride_i  (c_i.stride),
-    .step_n_i  (c_step_n_i),
-    .step_m_i  (64'(TileM) / 64'(OutPerWord)),
-    .valid_o   (tile_valid),
-    .ready_i   (next_tile),
-    .addr_o    (tile_addr),
-    .last_row_o(tile_last_row),
-    .last_col_o(tile_last_col),
-    .ends_m_o  (tile_ends_m),
-    .ends_job_o(unused_ends_job)
+    .base_i     (c_i.base),
+    .stride_i   (c_i.stride),
+    .step_n_i   (c_step_n_i),
+    .step_m_i   (64'(TileM) / 64'(OutPerWord)),
+    .valid_o    (tile_valid),
+    .ready_i    (next_tile),
+    .addr_o     (tile_addr),
+    .last_row_o (tile_last_row),
+    .last_col_o (tile_last_col),
+    .ends_m_o   (tile_ends_m),
+    .ends_item_o(tile_ends_item),
+    .ends_job_o (unused_ends_job)
   );
+
+  for (genvar i = 0; i < Kinds; i++) begin : g_kind
+    if (i < Count) begin : g_array
+      localparam bit PerRow = Sides[i].per_row;
+      localparam int unsigned PerWord = gg_pkg::ceil_div(BusBits, Sides[i].bits);
+
+      logic [63:0] item_q;
+      logic [31:0] first, last, total;
+
+      assign first = PerRow ? row_q : column_q;
+      assign last  = PerRow ? row_q % PerWord + 32'(tile_last_row) : 32'(tile_last_col);
+      assign total = PerRow ? extent_i.n : extent_i.m;
+      assign blocks[i] = '{
+          base: item_q,
+          offset: first / PerWord,
+          item_words: total / PerWord + 32'(total % PerWord != 0),
+          last_word: WordBits'({last / PerWord})
+      };
+
+      always_ff @(posedge clk_i) begin
+        if (rst_i) item_q <= addresses_i[i];
+        else if (phase_q[1] && kind_q == i && tile_ends_item && per_item_i && block_ready)
+          item_q <= next_item_q;
+      end
+    end else begin : g_old
+      assign blocks[i] = '{
+          base: tile_addr,
+          last_word: WordBits'({32'(tile_last_col) / OutPerWord}),
+          default: '0
+      };
+    end
+  end
 
   // A wanted block takes three phases: choose its base and offset, add them, offer the sum.
   assign advance   = phase_q[1] ? block_ready : tile_valid && !wanted_i[kind_q];
-  assign next_tile = advance && kind_q == gg_pkg::SideOld;
+  assign next_tile = advance && 32'(kind_q) == Kinds - 1;
 
   always_ff @(posedge clk_i) begin
-    unique case (kind_q)
-      gg_pkg::SideBias: begin
-        base_q      <= columns_i.bias;
-        offset_q    <= column_q / AccPerWord;
-        last_word_q <= tile_last_col >> $clog2(AccPerWord);
-      end
-      gg_pkg::SideMultiplier, gg_pkg::SideShift: begin
-        base_q      <= kind_q == gg_pkg::SideShift ? columns_i.shift : columns_i.multiplier;
-        offset_q    <= column_q / IntPerWord;
-        last_word_q <= tile_last_col >> $clog2(IntPerWord);
-      end
-      gg_pkg::SideOld: begin
-        base_q      <= tile_addr;
-        offset_q    <= '0;
-        last_word_q <= tile_last_col >> $clog2(OutPerWord);
-      end
-    endcase
-    addr_q <= base_q + 64'(offset_q);
+    block_q     <= blocks[kind_q];
+    addr_q      <= block_q.base + 64'(block_q.offset);
+    next_item_q <= block_q.base + 64'(block_q.item_words);
 
     if (rst_i || (next_tile && tile_ends_m)) column_q <= '0;
     else if (next_tile) column_q <= column_q + TileM;
 
-    if (rst_i) kind_q <= gg_pkg::SideBias;
-    else if (advance) kind_q <= gg_pkg::side_e'(kind_q + 1'b1);
+    if (rst_i || (next_tile && tile_ends_item)) row_q <= '0;
+    else if (next_tile && tile_ends_m) row_q <= row_q + TileN;
+
+    if (rst_i || next_tile) kind_q <= '0;
+    else if (advance) kind_q <= kind_q + 1'b1;
 
     if (rst_i || advance) phase_q <= '0;
     else phase_q <= {phase_q[0], tile_valid};
@@ -100,22 +143,31 @@ module gg_side_reader #(
   gg_reader #(
     .Shape   (Shape),
     .RowBits (RowBits),
-    .WordBits(ColBits),
-    .TagBits ($bits(kind_q))
+    .WordBits(WordBits),
+    .TagBits (TagBits)
   ) u_reader (
+    .clk_i,
+    .rst_i,
     .pitch_i          (c_i.pitch),
     .block_valid_i    (phase_q[1]),
     .block_ready_o    (block_ready),
     .block_addr_i     (addr_q),
-    .block_last_row_i (kind_q == gg_pkg::SideOld ? tile_last_row : '0),
-    .block_last_word_i(last_word_q),
-    .block_tag_i      (kind_q),
+    .block_last_row_i (32'(kind_q) == Count ? tile_last_row : '0),
+    .block_last_word_i(block_q.last_word),
+    .block_tag_i      (TagBits'({row_q, kind_q})),
+    .ar_valid_o,
+    .ar_ready_i,
+    .ar_o,
+    .r_valid_i,
+    .r_data_i,
+    .r_last_i,
     .word_valid_o     (valid_o),
     .word_ready_i     (ready_i),
+    .word_o,
+    .ends_row_o,
     .ends_block_o     (unused_ends_block),
-    .tag_o            (kind_tag),
-    .*
+    .tag_o            (tag)
   );
 
-  assign kind_o = gg_pkg::side_e'(kind_tag);
+  assign {first_row_o, kind_o} = (8 + KindBits)'(tag);
 endmodule

@@ -33,7 +33,7 @@ module gg_operand_blocks #(
   logic [gg_pkg::index_bits(TileM)-1:0] tile_last_col;
   logic [63:0] tile_addr, step_q;
   logic [31:0] last_index, last_in_row, offset_q, words_left_q;
-  logic tile_valid, tile_ends_job, ends_tile, ends_tile_q, unused_ends_m;
+  logic tile_valid, tile_ends_job, ends_tile, ends_tile_q, unused_ends_m, unused_ends_item;
 
   always_ff @(posedge clk_i) begin
     step_q <= along_k_i ? 64'(matrix_i.pitch) * 64'(Tile) : 64'(Tile) / 64'(PerWord);
@@ -46,17 +46,18 @@ module gg_operand_blocks #(
     .clk_i,
     .rst_i,
     .extent_i,
-    .base_i    (matrix_i.base),
-    .stride_i  (matrix_i.stride),
-    .step_n_i  (IsB ? '0 : step_q),
-    .step_m_i  (IsB ? step_q : '0),
-    .valid_o   (tile_valid),
-    .ready_i   (valid_o && ready_i && ends_tile_q),
-    .addr_o    (tile_addr),
-    .last_row_o(tile_last_row),
-    .last_col_o(tile_last_col),
-    .ends_m_o  (unused_ends_m),
-    .ends_job_o(tile_ends_job)
+    .base_i     (matrix_i.base),
+    .stride_i   (matrix_i.stride),
+    .step_n_i   (IsB ? '0 : step_q),
+    .step_m_i   (IsB ? step_q : '0),
+    .valid_o    (tile_valid),
+    .ready_i    (valid_o && ready_i && ends_tile_q),
+    .addr_o     (tile_addr),
+    .last_row_o (tile_last_row),
+    .last_col_o (tile_last_col),
+    .ends_m_o   (unused_ends_m),
+    .ends_item_o(unused_ends_item),
+    .ends_job_o (tile_ends_job)
   );
 
   assign last_index = IsB ? 32'(tile_last_col) : 32'(tile_last_row);

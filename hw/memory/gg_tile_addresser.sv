@@ -19,16 +19,16 @@ module gg_tile_addresser #(
   output logic [RowBits-1:0] last_row_o,
   output logic [ColBits-1:0] last_col_o,
   output logic               ends_m_o,
+  output logic               ends_item_o,
   output logic               ends_job_o
 );
   logic [63:0] item_q, band_q;  // corners of the batch item and of the row of tiles
-  logic ends_item, new_item_q, new_band_q, taken;
+  logic new_item_q, new_band_q, taken;
 
   gg_tile_walker #(
     .TileN(TileN),
     .TileM(TileM)
   ) u_walker (
-    .ends_item_o(ends_item),
     .*
   );
 
@@ -36,11 +36,11 @@ module gg_tile_addresser #(
 
   // A sum is copied to the inner levels in the cycle that the walker needs between two tiles.
   always_ff @(posedge clk_i) begin
-    new_item_q <= rst_i || (taken && ends_item);
+    new_item_q <= rst_i || (taken && ends_item_o);
     new_band_q <= taken && ends_m_o;
 
     if (rst_i) item_q <= base_i;
-    else if (taken && ends_item) item_q <= item_q + 64'(stride_i);
+    else if (taken && ends_item_o) item_q <= item_q + 64'(stride_i);
 
     if (new_item_q) band_q <= item_q;
     else if (taken && ends_m_o) band_q <= band_q + step_n_i;

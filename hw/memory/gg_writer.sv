@@ -43,7 +43,7 @@ module gg_writer #(
   logic [63:0] tile_addr;
   logic [RowBits-1:0] tile_last_row;
   logic [ColBits-1:0] tile_last_col;
-  logic tile_valid, tile_ready, tile_ends_job, unused_ends_m;
+  logic tile_valid, tile_ready, tile_ends_job, unused_ends_m, unused_ends_item;
   logic cut_valid, cut_ready, cut_ends_tile, cut_in_last_tile, unused_ends_row;
   logic next_valid, next_ends_job, may_announce, announce_ready, announce_valid, announce;
   gg_pkg::burst_t cut, next;
@@ -55,17 +55,18 @@ module gg_writer #(
     .clk_i,
     .rst_i,
     .extent_i,
-    .base_i    (c_i.base),
-    .stride_i  (c_i.stride),
-    .step_n_i  (c_step_n_i),
-    .step_m_i  (64'(TileM) / 64'(PerWord)),
-    .valid_o   (tile_valid),
-    .ready_i   (tile_ready),
-    .addr_o    (tile_addr),
-    .last_row_o(tile_last_row),
-    .last_col_o(tile_last_col),
-    .ends_m_o  (unused_ends_m),
-    .ends_job_o(tile_ends_job)
+    .base_i     (c_i.base),
+    .stride_i   (c_i.stride),
+    .step_n_i   (c_step_n_i),
+    .step_m_i   (64'(TileM) / 64'(PerWord)),
+    .valid_o    (tile_valid),
+    .ready_i    (tile_ready),
+    .addr_o     (tile_addr),
+    .last_row_o (tile_last_row),
+    .last_col_o (tile_last_col),
+    .ends_m_o   (unused_ends_m),
+    .ends_item_o(unused_ends_item),
+    .ends_job_o (tile_ends_job)
   );
 
   gg_block_bursts #(

@@ -13,10 +13,11 @@ from gemmgen.sim.cases.stimulus import random_values
 from gemmgen.sim.reference.arithmetic import numpy_type
 from gemmgen.sim.reference.epilogue import Epilogue, finish
 
-STEPS = ("scale", "accumulate", "bias", "requantize", "relu")  # from bit 0 of steps_t up
+STEPS = ("scale", "accumulate", "bias", "requantize", "relu", "dequantize")  # from bit 0 of steps_t
+INT_STEPS = STEPS[:-1]
 FLOAT_STEPS = ("scale", "accumulate", "bias", "relu")
 ROUNDINGS = ("half_even", "half_up", "tflite_double")
-INT32 = FORMATS["int32"]
+INT32, FLOAT32 = FORMATS["int32"], FORMATS["float32"]
 ROWS = 1500
 
 
@@ -34,13 +35,20 @@ REQUANTIZERS = [
         ("uint64", "int64"),
     )
 ]
+DEQUANTIZERS = [
+    lane("int32", "float32", ("dequantize",)),
+    lane("uint64", "float64", ("dequantize", "relu")),
+    lane("int64", "bfloat16", ("scale", "bias", "dequantize", "relu")),
+    lane("int8", "float8_e4m3fn", ("bias", "dequantize")),
+]
 LANES = [
     *REQUANTIZERS,
+    *DEQUANTIZERS,
     lane("int32", "int32", ()),
     lane("int64", "uint8", ()),
     lane("uint64", "int64", ("accumulate", "relu")),
-    lane("int32", "int8", STEPS),
-    lane("int16", "uint8", STEPS, rounding="tflite_double"),
+    lane("int32", "int8", INT_STEPS),
+    lane("int16", "uint8", INT_STEPS, rounding="tflite_double"),
     lane("int8", "uint64", ("bias", "requantize", "relu"), rounding="half_up"),
     lane("int64", "int16", FLOAT_STEPS),
     lane("int16", "uint32", ("accumulate",)),
@@ -68,6 +76,7 @@ def check(bench, dut, on, sums, given):
     flags = sum(1 << STEPS.index(step) for step in on)
     constants = [np.uint8(flags), given.alpha, given.beta, np.int32(given.c_zero)]
     varying = [sums, given.c, given.bias, given.multiplier, given.shift]
+    varying += [given.row_scale, given.column_scale]
     columns = [np.full(len(sums), value) for value in constants] + varying
     (got,) = bench.run(dut, columns, epilogue_latency(spec), spec.out)
 
@@ -81,8 +90,16 @@ def check(bench, dut, on, sums, given):
         shift=given.shift,
         c_zero=given.c_zero,
         relu="relu" in acting,
+        # Each row of the bench is a column of one row of C, so the row's scale is folded in here.
+        row_scale=np.ones(1, np.float32),
+        column_scale=scales(given) if "dequantize" in acting else None,
     )
-    assert_same(got, finish(spec, sums, epilogue), spec.out, *columns)
+    assert_same(got, finish(spec, sums[None], epilogue)[0], spec.out, *columns)
+
+
+def scales(given):
+    with np.errstate(all="ignore"):
+        return given.row_scale * given.column_scale
 
 
 def draw(fmt, count, rng):
@@ -102,6 +119,8 @@ def parameters(spec, rng, rows=ROWS, **fixed):
         "bias": draw(spec.acc, rows, rng),
         "multiplier": random_patterns(INT32, rows, rng),
         "shift": rng.integers(0, 64, rows, np.int32),
+        "row_scale": draw(FLOAT32, rows, rng),
+        "column_scale": draw(FLOAT32, rows, rng),
         "c_zero": int(draw(INT32, 1, rng)[0]),
     }
     return Epilogue(alpha=np.array(alpha), beta=np.array(beta), **{**values, **fixed})
@@ -130,6 +149,19 @@ def test_seeded_epilogues_that_check_accepts(tmp_path):
     bench = Bench(units, tmp_path)
     for dut in units:
         check_every_choice(bench, dut)
+
+
+@pytest.mark.parametrize("dut", DEQUANTIZERS[:3], ids=str)
+def test_sums_round_to_the_nearest_even_float(bench, dut):
+    around = [
+        (m << shift) + d
+        for m in (2**24, 2**24 + 1, 2**24 + 3, 2**25 - 1, 1, 0)
+        for shift in range(40)
+        for d in (-1, 0, 1)
+    ]
+    values = np.array([sign * v % 2**64 for v in around for sign in (1, -1)], np.uint64)
+    sums = values.astype(numpy_type(dut.spec.acc))
+    check(bench, dut, [], sums, parameters(dut.spec, np.random.default_rng(4), len(sums)))
 
 
 @pytest.mark.parametrize("dut", REQUANTIZERS, ids=str)

@@ -26,6 +26,7 @@ DESIGNS = {
     ),
     "narrow-bus": SMALL.replace(dtype="int16", lanes=16, bus_bytes=4, epilogue=["bias"]),
     "float": SMALL.replace(dtype="bfloat16", out_dtype="float16", epilogue=["accumulate", "relu"]),
+    "dequantize": SMALL.replace(pes=3, tile_n=9, epilogue=["bias", "dequantize", "relu"]),
     "tropical": SMALL.replace(dtype="uint64", map_op="add", reduce_op="min", bus_bytes=128),
 }
 

@@ -6,7 +6,7 @@ The RTL derives the same ones in its packages, and stops at elaboration if they 
 from gemmgen.base.intmath import clog2
 from gemmgen.design import dot
 from gemmgen.design.dot import dsp_use
-from gemmgen.design.formats import Format
+from gemmgen.design.formats import FORMATS, Format
 from gemmgen.design.spec import Spec
 
 #: Cycles of gg_prepare for a fused dot product, of gg_dot_round, and of a factor's multiplier.
@@ -15,6 +15,8 @@ _UNPACK, _ROUND, _FACTOR = 3, 6, 2
 #: Cycles of the operators that take more than one.
 _INT_LATENCY = {"multiply": 2}
 _FLOAT_LATENCY = {"multiply": 6, "add": 5}
+#: Cycles of gg_int_to_float.
+INT_TO_FLOAT_LATENCY = 4
 
 
 def operator_latency(operator: str, fmt: Format) -> int:
@@ -73,6 +75,11 @@ def epilogue_latency(spec: Spec) -> int:
         cycles = max(cycles, old) + reduce_latency(spec)
     if "bias" in steps:
         cycles += operator_latency("add", acc)
+    if "dequantize" in steps:
+        # The scales are multiplied while the sum passes the steps before, and becomes a float.
+        acc = FORMATS["float32"]
+        multiply = operator_latency("multiply", acc)
+        cycles = max(cycles + INT_TO_FLOAT_LATENCY, multiply) + multiply
     if "requantize" in steps:
         cycles += 7 + (spec.rounding == "tflite_double")
     else:

@@ -83,7 +83,7 @@ module probe
     steps_t steps;
     acc_t alpha, beta, acc, bias;
     logic [Arith.out.bits-1:0] old;
-    logic [31:0] c_zero, multiplier;
+    logic [31:0] c_zero, multiplier, row_scale, column_scale;
     logic [5:0] shift;
     always_ff @(posedge clk_i) begin
       steps      <= steps_t'(row_i[0][$bits(steps_t)-1:0]);
@@ -95,10 +95,12 @@ module probe
       bias       <= acc_t'(row_i[6]);
       multiplier <= 32'(row_i[7]);
       shift      <= 6'(row_i[8]);
+      {row_scale, column_scale} <= {32'(row_i[9]), 32'(row_i[10])};
     end
     gg_epilogue_lane #(.Arith(Arith)) u_unit (
       .clk_i, .steps_i(steps), .alpha_i(alpha), .beta_i(beta), .c_zero_i(c_zero), .acc_i(acc),
-      .old_i(old), .bias_i(bias), .multiplier_i(multiplier), .shift_i(shift), .out_o(result)
+      .old_i(old), .bias_i(bias), .multiplier_i(multiplier), .shift_i(shift),
+      .row_scale_i(row_scale), .column_scale_i(column_scale), .out_o(result)
     );
   end
 endmodule

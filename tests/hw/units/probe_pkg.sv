@@ -9,6 +9,6 @@ package probe_pkg;
     UnitConvert,   // a value of format a, to format out
     UnitLanes,     // live, a for each k, b for each lane and k, acc for each lane, and
                    // for a block format {zero point, scale} of a and of each lane
-    UnitEpilogue   // steps, alpha, beta, c_zero, acc, old, bias, multiplier, shift
+    UnitEpilogue   // steps, alpha, beta, c_zero, acc, old, bias, multiplier, shift, both scales
   } unit_e;
 endpackage

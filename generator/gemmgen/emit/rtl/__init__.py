@@ -5,7 +5,6 @@ from importlib import resources
 
 from gemmgen.base.jinja import render
 from gemmgen.design import buffers, datapath, registers
-from gemmgen.design.keys import EPILOGUES
 from gemmgen.design.spec import Spec
 
 #: The folders of hw/ that make up a kernel. A project gets their modules side by side.
@@ -13,18 +12,6 @@ _FOLDERS = ("common", "arith", "memory", "array", "epilogue", "control")
 
 #: The memory ports in the order of the core's read ports, with the matrix that each carries.
 _BUNDLES = {"gmem0": "A", "gmem1": "B", "gmem2": "C"}
-
-#: The epilogue step that each optional argument serves.
-_STEP_OF_ARGUMENT = {
-    "alpha": "scale",
-    "alpha_hi": "scale",
-    "beta": "accumulate",
-    "beta_hi": "accumulate",
-    "c_zero": "requantize",
-    "bias": "bias",
-    "multiplier": "requantize",
-    "shift": "requantize",
-}
 
 
 @dataclass(frozen=True)
@@ -88,12 +75,8 @@ def _camel(name: str) -> str:
 
 def _argument_mask(spec: Spec) -> int:
     """The words that need a register: one for a step that is not built in would be waste."""
-    mask = 0
-    for name, register in registers.ARGUMENTS.items():
-        step = _STEP_OF_ARGUMENT.get(name)
-        if step is None or (step in spec.epilogue and (spec.acc.bits > 32 or "_hi" not in name)):
-            mask |= sum(1 << offset // 4 for offset in register.word_offsets)
-    return mask
+    used = (argument for argument in spec.interface.arguments.values() if argument.used)
+    return sum(1 << offset // 4 for argument in used for offset in argument.word_offsets)
 
 
 def _top(spec: Spec) -> str:
@@ -102,14 +85,13 @@ def _top(spec: Spec) -> str:
         "rtl/top.sv.j2",
         spec=spec,
         camel=_camel,
-        steps=EPILOGUES,
         bundles=_BUNDLES,
         pins=_master_pins(spec.bus_bytes),
         buffers=buffers,
         datapath=datapath,
         registers=registers,
         layout_bits="".join(str(int(name in spec.layouts)) for name in ("TT", "NT", "TN", "NN")),
-        argument_words=max(r.word_offsets.stop for r in registers.ARGUMENTS.values()) // 4,
+        argument_words=max(r.word_offsets.stop for r in spec.interface.arguments.values()) // 4,
         argument_mask=_argument_mask(spec),
         status_words=max(r.word_offsets.stop - status_base for r in registers.COUNTERS.values())
         // 4,
