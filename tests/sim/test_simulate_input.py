@@ -75,7 +75,7 @@ def test_wider_floats_are_rounded_with_a_note():
         ((), {}, "nothing to simulate"),
         ((A,), {}, "a is given alone"),
         ((A, A), {}, "K is 7 in one and 5 in the other"),
-        ((A[0], B), {}, r"shape \(7,\), but it must be N x K"),
+        ((3, B), {}, "a is one number, but it must be N x K"),
         (([A, A], [B, B, B]), {}, "stacks must be equally long"),
         (([[1], [1, 2]], B), {}, "a is not an array of numbers"),
         ((A, B), {"size": (5, 7, 4)}, "leave size and batch out"),
@@ -178,3 +178,41 @@ def test_a_long_simulation_says_so_before_it_starts():
 
     with pytest.raises(Stop, match=r"will take about [\d,]+ (hours|days)"):
         gemmgen.simulate(SPEC, size=(4096, 4096, 4096), progress=stop)
+
+
+def reference(*operands, options=None, **keys):
+    spec = gemmgen.Spec(**{"dtype": "int8", "pes": 2, "lanes": 2, "tile_n": 4, "tile_m": 8, **keys})
+    return gemmgen.simulate(spec, *operands, backend="numpy", **options or {})
+
+
+def test_vectors_multiply_as_in_numpy():
+    a, b = np.arange(24).reshape(2, 3, 4), np.arange(20).reshape(4, 5)
+    for x, y in ((a[0, 0], b), (a, b[:, 0]), (a[0, 0], b[:, 0]), (a[0, :, 0], a)):
+        c = reference(x, y).c
+        assert c.shape == (x @ y).shape
+        np.testing.assert_array_equal(c, x @ y)
+
+
+def test_a_list_of_large_integers_stays_exact():
+    assert reference([[2**64 - 1, 3]], [[1], [0]], dtype="uint64").c.tolist() == [[2**64 - 1]]
+
+
+@pytest.mark.parametrize(("word", "c"), [("false", -2), ("no", -2), ("True", 0), (np.True_, 0)])
+def test_relu_as_a_word(word, c):
+    assert reference([[-1]], [[2]], epilogue=["relu"], options={"relu": word}).c.item() == c
+
+
+@pytest.mark.parametrize("shape", [(5,), (1, 5), (3, 5), (3, 1, 5), (3, 1, 1)])
+def test_per_column_values_may_differ_between_batch_items(shape):
+    a, b, bias = np.ones((3, 2, 1)), np.ones((1, 5)), np.arange(np.prod(shape)).reshape(shape)
+    c = reference(a, b, epilogue=["bias"], options={"bias": bias}).c
+    np.testing.assert_array_equal(c, a @ b + (bias[:, None] if shape == (3, 5) else bias))
+
+
+def test_a_nearly_constant_c_gets_a_note():
+    def notes(value):
+        a = np.arange(64).reshape(8, 8) % 5 + value
+        return " ".join(reference(a, a, dtype="uint8", out_dtype="uint8").notes)
+
+    assert "nearly constant: 100% of its elements are 255" in notes(100)
+    assert "constant" not in notes(0)

@@ -1,11 +1,13 @@
 """`gemmgen simulate`."""
 
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Iterator
 from dataclasses import replace
 
 import gemmgen
 from gemmgen.base.progress import Progress
 from gemmgen.cli import options
+from gemmgen.design.interface import OPTION_STEPS, STEPS
 
 HELP = """
 run a design's C++ and RTL, and compare them with numpy bit for bit
@@ -21,14 +23,21 @@ _DATA = {
     "a": ("FILE", "A as N x K, or a stack of them, whatever the layout"),
     "b": ("FILE", "B as K x M, likewise"),
     "out": ("FILE", "where to write C"),
-    "alpha": ("X", "multiplies the sum (epilogue: scale)"),
-    "beta": ("X", "multiplies the old C (epilogue: accumulate)"),
-    "c": ("FILE", "the old C"),
-    "bias": ("FILE", "a number, or one per column (epilogue: bias)"),
-    "multiplier": ("FILE", "an int32, or one per column (epilogue: requantize)"),
-    "shift": ("FILE", "the right shift that goes with it, 0 to 63"),
-    "c_zero": ("X", "the zero point of C"),
 }
+
+
+def _epilogue_options() -> Iterator[tuple[str, str | None, str]]:
+    """Each option's name, the name of its value unless it is a switch, and its help."""
+    for step in STEPS.values():
+        purpose = f"(epilogue: {step.name}, to {step.meaning.replace('`', '')})"
+        for scalar in step.scalars:
+            yield scalar.name, "X", f"a number {purpose}"
+        for array in step.arrays:
+            yield array.name, "FILE", f"a number, or one for each of C's {array.shape} {purpose}"
+        if step.reads_old_c:
+            yield "c", "FILE", "the old C"
+        if not (step.scalars or step.arrays):
+            yield step.name, None, purpose.strip("()")
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -45,12 +54,16 @@ def configure(parser: ArgumentParser) -> None:
     data = parser.add_argument_group("your own data", "each FILE is .npy or CSV")
     for name, (metavar, meaning) in _DATA.items():
         data.add_argument(options.flag(name), metavar=metavar, help=meaning)
-    data.add_argument("--relu", action=BooleanOptionalAction, help="clamp C from below")
+    for name, value, meaning in _epilogue_options():
+        if value:
+            data.add_argument(options.flag(name), metavar=value, help=meaning)
+        else:
+            data.add_argument(options.flag(name), action=BooleanOptionalAction, help=meaning)
     options.add_spec(parser)
 
 
 def run(args: Namespace, progress: Progress) -> options.Result:
-    own = options.given(args, ("backend", "memory", "seed", "waves", "relu", *_DATA))
+    own = options.given(args, ("backend", "memory", "seed", "waves", *_DATA, *OPTION_STEPS))
     spec = options.read_spec(args)
     result = gemmgen.simulate(spec, **options.work(args), **own, progress=progress)
     for note in result.notes:

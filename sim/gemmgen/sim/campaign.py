@@ -21,9 +21,8 @@ from gemmgen.base import toolchain
 from gemmgen.base.errors import GemmgenError
 from gemmgen.base.intmath import ceil_div
 from gemmgen.design.spec import Spec
+from gemmgen.sim import backends
 from gemmgen.sim.cases.draws import Trial, draw_spec, draw_trial
-from gemmgen.sim.hls import run_hls
-from gemmgen.sim.rtl import run_rtl
 
 OUTPUTS = ("hls", "rtl")
 #: Simulator runs that may be spent on making one failure smaller.
@@ -75,13 +74,13 @@ def run_design(index: int, seed: int, problems: int, outputs: Sequence[str] = OU
 
 def run_trials(spec: Spec, output: str, memory_seed: int, trials: Sequence[Trial]) -> list[str]:
     """Runs the trials in one process, without a reset between them."""
-    cases = [trial.case(spec) for trial in trials]
-    calls = [case.call for case in cases]
+    rounds = [trial.round(spec) for trial in trials]
     if output == "hls":
-        outcomes = run_hls(spec, calls, mode="bounded", optimize=False)
+        simulator = backends.hls(spec, mode="bounded", optimize=False)
     else:  # here the quickest build would lose more in the run than it saves
-        outcomes = run_rtl(spec, calls, memory="hostile", seed=memory_seed)
-    return [case.judge(outcome).message for case, outcome in zip(cases, outcomes, strict=True)]
+        simulator = backends.rtl(spec, memory="hostile", seed=memory_seed)
+    outcomes = simulator([one.calls for one in rounds])
+    return [one.judge(outcome).message for one, outcome in zip(rounds, outcomes, strict=True)]
 
 
 def shrink(runner: Runner, trial: Trial) -> tuple[Trial, str]:
@@ -101,10 +100,11 @@ def shrink(runner: Runner, trial: Trial) -> tuple[Trial, str]:
 
 def _simpler(trial: Trial) -> Iterator[Trial]:
     """Options go before sizes, and bold steps before small ones."""
-    yield replace(trial, edges=False, scatter=False, share="", steps=())
+    yield replace(trial, edges=False, scatter=False, share="", steps=(), per_item=False)
     yield replace(trial, edges=False)
     yield replace(trial, scatter=False)
     yield replace(trial, share="")
+    yield replace(trial, per_item=False)
     for step in trial.steps:
         yield replace(trial, steps=tuple(other for other in trial.steps if other != step))
     for smaller in (lambda size: 1, lambda size: size // 2, lambda size: size - 1):
@@ -119,7 +119,8 @@ def describe(report: Report, seed: int, problems: int) -> str:
     s = report.spec
     lines = [
         f"{report.index:4} {'FAIL' if report.findings else 'ok  '} {report.seconds:5.1f} s  "
-        f"{s.pes}x{s.lanes}x{s.k_width} tile {s.tile_n}x{s.tile_m} bus {s.bus_bytes} "
+        f"{s.units} of {s.pes}x{s.lanes}x{s.k_width} tile {s.tile_n}x{s.tile_m} "
+        f"bus {s.bus_bytes}x{s.b_ports} "
         f"{s.dtype},{s.b_dtype}>{s.acc_dtype}>{s.out_dtype} {s.map_op}/{s.reduce_op} "
         f"{','.join(s.layouts + s.epilogue)}"
     ]
@@ -177,7 +178,8 @@ def main(argv: Sequence[str] | None = None) -> int:
                 reports = stack.enter_context(_start_pool(options.jobs)).imap(job, indices)
             for report in reports:
                 print(describe(report, options.seed, each), flush=True)
-                failed += [report.index] * bool(report.findings)
+                if report.findings:
+                    failed.append(report.index)
     except GemmgenError as error:
         print(error, file=sys.stderr)
         return error.exit_status

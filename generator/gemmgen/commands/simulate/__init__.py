@@ -1,6 +1,6 @@
 """`simulate`: check a design, run it on data, and compare with numpy."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,16 +12,19 @@ from gemmgen.base.errors import InputError
 from gemmgen.base.files import expand, guarding_inputs, refuse_inputs
 from gemmgen.base.progress import Progress
 from gemmgen.commands.check import require
-from gemmgen.commands.simulate import budget, request, saving
+from gemmgen.commands.simulate import budget, options, request, saving
 from gemmgen.commands.simulate.result import Comparison, Run, SimulationResult
 from gemmgen.design.datapath import epilogue_latency
+from gemmgen.design.interface import OPTION_STEPS
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.inputs import PathLike, SpecLike, Workload, as_spec
-from gemmgen.sim.cases.call import Call, Outcome
-from gemmgen.sim.cases.case import Case, make_case, random_case
+from gemmgen.sim import backends
+from gemmgen.sim.backends import Simulator
+from gemmgen.sim.cases.case import Product, given_product, random_product
 from gemmgen.sim.reference.arithmetic import Array
 from gemmgen.timing import predict
+from gemmgen.timing.prediction import describe_problem
 
 #: The outputs that each backend runs.
 BACKENDS = {"both": ("hls", "rtl"), "rtl": ("rtl",), "hls": ("hls",), "numpy": ()}
@@ -29,7 +32,9 @@ BACKENDS = {"both": ("hls", "rtl"), "rtl": ("rtl",), "hls": ("hls",), "numpy": (
 #: Calls share a simulator process until their matrices hold so many elements.
 _GROUP_ELEMENTS = 1 << 24
 
-Simulator = Callable[[Sequence[Call]], Sequence[Outcome]]
+#: A C of at least so many elements gets a note if this share of them is one value.
+_FEW_ELEMENTS = 16
+_NEARLY_CONSTANT = 0.9
 
 
 @guarding_inputs()
@@ -49,25 +54,21 @@ def simulate(
     seed: int = 0,
     waves: PathLike | None = None,
     out: PathLike | None = None,
-    c: Any = None,
-    alpha: Any = None,
-    beta: Any = None,
-    bias: Any = None,
-    multiplier: Any = None,
-    shift: Any = None,
-    c_zero: Any = None,
-    relu: bool | None = None,
     progress: Progress | None = None,
+    **epilogue: Any,
 ) -> SimulationResult:
     """Runs the design and compares its C with numpy's, bit for bit.
 
     The data is either `a` and `b` (arrays or files, N×K and K×M or stacks of them, whatever the
     layout) or seeded random matrices for a `size` or `workload`. With `a` and `b`, only the
     epilogue steps whose options are given run. With random data every built-in step runs, with
-    random parameters in place of those not given.
+    random parameters in place of those not given. The options are `alpha`; `beta` and `c`; `bias`;
+    `multiplier`, `shift` and `c_zero`; `row_scale` and `column_scale`; and `relu`.
 
     Raises `DesignError` if a rule refuses the design. A mismatch or a hang is `ok=False`.
     """
+    if unknown := sorted(epilogue.keys() - OPTION_STEPS.keys()):
+        raise TypeError(f"simulate() got an unexpected keyword argument {unknown[0]!r}")
     spec = as_spec(spec)
     backend = values.option("backend", backend, values.choice(BACKENDS))
     seed = values.option("seed", seed, values.whole((1 << 64) - 1, least=0))
@@ -79,38 +80,41 @@ def simulate(
     checked = require(spec, workload=work, memory=modelled)
     notes = [f"{rule.name}: {rule.message}" for rule in checked.rules if not rule.ok]
 
-    given = {"c": c, "alpha": alpha, "beta": beta, "bias": bias, "relu": relu}
-    given |= {"multiplier": multiplier, "shift": shift, "c_zero": c_zero}
-    options = request.read_options(spec, given, notes)
+    given = options.read_options(spec, epilogue, notes)
     # Equal problems run once, under the name of the first.
     distinct = {_shape(problem): problem for problem in reversed(work)}
     problems = [distinct[shape] for shape in dict.fromkeys(map(_shape, work))]
     for problem in problems:
         budget.require_room(spec, problem)
-    shaped = {p: request.shape_options(options, p, request.c_shape(p, matrices)) for p in problems}
+    shaped = {
+        p: options.shape_options(spec, given, p, request.c_shape(p, matrices)) for p in problems
+    }
     refuse_inputs(out, waves)
     if out is not None:
         if len(problems) > 1:
             raise InputError(f"out holds one C, but the workload has {len(problems)} problems")
         saving.check_target(expand(out), request.c_shape(work[0], matrices))
-    steps = request.active_steps(spec, options, random=matrices is None)
+    steps = options.active_steps(spec, given, random=matrices is None)
     predicted = {problem: _predict(spec, steps, problem, modelled) for problem in problems}
     seconds = budget.seconds(spec, predicted.items(), BACKENDS[backend])
     if progress and seconds > budget.LONG_SECONDS:
         progress(f"this simulation will take about {budget.in_words(seconds)}", 0, 0)
 
-    def prepare(problem: Problem) -> Case:
+    def prepare(problem: Problem) -> Product:
         if matrices is None:
-            return random_case(spec, problem, seed, options=shaped[problem], progress=progress)
-        epilogue = request.only_given(spec, shaped[problem])
-        return make_case(spec, problem, *matrices.operands(spec, notes), epilogue, None, progress)
+            rng = np.random.default_rng(seed)
+            return random_product(spec, problem, rng, options=shaped[problem], progress=progress)
+        first, second = matrices.operands(spec, notes)
+        asked = options.only_given(spec, shaped[problem], problem)
+        return given_product(spec, problem, first, second, asked, progress)
 
     simulators = _simulators(spec, backend, memory, seed, waves, progress)
     runs, product = {}, None
     try:
         for group in _groups(spec, problems) if waves is None else [problems]:
-            cases = [prepare(problem) for problem in group]
-            for run, answer in _run(cases, simulators, predicted):
+            products = [prepare(problem) for problem in group]
+            notes += filter(None, map(_sameness, products))
+            for run, answer in _run(products, simulators, predicted, seed):
                 runs[_shape(run.problem)] = run
                 if len(problems) == 1:
                     product = answer.reshape(request.c_shape(run.problem, matrices))
@@ -127,7 +131,8 @@ def simulate(
 
 def _predict(spec: Spec, steps: Sequence[str], problem: Problem, memory: str) -> int:
     """A step that is switched off reads no memory, but C still passes through its registers."""
-    used = spec.replace(epilogue=steps, bus_bytes=spec.bus_bytes)
+    kept = {key: getattr(spec, key) for key in ("bus_bytes", "acc_dtype", "out_dtype")}
+    used = spec.replace(epilogue=steps, **kept)
     passing = epilogue_latency(spec) - epilogue_latency(used)
     has_output = 0 not in (problem.n, problem.m, problem.batch)
     return predict(used, problem, memory).cycles + passing * has_output
@@ -158,38 +163,55 @@ def _simulators(
     waves: PathLike | None,
     progress: Progress | None,
 ) -> dict[str, Simulator]:
-    """By the name that results show. Imported late, since the numpy backend needs none."""
-    simulators: dict[str, Simulator] = {}
+    """By the name that results show."""
+    simulators = {}
     if "hls" in BACKENDS[backend]:
-        from gemmgen.sim.hls import run_hls
-
-        simulators["HLS C++"] = lambda calls: run_hls(spec, calls, progress=progress)
-        simulators["HLS C++ with bounded streams"] = lambda calls: run_hls(
-            spec, calls, mode="bounded", progress=progress
-        )
+        simulators["HLS C++"] = backends.hls(spec, progress=progress)
+        bounded = backends.hls(spec, mode="bounded", progress=progress)
+        simulators["HLS C++ with bounded streams"] = bounded
     if "rtl" in BACKENDS[backend]:
-        from gemmgen.sim.rtl import run_rtl
-
-        simulators["RTL"] = lambda calls: run_rtl(
-            spec, calls, memory=memory, seed=seed, waves=waves, progress=progress
+        simulators["RTL"] = backends.rtl(
+            spec, memory=memory, seed=seed, waves=waves, progress=progress
         )
     return simulators
 
 
+def _sameness(product: Product) -> str | None:
+    """A note if C is so uniform that a wrong kernel might give it too."""
+    c, problem = product.expected, product.problem
+    if c.size < _FEW_ELEMENTS or not problem.k:
+        return None
+    sample = c.flat[:: c.size // 4096 | 1]
+    typical = np.sort(sample.astype(np.float64))[len(sample) // 2]
+    equal = np.isnan(sample) if np.isnan(typical) else sample.astype(np.float64) == typical
+    if equal.mean() < _NEARLY_CONSTANT:
+        return None
+    return (
+        f"C of {problem.name or describe_problem(problem)} is nearly constant: {equal.mean():.0%} "
+        f"of its elements are {sample[equal][0]}, so this run could miss a fault"
+    )
+
+
 def _run(
-    cases: Sequence[Case], simulators: Mapping[str, Simulator], predicted: Mapping[Problem, int]
+    products: Sequence[Product],
+    simulators: Mapping[str, Simulator],
+    predicted: Mapping[Problem, int],
+    seed: int,
 ) -> Iterator[tuple[Run, Array]]:
-    """Each case's run and its C: a wrong one if there is one."""
-    calls = [case.call for case in cases]
+    """Each product's run and its C: a wrong one if there is one."""
+    rounds = [product.round(seed=seed) for product in products] if simulators else []
+    calls = [one.calls for one in rounds]
     # The RTL goes first: it has the most tools and options that can be refused.
     outcomes = {name: simulators[name](calls) for name in reversed(list(simulators))}
-    for index, case in enumerate(cases):
-        verdicts = {name: case.judge(outcomes[name][index]) for name in simulators}
+    for index, product in enumerate(products):
+        verdicts = {name: rounds[index].judge(outcomes[name][index]) for name in simulators}
         comparisons = tuple(
             Comparison(name, v.mismatches, v.message) for name, v in verdicts.items()
         )
-        rtl = outcomes["RTL"][index] if "RTL" in outcomes else None
-        counters = rtl.counters if rtl and not rtl.failure else {}
+        units = list(outcomes["RTL"][index].values()) if "RTL" in outcomes else []
+        counters: dict[str, int] = {}
+        if units and not any(unit.failure for unit in units):
+            counters = max((unit.counters for unit in units), key=lambda of: of["total"])
         shown = sorted(verdicts.values(), key=lambda verdict: not verdict.ok)
-        answer = shown[-1].c if shown else np.array(case.expected)
-        yield Run(case.problem, predicted[case.problem], comparisons, counters), answer
+        answer = shown[-1].c if shown else np.array(product.expected)
+        yield Run(product.problem, predicted[product.problem], comparisons, counters), answer

@@ -25,7 +25,8 @@ def elements(spec: Spec, problem: Problem) -> int:
         ((m, k) if problem.b_transposed else (k, m), spec.per_word(spec.b)),
         ((n, m), spec.per_word(spec.out)),
     )
-    return problem.batch * sum(rows * ceil_div(cols, per) * per for (rows, cols), per in stored)
+    padded = sum(rows * ceil_div(cols, per) * per for (rows, cols), per in stored)
+    return problem.batch * padded
 
 
 def require_room(spec: Spec, problem: Problem) -> None:
@@ -58,7 +59,7 @@ def seconds(spec: Spec, work: Iterable[tuple[Problem, int]], backends: Collectio
         if "hls" in backends:
             total += cycles * spec.pes / 1e7 + problem.macs / 3e8
         if "rtl" in backends:
-            total += cycles * (1 / 2e5 + spec.multipliers / (1e7 if floats else 5e7))
+            total += cycles * (1 / 2e5 + spec.all_multipliers / (1e7 if floats else 5e7))
     return total
 
 

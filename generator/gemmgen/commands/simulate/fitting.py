@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gemmgen.base.errors import InputError
+from gemmgen.design.blocks import Blocks
 from gemmgen.design.formats import FORMATS, Format
 from gemmgen.inputs import load_matrix
 from gemmgen.sim.reference.arithmetic import Array, convert, numpy_type
@@ -17,11 +18,40 @@ def load_values(name: str, given: Any, fmt: Format) -> Array:
     if isinstance(given, str) and (number := parse_number(given)) is not None:
         return np.asarray(number)
     if isinstance(given, str | PathLike):
-        return load_matrix(given, fmt.name)
+        return load_matrix(given, "float64" if fmt.block else fmt.name)
     try:
-        return np.asarray(given)
+        values = np.asarray(given)
     except (TypeError, ValueError) as cause:
         raise InputError(f"{name} is not an array of numbers: {cause}") from None
+    if isinstance(given, list | tuple) and values.dtype == np.float64 and not fmt.is_float:
+        # numpy makes floats of a list that has integers on both sides of 2**63.
+        exact = np.array(given, object)
+        if all(isinstance(value, int) and value >= 0 for value in exact.flat):
+            return exact.astype(np.uint64)
+    return values
+
+
+def fit_operand(name: str, values: Array | Blocks, fmt: Format, notes: list[str]) -> Array | Blocks:
+    """A or B in `fmt`. Floats become a block format by its own rule, with a note."""
+    if isinstance(values, Blocks):
+        if values.format != fmt.name:
+            raise InputError(f"{name} is in {values.format}, but the design takes {fmt.name}")
+        if values.transposed != (name == "b"):
+            raise InputError(f"the blocks of {name} must lie along K; give its transpose, {name}.T")
+        return values
+    if not fmt.block:
+        return fit_values(name, values, fmt, notes)
+    values = _plain_numbers(name, values)
+    try:
+        blocks = Blocks.quantize(values, fmt.name, axis=-2 if name == "b" else -1)
+    except ValueError as cause:
+        raise InputError(f"{name}: {cause}. Scale the data, or choose another format.") from None
+    if changed := int(((blocks.dequantize() != values) & ~np.isnan(values)).sum()):
+        notes.append(
+            f"quantised {name} to {fmt.name} along K, which changed {changed:,} of "
+            f"{values.size:,} values"
+        )
+    return blocks
 
 
 def parse_number(text: str) -> int | float | None:

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from gemmgen.base.tables import Table
+from gemmgen.base.units import plural
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.sim.reference.arithmetic import Array
@@ -38,7 +39,8 @@ class Run:
     problem: Problem
     predicted_cycles: int
     comparisons: tuple[Comparison, ...]
-    #: The RTL's, by the names in `registers.COUNTERS`. Empty if it did not run to the end.
+    #: The RTL's, by the names in `registers.COUNTERS`. Those of the unit that ended last; empty
+    #: if one did not run to the end.
     counters: dict[str, int]
 
     @property
@@ -106,7 +108,9 @@ class SimulationResult:
     @property
     def utilization(self) -> float | None:
         macs = sum(run.problem.macs * run.problem.count for run in self.runs)
-        return None if self.cycles is None else macs / (self.spec.multipliers * self.cycles or 1)
+        return (
+            None if self.cycles is None else macs / (self.spec.all_multipliers * self.cycles or 1)
+        )
 
     @property
     def message(self) -> str:
@@ -171,13 +175,13 @@ class SimulationResult:
     def _speed(self) -> str:
         # No model can predict random stalls, so `hostile` is set beside the ideal memory.
         hostile = self.memory == "hostile"
-        predicted = f"predicted {self.predicted_cycles:,}"
         if self.cycles is None:
-            return f"{predicted} cycles under {'ideal' if hostile else self.memory} memory"
+            cycles = plural(self.predicted_cycles, "cycle")
+            return f"predicted {cycles} under {'ideal' if hostile else self.memory} memory"
         return (
             f"{self.cycles:,} cycles under {self.memory} memory "
-            f"({predicted}{' under ideal' if hostile else ''}), "
-            f"{self.utilization:.1%} utilisation of {self.spec.multipliers:,} multipliers"
+            f"(predicted {self.predicted_cycles:,}{' under ideal' if hostile else ''}), "
+            f"{self.utilization:.1%} utilisation of {self.spec.all_multipliers:,} multipliers"
         )
 
     def _run_table(self) -> Table:

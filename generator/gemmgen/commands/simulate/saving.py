@@ -30,7 +30,7 @@ def save(out: Path, c: Array, fmt: Format, notes: list[str]) -> None:
     data = io.BytesIO()
     if out.suffix.lower() == ".csv":
         # As Python floats, the values read back exactly in any wider type too.
-        rows = (c.astype(np.float64) if fmt.is_float else c).tolist()
+        rows = np.atleast_2d(c.astype(np.float64) if fmt.is_float else c).tolist()
         data.writelines((",".join(map(repr, row)) + "\n").encode() for row in rows)
     else:
         if not hasattr(np, fmt.name):

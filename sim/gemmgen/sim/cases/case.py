@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from gemmgen.base.progress import Progress
+from gemmgen.design.blocks import Blocks
 from gemmgen.design.problem import Problem
 from gemmgen.design.registers import STATUS_BITS
 from gemmgen.design.spec import Spec
+from gemmgen.design.split import Share
 from gemmgen.sim import reference
 from gemmgen.sim.cases import image, stimulus
 from gemmgen.sim.cases.call import Call, Outcome
@@ -41,6 +43,8 @@ class Case:
     call: Call
     #: batch×N×M, in `out_dtype`.
     expected: Array
+    #: Where this is one unit's share of a larger C: its first item, row and column.
+    origin: tuple[int, int, int] = (0, 0, 0)
 
     def judge(self, outcome: Outcome) -> Verdict:
         """Holds the outcome to the reference bit for bit, and to C's guard and padding bytes."""
@@ -59,7 +63,8 @@ class Case:
         if count and not outcome.failure:
             lines.append(f"{count:,} of {c.size:,} elements of C differ from numpy:")
             lines += [self._describe(c, int(at)) for at in np.flatnonzero(wrong)[:_LISTED]]
-            lines += [f"  and {count - _LISTED:,} more"] * (count > _LISTED)
+            if count > _LISTED:
+                lines.append(f"  and {count - _LISTED:,} more")
         strays = image.stray_writes(self.spec, self.call, outcome.c)
         if strays.size:
             offsets = ", ".join(f"{offset:+}" for offset in strays[:_LISTED])
@@ -76,27 +81,155 @@ class Case:
             raise AssertionError(f"{self.spec!r}, {self.problem!r}:\n{verdict.message}")
 
     def _describe(self, c: Array, index: int) -> str:
-        item, row, column = at = tuple(int(i) for i in np.unravel_index(index, c.shape))
-        where = f"{item}, {row}, {column}" if len(c) > 1 else f"{row}, {column}"
+        at = tuple(int(i) for i in np.unravel_index(index, c.shape))
+        item, row, column = (i + first for i, first in zip(at, self.origin, strict=True))
+        where = f"{item}, {row}, {column}" if len(c) > 1 or item else f"{row}, {column}"
         digits = 2 * c.itemsize
         got, expected = (f"{v[at]!s} (0x{to_bits(v)[at]:0{digits}x})" for v in (c, self.expected))
         pe, lane = row % self.spec.pes, column % self.spec.lanes
         return f"  C[{where}], PE {pe}, lane {lane}: got {got}, expected {expected}"
 
 
+@dataclass(frozen=True)
+class Round:
+    """A problem as the units share it: a case for each, and all are started together."""
+
+    problem: Problem
+    expected: Array
+    shares: tuple[tuple[Share, Case], ...]
+
+    @property
+    def calls(self) -> dict[int, Call]:
+        return {share.unit: case.call for share, case in self.shares}
+
+    def judge(self, outcomes: Mapping[int, Outcome]) -> Verdict:
+        """Gathers C, and all that went wrong in any unit."""
+        c, mismatches, lines = np.zeros_like(self.expected), 0, []
+        for share, case in self.shares:
+            verdict = case.judge(outcomes[share.unit])
+            c[_part(share.items), _part(share.rows), _part(share.columns)] = verdict.c
+            mismatches += verdict.mismatches
+            if not verdict.ok:
+                label = f"unit {share.unit}: " if case.spec.units > 1 else ""
+                lines.append(label + verdict.message)
+        return Verdict(c, mismatches, "\n".join(lines))
+
+
+@dataclass(frozen=True)
+class Product:
+    """A problem's values and its right answer, before they are placed in memory."""
+
+    spec: Spec
+    problem: Problem
+    #: As `image.build_call` takes them.
+    a: Array | Blocks
+    b: Array | Blocks
+    epilogue: Epilogue
+    expected: Array
+
+    def case(self, placement: image.Placement | None = None, seed: int = 0) -> Case:
+        """The whole of it as one unit's call."""
+        call = image.build_call(
+            self.spec, self.problem, self.a, self.b, self.epilogue, placement, seed
+        )
+        return Case(self.spec, self.problem, call, self.expected)
+
+    def round(self, placement: image.Placement | None = None, seed: int = 0) -> Round:
+        """Shared among the units as the driver shares it."""
+        p, shares = self.problem, []
+        for share in self.spec.sharing.split(p.batch, p.n, p.k, p.m):
+            origin = (share.items.start, share.rows.start, share.columns.start)
+            shares.append((share, replace(self._share(share).case(placement, seed), origin=origin)))
+        return Round(p, self.expected, tuple(shares))
+
+    def _share(self, share: Share) -> "Product":
+        items, rows, columns = _part(share.items), _part(share.rows), _part(share.columns)
+
+        def of_items(values: Array, rank: int) -> Array:
+            """An array that all the items share has no axis for them, or one of length 1."""
+            return values[items] if values.ndim == rank and len(values) > 1 else values
+
+        def lines(operand: Array | Blocks, wanted: slice, is_b: bool) -> Array | Blocks:
+            if isinstance(operand, Blocks):
+                return operand.rearranged(lambda values: of_items(values, 3)[..., wanted, :])
+            return of_items(operand, 3)[np.s_[..., wanted] if is_b else np.s_[..., wanted, :]]
+
+        changes: dict[str, Any] = {}
+        if self.epilogue.c is not None:
+            changes["c"] = np.broadcast_to(self.epilogue.c, self.expected.shape)[
+                items, rows, columns
+            ]
+        for pointer in self.spec.interface.side_arrays:
+            if (values := getattr(self.epilogue, pointer.name)) is not None:
+                wanted = rows if pointer.array.shape == "rows" else columns
+                changes[pointer.name] = of_items(values, 2)[..., wanted]
+        sizes = {"n": len(share.rows), "m": len(share.columns), "batch": len(share.items)}
+        return Product(
+            self.spec,
+            replace(self.problem, **sizes),  # type: ignore[arg-type]
+            lines(self.a, rows, is_b=False),
+            lines(self.b, columns, is_b=True),
+            replace(self.epilogue, **changes),
+            self.expected[items, rows, columns],
+        )
+
+
+def given_product(
+    spec: Spec,
+    problem: Problem,
+    a: Any,
+    b: Any,
+    epilogue: Epilogue | None = None,
+    progress: Progress | None = None,
+) -> Product:
+    """The product of given operands. Their tensor scales, if any, become part of alpha."""
+    epilogue = epilogue or Epilogue()
+    if (scale := getattr(a, "tensor_scale", 1) * getattr(b, "tensor_scale", 1)) != 1:
+        alpha = 1.0 if epilogue.alpha is None else float(epilogue.alpha)
+        epilogue = replace(epilogue, alpha=np.array(alpha * scale, spec.acc.dtype))
+    sums = _batch_of(problem, reference.product(spec, a, b, progress))
+    return Product(spec, problem, a, b, epilogue, finish(spec, sums, epilogue))
+
+
+def random_product(
+    spec: Spec,
+    problem: Problem,
+    rng: np.random.Generator,
+    *,
+    edges: bool = False,
+    share: str = "",
+    steps: Collection[str] | None = None,
+    per_item: bool = False,
+    options: Mapping[str, Any] | None = None,
+    progress: Progress | None = None,
+) -> Product:
+    """A product of random data.
+
+    `edges` mixes in edge values. `share` names the operands that get stride 0, such as "b" or "ab".
+    `steps` are the epilogue steps to switch on, by default all that are built in. Their parameters
+    are random, but for those in `options`, and with `per_item` they differ between batch items.
+    """
+    a_stack, b_stack = (() if name in share else (problem.batch,) for name in "ab")
+    a_shape, b_shape = (*a_stack, problem.n, problem.k), (*b_stack, problem.k, problem.m)
+    a, b = stimulus.random_operands(spec, a_shape, b_shape, rng, edges)
+    sums = _batch_of(problem, reference.product(spec, a, b, progress))
+    steps = spec.epilogue if steps is None else steps
+    epilogue = stimulus.random_epilogue(spec, sums, steps, rng, edges, per_item)
+    epilogue = replace(epilogue, **options or {})
+    return Product(spec, problem, a, b, epilogue, finish(spec, sums, epilogue))
+
+
 def make_case(
     spec: Spec,
     problem: Problem,
-    a: Array,
-    b: Array,
+    a: Any,
+    b: Any,
     epilogue: Epilogue | None = None,
     placement: image.Placement | None = None,
     progress: Progress | None = None,
 ) -> Case:
-    """The case for given operands, which are as `image.build_call` takes them."""
-    call = image.build_call(spec, problem, a, b, epilogue, placement)
-    sums = _batch_of(problem, reference.product(spec, a, b, progress))
-    return Case(spec, problem, call, finish(spec, sums, epilogue or Epilogue()))
+    """One unit's case for given operands."""
+    return given_product(spec, problem, a, b, epilogue, progress).case(placement)
 
 
 def random_case(
@@ -104,32 +237,30 @@ def random_case(
     problem: Problem,
     seed: int = 0,
     *,
-    edges: bool = False,
     scatter: bool = False,
-    share: str = "",
-    steps: Collection[str] | None = None,
-    options: Mapping[str, Any] | None = None,
     placement: image.Placement | None = None,
-    progress: Progress | None = None,
+    **options: Any,
 ) -> Case:
-    """A case on seeded random data.
+    """One unit's case on seeded random data, with the options of `random_product`.
 
-    `edges` mixes in edge values. `scatter` draws odd addresses, pitches and strides. `share` names
-    the operands that get stride 0, such as "b" or "ab". `steps` are the epilogue steps to switch
-    on, by default all that are built in. Their parameters are random, but for those in `options`.
+    `scatter` draws odd addresses, pitches and strides.
     """
     rng = np.random.default_rng(seed)
-    a_stack, b_stack = (() if name in share else (problem.batch,) for name in "ab")
-    a_shape, b_shape = (*a_stack, problem.n, problem.k), (*b_stack, problem.k, problem.m)
-    a, b = stimulus.random_operands(spec, a_shape, b_shape, rng, edges)
-    sums = _batch_of(problem, reference.product(spec, a, b, progress))
-    steps = spec.epilogue if steps is None else steps
-    epilogue = stimulus.random_epilogue(spec, sums, steps, rng, edges)
-    epilogue = replace(epilogue, **options or {})
-    if scatter:
-        placement = image.scattered(spec, rng)
-    call = image.build_call(spec, problem, a, b, epilogue, placement, seed)
-    return Case(spec, problem, call, finish(spec, sums, epilogue))
+    product = random_product(spec, problem, rng, **options)
+    return product.case(image.scattered(spec, rng) if scatter else placement, seed)
+
+
+def random_round(
+    spec: Spec, problem: Problem, seed: int = 0, *, scatter: bool = False, **options: Any
+) -> Round:
+    """As `random_case`, shared among the units."""
+    rng = np.random.default_rng(seed)
+    product = random_product(spec, problem, rng, **options)
+    return product.round(image.scattered(spec, rng) if scatter else None, seed)
+
+
+def _part(indices: range) -> slice:
+    return slice(indices.start, indices.stop)
 
 
 def _batch_of(problem: Problem, sums: Array) -> Array:

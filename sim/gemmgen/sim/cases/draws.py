@@ -5,14 +5,14 @@ from random import Random
 from typing import Any
 
 from gemmgen.base.intmath import ceil_div
-from gemmgen.commands.devices import devices
-from gemmgen.design.formats import FORMATS, Format
+from gemmgen.design.devices import known_devices
+from gemmgen.design.formats import ALL_FORMATS, BLOCK_FORMATS, FORMATS, Format
 from gemmgen.design.keys import BUS_BYTES, EPILOGUES, LAYOUTS, ROUNDINGS
 from gemmgen.design.operators import OPERATORS
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.rules import judge
-from gemmgen.sim.cases.case import Case, random_case
+from gemmgen.sim.cases.case import Case, Round, random_case, random_round
 
 #: Bounds that keep a build and a run to seconds.
 _MAX_MULTIPLIERS = 128
@@ -30,6 +30,10 @@ class Trial:
     scatter: bool = False
     share: str = ""
     steps: tuple[str, ...] = ()
+    per_item: bool = False
+
+    def round(self, spec: Spec) -> Round:
+        return random_round(spec, **vars(self))
 
     def case(self, spec: Spec) -> Case:
         return random_case(spec, **vars(self))
@@ -49,7 +53,20 @@ def draw_spec(rng: Random) -> Spec:
                 return spec
 
 
+def _block_arithmetic(rng: Random) -> dict[str, Any]:
+    a, b = rng.choices(list(BLOCK_FORMATS), k=2)
+    return {
+        "dtype": a,
+        "b_dtype": rng.choice([a, b, b]),
+        "acc_dtype": "float32",
+        "out_dtype": rng.choice(["float32", "float32", "float16", "bfloat16"]),
+        "epilogue": [step for step in EPILOGUES if step != "requantize" and rng.random() < 0.3],
+    }
+
+
 def _arithmetic(rng: Random) -> dict[str, Any]:
+    if rng.random() < 0.3:  # most of these pairs are not offered
+        return _block_arithmetic(rng)
     floats = rng.random() < 0.4
     family = [fmt for fmt in FORMATS.values() if fmt.is_float == floats]
 
@@ -73,9 +90,13 @@ def _arithmetic(rng: Random) -> dict[str, Any]:
 
     acc = pick([fmt for fmt in family if can_accumulate(fmt)] or [a])
     out = rng.choice([acc, pick([fmt for fmt in family if fmt.bits >= 8])])
-    if "requantize" in steps and (floats or acc.bits > 32):
+    if "requantize" in steps and floats:
         steps.remove("requantize")
     share = rng.choice([0, 0.5, 1])
+    steps = [step for step in steps if rng.random() < share]
+    if not floats and (map_op, reduce_op) == ("multiply", "add") and rng.random() < 0.25:
+        steps = ["dequantize", *(s for s in steps if s not in ("accumulate", "requantize"))]
+        out = pick([fmt for fmt in FORMATS.values() if fmt.is_float and fmt.bits >= 8])
     return {
         "dtype": a.name,
         "b_dtype": b.name,
@@ -83,13 +104,13 @@ def _arithmetic(rng: Random) -> dict[str, Any]:
         "out_dtype": out.name,
         "map_op": map_op,
         "reduce_op": reduce_op,
-        "epilogue": [step for step in steps if rng.random() < share],
+        "epilogue": steps,
         "rounding": rng.choice(ROUNDINGS),
     }
 
 
 def _shape(rng: Random, arithmetic: dict[str, Any]) -> dict[str, Any]:
-    a, b, out = (FORMATS[arithmetic[key]] for key in ("dtype", "b_dtype", "out_dtype"))
+    a, b, out = (ALL_FORMATS[arithmetic[key]] for key in ("dtype", "b_dtype", "out_dtype"))
     layouts = rng.sample(LAYOUTS, rng.choice([1, 1, 2, 3, 4, 4]))
     widest = max(FORMATS[arithmetic["acc_dtype"]].bits, out.bits)
     buses = [size for size in BUS_BYTES if 8 * size >= widest]
@@ -103,8 +124,13 @@ def _shape(rng: Random, arithmetic: dict[str, Any]) -> dict[str, Any]:
             count *= 2
         return count
 
-    inner_n = inner(pes, a.bits if any(layout[0] == "T" for layout in layouts) else None)
-    b_bits = b.bits if any(layout[1] == "N" for layout in layouts) else out.bits
+    b_ports = rng.choice([1, 1, 1, 1, 1, 1, 2, 2, 4, 8, 16])
+    b_across = any(layout[1] == "N" for layout in layouts) and b_ports == 1 and not b.block
+    b_bits = b.bits if b_across else out.bits
+    if a.block:  # each lane is a whole dot product
+        pes, lanes = min(pes, rng.choice([2, 3, 4])), min(lanes, rng.choice([1, 2, 4]))
+    a_across = any(layout[0] == "T" for layout in layouts) and not a.block
+    inner_n = inner(pes, a.bits if a_across else None)
     return {
         "pes": pes,
         "inner_n": inner_n,
@@ -113,24 +139,26 @@ def _shape(rng: Random, arithmetic: dict[str, Any]) -> dict[str, Any]:
         "bus_bytes": bus,
         "layouts": layouts,
         "a_width": rng.choice([None, *(w for w in (1, 2, 4, 8) if pes % w == 0)]),
-        "a_burst": rng.choice([1, 2, 3, 4, 4, 8, 40]),
+        "a_burst": rng.choice([1, 1, 2, 3, 4, 4, 8, 40, 256]),
         "drain_rows": rng.choice([1, inner_n, rng.randint(1, inner_n)]),
         "drain_width": lanes * rng.choice([1, 1, 2, 3, 4]),
-        "k_width": 1 if a.is_float else rng.choice([1, 1, 2, 4, 8]),
+        "k_width": rng.choice([None, None, 16] if a.block else [1, 1, 1, 1, 2, 2, 4, 8, 16]),
+        "b_ports": b_ports,
+        "units": rng.choice([1, 1, 1, 1, 2, 3]),
         "allow_stall": rng.random() < 0.5,
     }
 
 
 def _setting(rng: Random) -> dict[str, Any]:
-    device = rng.choice(devices().devices) if rng.random() < 0.4 else None
+    device = rng.choice(list(known_devices().values())) if rng.random() < 0.4 else None
     return {
         "name": rng.choice(["gemm", "gemm", "matmul_kernel", "MM2"]),
         "device": device and device.name,
         "banks": [rng.randrange(device.bank_count if device else 4) for _ in range(3)],
         "clock_mhz": rng.choice([None, 125, 333.3]),
         "allow_overfit": rng.random() < 0.5,
-        "add_impl": rng.choice([None, "dsp", "fabric"]),
-        "mul_impl": rng.choice([None, "dsp", "fabric"]),
+        "add_impl": rng.choice([None, "dsp", "fabric", "none"]),
+        "mul_impl": rng.choice([None, "dsp", "fabric", "none"]),
     }
 
 
@@ -150,6 +178,10 @@ def draw_trial(spec: Spec, rng: Random) -> Trial:
         page = rng.choice(((a_page,), (a_page, b_page), (b_page, c_page))[kept])
         sizes[kept] = page + rng.randint(-1, 1)
     batch = rng.choice([1, 1, 1, 2, 3, 5]) if rng.random() < 0.98 else 0
+    if (extreme := rng.random()) < 0.03:  # a very long K
+        sizes[1], kept = spec.k_width * rng.randint(1000, 5000) + rng.randint(-1, 1), 1
+    elif extreme < 0.06:  # a large batch of tiny products
+        sizes, batch = [rng.randint(1, 3) for _ in sizes], rng.randint(60, 300)
     others = [axis for axis in range(3) if axis != kept]
     while _work(spec, sizes, batch) > _MAX_WORK and max(batch, *(sizes[i] for i in others)) > 1:
         if batch > 1 and rng.random() < 0.3:
@@ -164,6 +196,7 @@ def draw_trial(spec: Spec, rng: Random) -> Trial:
         scatter=rng.random() < 0.8,
         share=rng.choice(["", "", "a", "b", "ab"]),
         steps=tuple(step for step in spec.epilogue if rng.random() < 0.7),
+        per_item=rng.random() < 0.3,
     )
 
 

@@ -1,13 +1,13 @@
 """What a call may touch and how much work it is, worked out from its arguments alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gemmgen.base.intmath import ceil_div
-from gemmgen.design.formats import FORMATS, Format
+from gemmgen.base.intmath import ceil_div, round_up
+from gemmgen.design.formats import Format
+from gemmgen.design.interface import FLAG_BITS, Pointer
 from gemmgen.design.problem import Problem
-from gemmgen.design.registers import FLAG_BITS
 from gemmgen.design.spec import Spec
 from gemmgen.sim.cases.call import Buffer, Bytes, Call
 
@@ -26,6 +26,8 @@ class Operand:
     stride: int = 0
     readable: bool = True
     writable: bool = False
+    #: Where the last row is shorter, as a packed operand's edge tile is: its elements.
+    last_columns: int | None = None
 
     def is_aligned(self, spec: Spec) -> bool:
         steps = (self.pitch, self.stride if self.items > 1 else 0)
@@ -36,10 +38,13 @@ class Operand:
     def used_bytes(self, spec: Spec, buffer: Buffer) -> Bytes:
         """For each bus word of the buffer, how many of its leading bytes are elements."""
         per_word, words = spec.per_word(self.fmt), buffer.data.size // spec.bus_bytes
-        whole, rest = divmod(self.columns, per_word)
         items = np.arange(min(self.items, words + 1 if self.stride else 1))
         rows = np.arange(min(self.rows, words + 1 if self.pitch else 1))
         starts = np.add.outer(items * (self.stride // per_word), rows * (self.pitch // per_word))
+        lengths = np.full(starts.shape, self.columns)
+        if self.last_columns is not None:
+            lengths[:, self.rows - 1 :] = self.last_columns
+        whole, rest = np.divmod(lengths.ravel(), per_word)
         starts = starts.ravel() + (self.address - buffer.address) // spec.bus_bytes
         begun, ended = (
             np.bincount(edges.clip(0, words), minlength=words + 1).cumsum()[:words]
@@ -47,7 +52,8 @@ class Operand:
         )
         used = np.zeros(words, np.uint8)
         tails = starts + whole
-        used[tails[(tails >= 0) & (tails < words)]] = ceil_div(rest * self.fmt.bits, 8)
+        inside = (tails >= 0) & (tails < words) & (rest > 0)
+        used[tails[inside]] = -(-rest[inside] * self.fmt.bits // 8)
         used[begun > ended] = spec.bus_bytes
         return used
 
@@ -66,24 +72,33 @@ def operands(spec: Spec, call: Call) -> dict[str, Operand]:
     def get(name: str) -> int:
         return call.arguments.get(name, 0)
 
-    def is_on(step: str) -> bool:
-        return step in spec.epilogue and _flag(call, step)
+    def is_on(step: str | None) -> bool:
+        return step is None or (step in spec.epilogue and _flag(call, step))
 
-    def stack(name: str, port: int, fmt: Format, shape: tuple[int, int], *access: bool) -> Operand:
-        pitch, stride = get(f"ld{name}"), get(f"stride_{name}")
-        return Operand(port, fmt, get(name), *shape, pitch, problem.batch, stride, *access)
+    def operand(pointer: Pointer) -> Operand:
+        role, fmt = pointer.array.role, pointer.format
+        at = Operand(pointer.port.index, fmt, get(pointer.name), 1, 0)
+        if pointer.array.shape != "matrix":
+            length = n if pointer.array.shape == "rows" else m
+            items = problem.batch if _flag(call, "columns_per_item") else 1
+            return replace(
+                at, columns=length, items=items, stride=round_up(length, spec.per_word(fmt))
+            )
+        at = replace(at, pitch=get(f"ld{role}"), items=problem.batch, stride=get(f"stride_{role}"))
+        if role == "c":
+            beta = (get("beta_hi") << 32 | get("beta")) % (1 << spec.acc.bits - spec.acc.is_float)
+            readable = is_on("accumulate") and beta != 0
+            return replace(at, rows=n, columns=m, readable=readable, writable=True)
+        lines = n if role == "a" else m
+        if stream := spec.streams.get(role):
+            tiles = ceil_div(lines, stream.tile)
+            last = stream.tile_words(lines - (tiles - 1) * stream.tile, k) * spec.per_word(fmt)
+            return replace(at, rows=tiles, columns=stream.pitch(k), last_columns=last)
+        along_k = not problem.a_transposed if role == "a" else problem.b_transposed
+        return replace(at, rows=lines, columns=k) if along_k else replace(at, rows=k, columns=lines)
 
-    beta = (get("beta_hi") << 32 | get("beta")) % (1 << spec.acc.bits - spec.acc.is_float)
-    found = {
-        "a": stack("a", 0, spec.a, (k, n) if problem.a_transposed else (n, k)),
-        "b": stack("b", 1, spec.b, (m, k) if problem.b_transposed else (k, m)),
-        "c": stack("c", 2, spec.out, (n, m), is_on("accumulate") and beta != 0, True),
-    }
-    if is_on("bias"):
-        found["bias"] = Operand(2, spec.acc, get("bias"), 1, m)
-    if is_on("requantize"):
-        for name in ("multiplier", "shift"):
-            found[name] = Operand(2, FORMATS["int32"], get(name), 1, m)
+    pointers = spec.interface.pointers.values()
+    found = {pointer.name: operand(pointer) for pointer in pointers if is_on(pointer.step)}
     aligned = all(operand.is_aligned(spec) for operand in found.values())
     return found if n * m * problem.batch and aligned and problem.layout in spec.layouts else {}
 
@@ -99,7 +114,8 @@ def most_busy_cycles(spec: Spec, call: Call) -> int:
     """Far more cycles than the call can spend on computing, draining and bus transfers."""
     problem = problem_of(call)
     n, k, m = problem.n, problem.k, problem.m
-    loads = k * (n * ceil_div(m, spec.tile_m) + m * ceil_div(n, spec.tile_n))
+    lines = n * ceil_div(m, spec.tile_m) + m * ceil_div(n, spec.tile_n)
+    loads = lines * (round_up(k, spec.k_width) + 4 if spec.streams else k)
     return 1000 + 2 * compute_cycles(spec, call) + 4 * problem.batch * (loads + 6 * n * m)
 
 

@@ -6,16 +6,16 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from gemmgen.base.intmath import ceil_div
-from gemmgen.design.formats import FORMATS, Format
+from gemmgen.design.blocks import Blocks
+from gemmgen.design.interface import FLAG_BITS, STEPS, Pointer
+from gemmgen.design.packing import pack_stream
 from gemmgen.design.problem import Problem
-from gemmgen.design.registers import FLAG_BITS
 from gemmgen.design.spec import Spec
+from gemmgen.design.stream import Stream
 from gemmgen.sim.cases.call import Buffer, Bytes, Call
-from gemmgen.sim.reference.arithmetic import Array, numpy_type, to_bits
+from gemmgen.sim.reference.arithmetic import Array, to_bits
 from gemmgen.sim.reference.epilogue import Epilogue
 
-#: The pointer arguments, in the order in which their buffers follow each other in memory.
-POINTERS = ("a", "b", "c", "bias", "multiplier", "shift")
 _PAGE = 4096
 
 
@@ -27,7 +27,7 @@ class Placement:
     base: int = 0x10000
     #: From the start of the page to the first element.
     offset: dict[str, int] = field(default_factory=dict)
-    #: Unused words after each row, and after each matrix of a stack.
+    #: Unused words after each row (each tile, if packed), and after each matrix of a stack.
     row_gap: dict[str, int] = field(default_factory=dict)
     item_gap: dict[str, int] = field(default_factory=dict)
     #: Words on each side of C that must stay as they were.
@@ -39,7 +39,7 @@ def scattered(spec: Spec, rng: np.random.Generator) -> Placement:
     page_words = _PAGE // spec.bus_bytes
 
     def draw(*choices: int) -> dict[str, int]:
-        return {name: int(rng.choice(choices)) for name in POINTERS}
+        return {name: int(rng.choice(choices)) for name in spec.interface.pointers}
 
     bases = (0x10000, (1 << 32) - _PAGE * int(rng.integers(2, 9)), 0xAB_CDEF_0000)
     return Placement(
@@ -73,8 +73,8 @@ class _Grid:
 def build_call(
     spec: Spec,
     problem: Problem,
-    a: Array,
-    b: Array,
+    a: Array | Blocks,
+    b: Array | Blocks,
     epilogue: Epilogue | None = None,
     placement: Placement | None = None,
     seed: int = 0,
@@ -87,51 +87,129 @@ def build_call(
     """
     epilogue, placement = epilogue or Epilogue(), placement or Placement()
     rng = np.random.default_rng(seed)
-    int32 = FORMATS["int32"]
-    contents = {
-        "a": (a.swapaxes(-1, -2) if problem.a_transposed else a, spec.a),
-        "b": (b.swapaxes(-1, -2) if problem.b_transposed else b, spec.b),
-        "c": (epilogue.c, spec.out),
-        "bias": (epilogue.bias, spec.acc),
-        "multiplier": (epilogue.multiplier, int32),
-        "shift": (epilogue.shift, int32),
-    }
-    arguments = _scalars(problem, epilogue)
+    arguments = _scalars(spec, problem, epilogue)
+    operands = {"a": a, "b": b}
+    packed = {role: _packed(spec, role, operands[role], placement, rng) for role in spec.streams}
     buffers = {}
     page = placement.base
-    shape: tuple[int, ...]
-    for name, (values, fmt) in contents.items():
-        if name == "c":
-            shape, guard = (problem.batch, problem.n, problem.m), placement.guard
-        elif values is not None:
-            shape, guard = (1, 1, *values.shape)[-3:], 0
+    for name, pointer in spec.interface.pointers.items():
+        role, guard = pointer.array.role, placement.guard if name == "c" else 0
+        if pointer.array.shape != "matrix":
+            if (values := _side_values(pointer, problem, epilogue)) is None:
+                continue
+            grid, data = _plain(spec, pointer, values.shape, values, Placement(), rng)
+        elif role in packed:
+            grid, ports = packed[role]
+            data = ports[pointer.port.slice]
+        elif role == "c":
+            shape = (problem.batch, problem.n, problem.m)
+            grid, data = _plain(spec, pointer, shape, epilogue.c, placement, rng)
         else:
-            continue
-        grid = _lay_out(name, shape, spec.per_word(fmt), placement, guard)
-        words = max(ceil_div(grid.end, spec.per_word(fmt)) + guard, 1)
-        data = _fill(words * spec.bus_bytes, grid, values, fmt, rng)
-        if guard:
-            page += ceil_div(guard * spec.bus_bytes, _PAGE) * _PAGE
+            values = np.asarray(operands[role])
+            values = values.swapaxes(-1, -2) if getattr(problem, f"{role}_transposed") else values
+            grid, data = _plain(spec, pointer, (1, *values.shape)[-3:], values, placement, rng)
+        page += ceil_div(guard * spec.bus_bytes, _PAGE) * _PAGE
         arguments[name] = page + placement.offset.get(name, 0) * spec.bus_bytes
         buffers[name] = Buffer(arguments[name] - guard * spec.bus_bytes, data)
         page = (ceil_div(buffers[name].address + data.size, _PAGE) + 1) * _PAGE
-        if name in ("a", "b", "c"):
-            arguments[f"ld{name}"] = grid.pitch
-            arguments[f"stride_{name}"] = grid.stride if shape[0] > 1 else 0
+        if pointer.array.shape == "matrix":
+            arguments[f"ld{role}"] = grid.pitch
+            arguments[f"stride_{role}"] = grid.stride if grid.shape[0] > 1 else 0
     return Call(arguments, buffers)
 
 
-def _scalars(problem: Problem, epilogue: Epilogue) -> dict[str, int]:
+def _scalars(spec: Spec, problem: Problem, epilogue: Epilogue) -> dict[str, int]:
     flags = [*epilogue.steps]
     flags += [name for name in ("a_transposed", "b_transposed") if getattr(problem, name)]
+    if _is_per_item(epilogue):
+        flags.append("columns_per_item")
     arguments = {name: getattr(problem, name) for name in ("n", "k", "m", "batch")}
     arguments["flags"] = sum(FLAG_BITS[name].mask for name in flags)
-    arguments["c_zero"] = epilogue.c_zero % (1 << 32)
-    for name, value in (("alpha", epilogue.alpha), ("beta", epilogue.beta)):
-        if value is not None:
-            pattern = int(to_bits(np.asarray(value)))
-            arguments[f"{name}_hi"], arguments[name] = divmod(pattern, 1 << 32)
+    for scalar in (scalar for step in STEPS.values() for scalar in step.scalars):
+        if (value := getattr(epilogue, scalar.name)) is not None:
+            fmt = spec.interface.arguments[scalar.name].format
+            high, arguments[scalar.name] = divmod(
+                int(to_bits(np.asarray(value, fmt.dtype))), 1 << 32
+            )
+            if scalar.has_high_word:
+                arguments[f"{scalar.name}_hi"] = high
     return arguments
+
+
+def _is_per_item(epilogue: Epilogue) -> bool:
+    names = (array.name for step in STEPS.values() for array in step.arrays)
+    return any(np.ndim(getattr(epilogue, name, ())) > 1 for name in names)
+
+
+def _side_values(pointer: Pointer, problem: Problem, epilogue: Epilogue) -> Array | None:
+    """A per-column or per-row array as a stack of single rows, if its step is on."""
+    values: Array | None = getattr(epilogue, pointer.name)
+    if values is None:
+        return None
+    items = problem.batch if _is_per_item(epilogue) else 1
+    return np.broadcast_to(values, (items, values.shape[-1]))[:, None]
+
+
+def _plain(
+    spec: Spec,
+    pointer: Pointer,
+    shape: tuple[int, ...],
+    values: Array | None,
+    placement: Placement,
+    rng: np.random.Generator,
+) -> tuple[_Grid, Bytes]:
+    """Garbage with `values` set into it, row by row."""
+    fmt, guard = pointer.format, placement.guard if pointer.name == "c" else 0
+    per_word = spec.per_word(fmt)
+    grid = _lay_out(pointer.name, shape, per_word, placement, guard)
+    words = max(ceil_div(grid.end, per_word) + guard, 1)
+    elements = rng.integers(0, 256, words * per_word * fmt.dtype.itemsize, dtype=np.uint8)
+    if values is not None:
+        assert values.dtype == fmt.dtype, f"{values.dtype} given for {fmt.name}"
+        grid.view(elements.view(f"u{values.itemsize}"))[...] = to_bits(values)
+    return grid, fmt.pack(elements)
+
+
+def _packed(
+    spec: Spec, role: str, operand: Array | Blocks, placement: Placement, rng: np.random.Generator
+) -> tuple[_Grid, list[Bytes]]:
+    """Each port's share of an operand in the packed layout. The grid has a row for each tile."""
+    stream = spec.streams[role]
+    if isinstance(operand, Blocks):
+        planes = operand.planes(spec.k_width)
+    else:
+        planes = {"elements": operand.swapaxes(-1, -2)}
+    items, lines, k = (1, *planes["elements"].shape)[-3:]
+    per_word, tiles = 8 * spec.bus_bytes // stream.element_bits, ceil_div(lines, stream.tile)
+    grid = _lay_out(role, (items, tiles, stream.pitch(k)), per_word, placement, 0)
+
+    def offset(item: int, tile: int) -> int:
+        return (item * grid.stride + tile * grid.pitch) * stream.element_bits // 8
+
+    tile_bytes = stream.tile_words(stream.tile, k) * spec.bus_bytes
+    last_bytes = stream.words(lines, k) * spec.bus_bytes - (tiles - 1) * tile_bytes
+    size = offset(items - 1, tiles - 1) + last_bytes if items and lines and k else spec.bus_bytes
+    ports = rng.integers(0, 256, (stream.ports, size), dtype=np.uint8)
+    defined = _defined_bits(stream, {name: p.itemsize for name, p in planes.items()}, lines, k)
+    for item in range(items if k else 0):
+        data = pack_stream(stream, {n: p[item] if p.ndim > 2 else p for n, p in planes.items()})
+        for tile in range(tiles):
+            part = np.s_[:, tile * tile_bytes : (tile + 1) * tile_bytes]
+            target = ports[:, offset(item, tile) :][:, : data[part].shape[1]]
+            target[...] = target & ~defined[part] | data[part]
+    return grid, list(ports)
+
+
+def _defined_bits(stream: Stream, itemsizes: dict[str, int], lines: int, k: int) -> Bytes:
+    """The bits of a packed matrix that the kernel may look at: its lines, to a whole last group."""
+    groups = ceil_div(k, stream.k_width)
+    ones = {
+        name: np.full(
+            (lines, groups * (stream.k_width if name == "elements" else 1)), -1, f"i{size}"
+        )
+        for name, size in itemsizes.items()
+    }
+    return pack_stream(stream, ones)
 
 
 def _lay_out(
@@ -141,19 +219,6 @@ def _lay_out(
     pitch = (ceil_div(columns, per_word) + placement.row_gap.get(name, 0)) * per_word
     stride = rows * pitch + placement.item_gap.get(name, 0) * per_word
     return _Grid((items, rows, columns), pitch, stride, guard * per_word)
-
-
-def _fill(
-    size: int, grid: _Grid, values: Array | None, fmt: Format, rng: np.random.Generator
-) -> Bytes:
-    """`size` bytes of garbage with `values` set into them."""
-    data = rng.integers(0, 256, size * max(8 // fmt.bits, 1), dtype=np.uint8)
-    if values is not None:
-        assert values.dtype == numpy_type(fmt), f"{values.dtype} given for {fmt.name}"
-        grid.view(data.view(f"u{values.itemsize}"))[...] = to_bits(values)
-    if fmt.bits == 4:
-        return np.asarray((data[0::2] & 0xF) | (data[1::2] << 4), np.uint8)
-    return data
 
 
 def _c_grid(spec: Spec, call: Call) -> _Grid:
@@ -166,7 +231,7 @@ def _c_grid(spec: Spec, call: Call) -> _Grid:
 
 def read_c(spec: Spec, call: Call, data: Bytes) -> Array:
     """C as a batch×N×M stack, from the bytes of its buffer."""
-    dtype = numpy_type(spec.out)
+    dtype = spec.out.dtype
     return _c_grid(spec, call).view(data.view(f"u{dtype.itemsize}")).copy().view(dtype)
 
 

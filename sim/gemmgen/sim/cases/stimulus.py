@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
 from gemmgen.design.formats import FORMATS, Format
 from gemmgen.design.spec import Spec
+from gemmgen.sim.cases import planting
+from gemmgen.sim.cases.block_stimulus import random_blocks
 from gemmgen.sim.reference.arithmetic import Array, convert, from_bits, numpy_type, to_bits
 from gemmgen.sim.reference.epilogue import Epilogue
 
@@ -39,17 +42,25 @@ def edge_values(fmt: Format) -> tuple[Array, Array]:
 
 def random_operands(
     spec: Spec, a_shape: Shape, b_shape: Shape, rng: Generator, edges: bool = False
-) -> tuple[Array, Array]:
-    """A and B. With `edges`, zeros, subnormals, limits, infinities and NaN are mixed in."""
-    a = _operand(spec, spec.a, a_shape, rng, edges)
-    b = _operand(spec, spec.b, (*b_shape[:-2], b_shape[-1], b_shape[-2]), rng, edges)
-    if spec.reduce_op == "multiply" and not spec.acc.is_float and not edges:
+) -> tuple[Any, Any]:
+    """A and B, as arrays or `Blocks`. `edges` mixes in zeros, subnormals, limits and NaN."""
+    b_shape = (*b_shape[:-2], b_shape[-1], b_shape[-2])
+    if spec.a.block:
+        a_blocks = random_blocks(spec.a, a_shape, rng, edges)
+        return a_blocks, random_blocks(spec.b, b_shape, rng, edges).T
+    a, b = _operand(spec, spec.a, a_shape, rng), _operand(spec, spec.b, b_shape, rng)
+    if spec.reduce_op == "multiply" and not spec.acc.is_float:
         a |= 1  # a few dozen even terms would make every product 0
         b = b >> 1 << 1 if spec.map_op == "add" else b | 1
+    if planting.hides_terms(spec) and not (edges and rng.random() < 0.5):
+        planting.plant(spec, a, b, rng)
+    if edges:
+        _mix_in_edges(a, spec.a, rng)
+        _mix_in_edges(b, spec.b, rng)
     return a, np.ascontiguousarray(b.swapaxes(-1, -2))
 
 
-def _operand(spec: Spec, fmt: Format, shape: Shape, rng: Generator, edges: bool) -> Array:
+def _operand(spec: Spec, fmt: Format, shape: Shape, rng: Generator) -> Array:
     """An operand with K along its last axis."""
     k = max(shape[-1], 1)
     if spec.reduce_op in ("and", "or"):
@@ -58,15 +69,13 @@ def _operand(spec: Spec, fmt: Format, shape: Shape, rng: Generator, edges: bool)
     else:
         spread = min(3, 6 / math.sqrt(k)) if spec.reduce_op == "multiply" else 3
         values = random_values(fmt, shape, rng, spread)
-    saturates = not spec.out.holds(spec.acc) and "requantize" not in spec.epilogue
-    if saturates and not fmt.is_float:  # leave most sums inside out_dtype
+    rescaled = spec.out.is_float or "requantize" in spec.epilogue
+    if not (rescaled or spec.out.holds(spec.acc)):  # leave most sums inside out_dtype
         bits = spec.out.bits - 1
         if spec.is_multiply_add:
             growth = k.bit_length() // (2 if fmt.is_signed else 1)
             bits = max((bits - growth) // 2 + 1, 2)
         values[rng.random(shape[:-1]) < 0.8] >>= max(fmt.bits - bits, 0)
-    if edges:
-        _mix_in_edges(values, fmt, rng)
     return values
 
 
@@ -93,39 +102,72 @@ def _mix_in_edges(values: Array, fmt: Format, rng: Generator) -> None:
 
 
 def random_epilogue(
-    spec: Spec, sums: Array, steps: Collection[str], rng: Generator, edges: bool = False
+    spec: Spec,
+    sums: Array,
+    steps: Collection[str],
+    rng: Generator,
+    edges: bool = False,
+    per_item: bool = False,
 ) -> Epilogue:
-    """Parameters for `steps`, sized to the accumulators `sums` so that few results saturate."""
-    columns = sums.shape[-1:]
+    """Parameters for `steps`, sized to the accumulators `sums` so that they hide few of them.
+
+    With `per_item`, each item of the stack has per-column and per-row values of its own.
+    """
+    stack = sums.shape[:-2] if per_item else ()
+    shapes = {"rows": (*stack, sums.shape[-2]), "columns": (*stack, sums.shape[-1])}
     bits = _typical_bits(sums) if not spec.acc.is_float else 0
-    wide_open = spec.out.holds(spec.acc) and "requantize" not in steps
+    # Where the terms are planted, the parameters are small and positive so as not to swamp them.
+    gentle = planting.hides_terms(spec)
 
     def draw(fmt: Format, shape: Shape, bits: int) -> Array:
-        values = random_values(fmt, (1, *shape), rng)
-        if not fmt.is_float and not wide_open:
-            values >>= max(fmt.bits - max(bits, 3), 0)
+        values = random_values(fmt, (1, *shape), rng, 0.9 if gentle else 3)
+        if gentle and not fmt.is_float:
+            values >>= max(fmt.bits - max(bits, 2), 0)
+        if gentle and not edges:
+            values = np.abs(values)
         if edges and (shape or rng.random() < 0.3):
             _mix_in_edges(values.reshape(-1, 1), fmt, rng)
         return values.reshape(shape)
 
     def factor() -> Array:
-        value = draw(spec.acc, (), 3)
+        value = draw(spec.acc, (), 2)
         return value if edges or value != 0 else np.ones_like(value)
 
-    multiplier, shift, c_zero = None, None, 0
-    if "requantize" in steps:
-        scaled_bits = min(bits + ("scale" in steps), spec.acc.bits)
-        multiplier, shift, c_zero = _random_requantization(spec, columns, scaled_bits, rng, edges)
-    return Epilogue(
-        alpha=factor() if "scale" in steps else None,
-        beta=factor() if "accumulate" in steps else None,
-        c=draw(spec.out, sums.shape, bits) if "accumulate" in steps else None,
-        bias=draw(spec.acc, columns, bits) if "bias" in steps else None,
-        multiplier=multiplier,
-        shift=shift,
-        c_zero=c_zero,
-        relu="relu" in steps,
-    )
+    options: dict[str, Any] = {}
+    for step in spec.interface.steps:
+        if step.name not in steps:
+            continue
+        if step.name == "requantize":
+            scaled_bits = min(bits + ("scale" in steps), spec.acc.bits)
+            drawn = _random_requantization(spec, shapes["columns"], scaled_bits, rng, edges)
+            options |= zip(("multiplier", "shift", "c_zero"), drawn, strict=True)
+            continue
+        options |= {scalar.name: factor() for scalar in step.scalars}
+        for array in step.arrays:
+            fmt = spec.interface.pointers[array.name].format
+            options[array.name] = draw(fmt, shapes[array.shape], bits - 1)
+        if step.reads_old_c:
+            options["c"] = _sparing(spec, draw(spec.out, sums.shape, bits - 2), rng)
+        if step.options == (step.name,):
+            options.setdefault(step.name, True)
+    if "column_scale" in options and not edges:  # keep C inside the narrowest float
+        options["column_scale"] *= np.float32(2.0**-bits)
+    return Epilogue(**options)
+
+
+def _sparing(spec: Spec, old: Array, rng: Generator) -> Array:
+    """An old C that is mostly the reduction's identity, where any other value may hide the sum."""
+    if spec.reduce_op in ("add", "xor"):
+        return old
+    spared = rng.random(old.shape) < 0.8
+    spared[..., :1] = True  # the first and the last term are planted in this column
+    identity = from_bits([spec.identity], spec.acc)
+    if spec.reduce_op == "and":  # all ones, as far as out_dtype has them
+        identity = np.array([min(spec.acc.max, spec.out.max)], identity.dtype)
+    if spec.out.finite_only:
+        identity = np.clip(identity.astype(np.float64), -64, 64)
+    old[spared] = convert(identity, spec.out)
+    return old
 
 
 def _typical_bits(sums: Array) -> int:
@@ -139,10 +181,12 @@ def _random_requantization(
     int32 = FORMATS["int32"]
     out_bits = min(spec.out.bits, 32)
     multiplier = random_values(int32, columns, rng)
-    shift = (31 + bits - out_bits + rng.integers(0, 3, columns)).clip(0, 63).astype(np.int32)
+    if not edges:  # of full size, as a converter's are
+        multiplier = multiplier & int32.max | 1 << 30
+    shift = (31 + bits - out_bits + rng.integers(1, 3, columns)).clip(0, 63).astype(np.int32)
     c_zero = int(convert(random_values(int32, (1,), rng) >> (34 - out_bits), int32)[0])
     if not spec.out.is_signed:
-        c_zero += 1 << (out_bits - 2)
+        c_zero += 1 << (out_bits - 3)
     if edges:
         kind = rng.integers(0, 4, columns)
         power = rng.integers(0, 31, columns)
