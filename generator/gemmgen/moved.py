@@ -49,6 +49,7 @@ MOVED = {
     "resources.count": "design.resource_count",
     "rtl": "emit.rtl",
     "search.point": "commands.explore.point",
+    "search.scout": "search.coarse",
     "search.sweep": "commands.explore.sweep",
     "sim.arithmetic": "sim.reference.arithmetic",
     "sim.bench": "sim.rtl.bench",

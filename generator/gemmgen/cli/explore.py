@@ -12,6 +12,7 @@ find the best designs for a device and some work
 gemmgen explore --device D --dtype T (--size N K M | --workload FILE)
 
 gemmgen explore --device u250 --dtype int8 --size 4096 4096 4096 -o best.yaml
+gemmgen explore --device u55c --dtype int8 --b-dtype int4 --size 1 4096 4096 --units 3
 gemmgen explore --device kv260 --dtype int8 --workload layers.csv --budget 50% --lanes 16
 """
 

@@ -1,6 +1,7 @@
 """Figures of speed and cost: the roofline, the cycles, the resources and the Pareto front."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
@@ -11,8 +12,6 @@ from gemmgen.design.spec import Spec
 from gemmgen.reporting.canvas import GREY, INK, LOSS, WORK, A, B, C, log_axis, tint
 from gemmgen.resources import KINDS, Resources
 from gemmgen.rules.fit import shares
-from gemmgen.search.ranking import front
-from gemmgen.search.result import MEASURES, Design, ExploreResult
 from gemmgen.timing import Prediction
 from gemmgen.timing.memory import PORTS, banks
 from gemmgen.timing.prediction import CAUSES
@@ -109,31 +108,17 @@ def by_part(figure: Figure, blocks: dict[str, Resources], whole: Resources) -> N
     figure.legend(loc="outside upper right", ncols=4)
 
 
-def pareto(figure: Figure, result: ExploreResult) -> None:
+def pareto(figure: Figure, plots: Mapping[str, Mapping[str, Any]]) -> None:
+    """A panel for each cost, with the (cost, seconds) of `all` designs, the `front`, the `best`."""
     labels = {"DSP": "DSP blocks", "RAM": "block RAMs (a URAM as 8)", "traffic": "memory traffic"}
-    panels = figure.subplots(1, len(MEASURES), sharey=True)
-    for axes, (name, measure) in zip(panels, MEASURES.items(), strict=True):
-        others = (*result.pareto, *result.designs)
-        axes.scatter(
-            *_points(others, measure), s=16, color=tint(GREY, 0.7), label="other listed designs"
-        )
-        steps = front(sorted(others, key=lambda design: design.cycles), measure)
-        axes.step(
-            *_points(steps, measure),
-            "o-",
-            where="pre",
-            color=WORK,
-            ms=5,
-            lw=1.2,
-            label="Pareto front",
-        )
-        axes.scatter(
-            *_points([result.best], measure), s=150, marker="*", c=LOSS, zorder=3, label="fastest"
-        )
-        for design, x, y in zip(steps, *_points(steps, measure), strict=True):
-            if design in result.pareto:
-                number = f"P{result.pareto.index(design) + 1}"
-                axes.annotate(number, (x, y), (5, 6), textcoords="offset points", size=8)
+    panels = figure.subplots(1, len(plots), sharey=True)
+    for axes, (name, plot) in zip(panels, plots.items(), strict=True):
+        others, front, best = (_points(plot[kind]) for kind in ("all", "front", "best"))
+        axes.scatter(*others, s=16, color=tint(GREY, 0.7), label="other listed designs")
+        axes.step(*front, "o-", where="pre", color=WORK, ms=5, lw=1.2, label="Pareto front")
+        axes.scatter(*best, s=150, marker="*", c=LOSS, zorder=3, label="fastest")
+        for number, x, y in zip(plot["names"], *front, strict=True):
+            axes.annotate(number, (x, y), (5, 6), textcoords="offset points", size=8)
         axes.set(xscale="log", yscale="log", xlabel=labels[name])
         axes.margins(0.15)
         log_axis(axes.xaxis, format_bytes if name == "traffic" else "{:,.10g}".format)
@@ -144,8 +129,6 @@ def pareto(figure: Figure, result: ExploreResult) -> None:
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=3)
 
 
-def _points(
-    designs: Sequence[Design], measure: Callable[[Design], float]
-) -> tuple[list[float], list[float]]:
+def _points(pairs: Sequence[tuple[float, float]]) -> tuple[list[float], list[float]]:
     """A logarithmic axis has no place for 0, so that is drawn at 1."""
-    return [max(measure(d), 1) for d in designs], [d.predicted.seconds for d in designs]
+    return [max(cost, 1) for cost, _ in pairs], [seconds for _, seconds in pairs]

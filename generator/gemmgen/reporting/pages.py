@@ -1,19 +1,21 @@
 """The HTML of a design's report, and of explore's."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from gemmgen.base.jinja import render
 from gemmgen.base.tables import Table
 from gemmgen.base.units import format_bytes, format_seconds
 from gemmgen.design.problem import Problem
+from gemmgen.design.spec import Spec
 from gemmgen.inputs import dump_spec
 from gemmgen.reporting import charts, machine
 from gemmgen.reporting.canvas import svg
 from gemmgen.resources import KINDS, by_block
 from gemmgen.rules import CheckResult
 from gemmgen.rules.result import as_flags, describe_design
-from gemmgen.search.result import ExploreResult
+from gemmgen.timing import Prediction
 from gemmgen.timing.bounds import bounds
 from gemmgen.timing.prediction import describe_problem
 
@@ -69,22 +71,25 @@ def design_page(checked: CheckResult, work: Sequence[Problem]) -> str:
     )
 
 
-def pareto_page(result: ExploreResult, work: Sequence[Problem]) -> str:
-    best = result.best
+def pareto_page(
+    best: Spec, predicted: Prediction, work: Sequence[Problem], found: Mapping[str, Any]
+) -> str:
+    """`found` has the tables, words and points of the search."""
     return render(
         "report/explore.html.j2",
-        result=result,
-        spec=best.spec,
-        predicted=best.predicted,
-        design=describe_design(best.spec),
+        found=found,
+        spec=best,
+        predicted=predicted,
+        design=describe_design(best),
         work=_describe_work(work),
-        time=format_seconds(best.predicted.seconds),
-        figure=svg(charts.pareto, 3.8, result),
+        time=format_seconds(predicted.seconds),
+        figure=svg(charts.pareto, 3.8, found["plots"]),
     )
 
 
 def _describe_work(work: Sequence[Problem]) -> str:
     calls = sum(problem.count for problem in work)
-    if len(work) == 1:
-        return describe_problem(work[0]) + f", {calls:,} times" * (calls != 1)
-    return f"a workload of {calls:,} calls"
+    if len(work) > 1:
+        return f"a workload of {calls:,} calls"
+    size = describe_problem(work[0])
+    return size if calls == 1 else f"{size}, {calls:,} times"

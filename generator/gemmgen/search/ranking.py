@@ -1,12 +1,15 @@
-"""From the scout's estimates to the exact ranking and the Pareto front."""
+"""From the coarse search's estimates to the exact ranking and the Pareto front."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import TypeVar
 
 from gemmgen.base.progress import Progress
 from gemmgen.design.problem import Problem
-from gemmgen.search.result import MEASURES, Design, ram_blocks
-from gemmgen.search.scout import Candidate
+from gemmgen.rules.capacity import capacity, with_room
+from gemmgen.rules.finding import Subject
+from gemmgen.search.coarse import Candidate
+from gemmgen.search.result import MEASURES, Design, front, ram_blocks
 from gemmgen.timing import predict_work
 
 T = TypeVar("T")
@@ -31,39 +34,43 @@ def rank(
     memory: str,
     top: int,
     whole: bool,
+    choose_banks: bool,
     progress: Progress | None,
 ) -> tuple[list[Design], list[Design]]:
     """The `top` fastest designs, and the Pareto front. `candidates` come fastest first."""
     exact: dict[Candidate, Design] = {}
 
-    def predict(found: Candidate) -> Design:
-        if found not in exact:
-            exact[found] = Design(
-                found.spec, predict_work(found.spec, work, memory), found.resources
-            )
-        return exact[found]
+    @cache
+    def predict(found: Candidate) -> None:
+        spec = with_room(found.spec, work) if choose_banks else found.spec
+        if capacity(Subject(spec, tuple(work))).severity != "error":
+            predicted = predict_work(spec, work, memory)
+            exact[found] = Design(spec, predicted, found.unit_resources * spec.units)
 
-    fastest = float("inf")
+    def score(found: Candidate) -> float:
+        return exact[found].cycles + found.other_layouts
+
     effort = _EFFORT_IN_A_WHOLE_SPACE if whole else _EFFORT
     for found in candidates:
+        fastest = min(map(score, exact), default=float("inf"))
         if effort <= 0 or found.cycles > _ESTIMATE_MARGIN * fastest + 100:
             break
-        fastest = min(fastest, predict(found).cycles)
+        predict(found)
         effort -= len(work) * (_CALL_EFFORT + found.spec.inner_n)
-    estimates: tuple[Callable[[Candidate], float], ...] = (
-        lambda found: found.resources.dsp,
-        lambda found: ram_blocks(found.resources),
-        lambda found: found.words,
-    )
-    near = [found for found in candidates if found.cycles <= _FRONT_SLOWDOWN * candidates[0].cycles]
-    fronts = [_thinned(front(near, measure), measure) for measure in estimates]
-    listed = [*_varied(candidates, top), *(found for points in fronts for found in points)]
+    listed = [*_varied(candidates, top), *_estimated_front(candidates)]
     for done, found in enumerate(listed, 1):
         predict(found)
         if progress and len(work) > _LONG_WORKLOAD:
             progress("predicting the best designs", done, len(listed))
+    if not exact:
+        return [], []
 
-    order = sorted(exact, key=lambda found: (exact[found].cycles, found.cost, found.row))
+    # A design that beats the winner only at the cost of the other layouts is left out.
+    winner = min(exact, key=lambda found: (score(found), found.cost, found.key))
+    order = sorted(
+        (found for found in exact if exact[found].cycles >= exact[winner].cycles),
+        key=lambda found: (exact[found].cycles, score(found), found.cost, found.key),
+    )
     designs = [exact[found] for found in order]
     on_front = {
         id(design)
@@ -74,13 +81,14 @@ def rank(
     return best, [design for design in designs if id(design) in on_front]
 
 
-def front(fastest_first: Iterable[T], measure: Callable[[T], float]) -> list[T]:
-    """Those that need less of `measure` than every faster one."""
-    points: list[T] = []
-    for item in fastest_first:
-        if not points or measure(item) < measure(points[-1]):
-            points.append(item)
-    return points
+def _estimated_front(candidates: Sequence[Candidate]) -> list[Candidate]:
+    measures: tuple[Callable[[Candidate], float], ...] = (
+        lambda found: found.unit_resources.dsp * found.spec.units,
+        lambda found: ram_blocks(found.unit_resources) * found.spec.units,
+        lambda found: found.words,
+    )
+    near = [found for found in candidates if found.cycles <= _FRONT_SLOWDOWN * candidates[0].cycles]
+    return [found for measure in measures for found in _thinned(front(near, measure), measure)]
 
 
 def _thinned(points: Sequence[T], measure: Callable[[T], float]) -> list[T]:
@@ -95,10 +103,10 @@ def _thinned(points: Sequence[T], measure: Callable[[T], float]) -> list[T]:
 def _varied(fastest_first: Sequence[Candidate], count: int) -> list[Candidate]:
     """The best of each array; only if those are too few, other tiles, and then other knobs."""
     chosen: dict[Candidate, None] = {}
-    for columns in (3, 5, None):
+    for columns in (5, 7, None):
         firsts: dict[tuple[int, ...], Candidate] = {}
         for found in fastest_first:
-            firsts.setdefault(found.row[:columns], found)
+            firsts.setdefault(found.key[:columns], found)
         for found in firsts.values():
             if len(chosen) < count:
                 chosen[found] = None

@@ -1,10 +1,10 @@
 """What `explore` returns, and how it prints."""
 
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from gemmgen.base.tables import Table
 from gemmgen.base.units import format_bytes, format_seconds
@@ -15,6 +15,17 @@ from gemmgen.rules.result import RuleResult, as_flags
 from gemmgen.search.budget import Budget
 from gemmgen.search.space import SEARCHED
 from gemmgen.timing import Prediction
+
+T = TypeVar("T")
+
+
+def front(fastest_first: Iterable[T], measure: Callable[[T], float]) -> list[T]:
+    """Those that need less of `measure` than every faster one."""
+    points: list[T] = []
+    for item in fastest_first:
+        if not points or measure(item) < measure(points[-1]):
+            points.append(item)
+    return points
 
 
 def ram_blocks(used: Resources) -> float:
@@ -34,8 +45,15 @@ class Measurement:
 class Design:
     spec: Spec
     predicted: Prediction
+    #: Of all units.
     resources: Resources
     measured: Measurement | None = None
+
+    @property
+    def unit_resources(self) -> Resources:
+        used, units = self.resources, self.spec.units
+        lut, ff, dsp, uram = (n // units for n in (used.lut, used.ff, used.dsp, used.uram))
+        return Resources(lut, ff, dsp, used.bram / units, uram)
 
     @property
     def cycles(self) -> int:
@@ -48,6 +66,7 @@ class Design:
     def to_dict(self) -> dict[str, Any]:
         names = ("cycles", "gops", "seconds", "utilization", "traffic_bytes", "bottleneck")
         result = {"spec": self.spec.to_dict(), "resources": self.resources.to_dict()}
+        result["unit_resources"] = self.unit_resources.to_dict()
         result |= {name: getattr(self.predicted, name) for name in names}
         if self.measured:
             result |= {f"measured_{k}": value for k, value in asdict(self.measured).items()}
@@ -97,6 +116,8 @@ class ExploreResult:
             "target": self.target,
             "weighed": self.weighed,
             "exhaustive": self.exhaustive,
+            "warnings": [rule.to_dict() for rule in self.warnings],
+            "notes": self.notes,
             "written": [str(path) for path in self.written],
             **({"error": self.error} if self.error else {}),
         }
@@ -104,10 +125,11 @@ class ExploreResult:
     @property
     def scope(self) -> str:
         spec, predicted = self.best.spec, self.best.predicted
+        weighed = f"all {self.weighed:,}" if self.exhaustive else f"{self.weighed:,}"
         return (
             f"{spec.dtype} designs within {self.budget.description}, by the {self.target.upper()} "
             f"estimate. Times are predictions under {predicted.memory} memory at an assumed "
-            f"{spec.clock_mhz:g} MHz; {'all ' * self.exhaustive}{self.weighed:,} were weighed."
+            f"{spec.clock_mhz:g} MHz; {weighed} were weighed."
         )
 
     @property
@@ -119,17 +141,76 @@ class ExploreResult:
     @property
     def reasons(self) -> list[str]:
         """Why the best design is no faster."""
-        used = shares(self.best.resources, self.budget.room)
+        spec = self.best.spec
+        assert spec.board is not None
+        used = shares(self.best.unit_resources, self.budget.unit_room(spec.board, spec.units))
         kind = max(used, key=used.__getitem__)
         return [
             f"bottleneck  {self.best.predicted.bottleneck}",
             f"scarcest    {kind.upper()}, at {used[kind]:.0%} of the budget",
         ]
 
+    @property
+    def notes(self) -> list[str]:
+        """What the best design changes besides speed."""
+        spec = self.best.spec if self.designs else None
+        if spec is None or not (spec.a.is_float and spec.is_multiply_add and spec.k_width > 1):
+            return []
+        return [
+            f"With k_width {spec.k_width}, a lane sums {spec.k_width} products before it rounds, "
+            "so C rounds differently from k_width 1. Pin --k-width 1 to add them one by one."
+        ]
+
     def table(self, designs: Sequence[Design]) -> Table:
-        header = ("PEs x lanes x k", "tile", "A", "drain", "time", "GOp/s", "busy")
+        header = ("tile", "A", "drain", "time", "GOp/s", "busy")
         costs = ("DSP", "kLUT", "BRAM", "URAM", "traffic")
-        return Table((*header, *costs), [_cells(design) for design in designs], left=4)
+        rows = [(*self._array_cells(design), *_cells(design)) for design in designs]
+        return Table((*self._array_header, *header, *costs), rows, len(self._array_header) + 3)
+
+    @property
+    def _array_header(self) -> tuple[str, ...]:
+        """Units and ports get a column only if some design has several."""
+        specs = [design.spec for design in (*self.designs, *self.pareto)]
+        if any(spec.units * spec.b_ports > 1 for spec in specs):
+            return "U/B", "PEs x lanes x k"
+        return ("PEs x lanes x k",)
+
+    def _array_cells(self, design: Design) -> tuple[str, ...]:
+        spec = design.spec
+        cells = (f"{spec.units}/{spec.b_ports}", f"{spec.pes} x {spec.lanes} x {spec.k_width}")
+        return cells[-len(self._array_header) :]
+
+    @property
+    def key(self) -> str:
+        """What the tables' short headings stand for."""
+        pairs = "A is a_width / a_burst; drain is drain_rows / drain_width."
+        return f"U/B is units / b_ports; {pairs}" if len(self._array_header) > 1 else pairs
+
+    def for_page(self) -> dict[str, Any]:
+        """What explore's HTML page shows, as plain data."""
+        return {
+            **{
+                name: getattr(self, name) for name in ("flags", "scope", "key", "notes", "warnings")
+            },
+            "plots": self._plots(),
+            "front": self.table(self.pareto),
+            "fastest": self.table(self.designs),
+            "measurements": self.measurements(),
+        }
+
+    def _plots(self) -> dict[str, dict[str, Any]]:
+        """For each of `MEASURES`, as (value, seconds): all designs, the front and the best."""
+        listed = sorted((*self.pareto, *self.designs), key=lambda design: design.cycles)
+        names = {id(design): f"P{place}" for place, design in enumerate(self.pareto, 1)}
+        return {
+            name: {
+                "all": [(measure(d), d.predicted.seconds) for d in listed],
+                "front": [(measure(d), d.predicted.seconds) for d in front(listed, measure)],
+                "names": [names.get(id(d), "") for d in front(listed, measure)],
+                "best": [(measure(self.best), self.best.predicted.seconds)],
+            }
+            for name, measure in MEASURES.items()
+        }
 
     def measurements(self) -> Table:
         rows = []
@@ -140,10 +221,10 @@ class ExploreResult:
                     (f"{cycles:,}", f"{design.cycles / cycles - 1:+.2%}") if cycles else ("", "")
                 )
                 outcome = "FAILED" if measured.error else "exact"
-                rows.append((*_cells(design)[:2], outcome, f"{design.cycles:,}", *versus))
-        return Table(
-            ("PEs x lanes x k", "tile", "C", "predicted", "measured", "error"), rows, left=3
-        )
+                name = (*self._array_cells(design), _cells(design)[0])
+                rows.append((*name, outcome, f"{design.cycles:,}", *versus))
+        header = (*self._array_header, "tile", "C", "predicted", "measured", "error")
+        return Table(header, rows, left=len(header) - 3)
 
     def __repr__(self) -> str:
         if not self.designs:
@@ -154,7 +235,7 @@ class ExploreResult:
             "Slower, but needing less DSP, RAM or traffic than any faster one (the Pareto front):",
             str(self.table(self.pareto[1:])),
         ][: 4 if len(self.pareto) > 1 else 2]
-        parts.append("A is a_width / a_burst; drain is drain_rows / drain_width.")
+        parts.append(self.key)
         if (measurements := self.measurements()).rows:
             parts += ["Cycles in the RTL simulation:", str(measurements)]
             parts += [
@@ -162,7 +243,12 @@ class ExploreResult:
                 for place, design in enumerate(self.designs, 1)
                 if design.measured and design.measured.error
             ]
-        summary = [f"best        {self.flags}", *self.reasons, *map(str, self.warnings)]
+        summary = [f"best        {self.flags}", *self.reasons]
+        summary += [
+            textwrap.fill(note, 100, initial_indent=f"{'note':<12}", subsequent_indent=" " * 12)
+            for note in self.notes
+        ]
+        summary += map(str, self.warnings)
         written = [f"Wrote {path}" for path in self.written]
         return "\n\n".join([*parts, "\n".join(summary), *written])
 
@@ -173,7 +259,6 @@ class ExploreResult:
 def _cells(design: Design) -> tuple[str, ...]:
     spec, used, predicted = design.spec, design.resources, design.predicted
     return (
-        f"{spec.pes} x {spec.lanes} x {spec.k_width}",
         f"{spec.tile_n} x {spec.tile_m}",
         f"{spec.a_width}/{spec.a_burst}",
         f"{spec.drain_rows}/{spec.drain_width}",

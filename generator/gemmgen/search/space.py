@@ -11,8 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemmgen.base.intmath import round_up
+from gemmgen.design.feed import is_fed, least_a_width, round_feed_cycles
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import AXES, Spec
+from gemmgen.rules.arithmetic import formats
+from gemmgen.rules.finding import Subject
 from gemmgen.rules.shape import tile_unit
 
 #: The columns of a row. The first three are the array, the next two its tile.
@@ -21,12 +24,15 @@ COLUMNS = (
     *("inner_n", "inner_m"),
     *("a_width", "a_burst", "drain_rows", "drain_width"),
 )
-SEARCHED = (*COLUMNS, "tile_n", "tile_m")
+_SIZES = (*COLUMNS, "tile_n", "tile_m")
+#: A space holds `units` and `b_ports` fixed, and there is a space for each choice of them.
+SEARCHED = (*_SIZES, "units", "b_ports")
 
 Rows = NDArray[np.int64]
 Row = tuple[int, ...]
 
-#: Unless pinned. A PE's lanes all take the same element of A, so many of them cost clock rate.
+#: The limits of the keys that are not pinned. A PE's lanes all take the same element of A, so
+#: many of them cost clock rate.
 _MOST = {"pes": 1024, "lanes": 32, "k_width": 16, "a_burst": 16, "tile": 8192}
 #: How far along its values a neighbour's key may be, for those that need not be powers of two.
 _REACH = {"pes": (1, 2, 4, 8, 16), **dict.fromkeys(("inner_n", "inner_m", "drain_rows"), (1, 2, 4))}
@@ -34,7 +40,7 @@ _REACH = {"pes": (1, 2, 4, 8, 16), **dict.fromkeys(("inner_n", "inner_m", "drain
 
 def columns(rows: Rows) -> dict[str, Any]:
     named = dict(zip(COLUMNS, rows.T, strict=True))
-    return named | {tile: named[units] * named[inner] for units, tile, inner in AXES}
+    return named | {tile: named[count] * named[inner] for count, tile, inner in AXES}
 
 
 def _powers(most: int) -> list[int]:
@@ -51,8 +57,8 @@ class Space:
     """Every combination of `values`, with each size that is not pinned moved to a legal one."""
 
     def __init__(self, keys: Mapping[str, Any], work: Sequence[Problem]) -> None:
-        self.fixed = {key: value for key, value in keys.items() if key not in SEARCHED}
-        self.pins: dict[str, int] = {key: keys[key] for key in SEARCHED if key in keys}
+        self.fixed = {key: value for key, value in keys.items() if key not in _SIZES}
+        self.pins: dict[str, int] = {key: keys[key] for key in _SIZES if key in keys}
         for axis in AXES:
             if sum(key in self.pins for key in axis) >= 2:
                 solved = Spec(**{"pes": 1, "lanes": 1} | _axis_only(axis, self.pins))
@@ -63,28 +69,35 @@ class Space:
             "tile_n": max(problem.n for problem in work),
             "tile_m": max(problem.m for problem in work),
         }
-        word = min(base.per_word(base.a), base.per_word(base.b))
+        k_widths = [n for n in _powers(max(_MOST["k_width"], base.k_width)) if self._offers(n)]
+        # A PE may be as wide as B's ports are together.
+        widest_b = base.b_ports * base.per_word(base.b) // max(k_widths, default=1)
         values = {
             "pes": _ladder(_MOST["pes"], steps=16),
-            "lanes": _powers(_MOST["lanes"]),
-            "k_width": _powers(1 if base.a.is_float else min(_MOST["k_width"], word)),
+            "lanes": _powers(max(_MOST["lanes"], widest_b if base.b_ports > 1 else 1)),
+            "k_width": k_widths or [base.k_width],
             "a_width": _powers(base.per_word(base.a)),
             "a_burst": _powers(_MOST["a_burst"]),
             "drain_width": _powers(base.per_word(base.out)),
         }
-        for units, tile, inner in AXES:
+        for count, tile, inner in AXES:
             if tile in self.pins:
                 size = self.pins[tile]
-                values[units] = [n for n in range(1, values[units][-1] + 1) if size % n == 0]
+                values[count] = [n for n in range(1, values[count][-1] + 1) if size % n == 0]
                 values[inner] = [1]  # follows from the units
             else:
                 most = min(2 * max(self.longest[tile], 64), _MOST["tile"])
-                values[inner] = _ladder(max(most // self.pins.get(units, 1), 16))
+                values[inner] = _ladder(max(most // self.pins.get(count, 1), 16))
         rows = self.pins.get("inner_n") or self.pins.get("tile_n", 0) // self.pins.get("pes", 1)
         values["drain_rows"] = _ladder(2 * rows if rows else values["inner_n"][-1])
         self.values = {
             key: [self.pins[key]] if key in self.pins else values[key] for key in COLUMNS
         }
+
+    def _offers(self, k_width: int) -> bool:
+        """Whether the formats have this `k_width`, and the bus can deliver it."""
+        spec = self.base.replace(k_width=k_width)
+        return k_width <= _most_k(spec) and formats(Subject(spec)).ok
 
     @property
     def size(self) -> int:
@@ -96,18 +109,18 @@ class Space:
         for key, default in (("drain_rows", "inner_n"), ("drain_width", "lanes")):
             if keys[key] == keys[default]:
                 del keys[key]
-        for units, tile, inner in AXES:
-            keys[tile] = keys[units] * keys.pop(inner)
+        for count, tile, inner in AXES:
+            keys[tile] = keys[count] * keys.pop(inner)
         return Spec(**self.fixed, **keys)
 
     def smallest(self, **array: int) -> Row:
         """The row with the least of everything else. It may break rules."""
         row = {key: values[0] for key, values in self.values.items()} | array
-        for units, tile, inner in AXES:
+        for count, tile, inner in AXES:
             if tile in self.pins:
-                row[inner] = max(self.pins[tile] // row[units], 1)
+                row[inner] = max(self.pins[tile] // row[count], 1)
             elif inner not in self.pins:
-                row[inner] = tile_unit(self.base, tile, row[units]) // row[units]
+                row[inner] = tile_unit(self.base, tile, row[count]) // row[count]
         if "drain_width" not in self.pins:
             row["drain_width"] = row["lanes"]
         return tuple(row.values())
@@ -126,8 +139,11 @@ class Space:
     def everything(self) -> Rows:
         return self.legal(_grid(self.values.values()))
 
-    def survey(self, arrays: Sequence[Row]) -> Rows:
-        """Each array with a coarse choice of tiles, and a lean, a plain and a rich set of knobs."""
+    def survey(self, arrays: Sequence[Row], richest: bool = False) -> Rows:
+        """Each array with a coarse choice of tiles, and a lean, a plain and a rich set of knobs.
+
+        With `richest`, only the last of those.
+        """
         tiles = [
             [n for n in self.values[key] if n & (n - 1) == 0] or self.values[key]
             for key in ("inner_n", "inner_m")
@@ -139,7 +155,7 @@ class Space:
             (least["a_width"], burst, most["drain_rows"], least["drain_width"]),
             (most["a_width"], burst, most["drain_rows"], most["drain_width"]),
         ]
-        return self.legal(_grid([arrays, *tiles, knobs]))
+        return self.legal(_grid([arrays, *tiles, knobs[-1:] if richest else knobs]))
 
     def with_every_knob(self, row: Row) -> Rows:
         knobs = {key: self.values[key] for key in COLUMNS[5:]}
@@ -168,30 +184,37 @@ class Space:
         """
         base, pins = self.base, self.pins
         at = dict(zip(COLUMNS, rows.T, strict=True))
-        keep = at["k_width"] <= min(base.per_word(base.a), base.per_word(base.b))
+        keep = at["k_width"] <= _most_k(base)
         widest = np.gcd(at["pes"], np.maximum(base.per_word(base.a) // at["k_width"], 1))
         if "inner_m" not in pins and not base.allow_stall:
-            at["inner_m"] = np.maximum(at["inner_m"], at["pes"] // pins.get("a_width", widest))
-        for units, tile, inner in AXES:
+            least = round_feed_cycles(at["pes"], pins.get("a_width", widest))
+            at["inner_m"] = np.maximum(at["inner_m"], least)
+        for count, tile, inner in AXES:
             word = tile_unit(base, tile)
             if tile in pins:
-                at[inner] = np.maximum(pins[tile] // at[units], 1)
-                keep &= at[units] * at[inner] == pins[tile]
+                at[inner] = np.maximum(pins[tile] // at[count], 1)
+                keep &= at[count] * at[inner] == pins[tile]
             elif inner not in pins:
-                at[inner] = round_up(at[inner], word // np.gcd(word, at[units]))
-                keep &= at[units] * at[inner] <= np.maximum(_MOST["tile"], at[units])
-            keep &= at[units] * at[inner] % word == 0
+                at[inner] = round_up(at[inner], word // np.gcd(word, at[count]))
+                keep &= at[count] * at[inner] <= np.maximum(_MOST["tile"], at[count])
+            keep &= at[count] * at[inner] % word == 0
         if "a_width" not in pins:
-            needed = 1 << np.ceil(np.log2(np.maximum(at["pes"] / at["inner_m"], 1))).astype(int)
+            needed = 1 << np.ceil(np.log2(least_a_width(at["pes"], at["inner_m"]))).astype(int)
             at["a_width"] = np.minimum(np.maximum(at["a_width"], needed), widest)
         keep &= widest % at["a_width"] == 0
-        keep &= (at["inner_m"] * at["a_width"] >= at["pes"]) | base.allow_stall
+        keep &= is_fed(at["pes"], at["a_width"], at["inner_m"]) | base.allow_stall
         if "drain_rows" not in pins:
             at["drain_rows"] = np.minimum(at["drain_rows"], at["inner_n"])
         if "drain_width" not in pins:
             at["drain_width"] = np.maximum(at["drain_width"], at["lanes"])
         keep &= (at["drain_rows"] <= at["inner_n"]) & (at["drain_width"] % at["lanes"] == 0)
         return distinct(np.stack(list(at.values()), axis=1)[keep])
+
+
+def _most_k(spec: Spec) -> float:
+    """The k values of a lane must lie in one bus word, unless the operand is packed."""
+    operands = ((spec.a, spec.a_packed), (spec.b, spec.b_packed))
+    return min((spec.per_word(fmt) for fmt, packed in operands if not packed), default=np.inf)
 
 
 def distinct(rows: Rows) -> Rows:

@@ -13,7 +13,7 @@ from gemmgen.rules.finding import Subject
 from gemmgen.rules.fit import load
 from gemmgen.rules.fixes import REFUSING
 from gemmgen.rules.repair import first_error
-from gemmgen.search import scout
+from gemmgen.search import coarse
 from gemmgen.search.result import MEASURES
 from gemmgen.timing import predict
 
@@ -33,13 +33,13 @@ def brute_force(pins, ranges, size, share):
 @pytest.mark.parametrize("whole", [True, False], ids=["searched whole", "surveyed and climbed"])
 def test_it_finds_the_optimum_of_brute_force(whole, monkeypatch):
     pins = {"device": "pynq-z2", "dtype": "int16", "tile_n": 24, "tile_m": 16, "k_width": 1}
-    pins |= {"drain_width": 16, "drain_rows": 1}
+    pins |= {"b_ports": 1, "drain_width": 16, "drain_rows": 1}
     ranges = {"pes": range(1, 25), "lanes": (1, 2, 4, 8, 16), "a_width": (1, 2, 4)}
     ranges["a_burst"] = (1, 2, 4, 8, 16)
     if whole:
         ranges["a_burst"], pins["a_burst"] = [4], 4
     else:
-        monkeypatch.setattr(scout, "WHOLE_SPACE", 0)
+        monkeypatch.setattr(coarse, "WHOLE_SPACE", 0)
     size = (100, 90, 70)
     unpinned = {key: value for key, value in pins.items() if key not in ranges}
     cycles = list(brute_force(unpinned, ranges, size, 0.4))

@@ -13,21 +13,13 @@ from gemmgen.base import values
 from gemmgen.base.errors import InputError
 from gemmgen.base.files import expand, guarding_inputs, refuse_inputs, write_file
 from gemmgen.base.progress import Progress
-from gemmgen.commands.check import check
 from gemmgen.design.keys import parse_keys
 from gemmgen.design.problem import Problem
 from gemmgen.inputs import PathLike, Workload, as_spec, dump_spec, resolve_work
-from gemmgen.resources import Output, estimate
-from gemmgen.rules import RuleResult
-from gemmgen.rules.arithmetic import formats
-from gemmgen.rules.finding import Subject
-from gemmgen.rules.fit import excess
-from gemmgen.rules.result import describe_design
-from gemmgen.search.budget import Budget, parse_budget, routable
-from gemmgen.search.ranking import rank
+from gemmgen.resources import Output
+from gemmgen.search.best import best_designs
 from gemmgen.search.result import Design, ExploreResult
-from gemmgen.search.scout import Scout
-from gemmgen.search.space import SEARCHED, Space
+from gemmgen.search.space import Space
 from gemmgen.timing import merge_calls
 from gemmgen.timing.memory import validate_memory
 
@@ -83,10 +75,11 @@ def explore(
 
         require_plotting()
 
-    space = Space(pins, work)
-    as_spec(space.base)  # guards a device file
+    validate_memory(as_spec(Space(pins, work).base), memory)  # as_spec guards a device file
+    if memory == "hostile":
+        raise InputError("hostile memory has no prediction to rank by; use device, ddr or ideal")
     refuse_inputs(output, page)
-    result = _search(space, work, memory, budget, target, top, progress)
+    result = best_designs(pins, work, memory, budget, target, top, progress)
     if not result.designs:
         return result
     if output is not None:
@@ -110,7 +103,11 @@ def explore(
     if page is not None:
         from gemmgen.reporting.pages import pareto_page
 
-        path = write_page(page, pareto_page(result, work), force)
+        path = write_page(
+            page,
+            pareto_page(result.best.spec, result.best.predicted, work, result.for_page()),
+            force,
+        )
         result = replace(result, written=(*result.written, path))
     return result
 
@@ -131,64 +128,3 @@ def _read_work(pins: dict[str, Any], *options: Any) -> tuple[Problem, ...]:
             f"{', '.join(pins['layouts'])}; leave it out to have them built in"
         )
     return work
-
-
-def _search(
-    space: Space,
-    work: tuple[Problem, ...],
-    memory: str,
-    budget: str | float | None,
-    target: Output,
-    top: int,
-    progress: Progress | None,
-) -> ExploreResult:
-    board = space.base.board
-    assert board is not None
-    validate_memory(space.base, memory)
-    if memory == "hostile":
-        raise InputError("hostile memory has no prediction to rank by; use device, ddr or ideal")
-    # Pins that only the whole chip can hold are what the user asked for.
-    budgets = (
-        [routable(board), parse_budget(1, board)]
-        if budget is None
-        else [parse_budget(budget, board)]
-    )
-    offered = formats(Subject(space.spec(space.smallest()))).severity != "error"
-    for allowed in budgets if offered else ():
-        scout = Scout(space, work, memory, allowed.room, target)
-        designs, pareto = rank(scout.run(), work, memory, top, scout.whole, progress)
-        if designs:
-            return ExploreResult(
-                tuple(designs),
-                tuple(pareto),
-                allowed,
-                target,
-                scout.weighed,
-                exhaustive=scout.whole,
-                warnings=tuple(
-                    replace(rule, fixes=(), reasons=())
-                    for rule in check(designs[0].spec, workload=work, memory=memory).warnings
-                ),
-            )
-    return ExploreResult(
-        (), (), budgets[-1], target, 0, False, error=_why_none(space, budgets[-1], target)
-    )
-
-
-def _why_none(space: Space, budget: Budget, target: Output) -> str:
-    spec = space.spec(space.smallest_legal())
-    if errors := [_for_pins(rule, space) for rule in check(spec).errors if rule.name != "fit"]:
-        head = f"No design passes with these keys pinned. The smallest ({describe_design(spec)}):"
-        return "\n".join([head, *map(str, errors)])
-    return (
-        f"No design fits {budget.description}: the smallest with these keys pinned needs about "
-        f"{excess(estimate(spec, target), budget.room)}. Raise the budget, or pin fewer keys."
-    )
-
-
-def _for_pins(rule: RuleResult, space: Space) -> RuleResult:
-    """Without the fixes that would pin another size."""
-    free = set(SEARCHED) - set(space.pins)
-    kept = [index for index, fix in enumerate(rule.fixes) if not free & set(fix)]
-    fixes, reasons = [rule.fixes[i] for i in kept], [rule.reasons[i] for i in kept]
-    return replace(rule, fixes=tuple(fixes), reasons=tuple(reasons))
