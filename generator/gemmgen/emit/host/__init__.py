@@ -5,6 +5,7 @@ from typing import Any
 from gemmgen.base.jinja import render
 from gemmgen.design import registers
 from gemmgen.design.spec import Spec
+from gemmgen.emit.host import c_driver
 from gemmgen.emit.host.driver import driver
 from gemmgen.emit.host.register_map import register_map
 
@@ -31,7 +32,7 @@ def files(spec: Spec) -> dict[str, str]:
     context = {"spec": spec, **register_map(spec), **_layouts(spec), **_board(spec)}
     context["prefix"] = spec.name.upper()
     texts = {name: render(f"host/{source}.j2", **context) for name, source in templates.items()}
-    return {f"{spec.name}_driver.py": driver(spec), **texts}
+    return {f"{spec.name}_driver.py": driver(spec), **texts, **c_driver.files(spec)}
 
 
 def _layouts(spec: Spec) -> dict[str, Any]:

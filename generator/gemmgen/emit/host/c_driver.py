@@ -1,0 +1,84 @@
+"""The C driver, for bare metal and Linux UIO, and the BLAS library on top of it."""
+
+from importlib import resources
+from typing import NamedTuple
+
+from gemmgen.base.jinja import render
+from gemmgen.design.formats import FORMATS, Format
+from gemmgen.design.keys import LAYOUTS
+from gemmgen.design.spec import Spec
+from gemmgen.emit.host.register_map import register_map
+
+_DRIVER = ("driver.h", "driver.c", "packing.c", "uio.h", "uio.c")
+_NATIVE_FLOATS = {"float32": "float", "float64": "double"}
+_BLAS_LETTERS = {"float32": "s", "float64": "d"}
+
+
+class _Field(NamedTuple):
+    """A member of the arguments' struct. One of 64 bits stands for two registers."""
+
+    name: str
+    format: Format
+    meaning: str
+    is_pointer: bool
+
+
+def c_type(fmt: Format) -> str:
+    """The type of a value in C. A float that C lacks is its bit pattern."""
+    if fmt.name in _NATIVE_FLOATS:
+        return _NATIVE_FLOATS[fmt.name]
+    return f"{'int' if fmt.kind == 'int' else 'uint'}{max(fmt.bits, 8)}_t"
+
+
+def has_blas(spec: Spec) -> bool:
+    """Whether the design can do all that BLAS's gemm asks for."""
+    return (
+        {spec.b_dtype, spec.acc_dtype, spec.out_dtype} == {spec.dtype} <= set(_BLAS_LETTERS)
+        and set(spec.layouts) == set(LAYOUTS)
+        and {"scale", "accumulate"} <= set(spec.epilogue)
+    )
+
+
+def files(spec: Spec) -> dict[str, str]:
+    """The text of each file, by its path below host/."""
+    fields, registers = _fields(spec), register_map(spec)
+    operands = {"a": spec.a, "b": spec.b}
+    types = {"a_value": spec.a.element, "b_value": spec.b.element, "c_value": spec.out}
+    types |= {f"{role}_scale": fmt.block.scale for role, fmt in operands.items() if fmt.block}
+    context = {
+        "spec": spec,
+        "name": spec.name,
+        "prefix": spec.name.upper(),
+        "c_type": c_type,
+        "types": types,
+        "operands": operands,
+        "fields": fields,
+        "pointers": [pointer for pointer in spec.interface.pointers.values() if pointer.used],
+        "float_scalars": list({f.format: None for f in fields if f.format.name in _NATIVE_FLOATS}),
+        "flag_bits": spec.interface.flag_bits,
+        "faults": registers["fault_bits"],
+        "counters": registers["counters"],
+    }
+    texts = {f"{spec.name}_{name}": render(f"host/c/{name}.j2", **context) for name in _DRIVER}
+    if has_blas(spec):
+        context["routine"] = f"cblas_{_BLAS_LETTERS[spec.dtype]}gemm"
+        for name in ("Makefile", "blas.cpp", "sim/kernel.cpp"):
+            texts[f"blas/{name}"] = render(f"host/blas/{name}.j2", **context)
+        stand_in = resources.files("gemmgen.templates") / "host/blas/sim/xrt.h"
+        texts["blas/sim/xrt.h"] = stand_in.read_text(encoding="utf-8")
+    return texts
+
+
+def _fields(spec: Spec) -> list[_Field]:
+    fields = []
+    for name, argument in spec.interface.arguments.items():
+        if not argument.used or name.endswith("_hi"):
+            continue
+        if argument.is_pointer:
+            fields.append(_Field(name, FORMATS["uint64"], argument.meaning, is_pointer=True))
+        elif f"{name}_hi" in spec.interface.arguments:
+            meaning = f"for `{argument.step}`, in {argument.format.name}"
+            fields.append(_Field(name, argument.format, meaning, is_pointer=False))
+        else:
+            fields.append(_Field(name, argument.format, argument.meaning, is_pointer=False))
+    return fields

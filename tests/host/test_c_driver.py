@@ -1,0 +1,277 @@
+"""The generated C driver: on the RTL through its registers, and on stand-ins for Linux's UIO."""
+
+import ctypes
+import errno
+import shutil
+import socket
+import threading
+from ctypes import CFUNCTYPE, Structure, byref, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+
+import numpy as np
+import pytest
+
+from gemmgen import Spec
+from gemmgen.base import process
+from gemmgen.design.blocks import Blocks
+from gemmgen.design.interface import FLAG_BITS
+from gemmgen.design.packing import pack_stream
+from gemmgen.design.registers import CONTROL, COUNTERS, CTRL_BITS, STATUS_BITS
+from gemmgen.emit import host
+from gemmgen.sim.rtl import open_session
+
+pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+
+SHAPE = {"pes": 2, "lanes": 4, "tile_n": 8, "tile_m": 16}
+SPEC = Spec(
+    dtype="int8",
+    b_dtype="int4",
+    acc_dtype="int64",
+    layouts=["NN", "TT"],
+    epilogue=["scale", "accumulate", "bias"],
+    **SHAPE,
+)
+STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wconversion", "-Werror"]
+OK, BUSY, TIMEOUT, MISALIGNED, BAD_LAYOUT, READ_ERROR, WRITE_ERROR, NOT_BUILT_IN, SYSTEM = range(9)
+CTRL, ISR, IDLE = CONTROL["ctrl"].offset, CONTROL["isr"].offset, CTRL_BITS["ap_idle"].mask
+PAGE = 4096
+
+Read, Write = CFUNCTYPE(c_uint32, c_void_p, c_uint32), CFUNCTYPE(None, c_void_p, c_uint32, c_uint32)
+
+
+def struct(**fields):
+    return type("Struct", (Structure,), {"_fields_": list(fields.items())})
+
+
+Device = struct(read=Read, write=Write, context=c_void_p)
+Counters = struct(**dict.fromkeys(COUNTERS, c_uint64))
+Region = struct(data=c_void_p, address=c_uint64, size=c_size_t)
+Uio = struct(device=Device, registers=Region, memory=Region, file=c_int)
+Matrix = struct(values=c_void_p, row_step=c_size_t, step=c_size_t, scales=c_void_p, zeros=c_void_p)
+
+
+def write_host(spec, folder):
+    for name, text in host.files(spec).items():
+        if name.startswith(spec.name):
+            (folder / name).write_text(text)
+
+
+class Driver:
+    """The driver of a design as a shared library."""
+
+    def __init__(self, spec, folder):
+        write_host(spec, folder)
+        options = [*STRICT, "-shared", "-fPIC", f'-DGEMM_UIO_ROOT="{folder}"', "-o", "driver.so"]
+        process.run(["cc", *options, *folder.glob("*.c")], cwd=folder)
+        self.spec, self.folder, self.c = spec, folder, ctypes.CDLL(str(folder / "driver.so"))
+        fields = {
+            name: c_uint64 if entry.is_pointer else np.ctypeslib.as_ctypes_type(entry.format.dtype)
+            for name, entry in spec.interface.arguments.items()
+            if entry.used and not name.endswith("_hi")
+        }
+        self.Args = struct(**fields)
+
+    def plan(self, n, k, m, batch=1, layout=0):
+        args = self.Args()
+        assert self.c.gemm_plan(byref(args), n, k, m, batch, layout)
+        return args
+
+    def buffer(self, args, role):
+        return np.full(getattr(self.c, f"gemm_{role}_bytes")(byref(args)), 0xEE, np.uint8)
+
+    def pack(self, args, role, stack, *planes):
+        buffer = self.buffer(args, role)
+        for item, values in enumerate(stack):
+            steps = (stride // values.itemsize for stride in values.strides)
+            matrix = Matrix(values.ctypes.data, *steps, *(p[item].ctypes.data for p in planes))
+            getattr(self.c, f"gemm_pack_{role}")(byref(args), buffer.ctypes, item, byref(matrix))
+        return buffer
+
+
+def device_on(read, write):
+    return Device(Read(lambda _, at: read(at)), Write(lambda _, at, value: write(at, value)))
+
+
+@pytest.fixture(scope="module")
+def driver(tmp_path_factory):
+    return Driver(SPEC, tmp_path_factory.mktemp("c_driver"))
+
+
+@pytest.fixture(scope="module")
+def rtl():
+    with open_session(SPEC, memory="hostile", optimize=False) as session:
+        yield session
+
+
+def upload(rtl, buffer):
+    address = rtl.memory.allocate(buffer.nbytes)
+    rtl.memory.write(address, buffer.view(np.uint8))
+    return address
+
+
+@pytest.mark.parametrize("layout", [0, 3])
+def test_a_product_on_the_rtl(driver, rtl, layout):
+    rng, (batch, n, k, m) = np.random.default_rng(layout), (2, 11, 7, 19)
+    a, b = rng.integers(-128, 128, (batch, n, k), np.int8), rng.integers(-8, 8, (1, k, m), np.int8)
+    c, bias = rng.integers(-999, 999, (batch, n, m + 2)), rng.integers(-999, 999, m)
+    alpha, beta = -(5 << 33), -3
+    expected = c.copy()
+    expected[..., :m] = alpha * (a.astype(int) @ b) + beta * c[..., :m] + bias
+
+    args = driver.plan(n, k, m, batch, layout)
+    args.stride_b, args.alpha, args.beta, args.bias = 0, alpha, beta, upload(rtl, bias)
+    args.flags |= sum(FLAG_BITS[step].mask for step in SPEC.epilogue)
+    old = driver.buffer(args, "c")
+    for item in range(batch):
+        driver.c.gemm_pack_c(byref(args), old.ctypes, item, c[item].ctypes, c_size_t(m + 2))
+    buffers = driver.pack(args, "a", a), driver.pack(args, "b", b), old
+    driver.c.gemm_place(byref(args), *(c_uint64(upload(rtl, buffer)) for buffer in buffers))
+
+    device = device_on(rtl.bus().read, rtl.bus().write)
+    driver.c.gemm_enable_interrupt(byref(device), 1)
+    assert driver.c.gemm_run(byref(device), byref(args), 2) == TIMEOUT
+    assert driver.c.gemm_start(byref(device), byref(args)) == BUSY
+    assert driver.c.gemm_wait(byref(device), 100_000) == OK
+    assert rtl.wait() == {}
+    new = rtl.memory.read(args.c, old.size)
+    for item in range(batch):
+        driver.c.gemm_unpack_c(byref(args), new.ctypes, item, c[item].ctypes, c_size_t(m + 2))
+    np.testing.assert_array_equal(c, expected)
+
+    counters = Counters()
+    assert driver.c.gemm_read_counters(byref(device), byref(counters))
+    assert counters.compute == batch * k * 6 * 5 < counters.total
+    assert rtl.bus().read(CTRL) & CTRL_BITS["interrupt"].mask
+    driver.c.gemm_acknowledge(byref(device))
+    assert rtl.bus().read(ISR) == 0
+
+
+def test_the_rtls_own_fault_is_returned(driver, rtl):
+    bus, lda = rtl.bus(), SPEC.interface.arguments["lda"].offset
+    device = device_on(bus.read, lambda at, value: bus.write(at, value + (at == lda)))
+    assert driver.c.gemm_run(byref(device), byref(driver.plan(1, 1, 1)), 1000) == MISALIGNED
+    assert driver.c.gemm_status(byref(device)) == STATUS_BITS["misaligned"].mask
+
+
+@pytest.mark.parametrize(
+    ("changes", "result"),
+    [
+        ({"b": 4}, MISALIGNED),
+        ({"ldb": 8}, MISALIGNED),
+        ({"stride_a": 3, "batch": 2}, MISALIGNED),
+        ({"bias": 4, "flags": FLAG_BITS["bias"].mask}, MISALIGNED),
+        ({"flags": 1}, BAD_LAYOUT),
+        ({"flags": FLAG_BITS["relu"].mask}, NOT_BUILT_IN),
+        ({"bias": 4, "stride_a": 3}, OK),
+    ],
+)
+def test_a_bad_call_writes_no_register(driver, changes, result):
+    args, written = driver.plan(3, 4, 5), {}
+    for name, value in changes.items():
+        setattr(args, name, value)
+    # As the HLS kernel may: its narrow address makes the status register an alias of ctrl.
+    device = device_on(lambda at: IDLE if at % 256 == CTRL else 0, written.__setitem__)
+    assert driver.c.gemm_run(byref(device), byref(args), 1) == result
+    assert bool(written) == (result == OK)
+
+
+def test_sizes_beyond_the_registers_are_refused(driver):
+    args = driver.Args()
+    assert driver.c.gemm_plan(byref(args), 1 << 16, 1 << 16, 1, 1, 0)
+    assert not driver.c.gemm_plan(byref(args), 1 << 16, 1 << 16, 1, 2, 0)
+    assert not driver.c.gemm_plan(byref(args), 1, c_uint32(2**32 - 1), 1, 1, 0)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"dtype": "int8", "b_dtype": "int4", "b_ports": 4, "k_width": 2},
+        {"dtype": "nbits8", "b_dtype": "nbits4", "b_ports": 2, "k_width": 8, "bus_bytes": 16},
+        {"dtype": "mxfp8", "b_dtype": "mxfp4", "bus_bytes": 32},
+    ],
+    ids=["ports", "zero-points", "mx"],
+)
+def test_the_packed_layout_equals_the_python_drivers(keys, tmp_path):
+    driver, rng = Driver(Spec(**SHAPE, **keys), tmp_path), np.random.default_rng(0)
+    spec, (batch, n, k, m) = driver.spec, (2, 11, 75, 37)
+    args = driver.plan(n, k, m, batch)
+    for role, stream in spec.streams.items():
+        fmt, values = getattr(spec, role), rng.normal(0, 2, (batch, n if role == "a" else m, k))
+        if fmt.block:
+            blocks = Blocks.quantize(values, fmt.name, -1)
+            elements, planes = blocks.elements, blocks.planes(spec.k_width)
+            extra = [array for array in (blocks.scales, blocks.zeros) if array is not None]
+        else:
+            elements, extra = values.astype(np.int8), []
+            planes = {"elements": elements}
+        given = elements if role == "a" else elements.swapaxes(1, 2)
+        packed = driver.pack(args, role, given, *extra).reshape(stream.ports, batch, -1)
+        assert getattr(args, f"ld{role}") == stream.pitch(k)
+        for item in range(batch):
+            expected = pack_stream(stream, {name: plane[item] for name, plane in planes.items()})
+            np.testing.assert_array_equal(packed[:, item, : expected.shape[1]], expected)
+    driver.c.gemm_place(byref(args), c_uint64(0), c_uint64(PAGE), c_uint64(0))
+    for port in spec.interface.ports_of("b"):
+        assert getattr(args, port.pointer) == PAGE + port.slice * packed[0].size
+
+
+def test_the_bare_metal_part_needs_no_library(tmp_path):
+    spec = Spec(name="Mm", dtype="float64", b_ports=2, epilogue=["scale"], **SHAPE)
+    write_host(spec, tmp_path)
+    bare = ["-O2", "-ffreestanding", "-nostdlib", "-fno-stack-protector", "-shared", "-fPIC"]
+    sources = ["Mm_driver.c", "Mm_packing.c"]
+    process.run(["cc", *STRICT, *bare, "-Wl,--no-undefined", *sources], cwd=tmp_path)
+
+
+@pytest.fixture
+def uio(driver):
+    """An open UIO device, whose node is a plain file with a page for each of its two maps."""
+    (driver.folder / "dev").mkdir(exist_ok=True)
+    (driver.folder / "dev/uio3").write_bytes(bytes(PAGE) + bytes(range(256)) * 16)
+    for index, values in enumerate([(0xA000_0000, 0, PAGE), (0x8_7000_0000, 0x40, PAGE)]):
+        folder = driver.folder / f"sys/class/uio/uio3/maps/map{index}"
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, value in zip(("addr", "offset", "size"), values, strict=True):
+            (folder / name).write_text(f"0x{value:016x}\n")
+    opened = Uio()
+    assert driver.c.gemm_uio_open(byref(opened), 3) == OK
+    yield opened
+    driver.c.gemm_uio_close(byref(opened))
+
+
+def test_uio_maps_the_registers_and_the_memory(driver, uio):
+    assert (uio.memory.address, uio.memory.size) == (0x8_7000_0040, PAGE - 0x40)
+    assert ctypes.string_at(uio.memory.data, 2) == b"\x40\x41"
+    registers = np.memmap(driver.folder / "dev/uio3", np.uint32)
+    registers[CTRL // 4] = IDLE
+    assert driver.c.gemm_start(byref(uio.device), byref(driver.plan(77, 1, 1))) == OK
+    assert (registers[CTRL // 4], registers[SPEC.interface.arguments["n"].offset // 4]) == (1, 77)
+
+    library = ctypes.CDLL(str(driver.folder / "driver.so"), use_errno=True)
+    assert library.gemm_uio_open(byref(Uio()), 4) == SYSTEM
+    assert ctypes.get_errno() == errno.ENOENT
+
+
+def test_uio_sleeps_until_the_interrupt(driver, uio):
+    ours, theirs = socket.socketpair()
+    registers, looks = {CTRL: 1}, []
+    device = device_on(lambda at: looks.append(at) or registers.get(at, 0), registers.__setitem__)
+    waiting = Uio(device, file=theirs.fileno())
+
+    def end_the_run():
+        registers[CTRL] = IDLE
+        ours.send(bytes(4))
+
+    with ours, theirs:
+        assert driver.c.gemm_uio_wait(byref(waiting), 20) == TIMEOUT
+        assert ours.recv(4) == b"\1\0\0\0" and registers[CONTROL["gie"].offset] == 1
+        looks.clear()
+        threading.Timer(0.05, end_the_run).start()
+        assert driver.c.gemm_uio_wait(byref(waiting), 60_000) == OK
+    assert looks.count(CTRL) <= 3
+
+
+def test_uio_polls_where_there_is_no_interrupt(driver):
+    answers = [IDLE] * 2 + [1] * 5
+    device = device_on(lambda at: answers.pop() if at == CTRL else 0, lambda at, value: None)
+    assert driver.c.gemm_uio_wait(byref(Uio(device, file=-1)), -1) == OK
+    assert not answers
