@@ -23,12 +23,14 @@ if TYPE_CHECKING:
     from gemmgen.commands.requantization import requantization
     from gemmgen.commands.simulate import simulate
     from gemmgen.commands.synth import synth
+    from gemmgen.design.blocks import Blocks
     from gemmgen.design.problem import Problem
     from gemmgen.design.spec import Spec
     from gemmgen.inputs import load
 
 
 __all__ = [
+    "Blocks",
     "DesignError",
     "GemmgenError",
     "InputError",
@@ -50,6 +52,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Blocks": "gemmgen.design.blocks",
     "Problem": "gemmgen.design.problem",
     "Spec": "gemmgen.design.spec",
     "accelerator": "gemmgen.commands.accelerator",

@@ -8,6 +8,9 @@ import pytest
 from support.example_specs import FLOAT_LAYERS, INT8_LAYERS
 
 import gemmgen
+from gemmgen.commands.accelerator import load_driver
+from gemmgen.sim.device.numpy_session import NumpySession
+from gemmgen.sim.device.runtime import PredictedRuntime
 
 BLAS = gemmgen.Spec(
     dtype="int32",
@@ -247,3 +250,27 @@ def test_a_list_keeps_all_64_bits():
     spec = gemmgen.Spec(dtype="uint64", pes=2, lanes=2, tile_n=8, tile_m=8)
     with gemmgen.accelerator(spec) as device:
         assert device.matmul([2**64 - 3, 1], [1, 1]) == 2**64 - 2
+
+
+def test_dequantize_takes_scales_for_rows_columns_and_items():
+    spec = INT8_LAYERS.replace(epilogue=["dequantize"], out_dtype="float32")
+    a, b = numbers(2, 3, 5), numbers(5, 3)
+    rows, columns = 2.0 ** numbers(2, 3, 1), 2.0 ** numbers(3)
+    driver = load_driver(spec)
+    device = driver.Accelerator(PredictedRuntime(spec, driver, NumpySession(spec), lambda _: 1))
+    for scales in ({"row_scale": rows, "column_scale": columns}, {"row_scale": rows[0]}):
+        expected = a @ b * scales["row_scale"] * scales.get("column_scale", 1)
+        np.testing.assert_array_equal(device.matmul(a, b, **scales), expected)
+        uploaded = {name: device.upload(values, name) for name, values in scales.items()}
+        np.testing.assert_array_equal(device.matmul(a, b, **uploaded), expected)
+
+
+@pytest.mark.parametrize("low", [-8, -128])
+def test_a_zero_point_on_the_weights(low):
+    rng = np.random.default_rng(0)
+    a, b, zero = rng.integers(-128, 128, (5, 9)), rng.integers(low, -low, (9, 4)), [3, 0, -90, 7]
+    with gemmgen.accelerator(INT8_LAYERS.replace(out_dtype="int32")) as device:
+        np.testing.assert_array_equal(device.matmul(a, b, b_zero=zero, bias=5), a @ (b - zero) + 5)
+        assert device.matmul(a[0], b[:, 2], b_zero=-90) == a[0] @ (b[:, 2] + 90)
+        with pytest.raises(ValueError, match="must be on the host"):
+            device.matmul(a, device.upload(b, "b"), b_zero=zero)

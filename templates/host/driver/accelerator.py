@@ -14,7 +14,7 @@ from .calls import Call, Tally
 from .design import DESIGN, KERNEL, LAYOUTS, SIDE_ARRAYS
 from .memory import Memory
 from .one_unit import shared_storage
-from .plain_operands import PACKED, host_operand
+from .plain_operands import BLOCKS, PACKED, host_operand
 from .product import Product
 from .pynq_runtime import PynqRuntime
 from .runtime import HELD_FOR_KERNEL, as_runtime
@@ -28,6 +28,8 @@ class Accelerator:
     """The kernel as a function on numpy arrays. One thread at a time may use it."""
 
     design = DESIGN
+    #: The class of arrays that are already quantised, in a design with a block format.
+    Blocks = BLOCKS
 
     def __init__(self, runtime: Any) -> None:
         self.runtime = runtime

@@ -20,6 +20,7 @@ PACKED = tuple(STREAMS)
 _FORMATS = {"a": DESIGN.dtype, "b": DESIGN.b_dtype}
 #: The operands that the driver quantises.
 QUANTIZED = tuple(name for name, format in _FORMATS.items() if format in ENCODINGS)
+BLOCKS: Any = Blocks
 
 
 class BlockStack:

@@ -12,6 +12,7 @@ from .values import as_numbers
 PACKED: tuple[str, ...] = ()
 #: The operands that the driver quantises.
 QUANTIZED: tuple[str, ...] = ()
+BLOCKS: Any = None
 
 
 def host_operand(name: str, values: Any) -> Any:

@@ -13,6 +13,7 @@ from .memory import Memory
 from .plain_operands import PACKED, QUANTIZED, encoded, host_operand
 from .storage import View, word_pitches
 from .values import bit_pattern, is_on
+from .weight_zero import without_b_zero
 
 #: The step that each option belongs to.
 _OPTION_STEPS = {
@@ -30,6 +31,8 @@ class Product:
         self, memory: Memory, a: Any, b: Any, layout: str | None, options: dict[str, Any]
     ) -> None:
         self._memory = memory
+        if options.get("b_zero") is not None:
+            a, b = without_b_zero(a, b, options.pop("b_zero"), options)
         a, b = self.operand("a", a), self.operand("b", b)
         a_shape, b_shape = a.shape, b.shape
         if not (a_shape and b_shape) or a_shape[-1] != b_shape[max(len(b_shape) - 2, 0)]:
@@ -132,7 +135,9 @@ class Product:
             self.scalars["flags"] |= FLAGS["columns_per_item"]
 
     def _add_step(self, name: str, options: dict[str, Any]) -> None:
-        needs, may_have = STEPS[name]
+        needs, may_have, neutral = STEPS[name]
+        if neutral is not None:
+            options = {**dict.fromkeys(needs, neutral), **options}
         if not needs and not is_on(name, options[name]):
             return
         if any(option not in options for option in needs):

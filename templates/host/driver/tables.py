@@ -38,3 +38,5 @@ class Step(NamedTuple):
     needs: tuple[str, ...] = ()
     #: Scalars that are 0 unless given.
     may_have: tuple[str, ...] = ()
+    #: What stands in for those of `needs` that a call leaves out, if anything may.
+    neutral: int | None = None

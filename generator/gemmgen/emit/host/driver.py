@@ -37,8 +37,9 @@ def driver(spec: Spec) -> str:
         *("values", "control", "runtime", "pynq_runtime", "xrt_runtime", "memory", "storage"),
         *operands,
         "several_units" if spec.units > 1 else "one_unit",
-        *("arrays", "product", "staging", "calls", "accelerator"),
+        *("arrays", "weight_zero", "product", "staging", "calls", "accelerator"),
     ]
+    shared.append(_shared("zero_points"))
     parts = [_own("tables"), *shared, read_part(constants), *map(_own, own)]
     return render("host/driver.py.j2", spec=spec, parts=parts, imports=import_groups(parts))
 
@@ -94,7 +95,10 @@ def _step_fields(step: Step) -> str:
     """Arrays switch a step on. Its scalars do so only if it has no array."""
     scalars, arrays = (tuple(p.name for p in group) for group in (step.scalars, step.arrays))
     fields = {"needs": arrays or scalars, "may_have": scalars if arrays else ()}
-    return ", ".join(f"{key}={_literal(names)}" for key, names in fields.items() if names)
+    given = [f"{key}={_literal(names)}" for key, names in fields.items() if names]
+    if arrays and all(name.endswith("_scale") for name in arrays):
+        given.append("neutral=1")
+    return ", ".join(given)
 
 
 def _literal(value: object) -> str:

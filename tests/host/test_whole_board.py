@@ -1,0 +1,140 @@
+"""The driver of designs with several units, several weight ports or a block format."""
+
+import numpy as np
+import pytest
+
+import gemmgen
+from gemmgen.commands.accelerator import load_driver
+from gemmgen.sim.device.numpy_session import NumpySession
+from gemmgen.sim.device.runtime import PredictedRuntime
+from gemmgen.sim.session import Ending
+
+SMALL = gemmgen.Spec(
+    dtype="int8",
+    pes=2,
+    lanes=4,
+    tile_n=8,
+    tile_m=16,
+    bus_bytes=8,
+    layouts=["NN", "NT", "TN"],
+    epilogue=["accumulate", "bias"],
+)
+DESIGNS = {
+    "a bank each": SMALL.replace(units=3),
+    "one memory": SMALL.replace(units=2, device="kv260", bus_bytes=8),
+    "four ports": SMALL.replace(b_dtype="int4", b_ports=4, k_width=4),
+    "both": SMALL.replace(b_dtype="int4", b_ports=2, units=3, k_width=2),
+}
+
+
+class Banked(PredictedRuntime):
+    """Refuses a buffer that is not in the banks of the port that is to follow it."""
+
+    def allocate(self, unit, pointer, size):
+        buffer = super().allocate(unit, pointer, size)
+        buffer.banks = self.banks(unit, pointer)
+        return buffer
+
+    def start(self, job):
+        self.units.add(job.unit)
+        for pointer, span in job.pointers.items():
+            assert span.buffer.banks == self.banks(job.unit, pointer)
+        return super().start(job)
+
+    def banks(self, unit, pointer):
+        return self.spec.port_banks[unit][self.spec.interface.pointers[pointer].port.index]
+
+
+def connect(spec):
+    driver = load_driver(spec)
+    runtime = Banked(spec, driver, NumpySession(spec), lambda calls: 1)
+    runtime.units = set()
+    return driver.Accelerator(runtime)
+
+
+def numbers(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).integers(-8, 8, shape, np.int32)
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_any_size_from_the_host_or_the_device(design):
+    rng, device = np.random.default_rng(0), connect(DESIGNS[design])
+
+    def somewhere(values, role):
+        return device.upload(values, role) if rng.random() < 0.5 else values
+
+    for seed in range(150):
+        batch, n, k, m = (int(rng.choice([0, 1, 1, 2, 5, 9, 17, 33, 70])) for _ in range(4))
+        stacks = [(min(batch, 7),) if rng.random() < 0.3 else () for _ in range(3)]
+        a, b = numbers(*stacks[0], n, k, seed=seed), numbers(*stacks[1], k, m, seed=seed + 1)
+        expected = a @ b
+        bias, old = numbers(*expected.shape[:-2][: len(stacks[2])], 1, m), numbers(*expected.shape)
+        options = {"bias": somewhere(bias, "bias"), "on_device": rng.random() < 0.5}
+        if rng.random() < 0.3:
+            options["c"], expected = somewhere(old, "c"), expected + old
+        if rng.random() < 0.3:
+            options["out"] = device.empty(expected.shape)
+        c = device.matmul(somewhere(a, "a"), somewhere(b, "b"), **options)
+        np.testing.assert_array_equal(np.asarray(c), expected + bias, strict=True)
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_weights_go_to_the_device_once_in_all(design):
+    spec, w = DESIGNS[design], numbers(32, 96)
+    device = connect(spec)
+    weights = device.upload(w, "b")
+    assert device.transferred["to_device"] == w.size * spec.b.bits // 8
+    np.testing.assert_array_equal(weights.numpy(), w)
+    for n in (1, 50):
+        before = device.transferred["to_device"]
+        np.testing.assert_array_equal(device.matmul(numbers(n, 32), weights), numbers(n, 32) @ w)
+        copies = len({banks[0] for banks in spec.port_banks})
+        assert device.transferred["to_device"] - before == copies * n * 32
+    assert device.runtime.units == set(range(spec.units))
+
+
+@pytest.mark.parametrize("design", ["a bank each", "both"])
+def test_narrow_weights_are_copied_so_that_the_units_can_share_the_rows(design):
+    device, x, w = connect(DESIGNS[design]), numbers(60, 8), numbers(8, 4)
+    weights = device.upload(w, "b")
+    before = device.transferred["to_device"]
+    np.testing.assert_array_equal(device.matmul(x, weights), x @ w)
+    assert device.transferred["to_device"] - before == x.size
+    assert device.runtime.units == {0, 1, 2}
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_slices_of_shared_and_packed_weights(design):
+    device, w = connect(DESIGNS[design]), numbers(3, 20, 80)
+    weights = device.upload(w, "b")
+    for part in np.s_[1, 1:, (0, slice(9)), (..., slice(16, 48)), (2, slice(None), slice(32, 70))]:
+        x = numbers(5, w[part].shape[-2])
+        np.testing.assert_array_equal(device.matmul(x, weights[part]), x @ w[part])
+
+
+def test_a_fault_in_one_unit_is_reported_and_the_next_call_is_right():
+    device, x, w = connect(DESIGNS["a bank each"]), numbers(3, 8), numbers(8, 96)
+    session, out = device.runtime.session, device.empty((3, 96))
+    run = session.run
+    session.run = lambda calls: run(calls) | {1: Ending(status=4)}
+    with pytest.raises(RuntimeError, match=r"^unit 1: gemm reports: a read got an error"):
+        device.matmul(x, w, out=out)
+    with pytest.raises(RuntimeError, match="the call that was to write this array failed"):
+        out.numpy()
+    session.run = run
+    np.testing.assert_array_equal(device.matmul(x, w, out=out).numpy(), x @ w)
+
+
+def block_design(a, b, **keys):
+    return gemmgen.Spec(dtype=a, b_dtype=b, pes=2, lanes=2, tile_n=8, tile_m=16, **keys)
+
+
+def test_weights_are_taken_as_gguf_stores_them():
+    gguf = pytest.importorskip("gguf")
+    device, rng = connect(block_design("q8_0", "q4_0")), np.random.default_rng(0)
+    kind = gguf.GGMLQuantizationType.Q4_0
+    stored = gguf.quantize(rng.standard_normal((20, 64), np.float32), kind)
+    weights = device.upload(device.Blocks.from_gguf(stored, "q4_0").T, "b")
+    np.testing.assert_array_equal(weights.numpy(), gguf.dequantize(stored, kind).T)
+    with pytest.raises(ValueError, match=r"must run along K, in its columns; pass its \.T"):
+        device.upload(device.Blocks.from_gguf(stored, "q4_0"), "b")
