@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN    := .venv/bin
 
-.PHONY: demo test test-all lint bench
+.PHONY: demo test test-all lint layers bench
 
 demo: .venv/base
 	$(BIN)/gemmgen simulate examples/wide_feed.yaml --size 512 512 512
@@ -19,7 +19,13 @@ lint: .venv/all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(MAKE) --no-print-directory layers
 	$(BIN)/pytest -q tests/hw/test_lint.py
+
+# import-linter wants the package in one folder.
+layers: .venv/all
+	rm -rf build/layers && mkdir -p build/layers && cp -r generator/gemmgen sim/gemmgen build/layers
+	PYTHONPATH=build/layers $(BIN)/lint-imports --no-cache
 
 bench: .venv/all
 	$(BIN)/python benchmarks/run.py

@@ -1,0 +1,2 @@
+- {name: größe, n: 20, k: 1200, m: 30, count: 2}
+- {name: scores, n: 8, k: 4, m: 8, layout: NT, batch: 3}
