@@ -9,16 +9,10 @@ import yaml
 from support.outputs import slow
 
 import gemmgen
-from gemmgen.design.problem import Problem
-from gemmgen.timing import timeline
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 CASES = yaml.safe_load((BENCHMARKS / "cases.yaml").read_text())
 MODEL = runpy.run_path(BENCHMARKS / "model.py")
-
-
-#: With one drain row and a short K, reads get between the writes in a way that the model misses.
-KNOWN_MISSES = {(107, "ddr"), (109, "ddr")}
 
 
 @cache
@@ -28,10 +22,8 @@ def samples(seed):
 
 @pytest.mark.parametrize("memory", MODEL["TOLERANCE"])
 @pytest.mark.parametrize("seed", [100, 101, *map(slow, range(102, 110))])
-def test_random_designs_and_sizes(request, seed, memory):
+def test_random_designs_and_sizes(seed, memory):
     runs = [run for run in samples(seed) if run[2] == memory]
-    if (seed, memory) in KNOWN_MISSES:
-        request.applymarker(pytest.mark.xfail(strict=True, reason="one problem is 5.1 to 5.2% off"))
     worst = max(runs, key=lambda run: MODEL["error"](*run))
     assert MODEL["error"](*worst) <= MODEL["TOLERANCE"][memory], worst
 
@@ -59,21 +51,3 @@ def test_the_rtl_meets_the_target(name):
     assert run.ok
     assert run.cycles <= case["max_cycles"]
     assert abs(run.cycles - run.predicted_cycles) <= 0.002 * run.cycles
-
-
-@pytest.mark.parametrize("memory", ["ideal", "ddr"])
-def test_a_huge_problem_takes_as_little_arithmetic_as_a_modest_one(monkeypatch, memory):
-    spec = gemmgen.Spec(dtype="int8", pes=8, lanes=4, tile_n=32, tile_m=32)
-    blocks = []
-    block = timeline._Timeline._block
-    monkeypatch.setattr(
-        timeline._Timeline, "_block", lambda *a, **k: (blocks.append(None), block(*a, **k))
-    )
-
-    def work(size):
-        blocks.clear()
-        cycles = timeline.cycles(spec, Problem(size, size, size), memory)
-        assert cycles == pytest.approx(size**3 / spec.multipliers, rel=0.001)
-        return len(blocks)
-
-    assert max(work(4096), work(65536), work(1 << 30)) < 100

@@ -226,14 +226,19 @@ class Spec:
         return streams
 
     @cached_property
-    def sharing(self) -> Units:
-        """How the units share a call."""
-        grains = {"tile_n": self.pes, "tile_m": self.lanes}
+    def word_grains(self) -> tuple[int, int]:
+        """The rows and columns of C at whose multiples every array starts a bus word."""
+        grains = {"tile_n": 1, "tile_m": 1}
         for key, fmt in self.tile_edges.values():
             grains[key] = lcm(grains[key], max(self.per_word(fmt), 1))
         for pointer in self.interface.side_arrays:
             if pointer.array.shape == "rows":
                 grains["tile_n"] = lcm(grains["tile_n"], max(self.per_word(pointer.format), 1))
+        return grains["tile_n"], grains["tile_m"]
+
+    @cached_property
+    def sharing(self) -> Units:
+        """How the units share a call."""
 
         def rate(fmt: Format) -> float:
             return 8 * self.bus_bytes / (fmt.bits + (fmt.scale_bits + fmt.zero_bits) / self.k_width)
@@ -241,8 +246,8 @@ class Spec:
         return Units(
             *(self.units, self.pes, self.lanes, self.k_width, self.tile_n, self.tile_m),
             a_width=self.a_width,
-            row_grain=grains["tile_n"],
-            column_grain=grains["tile_m"],
+            row_grain=lcm(self.pes, self.word_grains[0]),
+            column_grain=lcm(self.lanes, self.word_grains[1]),
             a_rate=rate(self.a),
             b_rate=rate(self.b) * self.b_ports,
             c_rate=self.store_elements,

@@ -61,10 +61,13 @@ class Units(NamedTuple):
         ]
 
     def _cycles(self, n: int, k: int, m: int) -> float:
-        """The time of the busiest part of one unit, for one product."""
+        return max(self.busy_cycles(n, k, m))
+
+    def busy_cycles(self, n: int, k: int, m: int) -> tuple[float, ...]:
+        """The time that each part of one unit needs for one product."""
         steps = _covering(k, self.k_width)
         tiles_n, tiles_m = _covering(n, self.tile_n), _covering(m, self.tile_m)
-        return max(
+        return (
             steps * _covering(n, self.pes) * _covering(m, self.lanes),
             steps * _covering(n, self.a_width) * tiles_m,
             n * k * tiles_m / self.a_rate,

@@ -1,5 +1,5 @@
 """How fast a design runs, by arithmetic rather than simulation."""
 
-from gemmgen.timing.prediction import Prediction, merge_calls, predict, predict_work
+from gemmgen.timing.prediction import Prediction, call_cycles, merge_calls, predict, predict_work
 
-__all__ = ["Prediction", "merge_calls", "predict", "predict_work"]
+__all__ = ["Prediction", "call_cycles", "merge_calls", "predict", "predict_work"]

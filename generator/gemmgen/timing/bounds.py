@@ -6,37 +6,50 @@ not grow with its size. The arithmetic works on numbers and on arrays of designs
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache, reduce
+from typing import NamedTuple
 
 from gemmgen.base.intmath import ceil_div
+from gemmgen.design import buffers
+from gemmgen.design.feed import round_feed_cycles
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
-from gemmgen.timing.memory import LATENCY, LEAST_BURST, LONGEST_READ, LONGEST_WRITE, Bank, banks
+from gemmgen.timing import stages
+from gemmgen.timing.memory import LATENCY, Bank, Memory, wiring
+from gemmgen.timing.shares import Extent, shares
 from gemmgen.timing.sizes import Number, Sizes
+from gemmgen.timing.transfers import Feed, Transfers
 
-#: Register stages from the start bit to the first product, and from the last one to done.
-_PIPELINE = 30
+#: The cycle in which the first word of an operand arrives.
+_FIRST_WORD = stages.FIRST_REQUEST + stages.SKID + LATENCY
+
+#: A part that needs at least this share of the array's time may stall it now and then.
+_CLOSE = 0.6
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Tile:
     """One kind of tile. Times are cycles for one tile, with all of K."""
 
     rows: Number
     cols: Number
-    #: How many there are in the call.
+    #: How many there are in the unit's share of the call.
     count: Number
     #: The multipliers alone; then also waiting for the A chain; then also with hazard bubbles.
     compute: Number
     fed: Number
     array: Number
-    #: B's feeder, where a word of lanes is wider than the bus; else 0, as it keeps up.
+    #: B's feeder, where a word of lanes is wider than B's ports; else 0, as it keeps up.
     b_feed: Number
-    #: Bus words: `a`, `b` and `c` read, and `out` written through C's port.
+    #: Bus words: `a`, `b` (on all its ports) and `c` read, and `out` written through C's port.
     words: dict[str, Number]
-    #: Time on each port, `a`, `b` and `c`, and on each of `Bounds.banks`.
+    #: Time on the ports of `a`, `b` and `c`, and on each of `Bounds.banks`.
     port_cycles: tuple[Number, ...]
     bank_cycles: tuple[Number, ...]
+    #: The part of each bank's time that goes to C's port.
+    bank_results: tuple[Number, ...]
     #: The slowest of B's feeder, the ports and the banks; and the same without C.
     memory: Number
     operands: Number
@@ -44,16 +57,25 @@ class Tile:
     #: queues hold only `drain_rows`.
     drain: Number
     held: Number
-    #: What is left of the last step when its first results can leave.
-    later_rounds: Number
+    #: The same two at the pace that memory allows.
+    leaving: Number
+    stalled: Number
+    #: The least time from one such tile to the next, for the handshakes between the parts.
+    turn: Number
+    #: From the end of the tile's `array` time until its last sums enter the epilogue, less the
+    #: fixed latencies.
+    emptying: Number
+    feeds: tuple[Feed, Feed]
+    #: Bursts on C's port, read and written.
+    result_bursts: Number
 
 
-@dataclass(frozen=True)
-class Bounds:
-    """The bounds of one call. Each total adds one more constraint to the one before."""
+class Bounds(NamedTuple):
+    """The bounds of one unit's call. Each total adds one more constraint to the one before."""
 
     tiles: tuple[Tile, ...]
-    banks: tuple[Bank, ...]
+    extent: Extent
+    memory: Memory
     compute: Number = 0
     fed: Number = 0
     array: Number = 0
@@ -62,10 +84,16 @@ class Bounds:
     #: Before the first product, and after the last.
     fill: Number = 0
     tail: Number = 0
+    #: The part of `drained` in which the array is not clearly the slowest part.
+    contested: Number = 0
 
     @property
     def cycles(self) -> Number:
         return self.drained + self.fill + self.tail
+
+    @property
+    def banks(self) -> tuple[Bank, ...]:
+        return self.memory.banks
 
     def words(self, stream: str) -> Number:
         return sum(tile.count * tile.words[stream] for tile in self.tiles)
@@ -74,110 +102,152 @@ class Bounds:
 def bounds(
     spec: Spec, problem: Problem, memory: str = "ideal", sizes: Sizes | None = None
 ) -> Bounds:
-    """`sizes` stands in for the spec's own. Every epilogue step that is built in counts as on."""
-    shared = banks(spec, memory)
+    """Those of the slowest unit, with every built-in step on. `sizes` replace the spec's own."""
+    if sizes is None:
+        call = Problem(problem.n, problem.k, problem.m, problem.layout, problem.batch)
+        return _remembered(spec, spec.board, call, memory)
     if 0 in (problem.n, problem.m, problem.batch):
-        return Bounds((), shared, fill=_PIPELINE // 4)
-    sizes = sizes or Sizes.of(spec)
-    larger = sizes.xp.maximum
-    tiles = tuple(
-        _tile(spec, sizes, problem, shared, rows, cols, problem.batch * down * across)
-        for rows, down in _split(problem.n, sizes.tile_n)
-        for cols, across in _split(problem.m, sizes.tile_m)
-        if sizes.xp.any(down * across)
-    )
-    # The last tile's results leave after the array has stopped, so they are the tail.
-    last = tiles[-1]
-    supplied = drained = larger(last.array, last.operands)
+        idle = wiring(spec, memory).seen_by(0, [1] * spec.units)
+        return Bounds((), Extent.of(problem), idle, fill=stages.EMPTY_CALL)
+    return slowest_unit(spec, sizes, problem, shares(spec, problem, sizes), memory)
+
+
+def slowest_unit(
+    spec: Spec, sizes: Sizes, problem: Problem, cut: Sequence[Extent], memory: str
+) -> Bounds:
+    """`cut` has a share for each unit, the largest first."""
+    xp, wires, found = sizes.xp, wiring(spec, memory), []
+    for unit in wires.distinct_units:
+        own = cut[unit].elements
+        if xp.max(own == 0):
+            break
+        seen = wires.seen_by(unit, [share.elements / own for share in cut])
+        found.append(unit_bounds(spec, sizes, problem, cut[unit], seen))
+    return max(found, key=lambda limits: xp.max(limits.cycles))
+
+
+@lru_cache(maxsize=4096)
+def _remembered(spec: Spec, _board: object, problem: Problem, memory: str) -> Bounds:
+    """The rules and the prediction ask for the same bounds. A device file may change meanwhile."""
+    return bounds(spec, problem, memory, Sizes.of(spec))
+
+
+def unit_bounds(
+    spec: Spec, sizes: Sizes, problem: Problem, extent: Extent, memory: Memory
+) -> Bounds:
+    """Of a unit that computes `extent`, in matrices with the layout and pitches of `problem`."""
+    xp, larger = sizes.xp, sizes.xp.maximum
+    transfers = Transfers(spec, sizes, problem, extent.k, memory)
+    columns = [(cols, n, transfers.feed("b", cols)) for cols, n in _split(sizes, extent.m, "m")]
+    tiles: list[Tile] = []
+    #: Which tile follows which, and how often. A band is taken to be followed by one of its kind.
+    pairs: list[tuple[Tile, Tile, Number]] = []
+    for rows, down in _split(sizes, extent.n, "n"):
+        a, bands = transfers.feed("a", rows), extent.batch * down
+        band = [
+            _tile(spec, sizes, transfers, memory, rows, cols, bands * across, (a, b))
+            for cols, across, b in columns
+        ]
+        tiles += band
+        full, edge = band[0], band[-1]
+        # The results of the call's last tile are followed by nothing; they are the tail.
+        wraps = bands - (len(tiles) > len(columns) or not xp.any(extent.n > sizes.tile_n))
+        wide = extent.m > sizes.tile_m
+        if full is not edge:
+            pairs += [(full, full, full.count - bands * wide), (full, edge, bands * wide)]
+            pairs.append((edge, full, wraps * wide))
+        if xp.any(extent.m <= sizes.tile_m):
+            pairs.append((edge, edge, wraps * (extent.m <= sizes.tile_m)))
+
+    supplied = drained = xp.where(wide, _computing(sizes, full), _computing(sizes, edge))
+    contested = 0
+    for done, following, times in pairs:
+        computing = _computing(sizes, following)
+        others = larger(following.operands, done.port_cycles[2])
+        others = larger(others, larger(following.port_cycles[0], following.port_cycles[1]))
+        for bank, cycles in enumerate(following.bank_cycles):
+            others = larger(others, cycles - following.bank_results[bank] + done.bank_results[bank])
+        supply = larger(computing, others)
+        period = larger(larger(supply, computing + done.stalled), larger(done.leaving, done.turn))
+        supplied = supplied + times * supply
+        drained = drained + times * period
+        clear = (period == following.array) & (larger(others, done.leaving) < _CLOSE * period)
+        contested = contested + times * xp.where(clear, 0, period)
+    contested = contested + edge.stalled
     for tile in tiles:
-        count = tile.count - (tile is last)
-        computing = larger(tile.array, tile.operands)
-        supply = larger(computing, tile.memory)
-        supplied = supplied + count * supply
-        drained = drained + count * larger(larger(supply, computing + tile.held), tile.drain)
-    leaving = last.drain
-    for bank in shared:
-        if "c" in bank.ports:
-            leaving = larger(leaving, last.words["out"] / bank.words_per_cycle)
+        contested = larger(contested, (tile.operands >= _CLOSE * tile.array) * tile.array)
+
     return Bounds(
-        tiles,
-        shared,
+        tuple(tiles),
+        extent,
+        memory,
         compute=sum(tile.count * tile.compute for tile in tiles),
         fed=sum(tile.count * tile.fed for tile in tiles),
         array=sum(tile.count * tile.array for tile in tiles),
         supplied=supplied,
         drained=drained,
-        fill=_fill(spec, sizes, problem),
-        tail=larger(leaving - last.later_rounds, 0) + sizes.pes + LATENCY + _PIPELINE,
+        fill=_fill(sizes, transfers, memory, tiles),
+        tail=_tail(spec, sizes, transfers, edge),
+        contested=contested,
     )
 
 
-def per_word(spec: Spec, bits: int) -> int:
-    """At least 1, so that a design whose bus is too narrow still has bounds."""
-    return max(spec.bus_bytes * 8 // bits, 1)
+def _computing(sizes: Sizes, tile: Tile) -> Number:
+    return sizes.xp.maximum(tile.array, tile.operands)
 
 
-def _split(length: int, tile: Number) -> tuple[tuple[Number, Number], ...]:
-    """(size, count) of the tiles along one axis: all but the last, and the last."""
+def _split(sizes: Sizes, length: Number, axis: str) -> list[tuple[Number, Number]]:
+    """The size and number of the tiles along one axis: all but the last, if any, and the last."""
+    tile = sizes.tile_n if axis == "n" else sizes.tile_m
     before = ceil_div(length, tile) - 1
-    return (tile, before), (length - before * tile, 1)
+    last = (length - before * tile, 1)
+    return [(sizes.xp.minimum(tile, length), before), last] if sizes.xp.any(before) else [last]
 
 
 def _tile(
     spec: Spec,
     sizes: Sizes,
-    problem: Problem,
-    shared: tuple[Bank, ...],
+    transfers: Transfers,
+    memory: Memory,
     rows: Number,
     cols: Number,
     count: Number,
+    feeds: tuple[Feed, Feed],
 ) -> Tile:
     larger, smaller = sizes.xp.maximum, sizes.xp.minimum
-    steps = ceil_div(max(problem.k, 1), sizes.k_width)
-    reads = problem.k > 0
+    steps, (a, b) = transfers.steps, feeds
 
     # A round gives each PE one row, and lasts until its words are done and the next A is there.
     row_words = ceil_div(cols, sizes.lanes)
     rounds = ceil_div(rows, sizes.pes)
-    full_round = larger(row_words, reads * ceil_div(sizes.pes, sizes.a_width))
     last_rows = rows - (rounds - 1) * sizes.pes
-    last_round = larger(row_words, reads * ceil_div(last_rows, sizes.a_width))
-    step = (rounds - 1) * full_round + last_round
-    array = steps * larger(step, sizes.hazard)
-    later_rounds = (rounds - 1) * row_words
-
-    b_width = larger(smaller(sizes.lanes, per_word(spec, spec.b.bits) // sizes.k_width), 1)
-    b_feed = reads * (b_width < sizes.lanes) * steps * ceil_div(cols, b_width)
-
-    a, a_cost = _operand(spec, sizes, spec.a.bits, rows, problem.k, not problem.a_transposed)
-    b, b_cost = _operand(spec, sizes, spec.b.bits, cols, problem.k, problem.b_transposed)
-    out_row = ceil_div(cols, per_word(spec, spec.out.bits))
-    out, c_cost = rows * out_row, rows * _burst_cost(sizes, out_row, LONGEST_WRITE)
-    c = 0
-    for times, bits in _side_reads(spec, rows):
-        length = ceil_div(cols, per_word(spec, bits))
-        c = c + times * length
-        c_cost = c_cost + times * _burst_cost(sizes, length, LONGEST_READ)
-
-    costs = {"a": a_cost, "b": b_cost, "c": c_cost}
-    bank_cycles = tuple(sum(costs[p] for p in bank.ports) / bank.words_per_cycle for bank in shared)
-    operands = larger(larger(a, b), b_feed)
-    for bank in shared:
-        loads = sum(costs[port] for port in bank.ports if port != "c")
-        operands = larger(operands, loads / bank.words_per_cycle)
-    port_cycles = (
-        _loading(spec, sizes, spec.a.bits, rows, problem.k, array)
-        if not problem.a_transposed
-        else a,
-        _loading(spec, sizes, spec.b.bits, cols, problem.k, array) if problem.b_transposed else b,
-        larger(c, out),
+    first_round = larger(row_words, round_feed_cycles(smaller(rows, sizes.pes), sizes.a_width))
+    step = (rounds - 1) * first_round + larger(
+        row_words, round_feed_cycles(last_rows, sizes.a_width)
     )
-    memory = operands
-    for cycles in (*port_cycles, *bank_cycles):
-        memory = larger(memory, cycles)
+    array = larger(steps * step + larger(steps - 1, 0) * larger(sizes.hazard - step, 0), 1)
+    b_feed = (transfers.b_width < sizes.lanes) * steps * ceil_div(cols, transfers.b_width)
 
-    row_drain = ceil_div(cols, smaller(sizes.drain_elements, per_word(spec, spec.out.bits)))
+    side, out = transfers.side_reads(rows, cols), transfers.written(rows, cols)
+    c_cycles = larger(transfers.port_cycles(side), transfers.port_cycles(out))
+    port_cycles = (_loading(sizes, steps, a, array), _loading(sizes, steps, b, array), c_cycles)
+    operands = larger(larger(a.cycles, b.cycles), b_feed)
+    row_drain = ceil_div(cols, smaller(sizes.drain_elements, transfers.out_per_word))
+    leaving = larger(rows * row_drain, c_cycles)
+    bank_cycles, bank_results = [], []
+    for _, rate, claims in memory.banks:
+        reads = (claims.get("a", 0) * a.traffic.cost + claims.get("b", 0) * b.traffic.cost) / rate
+        results = claims.get("c", 0) * (side.cost + out.cost) / rate
+        operands, leaving = larger(operands, reads), larger(leaving, results)
+        bank_cycles.append(reads + results)
+        bank_results.append(results)
+
+    # A row of the queues is free again once its sums have been made and its slots sent.
+    row_slots = ceil_div(cols, sizes.drain_elements)
+    reuse = row_words + transfers.sums_to_queue + stages.CREDIT - 1
+    queue_turn = (rounds * reuse + rows * row_slots) / sizes.drain_rows
     unqueued = larger(rounds - sizes.drain_rows, 0)
+    round_drain = larger(leaving / rows * sizes.pes, queue_turn / rounds)
     return Tile(
         rows,
         cols,
@@ -186,72 +256,81 @@ def _tile(
         fed=steps * step,
         array=array,
         b_feed=b_feed,
-        words={"a": a, "b": b, "c": c, "out": out},
+        words={
+            "a": a.traffic.words,
+            "b": b.traffic.words * spec.b_ports,
+            "c": side.words,
+            "out": out.words,
+        },
         port_cycles=port_cycles,
-        bank_cycles=bank_cycles,
-        memory=memory,
+        bank_cycles=tuple(bank_cycles),
+        bank_results=tuple(bank_results),
+        memory=reduce(larger, (*port_cycles, *bank_cycles), operands),
         operands=operands,
         drain=rows * row_drain,
         held=unqueued * larger(sizes.pes * row_drain - row_words, 0),
-        later_rounds=later_rounds,
+        leaving=leaving,
+        stalled=(steps > 0) * unqueued * larger(round_drain - first_round, 0),
+        turn=larger(larger((steps > 0) * queue_turn, rows * row_slots + 1), transfers.side_turn),
+        emptying=larger(leaving, step - first_round + last_rows * row_drain)
+        + (steps > 0) * (row_words - step),
+        feeds=feeds,
+        result_bursts=side.bursts + out.bursts,
     )
 
 
-def _side_reads(spec: Spec, rows: Number) -> list[tuple[Number, int]]:
-    """(rows, bits per element) of what the epilogue reads for a tile."""
-    reads = {
-        "accumulate": (rows, spec.out.bits),
-        "bias": (1, spec.acc.bits),
-        "requantize": (2, 32),
-    }
-    return [reads[step] for step in spec.epilogue if step in reads]
-
-
-def _operand(
-    spec: Spec, sizes: Sizes, bits: int, lines: Number, k: int, along_k: bool
-) -> tuple[Number, Number]:
-    """The words of a tile's `lines` rows of A or columns of B, and their cost to a bank."""
-    if not along_k:
-        length = ceil_div(lines, per_word(spec, bits))
-        return k * length, k * _burst_cost(sizes, length, LONGEST_READ)
-    length = ceil_div(k, per_word(spec, bits))
-    blocks, rest = divmod(length, sizes.a_burst)
-    cost = blocks * _burst_cost(sizes, sizes.a_burst, LONGEST_READ)
-    return lines * length, lines * (cost + _burst_cost(sizes, rest, LONGEST_READ))
-
-
-def _loading(spec: Spec, sizes: Sizes, bits: int, lines: Number, k: int, array: Number) -> Number:
-    """A port's time for an operand stored along K.
+def _loading(sizes: Sizes, steps: Number, feed: Feed, array: Number) -> Number:
+    """A port's time for an operand that comes in blocks.
 
     Each block loads while the one before is used, so a short last block cannot hide the next
-    tile's first. Where the array never notices that, this is just the words.
+    tile's first. Where the array never notices that, this is just the port's own time.
     """
     larger = sizes.xp.maximum
-    length = ceil_div(k, per_word(spec, bits))
-    full = larger(ceil_div(length, sizes.a_burst) - 1, 0)
-    load, use = lines * sizes.a_burst, array / max(k, 1) * sizes.a_burst * per_word(spec, bits)
-    last_load, last_use = lines * length - full * load, array - full * use
+    full = feed.blocks - 1
+    if not sizes.xp.any(full):
+        return feed.cycles
+    load = feed.cycles * feed.first_words / feed.traffic.words
+    last_use = array * feed.last_steps / steps
+    use, last_load = (array - last_use) / larger(full, 1), feed.cycles - full * load
     paced = (full - 1) * larger(load, use) + larger(last_load, use) + larger(load, last_use)
-    return larger(lines * length, (full > 0) * (paced > array + 0.5) * paced)
+    return larger(feed.cycles, (full > 0) * (paced > array + 0.5) * paced)
 
 
-def _burst_cost(sizes: Sizes, words: Number, longest: int) -> Number:
-    """What a run of words costs a bank, if it starts where a burst may."""
-    rest = words % longest
-    return words + (rest > 0) * sizes.xp.maximum(LEAST_BURST - rest, 0)
+def _fill(sizes: Sizes, transfers: Transfers, memory: Memory, tiles: list[Tile]) -> Number:
+    """What the first tile takes beyond its share of the steady pace."""
+    if not sizes.xp.any(transfers.steps):
+        return stages.FIRST_TILE
+    larger, smaller, first = sizes.xp.maximum, sizes.xp.minimum, tiles[0]
+    computing, wait = _computing(sizes, first), 0
+    a, b = first.feeds
+    for role, feed, other in (("a", a, b), ("b", b, a)):
+        loading = feed.first_words / memory.port_rate
+        price = feed.traffic.cost / feed.traffic.words
+        for _, rate, claims in memory.banks:
+            if role in claims:
+                # The other operand gets its turns meanwhile, until it has read as far as it can.
+                turns = larger(feed.first_words * feed.traffic.bursts / feed.traffic.words, 1)
+                rival = smaller(turns * other.traffic.words / other.traffic.bursts, other.ahead)
+                rival = rival * other.traffic.cost / other.traffic.words
+                rivals = claims.get("b" if role == "a" else "a", 0)
+                cost = claims[role] * feed.first_words * price + rivals * rival
+                loading = larger(loading, cost / rate)
+        last_use = first.array * feed.last_steps / transfers.steps
+        # If memory sets the pace, the first wait is part of it, but the last steps are not.
+        beyond = larger(loading + first.array - computing, last_use * (computing > first.array))
+        wait = larger(wait, feed.delay + beyond)
+    return _FIRST_WORD - 1 + wait
 
 
-def _fill(spec: Spec, sizes: Sizes, problem: Problem) -> Number:
-    """An operand stored along K is read in blocks, and the first must be whole."""
+def _tail(spec: Spec, sizes: Sizes, transfers: Transfers, last: Tile) -> Number:
+    """From the end of the array's work to done."""
     larger, smaller = sizes.xp.maximum, sizes.xp.minimum
-    wait = 0
-    for bits, lines, along_k in (
-        (spec.a.bits, smaller(problem.n, sizes.tile_n), not problem.a_transposed),
-        (spec.b.bits, smaller(problem.m, sizes.tile_m), problem.b_transposed),
-    ):
-        if along_k:
-            first = lines * smaller(sizes.a_burst, ceil_div(problem.k, per_word(spec, bits)))
-        else:
-            first = smaller(sizes.k_width, problem.k) * ceil_div(lines, per_word(spec, bits))
-        wait = larger(wait, first)
-    return (problem.k > 0) * LATENCY + wait + _PIPELINE // 2
+    reads_memory = bool(transfers.side_arrays or transfers.reads_old_c)
+    to_epilogue = transfers.sums_to_queue - 1 + sizes.pes + stages.DRAIN
+    # A burst leaves once all its words are there, and may queue behind a longer one.
+    row = ceil_div(last.cols, transfers.out_per_word)
+    last_burst = (row - 1) % buffers.WRITE_BURST + 1
+    slower = last.drain / last.rows / row - 1
+    sending = larger(last_burst, smaller(row, buffers.WRITE_BURST) - slower * last_burst)
+    to_memory = stages.epilogue(spec, reads_memory) + stages.WRITE_DATA + sending - 1
+    return larger(last.emptying - 1 + to_epilogue + to_memory + LATENCY + stages.JOB_END, 0)

@@ -1,28 +1,56 @@
-"""The simulated memories, as the model sees them."""
+"""The simulated memories, as the cycle model and the RTL bench both see them."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 from gemmgen.base.errors import InputError
 from gemmgen.design.spec import Spec
+from gemmgen.timing.sizes import Number
 
 MEMORIES = ("ideal", "ddr", "device", "hostile")
+#: The roles of a unit's ports. B may have several ports, which move in step.
 PORTS = ("a", "b", "c")
 
 #: Cycles from a read's address to its data, and from a write's last word to its response.
 LATENCY = 64
-#: What the shortest burst costs a shared memory, in words.
+#: What the shortest burst costs a bank, in words.
 LEAST_BURST = 4
-LONGEST_READ = 32
-LONGEST_WRITE = 16
 
 
-@dataclass(frozen=True)
-class Bank:
-    """A memory whose time some of the ports share."""
+class Channel(NamedTuple):
+    """One port's way to memory. Rates are bus words a cycle."""
+
+    #: Ports that name the same bank share its rate. None where a port waits for no other.
+    bank: str | None = None
+    bank_rate: float = 1
+    port_rate: float = 1
+    #: The bursts that may be open in each direction, or None for any number.
+    in_flight: int | None = None
+
+
+class Bank(NamedTuple):
+    """A bank as one unit sees it."""
 
     name: str
-    ports: tuple[str, ...]
     words_per_cycle: float
+    #: By role, how many ports claim it. A port of a unit with less work counts for less than one.
+    claims: dict[str, Number]
+
+    @property
+    def ports(self) -> tuple[str, ...]:
+        return tuple(self.claims)
+
+
+class Memory(NamedTuple):
+    """What limits the ports of one unit. Of banks that are loaded alike, one stands for all."""
+
+    banks: tuple[Bank, ...]
+    port_rate: float
+    in_flight: int | None
 
 
 def validate_memory(spec: Spec, memory: str) -> None:
@@ -32,18 +60,73 @@ def validate_memory(spec: Spec, memory: str) -> None:
         raise InputError("memory is 'device', but the spec has no device; set one, such as u250")
 
 
-def banks(spec: Spec, memory: str) -> tuple[Bank, ...]:
-    """What limits the ports, besides one word a cycle each."""
-    if memory == "ddr":
-        return (Bank("the shared memory", PORTS, 1),)
-    if memory != "device" or spec.board is None:
-        return ()
-    rate = spec.board.bank_gbps * 1000 / spec.clock_mhz / spec.bus_bytes
+def channels(spec: Spec, memory: str) -> tuple[tuple[Channel, ...], ...]:
+    """By unit, and then in the order of `interface.ports`. A range counts as its first bank."""
+    board = spec.board
+    if memory != "device" or board is None:
+        channel = Channel("the shared memory") if memory == "ddr" else Channel()
+        return ((channel,) * len(spec.interface.ports),) * spec.units
+    bank_rate = board.bank_gbps * board.bank_efficiency * 1000 / spec.clock_mhz / spec.bus_bytes
+    limits = (bank_rate, min(board.port_bytes / spec.bus_bytes, 1), board.bursts_in_flight)
     return tuple(
-        Bank(
-            f"{spec.board.bank_kind} bank {number}",
-            tuple(port for port, bank in zip(PORTS, spec.banks, strict=True) if bank == number),
-            rate,
-        )
-        for number in sorted(set(spec.banks))
+        tuple(Channel(f"{board.bank_kind} bank {span[0]}", *limits) for span in unit)
+        for unit in spec.port_banks
     )
+
+
+def peak_words(spec: Spec, memory: str) -> float:
+    """The most bus words that all ports of all units together can read in a cycle."""
+    ports = Counter(channel for unit in channels(spec, memory) for channel in unit)
+    return sum(
+        min(count * channel.port_rate, channel.bank_rate if channel.bank else count)
+        for channel, count in ports.items()
+    )
+
+
+def banks(spec: Spec, memory: str) -> tuple[Bank, ...]:
+    """The first unit's banks, while all units have as much work."""
+    return wiring(spec, memory).seen_by(0, [1] * spec.units).banks
+
+
+class Wiring:
+    """Which ports of which units meet on each bank."""
+
+    def __init__(self, spec: Spec, memory: str) -> None:
+        by_unit = channels(spec, memory)
+        self._channel = by_unit[0][0]
+        users: dict[str, list[tuple[str, int]]] = {}
+        for unit, ports in enumerate(by_unit):
+            for port, channel in zip(spec.interface.ports, ports, strict=True):
+                if channel.bank:
+                    users.setdefault(channel.bank, []).append((port.role, unit))
+        #: For each unit, its banks by their users.
+        self._banks: list[dict[tuple[tuple[str, int], ...], str]] = [{} for _ in by_unit]
+        for name, claims in users.items():
+            for _, unit in claims:
+                self._banks[unit].setdefault(tuple(sorted(claims)), name)
+        firsts: dict[object, int] = {}
+        for unit, own in enumerate(self._banks):
+            pattern = sorted(sorted((role, u == unit) for role, u in claims) for claims in own)
+            firsts.setdefault(repr(pattern), unit)
+        #: The first unit of each kind of wiring. No later one of its kind has more work.
+        self.distinct_units = tuple(firsts.values())
+
+    def seen_by(self, unit: int, work: Sequence[Number]) -> Memory:
+        """`work` is that of every unit, as a multiple of this one's."""
+        rate, seen = self._channel.bank_rate, []
+        for users, name in self._banks[unit].items():
+            claims: dict[str, Number] = {}
+            for role, user in users:
+                claims[role] = claims.get(role, 0) + work[user]
+            seen.append(Bank(name, rate, claims))
+        return Memory(tuple(seen), self._channel.port_rate, self._channel.in_flight)
+
+
+def wiring(spec: Spec, memory: str) -> Wiring:
+    return _wiring(spec, spec.board, memory)
+
+
+@lru_cache(maxsize=64)
+def _wiring(spec: Spec, _board: object, memory: str) -> Wiring:
+    """The board is part of the key, since a device file may change under its name."""
+    return Wiring(spec, memory)

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gemmgen.base.errors import InputError
 from gemmgen.base.tables import Table
 from gemmgen.base.units import format_bytes, format_seconds
+from gemmgen.design.datapath import epilogue_latency
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
-from gemmgen.timing import timeline
-from gemmgen.timing.bounds import Bounds, Tile, bounds
+from gemmgen.timing import stages
+from gemmgen.timing.bounds import Bounds, Tile, bounds, slowest_unit, unit_bounds
 from gemmgen.timing.memory import PORTS, validate_memory
+from gemmgen.timing.sampling import refine
+from gemmgen.timing.shares import Extent, shares
+from gemmgen.timing.sizes import Sizes
 
 #: Where cycles go, in the order that a report lists them.
 CAUSES = {
@@ -32,8 +36,7 @@ CAUSES = {
 _MINOR = 0.1
 #: A port or bank this busy would be the limit of a design twice as fast, so it is named too.
 _NEXT_LIMIT = 0.5
-#: Weeks at any clock. Beyond it the timeline's floats lose single cycles, so the bounds stand in.
-_EXACT_CYCLES = 1 << 50
+_PORT_NAMES = tuple(f"the {port.upper()} port" for port in PORTS)
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,10 +45,11 @@ class Prediction:
 
     cycles: int
     macs: int
+    #: Of all units.
     multipliers: int
     clock_mhz: float
     memory: str
-    #: Bytes through each port, `a`, `b` and `c`.
+    #: Bytes through the ports of `a`, `b` and `c`, over all units.
     traffic: dict[str, int]
     #: Cycles by `CAUSES`. They add up to `cycles`, but the split is approximate.
     breakdown: dict[str, int]
@@ -53,6 +57,8 @@ class Prediction:
     waits: dict[str, float]
     #: The cycles for which each port and bank is busy.
     loads: dict[str, float]
+    #: Whether the closed forms stand in for a call whose bursts should have been followed.
+    rough: bool = False
     calls: tuple[tuple[Problem, Prediction], ...] = ()
 
     @property
@@ -94,14 +100,14 @@ class Prediction:
             words = f"compute: the multipliers are busy for {share}"
         busiest = max(self.loads, key=self.loads.__getitem__)
         load = min(self.loads[busiest] / self.cycles, 1)
-        return words + f"; {busiest} is busy for {load:.0%}" * (load > _NEXT_LIMIT)
+        return f"{words}; {busiest} is busy for {load:.0%}" if load > _NEXT_LIMIT else words
 
     def to_dict(self) -> dict[str, Any]:
         names = ("cycles", "utilization", "gops", "traffic_bytes", "bottleneck", "limit", "seconds")
-        more = ("ops_per_byte", "traffic", "breakdown", "memory")
+        more = ("ops_per_byte", "traffic", "breakdown", "memory", "rough")
         result = {name: getattr(self, name) for name in names + more}
         if self.calls:
-            result["calls"] = [asdict(problem) | one.to_dict() for problem, one in self.calls]
+            result["calls"] = [vars(problem) | one.to_dict() for problem, one in self.calls]
         return result
 
     def table(self) -> Table:
@@ -112,14 +118,16 @@ class Prediction:
                 describe_problem(problem),
                 one.limit,
                 f"{problem.count:,}",
-                f"{one.cycles:,}",
+                f"{'~' if one.rough else ''}{one.cycles:,}",
+                format_seconds(one.seconds),
                 f"{one.utilization:.1%}",
                 f"{problem.count * one.cycles / self.cycles:.0%}",
             )
             for problem, one in self.calls
         ]
-        header = ("name", "N x K x M", "limit", "calls", "cycles each", "utilisation", "of time")
-        return Table(header, rows, left=3)
+        names = ("name", "N x K x M", "limit")
+        figures = ("calls", "cycles each", "time each", "utilisation", "of time")
+        return Table(names + figures, rows, left=len(names))
 
     def __repr__(self) -> str:
         ports = ", ".join(f"{port.upper()} {format_bytes(n)}" for port, n in self.traffic.items())
@@ -131,55 +139,107 @@ class Prediction:
             f"traffic     {ports}; {self.ops_per_byte:,.1f} operations per byte\n"
             f"bottleneck  {self.bottleneck}"
         )
-        return f"{self.table()}\n\n{summary}" if self.calls else summary
+        if self.rough:
+            summary += "\nnote        some cycles are rough: there were too many bursts to follow"
+        several = sum(problem.count for problem, _ in self.calls) > 1 or len(self.calls) > 1
+        return f"{self.table()}\n\n{summary}" if several else summary
 
 
 def predict(spec: Spec, problem: Problem, memory: str = "ideal") -> Prediction:
     """One call of `problem`, whatever its `count`, with every built-in epilogue step on."""
+    return predict_work(spec, [problem], memory).calls[0][1]
+
+
+def predict_work(
+    spec: Spec, work: Sequence[Problem], memory: str = "ideal", *, detail: bool = True
+) -> Prediction:
+    """All the calls of a workload, one after the other.
+
+    Without `detail` the cycles come from the closed forms alone, which is quicker and rougher.
+    """
     validate_memory(spec, memory)
     if memory == "hostile":
         raise InputError("hostile memory stalls at random, so it has no prediction")
-    limits = bounds(spec, problem, memory)
-    exact = limits.cycles < _EXACT_CYCLES
-    cycles = timeline.cycles(spec, problem, memory) if exact else round(limits.cycles)
-    words = (limits.words("a"), limits.words("b"), limits.words("c") + limits.words("out"))
-    return Prediction(
-        cycles=cycles,
-        macs=problem.macs,
-        multipliers=spec.multipliers,
-        clock_mhz=spec.clock_mhz,
-        memory=memory,
-        traffic={port: n * spec.bus_bytes for port, n in zip(PORTS, words, strict=True)},
-        breakdown=_breakdown(limits, problem.macs // spec.multipliers, cycles),
-        waits=_waits(limits),
-        loads=_loads(limits),
-    )
-
-
-def predict_work(spec: Spec, work: Sequence[Problem], memory: str = "ideal") -> Prediction:
-    """All the calls of a workload, one after the other."""
-    keys = [replace(problem, name="", count=1) for problem in work]
-    known = {key: predict(spec, key, memory) for key in dict.fromkeys(keys)}
+    keys = [Problem(p.n, p.k, p.m, p.layout, p.batch) for p in work]
+    counts: Counter[Problem] = Counter()
+    for problem, key in zip(work, keys, strict=True):
+        counts[key] += problem.count
+    limits = {key: bounds(spec, key, memory) for key in counts}
+    cycles = refine(spec, limits, counts, detail)
+    known = {key: _one_call(spec, key, memory, limits[key], cycles[key]) for key in counts}
     calls = tuple((problem, known[key]) for problem, key in zip(work, keys, strict=True))
-    if len(calls) == 1 and work[0].count == 1:
-        return calls[0][1]
 
     def total(field: str) -> dict[str, Any]:
-        sums: Counter[str] = Counter()
-        for problem, one in calls:
-            sums.update({key: problem.count * n for key, n in getattr(one, field).items()})
-        return dict(sums)
+        sums: dict[str, Any] = {}
+        for key, count in counts.items():
+            for name, value in getattr(known[key], field).items():
+                sums[name] = sums.get(name, 0) + count * value
+        return sums
 
     return replace(
         calls[0][1],
-        cycles=max(sum(problem.count * one.cycles for problem, one in calls), 1),
+        cycles=max(sum(count * known[key].cycles for key, count in counts.items()), 1),
         macs=sum(problem.count * problem.macs for problem in work),
         traffic=total("traffic"),
         breakdown=total("breakdown"),
         waits=total("waits"),
         loads=total("loads"),
+        rough=any(one.rough for one in known.values()),
         calls=calls,
     )
+
+
+def call_cycles(
+    spec: Spec, parts: Sequence[Problem], memory: str, steps: Collection[str] | None = None
+) -> int:
+    """The cycles of a call that is already cut into `parts`, one for each unit that has work.
+
+    `steps` are those that are switched on, by default all. One that is off reads no memory, but C
+    still passes through its registers.
+    """
+    used = spec
+    if steps is not None and set(steps) != set(spec.epilogue):
+        used = Spec(**{**spec.to_dict(), "epilogue": list(steps)})
+    cut = [Extent.of(part) for part in parts]
+    if not cut[0].elements:
+        return stages.EMPTY_CALL
+    cut += [cut[0]._replace(batch=0)] * (spec.units - len(cut))
+    limits = slowest_unit(used, Sizes.of(used), parts[0], cut, memory)
+    cycles = refine(used, {parts[0]: limits}, {parts[0]: 1}, detail=True)[parts[0]]
+    return round(cycles or limits.cycles) + epilogue_latency(spec) - epilogue_latency(used)
+
+
+def _one_call(
+    spec: Spec, problem: Problem, memory: str, limits: Bounds, refined: float | None
+) -> Prediction:
+    cycles = round(limits.cycles if refined is None else refined)
+    loads, waits = _loads_and_waits(limits)
+    return Prediction(
+        cycles=cycles,
+        macs=problem.macs,
+        multipliers=spec.all_multipliers,
+        clock_mhz=spec.clock_mhz,
+        memory=memory,
+        traffic=_traffic(spec, problem, limits),
+        breakdown=_breakdown(limits, problem.macs // spec.all_multipliers, cycles),
+        waits=waits,
+        loads=loads,
+        rough=refined is None,
+    )
+
+
+def _traffic(spec: Spec, problem: Problem, slowest: Bounds) -> dict[str, int]:
+    """The bytes of all units."""
+    sizes, traffic = Sizes.of(spec), dict.fromkeys(PORTS, 0)
+    for extent, units in Counter(shares(spec, problem, sizes)).items():
+        if extent.elements:
+            one = slowest
+            if extent != slowest.extent:
+                one = unit_bounds(spec, sizes, problem, extent, slowest.memory)
+            words = (one.words("a"), one.words("b"), one.words("c") + one.words("out"))
+            for port, count in zip(PORTS, words, strict=True):
+                traffic[port] += units * count * spec.bus_bytes
+    return traffic
 
 
 def merge_calls(work: Sequence[Problem]) -> tuple[Problem, ...]:
@@ -193,36 +253,31 @@ def merge_calls(work: Sequence[Problem]) -> tuple[Problem, ...]:
 
 
 def describe_problem(problem: Problem) -> str:
-    layout = f" {problem.layout}" * (problem.layout != "NN")
-    batch = f", batch {problem.batch}" * (problem.batch != 1)
+    layout = "" if problem.layout == "NN" else f" {problem.layout}"
+    batch = "" if problem.batch == 1 else f", batch {problem.batch}"
     return f"{problem.n} x {problem.k} x {problem.m}{layout}{batch}"
 
 
 def suppliers(limits: Bounds, tile: Tile) -> dict[str, float]:
     """The cycles that each port, bank and feeder needs for one tile."""
-    needs = {f"the {port.upper()} port": n for port, n in zip(PORTS, tile.port_cycles, strict=True)}
+    needs = dict(zip(_PORT_NAMES, tile.port_cycles, strict=True))
     needs["B's feeder"] = tile.b_feed
     for bank, cycles in zip(limits.banks, tile.bank_cycles, strict=True):
         needs[f"{bank.name} ({', '.join(bank.ports).upper()})"] = cycles
     return needs
 
 
-def _loads(limits: Bounds) -> dict[str, float]:
+def _loads_and_waits(limits: Bounds) -> tuple[dict[str, float], dict[str, float]]:
     loads: dict[str, float] = {}
-    for tile in limits.tiles:
-        for name, cycles in suppliers(limits, tile).items():
-            loads[name] = loads.get(name, 0) + tile.count * cycles
-    return loads
-
-
-def _waits(limits: Bounds) -> dict[str, float]:
     waits: dict[str, float] = {}
     for tile in limits.tiles:
+        needs = suppliers(limits, tile)
+        for name, cycles in needs.items():
+            loads[name] = loads.get(name, 0) + tile.count * cycles
         if tile.memory > tile.array:
-            needs = suppliers(limits, tile)
             slowest = max(needs, key=needs.__getitem__)
             waits[slowest] = waits.get(slowest, 0) + tile.count * (tile.memory - tile.array)
-    return waits
+    return loads, waits
 
 
 def _breakdown(limits: Bounds, useful: int, cycles: int) -> dict[str, int]:

@@ -8,17 +8,34 @@ from typing import Any
 
 from gemmgen.design import datapath
 from gemmgen.design.spec import Spec
+from gemmgen.timing import stages
 
 #: A number or, when explore weighs many designs at once, a numpy array with one for each.
 Number = Any
 
+
+def larger(a: float, b: float) -> float:
+    """Like `max`, which takes twice as long over two numbers."""
+    return a if a > b else b
+
+
+def smaller(a: float, b: float) -> float:
+    return a if a < b else b
+
+
 #: The part of numpy's interface that the bounds use, so that `check` need not import it.
-SCALAR = SimpleNamespace(maximum=max, minimum=min, any=bool)
+SCALAR = SimpleNamespace(
+    maximum=larger,
+    minimum=smaller,
+    any=bool,
+    max=lambda number: number,
+    where=lambda condition, if_true, if_false: if_true if condition else if_false,
+)
 
 
 @dataclass(frozen=True)
 class Sizes:
-    """Each is the `Spec` attribute of its name. Formats, bus and banks are not among them."""
+    """Each is the `Spec` attribute of its name. Formats, ports, units and banks are the spec's."""
 
     pes: Number
     lanes: Number
@@ -31,6 +48,8 @@ class Sizes:
     drain_elements: Number
     #: The least cycles per step.
     hazard: Number
+    #: `stages.sums_to_queue`, which grows with `k_width`. None stands for that of the spec.
+    sums_to_queue: Number = None
     #: `SCALAR`, or numpy.
     xp: Any = field(default_factory=lambda: SCALAR)
 
@@ -47,4 +66,5 @@ class Sizes:
             spec.drain_rows,
             spec.drain_elements,
             datapath.hazard_cycles(spec),
+            stages.sums_to_queue(spec),
         )

@@ -172,7 +172,7 @@ def test_bandwidth_sees_shared_memory_and_the_devices_banks():
     crowded = spec.replace(dtype="int32", tile_n=64, device="u250", banks=[3, 3, 3])
     rule = check(crowded, size=CUBE).rule("bandwidth")
     assert rule.severity == "warning" and "DDR bank 3 (A, B, C)" in rule.message
-    assert {"banks": [0, 1, 2]} in rule.fixes
+    assert [0, 1, 2] in [fix.get("banks") for fix in rule.fixes]
 
 
 def test_drain_warns_of_short_queues_and_of_a_short_k():

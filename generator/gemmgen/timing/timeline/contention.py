@@ -1,142 +1,75 @@
-"""How a shared bank delays what is needed now by serving what is not needed yet.
+"""The memory: banks that serve the bursts of all ports in the order of their claims."""
 
-A bank serves requests in order of arrival. So a word that the array waits for queues behind the
-other readers' head starts and the writer's share, and a write queues behind every reader.
-"""
+from __future__ import annotations
 
-from gemmgen.design.buffers import WRITE_DEPTH
-from gemmgen.timing.memory import LEAST_BURST, Bank
-from gemmgen.timing.timeline.tiles import ROUND_TRIP, Tile, shared
-from gemmgen.timing.timeline.traffic import NOTHING, Traffic
+from heapq import heappop, heappush
+
+from gemmgen.timing.memory import LEAST_BURST, Memory
+from gemmgen.timing.timeline.events import Log
+
+#: No burst can cause a claim sooner than this after its own start. The shortest way leads from a
+#: word written, through the epilogue, to the next write's address.
+_SOONEST_EFFECT = 8
 
 
-class Contention:
-    def __init__(self, bank: Bank, totals: dict[str, Traffic], start: float) -> None:
-        """`totals` are the whole call's reads, by port."""
-        self.rate, self.start = bank.words_per_cycle, start
-        self.writes = "c" in bank.ports
-        self.totals = {port: totals[port] for port in bank.ports if port != "c"}
-        self.side = totals["c"] if self.writes else NOTHING
-        #: When the bank has served the operand words in `used`, and all that got in between.
-        self.clock = start
-        self.used = dict.fromkeys(self.totals, 0.0)
-        self.side_fetched = 0.0
-        #: The cycles that C's port still has to claim, in all and for each word written.
-        self.unwritten = self.write_price = 0.0
-        #: When the writer last got work.
-        self.released = 0.0
-        self._margins = dict.fromkeys(self.totals, (0.0,) * 5)
+class Banks:
+    """Claims wait here until no earlier one can still turn up."""
 
-    @property
-    def clocks(self) -> list[float]:
-        return [self.clock, self.released, self.unwritten, self.side_fetched, *self.used.values()]
+    def __init__(self, memory: Memory) -> None:
+        self.memory = memory
+        self.free_from = [0.0] * len(memory.banks)
+        self.claims: list[tuple[float, int, int, int, float, Channel]] = []
 
-    @clocks.setter
-    def clocks(self, values: list[float]) -> None:
-        values = [max(value, 0) for value in values]
-        self.clock, self.released, self.unwritten, self.side_fetched, *used = values
-        self.used = dict(zip(self.used, used, strict=True))
+    def serve_next(self) -> bool:
+        """Serves the earliest claim, and those that nothing could get ahead of."""
+        claims, horizon = self.claims, None
+        while claims and (horizon is None or claims[0][0] <= horizon):
+            time, _, _, words, ready, channel = heappop(claims)
+            first = channel.serve(time, words, ready)
+            horizon = horizon or first + _SOONEST_EFFECT
+        return horizon is not None
 
-    @property
-    def margins(self) -> list[float]:
-        """Where one of these changes its sign, the clocks change their pace."""
-        leads = (margin for margins in self._margins.values() for margin in margins)
-        return [self.unwritten, self.side.words - self.side_fetched, *leads]
 
-    def serve(self, tile: Tile, steps: int, block: str | None = None) -> float:
-        """When the array can have the words of so many steps, and of a "full" or "last" block."""
-        needs = {port: tile.operands[port].need(steps, block) for port in self.used}
-        turns = max(need.words / self.totals[port].window for port, need in needs.items())
-        reading = sum(need.cost for need in needs.values()) / self.rate
-        if not reading:
-            return 0
-        # The writer gets its turns only among the reads that were not served ahead of it.
-        turns *= min(max(self.clock + reading - self.released, 0) / reading, 1)
-        written = min(self.unwritten, turns * WRITE_DEPTH * self.write_price)
-        self.unwritten -= written
-        self.clock += reading + written
-        for port, need in needs.items():
-            self.used[port] += need.words
-        waits = [
-            self._head_starts(tile, port) + tile.operands[port].delay
-            for port, need in needs.items()
-            if need.words
+class Channel:
+    """The reads or the writes of one operand. All of B's ports move together, as one channel."""
+
+    def __init__(self, banks: Banks, role: str, priority: int) -> None:
+        """Of claims in one cycle, that with the lowest `priority` is served first."""
+        self._banks, self._priority = banks, priority
+        self._word_cycles = 1 / banks.memory.port_rate
+        #: For each bank in use: its number, its cycles a word, and the ports that claim it at once.
+        self._uses = [
+            (number, 1 / bank.words_per_cycle, bank.claims[role])
+            for number, bank in enumerate(banks.memory.banks)
+            if role in bank.claims
         ]
-        return self.clock + max(waits)
+        self._claimed = 0
+        self._free_from = 0.0
+        self.most_in_flight = banks.memory.in_flight
+        #: When each word moves, and when each burst ends.
+        self.words = Log()
+        self.bursts = Log()
 
-    def serve_rest(self, tile: Tile, steps: int) -> float:
-        """When the last of a block's remaining steps can start.
+    def claim(self, time: float, words: int, ready: float = 0) -> None:
+        """A burst claims its banks at `time`. Its first word cannot move before `ready`."""
+        if self._uses:
+            self._claimed += 1
+            heappush(self._banks.claims, (time, self._priority, self._claimed, words, ready, self))
+        else:
+            self.serve(time, words, ready)
 
-        The wait behind the other reader's head start peaks soon after a port's first window of
-        words, so the steps around there are taken a few at a time.
-        """
-        final = 0.0
-        while steps:
-            piece = min(steps, *(self._piece(tile, port, steps) for port in self.used))
-            steps -= piece
-            final = max(final, self.serve(tile, piece) + steps * tile.step)
-        return final
-
-    def _piece(self, tile: Tile, port: str, steps: int) -> int:
-        words, window = tile.operands[port].per_step.words, self.totals[port].window
-        if not words or self.used[port] > 2 * window:
-            return steps
-        return int(max(window - self.used[port], window / 8) / words) + 1
-
-    def _head_starts(self, tile: Tile, port: str) -> float:
-        """The time spent on the other operand's later words by now. The epilogue's is charged."""
-        mine, used = tile.operands[port].total, self.used[port]
-        # All ask for a burst a cycle until their windows are full, and take turns after that.
-        asked_at = min(used, mine.window) / mine.burst_length
-        if used > mine.window:
-            pace = (mine.price + LEAST_BURST / mine.burst_length) / self.rate
-            asked_at = max(asked_at, ROUND_TRIP + (used - mine.window) * pace)
-
-        def share(other: Traffic) -> float:
-            return min(asked_at * other.burst_length, max(used, other.window))
-
-        side_room = min(self.side.window, self.side.words)
-        fetched = max(min(share(self.side), side_room) - self.side_fetched, 0)
-        self.side_fetched += fetched
-        self.clock += fetched * self.side.price / self.rate
-
-        lead = turn = room = left = 0.0
-        for name in self.used.keys() - {port}:
-            other, total = tile.operands[name], self.totals[name]
-            turn = share(other.total) - self.used[name]
-            room = total.window + other.slack * other.per_step.words
-            # The awaited word was asked for a window ago, when less of the other had been used.
-            since = max(mine.window - tile.operands[port].full_block.words, 0)
-            room -= min(since * other.total.words / mine.words, self.used[name])
-            left = total.words - self.used[name]
-            lead = max(min(turn, room, left), 0) * total.price / self.rate
-        margins = (used - mine.window, share(self.side) - side_room)
-        self._margins[port] = (*margins, turn, turn - room, min(turn, room) - left)
-        return lead
-
-    def hold(self, tile: Tile, until: float) -> None:
-        """The readers can go no further before then, which leaves the bank to the writer."""
-        idle = max(until - shared(tile, self.totals, self.rate).ahead - self.clock, 0)
-        self.clock += idle
-        self.unwritten = max(self.unwritten - min(idle, max(self.clock - self.released, 0)), 0)
-
-    def backlog(self, now: float) -> float:
-        """When the reads that have reached the bank by now are served."""
-        lead = 0.0
-        for port, total in self.totals.items():
-            used = self.used[port]
-            asked = min((now - self.start) * total.burst_length, used + total.window, total.words)
-            lead += max(asked - used, 0) * total.price / self.rate
-        return self.clock + lead - ROUND_TRIP
-
-    def release(self, tile: Tile, now: float, most_rows: float) -> None:
-        """The tile's results are in the queues, which hold `most_rows` at the most."""
-        row = tile.results.row_written
-        side = max(min(tile.side.words, self.side.words - self.side_fetched), 0)
-        self.side_fetched += side
-        per_row = (row.cost + side * tile.side.price / tile.rows) / self.rate
-        self.write_price = per_row / row.words
-        self.released = now
-        waiting = self.unwritten + tile.rows * per_row
-        self.unwritten = min(waiting, most_rows * per_row)
-        self.clock += waiting - self.unwritten
+    def serve(self, time: float, words: int, ready: float) -> float:
+        """Moves a burst, and returns the cycle of its first word."""
+        first = max(time, ready, self._free_from)
+        last, free_from = 0.0, self._banks.free_from
+        for number, word_cycles, ports in self._uses:
+            cost = max(words, LEAST_BURST) * word_cycles
+            free_from[number] = end = max(time, free_from[number]) + ports * cost
+            first = max(first, end - cost)
+            last = max(last, end - cost + (words - 1) * word_cycles)
+        last = max(last, first + (words - 1) * self._word_cycles)
+        self._free_from = last + self._word_cycles
+        self.words.extend(self.words.count + words, last, (last - first) / (words - 1 or 1))
+        if self.most_in_flight:
+            self.bursts.extend(self.bursts.count + 1, last)
+        return first

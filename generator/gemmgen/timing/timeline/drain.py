@@ -1,106 +1,153 @@
-"""The clocks of the way out: the drain's slots, the epilogue, and the banks that take C."""
+"""The way out: the drain's slots, the epilogue with its reads, and the writer."""
 
-from collections import deque
+from collections.abc import Iterator
 
-from gemmgen.design import buffers, datapath
-from gemmgen.design.spec import Spec
+from gemmgen.base.intmath import ceil_div
+from gemmgen.design import buffers
+from gemmgen.timing import stages
 from gemmgen.timing.memory import LATENCY
-from gemmgen.timing.timeline.tiles import Tile, round_group
+from gemmgen.timing.timeline.contention import Channel
+from gemmgen.timing.timeline.events import Log, Process
+from gemmgen.timing.timeline.tiles import Call, Tile
+from gemmgen.timing.timeline.traffic import Block, bursts, read
 
-#: The cycle of a call in which the first tile's slots could start.
-_FIRST_SLOT = 6
+#: The words of old C that wait in a skid buffer ahead of the epilogue.
+_OLD_WORDS_AHEAD = 2
 
 
 class Drain:
-    """Its times are those at the head of the chain: `to_bus` before the bus sees the word."""
+    def __init__(self, call: Call, reads: Channel, writes: Channel) -> None:
+        self._call, self._reads, self._writes = call, reads, writes
+        self._per_word = call.spec.per_word(call.spec.out)
+        #: When each round of a last step ends, and when its row of the queues is free again.
+        self.rounds_done, self.rounds_drained = Log(), Log()
+        #: When each slot could be sent, and when the epilogue has taken its sums.
+        self._slots, self._slots_taken = Log(), Log()
+        #: When each tile's side arrays are loaded, and when its last sums enter the epilogue.
+        self._tiles_loaded, self._tiles_taken = Log(), Log()
+        #: From when each word that C's port reads could be used.
+        self._wanted = Log()
 
-    def __init__(self, spec: Spec, first: Tile, first_word: float) -> None:
-        self.spec = spec
-        reads_memory = bool(first.side.words)
-        self.to_bus = spec.pes + 9 + 2 * reads_memory + datapath.epilogue_latency(spec)
-        self.to_queue = 1 + datapath.map_latency(spec) + datapath.reduce_latency(spec)
-        self.slot = self.store = float(_FIRST_SLOT)
-        #: When the epilogue's reads have arrived, and when its addresses let the next tile's.
-        self.side = self.asked = first_word
-        blocks = {"bias": 1, "requantize": 2, "accumulate": 1}
-        self.side_turn = 5 + 2 * sum(blocks.get(step, 0) for step in spec.epilogue)
-        #: One for each of a tile's `writers`.
-        self.banks = [(first_word - self.to_bus) * bool(first.operands)] * len(first.writers)
-        #: While a tile's last block is in use, the next tile's first may be loaded already.
-        self.next_blocks = [server.full_block for server in first.writers]
-        # For each row of the PEs' queues: when it is free again, and the rows of C in it.
-        depth = max(spec.drain_rows // round_group(spec), 1)
-        self.freed = deque([0.0] * depth, depth)
-        self.queued = deque([0.0] * depth, depth)
-        #: Bus words stored so far, and for some later words the earliest time.
-        self.stored = 0.0
-        self.holds: deque[tuple[float, float]] = deque()
+    def processes(self) -> list[Process]:
+        call = self._call
+        processes = [self._send_slots(), self._store()]
+        if call.side_arrays or call.reads_old_c:
+            first = stages.FIRST_TILE + stages.SIDE_BLOCK - 1 + stages.BLOCK_TO_BURST
+            processes += [read(self._side_blocks(), first, self._reads, self._wanted), self._load()]
+        return processes
 
     @property
-    def clocks(self) -> list[float]:
-        return [self.slot, self.store, self.side, self.asked, *self.banks, self.freed[0]]
+    def done(self) -> float:
+        """The cycles of the call, once the processes have ended."""
+        written = self._writes.words
+        return written.at(written.count) + LATENCY + stages.JOB_END
 
-    @clocks.setter
-    def clocks(self, values: list[float]) -> None:
-        later = values[0] - self.slot
-        self.slot, self.store, self.side, self.asked, *self.banks, _ = values
-        self.freed = deque((time + later for time in self.freed), self.freed.maxlen)
-        self.holds = deque((word, time + later) for word, time in self.holds)
+    def _c_block(self, tile: Tile) -> Block:
+        whole, per_word = self._call.whole, self._per_word
+        pitch = ceil_div(whole.m, per_word)
+        address = (tile.item * whole.n + tile.top) * pitch + tile.left // per_word
+        return Block(address, tile.rows, ceil_div(tile.cols, per_word), pitch)
 
-    def waiting_rows(self, tile: Tile) -> float:
-        """The rows of C that fit between the PEs' queues and the bus."""
-        in_writer = buffers.WRITE_DEPTH / tile.results.row_written.words
-        return in_writer + buffers.drain_depth(self.spec) / tile.slots
+    def _array_blocks(self, tile: Tile) -> list[Block]:
+        blocks = []
+        for per_row, per_word in self._call.side_arrays:
+            first, length = (tile.top, tile.rows) if per_row else (tile.left, tile.cols)
+            words = ceil_div(first % per_word + length, per_word)
+            blocks.append(Block(first // per_word, 1, words, 0))
+        return blocks
 
-    def read_operands(self, tile: Tile, steps: int, last: bool, free: float, start: float) -> None:
-        """Charges the banks with a block's reads, which they cannot do too long before."""
-        for i, server in enumerate(tile.writers):
-            clock = self.banks[i] + (server.last_block if last else server.full_block)
-            earliest = (free if server.full_block else start) - server.ahead - self.to_bus
-            self.banks[i] = max(clock, earliest - server.per_step) + steps * server.per_step
+    def _side_blocks(self) -> Iterator[Block]:
+        """gg_side_reader."""
+        for tile in self._call.tiles:
+            blocks = self._array_blocks(tile)
+            if self._call.reads_old_c:
+                blocks.append(self._c_block(tile))
+            for index, block in enumerate(blocks):
+                yield block._replace(turn=stages.SIDE_BLOCK + (0 if index else stages.SIDE_TILE))
 
-    def hold_writes(self, until: float) -> None:
-        """The next word is not written before then, so a full writer stops the epilogue."""
-        self.holds.append((self.stored + buffers.WRITE_DEPTH, until - self.to_bus))
+    def _load(self) -> Process:
+        """gg_side_inputs, which holds the side arrays of two tiles."""
+        arrived, wanted, loaded = self._reads.words, self._wanted, 0.0
+        for number, tile in enumerate(self._call.tiles, 1):
+            if self._call.reads_old_c:  # the old C of the tile before is ahead in the queue
+                yield self._tiles_taken, number - 1
+                loaded = wanted.at(wanted.count)
+            if words := sum(block.words for block in self._array_blocks(tile)):
+                yield self._tiles_taken, number - 2
+                loaded = max(loaded, self._tiles_taken.at(number - 2)) + words
+                wanted.extend(wanted.count + words, loaded)
+                yield arrived, wanted.count
+                loaded = max(loaded, arrived.at(wanted.count) + stages.READER)
+            self._tiles_loaded.extend(number, loaded)
 
-    def empty(self, tile: Tile, start: float) -> float:
-        """Takes a tile whose last step could start then. Returns when its last round starts."""
-        spec, banks = self.spec, self.banks
-        # Slots run ahead of the epilogue by their queue, less the trip down the chain.
-        spare = buffers.drain_depth(spec) * tile.beats / tile.slots - spec.pes - 9
-        if tile.side.words:
-            self.side += tile.results.columns.words
-            self.store = max(self.store, self.side - spec.pes, self.asked - spec.pes)
-            self.asked += self.side_turn
-        self.slot += 1
-        row_cost = tile.results.row_written.cost + tile.side.cost / tile.rows
-        row_words = tile.results.row_written.words
-        behind = sum(self.queued) + self.waiting_rows(tile) * row_cost
-        for index, (rows, beats) in enumerate(tile.rounds):
-            begin = self.slot
-            behind -= self.queued[0]
-            if tile.operands:
-                start = max(start + max(tile.words, beats) * (index > 0), self.freed[0])
-                for clock, server in zip(banks, tile.writers, strict=True):
-                    start = max(start, clock + self.to_bus - behind * server.row_slack / row_cost)
-                begin = max(begin, start + tile.words + self.to_queue)
-            self.store = max(self.store, begin) + rows * tile.beats
-            self.stored += rows * row_words
-            while self.holds and self.holds[0][0] < self.stored:
-                word, time = self.holds.popleft()
-                self.store = max(self.store, time + (self.stored - word) / row_words * tile.beats)
-            self.slot = max(begin + rows * tile.slots, self.store - spare)
-            for i, server in enumerate(tile.writers):
-                earliest = begin + tile.results.last_burst - server.ahead - self.next_blocks[i]
-                banks[i] = max(banks[i], earliest) + rows * server.per_row
-            self.freed.append(self.slot + 1)
-            self.queued.append(rows * row_cost)
-            behind += rows * row_cost
-        if tile.results.row_read.words:  # the next tile's reads come after this one's old C
-            self.side = self.store + spec.pes + 4 - 2 * tile.beats / row_words
-        return start
+    def _send_slots(self) -> Process:
+        """gg_drain, which sends a round's slots once its sums are in the PEs' queues."""
+        spec, taken = self._call.spec, self._slots_taken
+        to_queue, depth = stages.sums_to_queue(spec), buffers.drain_depth(spec)
+        rounds = slots = 0
+        sent: float = stages.FIRST_TILE - 1
+        for tile in self._call.tiles:
+            row_slots = ceil_div(tile.cols, spec.drain_elements)
+            sent += 1  # to take the tile
+            for top in range(0, tile.rows, spec.pes):
+                rounds += 1
+                if self._call.steps:
+                    yield self.rounds_done, rounds
+                    sent = max(sent, self.rounds_done.at(rounds) + to_queue - 1)
+                count = min(spec.pes, tile.rows - top) * row_slots
+                slots += count
+                sent += count
+                self._slots.extend(slots, sent)
+                yield taken, slots - depth
+                sent = max(sent, taken.at(slots - depth) + stages.CREDIT - stages.SKID)
+                self.rounds_drained.extend(rounds, sent)
 
-    def done(self, last: Tile) -> float:
-        """When the last write response has raised done."""
-        written = max([self.store + last.results.last_burst, *self.banks])
-        return written + self.to_bus + LATENCY + 8
+    def _store(self) -> Process:
+        """gg_epilogue and gg_writer, a burst at a time."""
+        call, spec, writes = self._call, self._call.spec, self._writes
+        slots, written, old, wanted = self._slots, writes.words, self._reads.words, self._wanted
+        reads_memory = bool(call.side_arrays or call.reads_old_c)
+        to_epilogue, to_writer = spec.pes + stages.DRAIN, stages.epilogue(spec, reads_memory)
+        word_beats = self._per_word // spec.store_elements
+        slot_beats = spec.drain_elements // spec.store_elements
+        most = writes.most_in_flight
+        slots_before = stored = count = 0
+        taken = announced = 0.0
+        for number, tile in enumerate(call.tiles, 1):
+            if reads_memory:
+                yield self._tiles_loaded, number
+                taken = max(taken, self._tiles_loaded.at(number) + call.reads_old_c)
+            row_beats, beat = ceil_div(tile.cols, spec.store_elements), 0
+            for words in bursts(self._c_block(tile), buffers.WRITE_BURST):
+                beats = min(words * word_beats, row_beats - beat)
+                last_beats = beats - (words - 1) * word_beats
+                first_slot = slots_before + beat // slot_beats + 1
+                beat += beats
+                last_slot = slots_before + ceil_div(beat, slot_beats)
+                yield slots, last_slot
+                taken = max(taken, slots.at(first_slot) + to_epilogue - 1)
+
+                # A word enters once the one a whole buffer ahead of it has been written.
+                ahead = stored - buffers.WRITE_DEPTH
+                yield written, ahead + words
+                taken = max(taken, written.at(ahead + 1) + stages.CREDIT - 1) + beats
+                taken = max(taken, written.at(ahead + words) + stages.CREDIT - 1 + last_beats)
+                if call.reads_old_c:
+                    word = wanted.count + words
+                    yield old, word
+                    there = max(old.at(word - words + 1) + beats, old.at(word) + last_beats)
+                    taken = max(taken, there + stages.READER + stages.SKID - 1)
+                    wanted.extend(word, taken + 1 - _OLD_WORDS_AHEAD * beats / words, word_beats)
+                self._slots_taken.extend(last_slot, taken, slot_beats)
+                if beat == row_beats:
+                    slots_before, beat = last_slot, 0
+
+                stored += words
+                count += 1
+                buffered = taken + to_writer
+                announced = max(announced + 1, buffered + stages.WRITE_ADDRESS)
+                if most and count > most:
+                    yield writes.bursts, count - most
+                    announced = max(announced, writes.bursts.at(count - most) + LATENCY + 1)
+                writes.claim(announced + 1, words, buffered + stages.WRITE_DATA)
+            self._tiles_taken.extend(number, taken)

@@ -12,8 +12,7 @@ from gemmgen.design.buffers import READ_DEPTH
 from gemmgen.design.spec import Spec
 from gemmgen.sim.cases import footprint
 from gemmgen.sim.cases.call import Bytes, Call
-from gemmgen.sim.rtl.channels import channels
-from gemmgen.timing.memory import MEMORIES, validate_memory
+from gemmgen.timing.memory import MEMORIES, channels, validate_memory
 
 MODELS = MEMORIES
 SLVERR, DECERR = 2, 3

@@ -1,0 +1,68 @@
+"""The latencies of the RTL in cycles, each named after the module of hw/ that has it."""
+
+from gemmgen.design import datapath
+from gemmgen.design.spec import Spec
+
+# The building blocks.
+
+#: gg_fifo and gg_skid, from a word going in to its coming out.
+FIFO = 3
+SKID = 1
+#: gg_credits and gg_tokens, from the event that frees a credit to its next use.
+CREDIT = 2
+
+# The start and the end of a call.
+
+#: gg_job goes through Idle, Derive, Check and Decide before it lets the kernel run.
+JOB_START = 4
+#: A call with no element of C goes on from Decide to Done.
+EMPTY_CALL = JOB_START + 1
+#: gg_tile_walker settles for a cycle before it offers a tile.
+FIRST_TILE = JOB_START + 1
+#: From the last write response, through gg_writer's count of responses and gg_job's Done.
+JOB_END = 5
+
+# From memory to the array.
+
+#: gg_block_bursts, from taking a block to offering its first burst.
+BLOCK_TO_BURST = 2
+#: gg_operand_blocks offers a block every other cycle, and needs one more to change tiles.
+BLOCK_TURN = 2
+TILE_TURN = 3
+#: The cycle in which a feeder's gg_reader asks for its first burst.
+FIRST_REQUEST = FIRST_TILE + 1 + BLOCK_TO_BURST
+#: gg_reader registers a word on arrival, and then queues it.
+READER = 1 + FIFO
+#: gg_transposer, from reading a beat in its RAM to the feeder's output.
+TRANSPOSER = 2 + SKID
+#: The beats that those stages hold while the array takes none.
+TRANSPOSER_BEATS = 4
+#: The blocks that gg_transposer holds of an operand along K, and the steps of one across K.
+TRANSPOSER_SLOTS = 2
+INTERLEAVER_SLOTS = 4
+#: gg_row_buffer, from the last beat of a step to the sequencer.
+ROW_BUFFER = FIFO + SKID
+
+# From the array to memory.
+
+#: gg_side_reader takes three phases over a block, and a cycle to change tiles.
+SIDE_BLOCK = 3
+SIDE_TILE = 1
+#: gg_writer, from a burst's last word in its buffer to the address and to the first word on AXI.
+WRITE_ADDRESS = 1 + SKID
+WRITE_DATA = 2 + FIFO
+
+
+def sums_to_queue(spec: Spec) -> int:
+    """From the last word of a row at gg_sequencer to the first slot that may fetch its sums."""
+    return datapath.map_latency(spec) + datapath.reduce_latency(spec) + CREDIT
+
+
+#: From a slot at gg_drain to its sums at the epilogue, besides a cycle for each PE: the slot's
+#: register, a PE's queue and its output register, and then gg_drain's FIFO and skid buffer.
+DRAIN = 3 + FIFO + SKID
+
+
+def epilogue(spec: Spec, reads_memory: bool) -> int:
+    """gg_epilogue: lining up the operands, the arithmetic, and packing the word."""
+    return (3 if reads_memory else 1) + datapath.epilogue_latency(spec) + 1

@@ -1,0 +1,206 @@
+"""The way in: the feeders of A and B, B's row buffer, and the sequencer."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gemmgen.base.intmath import ceil_div
+from gemmgen.design import datapath
+from gemmgen.design.buffers import ROW_SLOTS
+from gemmgen.design.spec import Spec
+from gemmgen.timing import stages
+from gemmgen.timing.timeline.contention import Channel
+from gemmgen.timing.timeline.events import Log, Process
+from gemmgen.timing.timeline.tiles import Call, Tile
+from gemmgen.timing.timeline.traffic import Block, read
+from gemmgen.timing.transfers import storage
+
+
+class Feeder:
+    """gg_feeder. It hands over *items*: beats if it has a transposer, and else bus words."""
+
+    def __init__(self, call: Call, role: str, channel: Channel) -> None:
+        self._call, self._role, self._channel = call, role, channel
+        self._storage = kind = storage(call.spec, call.whole, role)
+        self._per_word = call.spec.per_word(call.spec.b if role == "b" else call.spec.a)
+        self.width = call.spec.b_width if role == "b" else call.spec.a_width
+        self._turns = kind == "along" or (kind == "across" and call.spec.k_width > 1)
+        #: When each item is there, and from when the array could take it.
+        self.supply = Log() if self._turns else channel.words
+        self.demand = Log()
+        #: From an item's time in `supply` to its first beat at the feeder's output.
+        self.latency = 0 if self._turns else stages.READER + stages.SKID
+
+    def processes(self) -> list[Process]:
+        wanted = Log() if self._turns else self.demand
+        blocks = (block for tile in self._call.tiles for block in self._blocks(tile))
+        reader = read(blocks, stages.FIRST_REQUEST, self._channel, wanted)
+        return [reader, self._transpose(wanted)] if self._turns else [reader]
+
+    def items(self, lines: int) -> tuple[int, int]:
+        """The items of a tile with so many lines, and the beats in the last item of a step."""
+        beats, steps = ceil_div(lines, self.width), self._call.steps
+        if self._turns:
+            return steps * beats, 1
+        if self._storage == "packed":
+            return self._call.spec.streams[self._role].tile_words(lines, self._call.k), 1
+        last = (lines - 1) % self._per_word + 1
+        return steps * ceil_div(lines, self._per_word), ceil_div(last, self.width)
+
+    def _lines(self, tile: Tile) -> int:
+        return tile.cols if self._role == "b" else tile.rows
+
+    def _blocks(self, tile: Tile) -> Iterator[Block]:
+        """gg_operand_blocks."""
+        call, per_word, lines = self._call, self._per_word, self._lines(tile)
+        whole, burst = call.whole, call.spec.a_burst
+        first, length = (tile.left, whole.m) if self._role == "b" else (tile.top, whole.n)
+        if self._storage == "packed":
+            stream = call.spec.streams[self._role]
+            address = tile.item * stream.words(length, whole.k) + stream.words(first, whole.k)
+            yield Block(address, 1, stream.tile_words(lines, call.k), 0, stages.TILE_TURN)
+        elif self._storage == "across":
+            pitch = ceil_div(length, per_word)
+            address = tile.item * whole.k * pitch + first // per_word
+            yield Block(address, call.k, ceil_div(lines, per_word), pitch, stages.TILE_TURN)
+        else:
+            pitch, row = ceil_div(whole.k, per_word), ceil_div(call.k, per_word)
+            address = (tile.item * length + first) * pitch
+            for offset in range(0, row, burst):
+                turn = stages.BLOCK_TURN if offset else stages.TILE_TURN
+                yield Block(address + offset, lines, min(burst, row - offset), pitch, turn)
+
+    def _slot_contents(self) -> Iterator[tuple[int, int]]:
+        """The words that fill each slot of the transposer, and the beats that empty it."""
+        k, k_width, per_word = self._call.k, self._call.spec.k_width, self._per_word
+        along = self._storage == "along"
+        span = self._call.spec.a_burst * per_word if along else k_width
+        for tile in self._call.tiles:
+            lines = self._lines(tile)
+            beats, row = ceil_div(lines, self.width), ceil_div(lines, per_word)
+            for start in range(0, k, span):
+                terms = min(span, k - start)
+                words = lines * ceil_div(terms, per_word) if along else terms * row
+                yield words, beats * ceil_div(terms, k_width)
+
+    def _transpose(self, wanted: Log) -> Process:
+        """gg_transposer. A slot is read out once it is full, and filled once it is empty."""
+        along = self._storage == "along"
+        slots = stages.TRANSPOSER_SLOTS if along else stages.INTERLEAVER_SLOTS
+        queue = 0 if along else stages.FIFO
+        arrived, demand = self._channel.words, self.demand
+        held: deque[tuple[int, float]] = deque()
+        word = beat = 0
+        filled = emptied = 0.0
+        for words, beats in self._slot_contents():
+            if len(held) == slots:
+                last_beat, earliest = held.popleft()
+                yield demand, last_beat - stages.TRANSPOSER_BEATS
+                freed = max(earliest, demand.at(last_beat - stages.TRANSPOSER_BEATS) + 1)
+                filled = max(filled, freed + stages.CREDIT - 1)
+            word += words
+            beat += beats
+            wanted.extend(word, filled + words)
+            yield arrived, word
+            filled = max(filled + words, arrived.at(word) + stages.READER)
+            emptied = max(emptied, filled + queue) + beats
+            self.supply.extend(beat, emptied + stages.TRANSPOSER)
+            held.append((beat, emptied))
+
+
+def buffer_rows(call: Call, b: Feeder, steps_ready: Log, steps_done: Log) -> Process:
+    """gg_row_buffer, which takes a step's row of B whenever one of its slots is free."""
+    supply, demand, steps = b.supply, b.demand, call.steps
+    before = count = 0
+    filled = 0.0
+    for tile in call.tiles:
+        beats = ceil_div(tile.cols, b.width)
+        items, last_beats = b.items(tile.cols)
+        gap = beats * steps / items
+        for step in range(steps):
+            count += 1
+            yield steps_done, count - ROW_SLOTS
+            filled = max(filled, steps_done.at(count - ROW_SLOTS) + stages.CREDIT - 1) + beats
+            first = before + step * items // steps + 1
+            last = before + ceil_div((step + 1) * items, steps)
+            demand.extend(last, filled, gap)
+            yield supply, last
+            there = max(supply.at(first) + beats, supply.at(last) + last_beats)
+            filled = max(filled, there + b.latency - 1)
+            steps_ready.extend(count, filled + stages.ROW_BUFFER)
+        before += items
+
+
+class _Rounds(NamedTuple):
+    """Rounds of one step that are taken together."""
+
+    #: Beats of A in all of them, and in the last.
+    beats: int
+    last_beats: int
+    #: Cycles from the start of the first to the start of the last, if nothing stalls.
+    span: int
+
+
+class Sequencer:
+    """gg_sequencer. Only the last step of a tile is followed round by round."""
+
+    def __init__(self, call: Call, a: Feeder, steps_ready: Log, steps_done: Log) -> None:
+        self._call, self._a = call, a
+        self._steps_ready, self._steps_done = steps_ready, steps_done
+
+    def process(self, rounds_done: Log, rounds_drained: Log) -> Process:
+        spec, steps, a = self._call.spec, self._call.steps, self._a
+        supply, demand = a.supply, a.demand
+        hazard = datapath.hazard_cycles(spec)
+        before = count = queued = 0
+        #: When the latest round started, and when the array could start another.
+        start = free = 0.0
+        for tile in self._call.tiles:
+            words = ceil_div(tile.cols, spec.lanes)
+            early_step, last_step = _rounds(spec, tile.rows, words)
+            items, step_tail = a.items(tile.rows)
+            all_beats = steps * ceil_div(tile.rows, spec.a_width)
+            beat, sums_back = 0, 0.0
+            for step in range(steps):
+                count += 1
+                is_last = step == steps - 1
+                groups = last_step if is_last else early_step
+                for index, (beats, last_beats, span) in enumerate(groups):
+                    first = before + beat * items // all_beats + 1
+                    beat += beats
+                    last = before + ceil_div(beat * items, all_beats)
+                    # A round of A is sent as soon as the round before has started.
+                    start += span + last_beats
+                    demand.extend(last, start - 1, (span + last_beats) / (last - first + 1))
+                    yield supply, last
+                    tail = min(step_tail, beats) if index == len(groups) - 1 else 1
+                    there = max(supply.at(first) + beats, supply.at(last) + tail)
+                    start = max(start, free + span, there + a.latency)
+                    if is_last:
+                        queued += 1
+                        yield rounds_drained, queued - spec.drain_rows
+                        room = rounds_drained.at(queued - spec.drain_rows) + stages.CREDIT
+                        start = max(start, room)
+                    if not index:
+                        yield self._steps_ready, count
+                        start = max(start, self._steps_ready.at(count), sums_back)
+                        sums_back = start + hazard
+                    free = start + words
+                    if is_last:
+                        rounds_done.extend(queued, free - 1)
+                self._steps_done.extend(count, free - 1)
+            before += items
+
+
+def _rounds(spec: Spec, rows: int, words: int) -> tuple[list[_Rounds], list[_Rounds]]:
+    """A step as its first round and the rest, and the same step round by round."""
+    full = ceil_div(spec.pes, spec.a_width)
+    before, rest = divmod(rows - 1, spec.pes)
+    last = ceil_div(rest + 1, spec.a_width)
+    each = [_Rounds(full, full, 0)] * before + [_Rounds(last, last, 0)]
+    if before < 2:
+        return each, each
+    return [
+        each[0],
+        _Rounds((before - 1) * full + last, last, (before - 1) * max(words, full)),
+    ], each
