@@ -8,6 +8,7 @@ import gemmgen
 from gemmgen.design.zero_points import fold_b_zero
 
 UNIT = {"a_scale": 1, "b_scale": 1, "c_scale": 1}
+SHAPE = {"pes": 2, "lanes": 2, "tile_n": 16, "tile_m": 16}
 
 
 def test_the_layer_equals_real_arithmetic_to_the_last_step():
@@ -23,10 +24,57 @@ def test_the_layer_equals_real_arithmetic_to_the_last_step():
 
 
 def test_unsigned_inputs_give_sums_below_their_zero_point():
-    shape = {"pes": 2, "lanes": 2, "tile_n": 16, "tile_m": 16}
-    spec = gemmgen.Spec(dtype="uint8", out_dtype="uint8", epilogue=["bias", "requantize"], **shape)
+    spec = gemmgen.Spec(dtype="uint8", out_dtype="uint8", epilogue=["bias", "requantize"], **SHAPE)
     layer = gemmgen.requantization([[3]], **UNIT, a_zero=128, c_zero=128)
     assert gemmgen.simulate(spec, [[120]], [[3]], backend="numpy", **layer.options()).c == 104
+
+
+@pytest.mark.parametrize(
+    ("keys", "b_zero"),
+    [
+        ({"dtype": "uint8", "out_dtype": "uint8"}, 131),
+        ({"dtype": "uint8", "b_dtype": "int16", "out_dtype": "uint8"}, 131),
+        ({"dtype": "int8", "b_dtype": "uint4", "out_dtype": "uint8"}, np.arange(16)),
+        ({"dtype": "uint16", "acc_dtype": "int64", "out_dtype": "uint8"}, 30000),
+    ],
+)
+def test_zero_points_on_both_sides_equal_real_arithmetic(keys, b_zero):
+    spec = gemmgen.Spec(epilogue=["bias", "requantize"], **keys, **SHAPE)
+    rng, top = np.random.default_rng(1), 255 if spec.b_dtype == "int16" else spec.b.max
+    a, b = rng.integers(spec.a.min, spec.a.max, (2, 9, 50)), rng.integers(0, top + 1, (50, 16))
+    a_zero = int(a.mean()) + 3
+    sums = (a - a_zero) @ (b - b_zero)
+    scale = 100 / np.abs(sums).max()
+    layer = gemmgen.requantization(
+        b, a_scale=scale, b_scale=1, c_scale=1, a_zero=a_zero, b_zero=b_zero, c_zero=120
+    )
+    run = gemmgen.simulate(spec, a, b, backend="numpy", **layer.options())
+    assert np.abs(run.c - (scale * sums + 120)).max() <= 0.5 + 1e-6
+    assert any("K grew from 50" in note for note in run.notes) == (spec.b_dtype != "int16")
+    with gemmgen.accelerator(spec, backend="numpy") as device:
+        np.testing.assert_array_equal(device.matmul(a, b, **layer.options()), run.c)
+
+
+def test_alpha_multiplies_the_product_with_its_zero_point():
+    spec = gemmgen.Spec(dtype="int8", epilogue=["scale", "bias"], **SHAPE)
+    a, b = np.array([[1, 2], [-9, 100]]), np.array([[127, 0], [-128, 5]])
+    run = gemmgen.simulate(spec, a, b, backend="numpy", b_zero=[7, -3], alpha=-3, bias=11)
+    np.testing.assert_array_equal(run.c, -3 * a @ (b - [7, -3]) + 11)
+
+
+@pytest.mark.parametrize(
+    ("keys", "b_zero", "message"),
+    [
+        ({"dtype": "float32"}, 1, "integers of up to 32 bits"),
+        ({"dtype": "uint8"}, 9, r"set epilogue: \[bias\], or a wider b_dtype"),
+        ({"dtype": "uint8", "epilogue": "bias"}, 9, "acc_dtype is uint32; set it to int32"),
+        ({"dtype": "uint8"}, [1, 2, 3], "one for each of the 2 columns"),
+        ({"dtype": "uint8"}, 256, "uint8 holds 0 to 255"),
+    ],
+)
+def test_a_b_zero_that_cannot_be_applied_is_refused(keys, b_zero, message):
+    with pytest.raises(gemmgen.InputError, match=message):
+        gemmgen.simulate(gemmgen.Spec(**keys, **SHAPE), [[1]], [[1, 2]], b_zero=b_zero)
 
 
 def test_a_bias_of_64_bits_stays_exact():

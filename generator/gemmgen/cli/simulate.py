@@ -22,6 +22,7 @@ gemmgen simulate spec.yaml --a A.npy --b B.npy --out C.npy
 _DATA = {
     "a": ("FILE", "A as N x K, or a stack of them, whatever the layout"),
     "b": ("FILE", "B as K x M, likewise"),
+    "b_zero": ("FILE", "B's zero point: a number, or one for each column"),
     "out": ("FILE", "where to write C"),
 }
 

@@ -12,7 +12,7 @@ from gemmgen.base.errors import InputError
 from gemmgen.base.files import expand, guarding_inputs, refuse_inputs
 from gemmgen.base.progress import Progress
 from gemmgen.commands.check import require
-from gemmgen.commands.simulate import budget, options, request, saving
+from gemmgen.commands.simulate import budget, options, request, saving, weight_zero
 from gemmgen.commands.simulate.result import Comparison, Run, SimulationResult
 from gemmgen.design.datapath import epilogue_latency
 from gemmgen.design.interface import OPTION_STEPS
@@ -54,6 +54,7 @@ def simulate(
     seed: int = 0,
     waves: PathLike | None = None,
     out: PathLike | None = None,
+    b_zero: Any = None,
     progress: Progress | None = None,
     **epilogue: Any,
 ) -> SimulationResult:
@@ -64,6 +65,7 @@ def simulate(
     epilogue steps whose options are given run. With random data every built-in step runs, with
     random parameters in place of those not given. The options are `alpha`; `beta` and `c`; `bias`;
     `multiplier`, `shift` and `c_zero`; `row_scale` and `column_scale`; and `relu`.
+    `b_zero` is taken from every element of `b`: one value, or one for each column.
 
     Raises `DesignError` if a rule refuses the design. A mismatch or a hang is `ok=False`.
     """
@@ -76,9 +78,14 @@ def simulate(
         raise InputError(f"waves come from the RTL, but backend is {backend}; use rtl or both")
     matrices = None if a is None and b is None else request.read_matrices(spec, a, b)
     work = request.read_work(spec, matrices, size, layout, batch, workload, letters, dims)
+    notes: list[str] = []
+    offset = None
+    if b_zero is not None:
+        matrices, offset = weight_zero.fold(spec, matrices, b_zero, notes)
+        work = (replace(work[0], k=matrices.size[1]),)
     modelled = "ideal" if memory == "hostile" else memory
     checked = require(spec, workload=work, memory=modelled)
-    notes = [f"{rule.name}: {rule.message}" for rule in checked.rules if not rule.ok]
+    notes += [f"{rule.name}: {rule.message}" for rule in checked.rules if not rule.ok]
 
     given = options.read_options(spec, epilogue, notes)
     # Equal problems run once, under the name of the first.
@@ -89,6 +96,8 @@ def simulate(
     shaped = {
         p: options.shape_options(spec, given, p, request.c_shape(p, matrices)) for p in problems
     }
+    if offset is not None:
+        given = shaped[work[0]] = weight_zero.with_offset(spec, shaped[work[0]], offset)
     refuse_inputs(out, waves)
     if out is not None:
         if len(problems) > 1:

@@ -47,7 +47,18 @@ def _read_option(spec: Spec, name: str, given: Any, notes: list[str]) -> Any:
     argument = spec.interface.arguments[name]
     if not argument.is_pointer and isinstance(given, str) and parse_number(given) is None:
         raise InputError(f"{name} is {given!r}, but it must be a number")
-    values = fit_values(name, load_values(name, given, argument.format), argument.format, notes)
+    values = load_values(name, given, argument.format)
+    if (
+        name == "bias"
+        and not spec.acc.is_signed
+        and values.dtype.kind in "if"
+        and (values < 0).any()
+    ):
+        raise InputError(
+            f"bias holds {values.min()}, but acc_dtype is {spec.acc_dtype}; "
+            f"set it to int{spec.acc.bits}, as a layer with zero points needs"
+        )
+    values = fit_values(name, values, argument.format, notes)
     if not isinstance(argument, Pointer):
         if values.size != 1:
             raise InputError(f"{name} has shape {values.shape}, but it must be one number")
