@@ -7,7 +7,7 @@ tiles or a shorter K. They show how far off the closed forms are, and how that g
 from __future__ import annotations
 
 from collections.abc import Mapping
-from math import lcm
+from math import lcm, prod
 
 from gemmgen.base.intmath import ceil_div
 from gemmgen.design.problem import Problem
@@ -150,12 +150,9 @@ class _Samples:
         return short, shorter
 
     def _fewer_tiles(self, extent: Extent, events: float) -> Extent:
-        """The call with its counts halved until it fits, or until just two tiles are left."""
-        while self._events(extent) > events:
-            half = self._halved(extent)
-            if half.batch == 1 and self._tiles(half) == (1, 1):
-                break
-            extent = half
+        """The call with its counts halved until it fits, or until it could not be halved twice."""
+        while self._events(extent) > events and extent.batch * prod(self._tiles(extent)) > 3:
+            extent = self._halved(extent)
         return extent
 
     def _halved(self, extent: Extent) -> Extent:
