@@ -31,7 +31,7 @@ bench: .venv/all
 	$(BIN)/python benchmarks/run.py
 
 EXTRAS_test := [test,report,dask]
-EXTRAS_all  := [test,report,dask,synth,lint]
+EXTRAS_all  := [test,report,dask,synth,soc,lint]
 
 .venv/%: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

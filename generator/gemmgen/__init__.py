@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from gemmgen.commands.report import report
     from gemmgen.commands.requantization import requantization
     from gemmgen.commands.simulate import simulate
+    from gemmgen.commands.soc import soc
     from gemmgen.commands.synth import synth
     from gemmgen.design.blocks import Blocks
     from gemmgen.design.problem import Problem
@@ -48,6 +49,7 @@ __all__ = [
     "report",
     "requantization",
     "simulate",
+    "soc",
     "synth",
 ]
 
@@ -66,6 +68,7 @@ _HOMES = {
     "report": "gemmgen.commands.report",
     "requantization": "gemmgen.commands.requantization",
     "simulate": "gemmgen.commands.simulate",
+    "soc": "gemmgen.commands.soc",
     "synth": "gemmgen.commands.synth",
 }
 

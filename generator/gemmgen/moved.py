@@ -69,7 +69,7 @@ MOVED = {
     "sim.stimulus": "sim.cases.stimulus",
     "sim.streams": "sim.cases.streams",
     "sim.toolchain": "base.toolchain",
-    "sim.values": "commands.simulate.values",
+    "sim.values": "commands.simulate.fitting",
     "sim.verilate": "sim.rtl.verilate",
     "spec": "design.spec",
     "starter": "commands.init",

@@ -12,12 +12,23 @@ from typing import NoReturn
 from gemmgen.base.errors import InputError
 from gemmgen.base.values import closest, show
 from gemmgen.base.version import __version__
-from gemmgen.cli import check, devices, doctor, explore, generate, init, report, simulate, synth
+from gemmgen.cli import (
+    check,
+    devices,
+    doctor,
+    explore,
+    generate,
+    init,
+    report,
+    simulate,
+    soc,
+    synth,
+)
 from gemmgen.cli.options import SWITCHES
 
 COMMANDS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (init, check, generate, simulate, synth, explore, report, devices, doctor)
+    for module in (init, check, generate, simulate, synth, soc, explore, report, devices, doctor)
 }
 
 _DESCRIPTION = "Generates systolic-array GEMM accelerators, in Vitis HLS C++ and SystemVerilog."

@@ -137,3 +137,13 @@ ecp5-85f:  # a chip, not a board: its memory is assumed to move one bus word a c
   port_bytes: 8
   clock_mhz: 100
   unconfirmed: [ff, bank_gbps]
+ulx3s-85f:  # `gemmgen soc` builds for it. Its 16-bit SDRAM runs on the kernel's clock
+  part: LFE5U-85F-6BG381C
+  family: ecp5
+  lut: 83640
+  dsp: 156
+  bram: 208
+  bank_gbps: 0.1
+  bank_megabytes: 32
+  port_bytes: 4
+  clock_mhz: 50

@@ -110,7 +110,7 @@ def _model(
     progress: Progress | None,
 ) -> Path:
     verilator, compiler = toolchain.verilator(progress), toolchain.compiler(progress)
-    hdl = [name for name in sources if name.endswith((".vlt", ".sv"))]
+    hdl = [name for name in sources if name.endswith((".vlt", ".sv", ".v"))]
     arguments = ["--cc", "--prefix", prefix, "--top-module", top, "--Mdir", ".", *options, *hdl]
     name, subject = ("model.o", "PE") if "-r" in link else ("simulator", "design")
 
