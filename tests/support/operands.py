@@ -37,7 +37,7 @@ def random_patterns(fmt, count, rng):
         values = rng.integers(fmt.min, fmt.max, count, numpy_type(fmt), endpoint=True)
         values >>= _sometimes(fmt.bits, count, rng, 0.5).astype(values.dtype)
         return np.where(rng.random(count) < 0.1, rng.choice(edge_classes(fmt), count), values)
-    word = np.dtype(f"u{fmt.bits // 8}")
+    word = np.dtype(f"u{fmt.dtype.itemsize}")
     bits = rng.integers(0, 1 << fmt.bits, count, word)
     low = (word.type(1) << _sometimes(fmt.man_bits + 1, count, rng, 0.5).astype(word)) - 1
     bits = np.where(rng.random(count) < 0.25, bits | low, bits & ~low)

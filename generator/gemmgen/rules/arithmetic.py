@@ -6,6 +6,7 @@ from itertools import product
 from gemmgen.design.formats import FORMATS, Format
 from gemmgen.design.operators import OPERATORS
 from gemmgen.design.spec import Spec
+from gemmgen.rules.blocks import block_faults
 from gemmgen.rules.epilogue import epilogue_faults
 from gemmgen.rules.finding import Fault, Finding, Proposal, Subject, refuse_any
 
@@ -25,7 +26,9 @@ def _faults(spec: Spec) -> Iterator[Fault]:
     if unbuilt := _not_built(spec):
         yield f"{', '.join(unbuilt)} cannot be built yet", [_without_unbuilt(spec)]
         return
-    if spec.a.is_float != spec.b.is_float:
+    if any(fmt.block for fmt in (spec.a, spec.b, spec.acc, spec.out)):
+        yield from block_faults(spec)
+    elif spec.a.is_float != spec.b.is_float:
         yield (
             f"dtype is {spec.dtype} and b_dtype is {spec.b_dtype}, but A and B must both be "
             "integers or both be floats",
@@ -95,7 +98,7 @@ def _float_faults(spec: Spec) -> Iterator[Fault]:
 
 def overflow(subject: Subject) -> Finding:
     spec = subject.spec
-    if spec.acc.is_float or spec.a.is_float or spec.b.is_float:
+    if any(fmt.is_float or fmt.block for fmt in (spec.a, spec.b, spec.acc)):
         return Finding("info", "applies to integer sums only")
     if spec.reduce_op != "add" or spec.map_op == "and":
         return Finding("info", f"does not apply to {spec.map_op}/{spec.reduce_op}")

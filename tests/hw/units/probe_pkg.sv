@@ -1,6 +1,6 @@
 // What passes between the bench and a probe each cycle: one value per 64-bit word.
 package probe_pkg;
-  typedef logic [63:0] row_t[160];
+  typedef logic [63:0] row_t[192];
   typedef logic [63:0] result_t[8];
 
   typedef enum {

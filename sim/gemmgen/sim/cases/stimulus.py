@@ -32,11 +32,11 @@ def edge_values(fmt: Format) -> tuple[Array, Array]:
         extreme = [fmt.min, fmt.min + 1, fmt.max - 1, fmt.max]
         return np.array(mild, numpy_type(fmt)), np.array(extreme, numpy_type(fmt))
     all_ones = (1 << (fmt.bits - 1)) - 1
-    largest = all_ones - (1 if fmt.finite_only else 1 << fmt.man_bits)
+    largest = all_ones - (int(fmt.has_nan) if fmt.finite_only else 1 << fmt.man_bits)
     tiny, normal, top = from_bits([1, 1 << fmt.man_bits, largest], fmt).astype(np.float64)
     eps = 2.0**-fmt.man_bits
     small = np.array([0, tiny, normal - tiny, normal, eps / 2, 1, 1 + eps, 2 - eps])
-    large = np.array([top, math.inf, math.nan])
+    large = np.array([top, math.inf, math.nan] if fmt.has_nan else [top])
     return convert(np.append(small, -small), fmt), convert(np.append(large, -large), fmt)
 
 

@@ -3,71 +3,103 @@
 import numpy as np
 
 from gemmgen.base.progress import Progress
+from gemmgen.design import dot
+from gemmgen.design.blocks import Blocks
 from gemmgen.design.spec import Spec
-from gemmgen.sim.reference.arithmetic import (
-    Array,
-    Binary,
-    add_with_infinity,
-    from_bits,
-    numpy_type,
-    operator,
-)
+from gemmgen.sim.reference.arithmetic import Array, numpy_type
 from gemmgen.sim.reference.epilogue import Epilogue, finish
+from gemmgen.sim.reference.fused import ExactGroups, FusedGroups
+from gemmgen.sim.reference.in_order import InOrder
+from gemmgen.sim.reference.summation import Planes, Summation
 
-#: Accumulators worked on at a time, so that they stay in the processor's cache for all of K.
+#: Values worked on at a time, so that they stay in the processor's cache.
 _BLOCK = 1 << 16
+#: Columns of B that are prepared at a time.
+_COLUMNS = 2048
 _LIMB_BITS = 16
 #: So many products of two limbs add up exactly in float64.
 _EXACT_TERMS = 1 << (53 - 2 * _LIMB_BITS)
 
 
-def gemm(spec: Spec, a: Array, b: Array, epilogue: Epilogue | None = None) -> Array:
+def gemm(
+    spec: Spec, a: Array | Blocks, b: Array | Blocks, epilogue: Epilogue | None = None
+) -> Array:
     """C in `out_dtype`. See `product` for the operands."""
     return finish(spec, product(spec, a, b), epilogue or Epilogue())
 
 
-def product(spec: Spec, a: Array, b: Array, progress: Progress | None = None) -> Array:
+def product(
+    spec: Spec, a: Array | Blocks, b: Array | Blocks, progress: Progress | None = None
+) -> Array:
     """The accumulators after the last k.
 
     `a` is N×K and `b` is K×M, in the spec's types. Either may be a stack; a single matrix, or a
-    stack of one, is shared by the whole batch.
+    stack of one, is shared by the whole batch. Blocks run along K, and their tensor scale is left
+    to the epilogue's alpha.
     """
     if spec.is_multiply_add and not spec.acc.is_float:
+        assert not isinstance(a, Blocks) and not isinstance(b, Blocks)
         return _wrapping_matmul(spec, a, b)
-    acc_type = numpy_type(spec.acc)
-    (n, k), m = a.shape[-2:], b.shape[-1]
+    n, m = a.shape[-2], b.shape[-1]
     stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    batch = stack[0] if stack else 1
-    sums = np.full((batch, n, m), from_bits(spec.identity, spec.acc), acc_type)
-    rows = max(_BLOCK // max(m, 1), 1)
-    items = max(rows // max(n, 1), 1)
-    map_op, reduce_op = _map_operator(spec), operator(spec.reduce_op, spec.acc)
-    with np.errstate(all="ignore"):
-        a = np.broadcast_to(_widen(a, spec), (batch, n, k))
-        b = np.broadcast_to(_widen(b, spec), (batch, k, m))
-        for item in range(0, batch, items):
-            for row in range(0, n, rows):
-                block = np.s_[item : item + items, row : row + rows]
-                acc, a_block, b_block = sums[block], a[block], b[block[0]]
-                for i in range(k):
-                    acc = reduce_op(acc, map_op(a_block[:, :, i, None], b_block[:, None, i]))
-                sums[block] = acc
-                if progress and sums.size > _BLOCK:
-                    done = item * n + min(row + rows, n) * len(acc)
-                    progress("numpy reference", done, batch * n)
+    sums = np.empty((stack[0] if stack else 1, n, m), numpy_type(spec.acc))
+    a_planes, b_planes = _planes(spec, a, "a"), _planes(spec, b, "b")
+    # numpy copies rows into its buffer to lengthen its loops, which pays only for short rows.
+    buffer_size = np.setbufsize(256 if m >= 256 else np.getbufsize())
+    try:
+        with np.errstate(all="ignore"):
+            _fill(sums, _summation(spec), a_planes, b_planes, progress)
+    finally:
+        np.setbufsize(buffer_size)
     return sums.reshape(*stack, n, m)
 
 
-def _widen(values: Array, spec: Spec) -> Array:
-    if spec.acc.is_float and values.itemsize < 4:
-        values = values.astype(np.float32)  # ml_dtypes has no cast between some narrow pairs
-    return np.ascontiguousarray(values.astype(numpy_type(spec.acc), copy=False))
+def _summation(spec: Spec) -> Summation:
+    if not dot.is_fused(spec):
+        return InOrder(spec)
+    return ExactGroups(spec) if spec.a.block or dot.sums_exactly(spec) else FusedGroups(spec)
 
 
-def _map_operator(spec: Spec) -> Binary:
-    if spec.map_op == "add" and spec.reduce_op in ("min", "max") and not spec.acc.is_float:
-        return add_with_infinity(from_bits(spec.identity, spec.acc), spec.acc)
-    return operator(spec.map_op, spec.acc)
+def _planes(spec: Spec, operand: Array | Blocks, name: str) -> Planes:
+    if isinstance(operand, Blocks):
+        if operand.transposed != (name == "b"):
+            raise ValueError(f"the blocks of {name} must run along K")
+        planes = {key: x.swapaxes(-1, -2) for key, x in operand.planes(spec.k_width).items()}
+    else:
+        planes = {"elements": operand if name == "b" else operand.swapaxes(-1, -2)}
+    return {key: x if x.ndim == 3 else x[None] for key, x in planes.items()}
+
+
+def _fill(
+    sums: Array, summation: Summation, a: Planes, b: Planes, progress: Progress | None
+) -> None:
+    """Computes the sums in blocks of batch items, rows and columns."""
+    if sums.size == 0:
+        return
+    batch, n, m = sums.shape
+    outputs = max(_BLOCK // summation.values_per_sum, 1)
+    columns = min(m, outputs, _COLUMNS)
+    rows = outputs // columns
+    items = max(rows // n, 1)
+    done = 0
+
+    def batched(parts: tuple[Array, ...]) -> list[Array]:
+        return [np.broadcast_to(x, (batch, *x.shape[1:])) for x in parts]
+
+    a_parts = batched(summation.prepare(a, summation.spec.a))
+    for column in range(0, m, columns):
+        these = np.s_[..., column : column + columns]
+        b_parts = batched(summation.prepare({k: x[these] for k, x in b.items()}, summation.spec.b))
+        for item in range(0, batch, items):
+            for row in range(0, n, rows):
+                block = sums[item : item + items, row : row + rows][these]
+                block[...] = summation.sums(
+                    [x[item : item + items, ..., row : row + rows] for x in a_parts],
+                    [x[item : item + items] for x in b_parts],
+                )
+                done += block.size
+                if progress and sums.size > _BLOCK:
+                    progress("numpy reference", done, sums.size)
 
 
 def _wrapping_matmul(spec: Spec, a: Array, b: Array) -> Array:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,10 +13,8 @@ Binary = Callable[[Array, Array], Array]
 
 
 def numpy_type(fmt: Format) -> np.dtype[Any]:
-    """The type of an array of `fmt`. Four-bit integers take a byte each until they are packed."""
-    if fmt.bits < 8:
-        return np.dtype(f"{fmt.kind}8")
-    return np.dtype(getattr(ml_dtypes, fmt.name, fmt.name))
+    """The type of an array of `fmt`. Four-bit values take a byte each until they are packed."""
+    return fmt.dtype
 
 
 def to_bits(values: Array) -> Array:

@@ -1,0 +1,46 @@
+"""What the ways of summing over k have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from gemmgen.design.formats import Format
+from gemmgen.design.spec import Spec
+from gemmgen.sim.reference.arithmetic import Array, from_bits, numpy_type, to_bits
+
+#: An operand as batch × K × lines, where a line is a row of A or a column of B. Beside "elements",
+#: a block format has "scales" and perhaps "zeros", as batch × groups × lines.
+Planes = dict[str, Array]
+
+
+class Summation(ABC):
+    """One way from the operands to the accumulators after the last k."""
+
+    #: Values that it holds at a time for each sum.
+    values_per_sum = 1
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+
+    @abstractmethod
+    def prepare(self, planes: Planes, fmt: Format) -> tuple[Array, ...]:
+        """The work on one operand alone. Each array has the batch first and the lines last."""
+
+    @abstractmethod
+    def sums(self, a: Sequence[Array], b: Sequence[Array]) -> Array:
+        """Batch × rows × columns, from slices of what `prepare` gave."""
+
+    def identities(self, a: Array, b: Array) -> Array:
+        shape = (len(a), a.shape[-1], b.shape[-1])
+        return np.full(shape, from_bits(self.spec.identity, self.spec.acc))
+
+
+def widened(values: Array, fmt: Format, dtype: type | np.dtype[np.generic]) -> Array:
+    """Values or bit patterns of `fmt`, as a contiguous array of a type that holds them."""
+    if fmt.is_float and fmt.bits <= 8:  # a table is faster than ml_dtypes, and serves every pair
+        table = np.arange(1 << fmt.bits, dtype=np.uint8).view(numpy_type(fmt)).astype(np.float32)
+        return np.asarray(table.astype(dtype).take(to_bits(values)))
+    if fmt.is_float and fmt.bits < 32:
+        values = values.astype(np.float32)
+    return np.ascontiguousarray(values, dtype)
