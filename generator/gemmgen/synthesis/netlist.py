@@ -26,7 +26,7 @@ _USES = {
         ("TRELLIS_DPR16X4", Resources(lut=6)),
         ("RAM32M16 RAM64M8 RAM256X1D RAM512X1S RAM64X8SW RAM32X16DR8", Resources(lut=8)),
         ("FDRE FDSE FDCE FDPE TRELLIS_FF", Resources(ff=1)),
-        ("DSP48E1 DSP48E2 MULT18X18D", Resources(dsp=1)),
+        ("DSP48E1 DSP48E2 MULT18X18D gg_dsp", Resources(dsp=1)),
         ("RAMB18E1 RAMB18E2", Resources(bram=0.5)),
         ("RAMB36E1 RAMB36E2 DP16KD PDPW16KD", Resources(bram=1)),
         ("URAM288", Resources(uram=1)),
@@ -55,6 +55,9 @@ class Netlist:
         self.path = path
         self.top = top
         self.cells: dict[str, Cell] = json.loads(path.read_bytes())["modules"][top]["cells"]
+        for cell in self.cells.values():
+            if cell["type"].startswith("gg_dsp$"):  # each instance is a black box of its own
+                cell["type"] = "gg_dsp"
 
     @property
     def pes(self) -> list[Cell]:

@@ -141,7 +141,7 @@ def _float64_terms(x: Array, y: Array, distances: Array) -> Array:
     )
     middle = x_high * y_low + x_low * y_high + (x_low * y_low >> 27)
     sizes = ((x_high * y_high << 3) + (middle >> 24)) >> np.minimum(distances, 63)
-    return np.where(np.signbit(x) == np.signbit(y), sizes, -sizes)
+    return np.asarray(np.where(np.signbit(x) == np.signbit(y), sizes, -sizes))
 
 
 def _rounded(integers: Array, power: Array, fmt: Format) -> Array:
