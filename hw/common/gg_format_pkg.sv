@@ -9,7 +9,7 @@ package gg_format_pkg;
   } kind_e;
 
   typedef struct packed {
-    kind_e       kind;
+    logic [1:0]  kind;         // a kind_e, but plain so that `default: '0` can fill a whole format
     int unsigned bits;
     int unsigned exp_bits;     // floats only
     bit          finite_only;  // floats only: no infinities, and one NaN of all ones
