@@ -44,7 +44,7 @@ def test_a_large_call_is_exact_and_reports_progress():
 
 
 def test_a_shallow_stream_deadlocks_only_when_bounded_and_is_named():
-    shallow = edit("kernel/config.h", "kColumnDepth = 80", "kColumnDepth = 20")
+    shallow = edit("kernel/config.h", "kColumnsDepth = 80", "kColumnsDepth = 20")
     RAGGED.verify(run(RAGGED, mode="fast", patch=shallow)[0])
     stuck, after = run(RAGGED, ONE_SUM, patch=shallow)
     assert stuck.failure.startswith("deadlock")
@@ -58,26 +58,26 @@ def test_a_shallow_stream_deadlocks_only_when_bounded_and_is_named():
     [
         (
             "sequencer.h",
-            "= kHazardCycles - address",
-            "= kHazardCycles - address - 1",
+            "Counter<1, kHazardCycles>",
+            "Counter<1, kHazardCycles - 1>",
             "read 15 cycles after it was updated, but the declared dependence distance is 16",
         ),
         (
             "epilogue.h",
-            "drain.read();  //",
+            "pop<DrainWord>(drain);  //",
             "//",
             "stream drain_chain[3] from pe_merge is left with 1 unread",
         ),
-        ("writer.h", "open > 0; --open", "open > 1; --open", "a burst unfinished on `c`"),
+        ("writer.h", "left > 0; --left", "left > 1; --left", "a burst unfinished on `c`"),
         (
-            "reader.h",
-            "ceil_div(extent, kPerWord)",
-            "extent / kPerWord + 2",
+            "plan.h",
+            "block.lines = along_k ? lines : job.k",
+            "block.lines = along_k ? lines : job.k + 1",
             "`b` has a read out of bounds",
         ),
         slow("pe.h", "distance=kHazardCycles", "distance=17", "declared dependence distance is 17"),
-        slow("sequencer.h", "      --bubbles;", "", "b_chain[0] does not end"),
-        slow("writer.h", "kCBurst == 0", "kCBurst != 0", "written with no request"),
+        slow("sequencer.h", "      age.advance();", "", "b_chain[0] does not end"),
+        slow("writer.h", "if (word.first())", "if (!word.first())", "written with no request"),
         slow("sequencer.h", "word.last_k = k.last()", "word.last_k = false", "drain_chain[3] is"),
     ],
 )
@@ -88,7 +88,7 @@ def test_a_planted_fault_is_reported(mode, path, old, new, message):
 
 
 def test_too_many_requests_in_flight_are_reported():
-    greedy = edit("kernel/reader.h", "OperandA::kOutstanding", "OperandA::kOutstanding + 1")
+    greedy = edit("kernel/bursts.h", "Reader::kOutstanding>", "Reader::kOutstanding + 1>")
     assert "`a` has more than 32 read requests outstanding" in run(RAGGED, patch=greedy)[0].failure
 
 

@@ -3,21 +3,21 @@
 import re
 from collections import defaultdict
 from functools import cache
+from itertools import product
 from random import Random
 
 import pytest
 
 from gemmgen import Spec
-from gemmgen.design import hls_sizing as sizing
 from gemmgen.design.keys import EPILOGUES, LAYOUTS
-from gemmgen.design.registers import ARGUMENTS
 from gemmgen.emit import hls
 from gemmgen.sim.cases.draws import draw_spec
 
 WIDE_FEED = Spec(pes=128, lanes=8, tile_n=512, tile_m=512, a_width=2)
 FULL = Spec(dtype="int8", pes=4, lanes=4, tile_n=64, tile_m=64, layouts=LAYOUTS, epilogue=EPILOGUES)
-SPECS = [WIDE_FEED, FULL, Spec(pes=1, lanes=1, tile_n=1, tile_m=1)]
-SPECS += [draw_spec(Random(seed)) for seed in range(12)]
+PORTS = FULL.replace(b_ports=4, epilogue="bias", device="kv260")
+SPECS = [WIDE_FEED, FULL, PORTS, Spec(pes=1, lanes=1, tile_n=1, tile_m=1)]
+SPECS += [draw_spec(Random(seed)) for seed in range(8)]
 each_spec = pytest.mark.parametrize("spec", SPECS, ids=range(len(SPECS)))
 
 #: Each pragma in use, with the whole of what may follow it.
@@ -32,7 +32,7 @@ PRAGMAS = {
     "inline": r"(off)?",
     "interface": r"mode=ap_ctrl_hs port=return"
     r"|mode=s_axilite port=\w+ bundle=control( offset=0x\w+)?"
-    r"|mode=m_axi port=\w+ bundle=gmem[012] offset=slave depth=[1-9]\d* latency=64"
+    r"|mode=m_axi port=\w+ bundle=gmem\d+ offset=slave depth=[1-9]\d* latency=64"
     r"( max_(read|write)_burst_length=(2|4|8|16) num_(read|write)_outstanding=\d+){2}",
     "pipeline": r"II=1 style=flp|off",
     "unroll": r"",
@@ -54,23 +54,20 @@ def source(spec):
 
 
 def constant(spec, name):
-    return int(re.search(rf"\b{name} = (\d+);", source(spec))[1])
+    scope, _, name = name.rpartition("::")
+    text = source(spec).partition(f"struct {scope} ")[2] if scope else source(spec)
+    return int(name if name.isdigit() else re.search(rf"\b{name} = (\d+);", text)[1])
 
 
 def region(spec):
-    """The streams that the dataflow region declares, with their counts, and its calls."""
+    """The streams that the dataflow region declares, with their shapes, and its calls."""
     body = kernel(spec)["network.cpp"].partition("#pragma HLS dataflow\n")[2].partition("\n}")[0]
     streams, calls = {}, []
     for statement in re.sub(r"#pragma.*", "", body).split(";")[:-1]:
         statement = " ".join(statement.split())
-        if local := re.fullmatch(r"[\w<>]+ (\w+)(?:\[(?:Operand(\w)::)?(\w+)\])?", statement):
+        if local := re.fullmatch(r"[\w<>]+ (\w+)((?:\[[\w:]+\])*)", statement):
             assert not calls, "locals come before the calls"
-            name, letter, size = local.groups()
-            if letter:
-                operand = sizing.operands(spec)["AB".index(letter)]
-                streams[name] = getattr(operand, size[1:].lower())
-            else:
-                streams[name] = size and constant(spec, size)
+            streams[local[1]] = [constant(spec, size) for size in re.findall(r"[\w:]+", local[2])]
         else:
             call = re.fullmatch(r"(\w+)\( ?(.*)\)", statement)
             assert call, f"neither a local without an initialiser nor a call: {statement}"
@@ -91,33 +88,55 @@ def test_the_region_is_canonical(spec):
 def test_each_stream_joins_exactly_two_processes(spec):
     """That the earlier writes and the later reads is shown by simulating in call order."""
     streams, calls = region(spec)
-    elements = {
-        name: [f"{name}[{i}]" for i in range(count)] if count else [name]
-        for name, count in streams.items()
+    users = {
+        name + "".join(f"[{i}]" for i in place): []
+        for name, shape in streams.items()
+        for place in product(*map(range, shape))
     }
-    users = defaultdict(list)
+    within = defaultdict(list)
+    for stream in users:
+        for end in re.finditer(r"\[|$", stream):
+            within[stream[: end.start()]].append(stream)
     for index, (_, arguments) in enumerate(calls):
         for argument in arguments:
             if argument.partition("[")[0] in streams:
-                for stream in elements.get(argument, [argument]):
+                assert within[argument], f"no such stream: {argument}"
+                for stream in within[argument]:
                     users[stream].append(index)
-    assert set(users) == {stream for names in elements.values() for stream in names}
     assert all(len(indices) == len(set(indices)) == 2 for indices in users.values())
     assert sum(name.endswith("pe_compute") for name, _ in calls) == spec.pes
 
 
 @each_spec
 def test_each_port_has_one_reader_and_only_c_a_writer(spec):
-    users = defaultdict(set)
+    users = {port.bundle: [] for port in spec.interface.ports}
     for function, arguments in region(spec)[1]:
-        for name, port in sizing.ports(spec).items():
-            if name in arguments:
-                users[port.bundle].add(function)
-    fetches = {"accumulate", "bias", "requantize"} & set(spec.epilogue)
-    gmem2 = {"write_c", "fetch_inputs"} if fetches else {"write_c"}
-    assert users == {"gmem0": {"read_a"}, "gmem1": {"read_b"}, "gmem2": gmem2}
+        pointers = [spec.interface.pointers.get(name) for name in arguments]
+        for bundle in {pointer.port.bundle for pointer in pointers if pointer}:
+            users[bundle].append(function)
+    assert (users.pop("gmem0"), users.pop("gmem2")) == (["read_a"], ["fetch_inputs", "write_c"])
+    assert list(users.values()) == [["read_b"]] * spec.b_ports
     assert [name for name, text in kernel(spec).items() if "write_request" in text] == ["writer.h"]
     assert [name for name, text in kernel(spec).items() if "read_request" in text] == ["bursts.h"]
+
+
+@each_spec
+def test_every_stream_is_bound(spec):
+    bound = re.findall(r"bind_storage variable=(\w+) type=fifo", kernel(spec)["network.cpp"])
+    assert bound == list(region(spec)[0])
+
+
+@each_spec
+def test_every_pointer_has_an_access(spec):
+    fetch = kernel(spec)["fetch.h"]
+    accessed = re.findall(r"(?:keep_port|read_bursts<PortC>)\((\w+),", fetch)
+    passed = [
+        name
+        for function, names in region(spec)[1]
+        if function[:5] in ("read_", "write")
+        for name in names
+    ]
+    assert set(spec.interface.pointers) <= {*accessed, *passed}
 
 
 @each_spec
@@ -138,7 +157,7 @@ def test_every_loop_is_unrolled_or_a_flushable_pipeline(spec):
     for label, pragma in loops:
         if label != "Turns:" and pragma != "#pragma HLS unroll":
             assert pragma == "#pragma HLS pipeline II=1 style=flp"
-            assert re.fullmatch(r"\w+:", label), "reports name a loop by its label"
+            assert re.fullmatch(r" *\w+:", label), "reports name a loop by its label"
 
 
 @each_spec
@@ -148,16 +167,14 @@ def test_the_only_dependence_pragma_states_the_true_distance(spec):
 
 
 @each_spec
-def test_the_top_has_every_argument_at_its_offset(spec):
-    top = kernel(spec)["top.cpp"]
+def test_the_top_has_every_argument_and_pins_offsets_only_in_an_ip(spec):
+    top, arguments = kernel(spec)["top.cpp"], spec.interface.arguments
+    is_ip = "flow_target=vivado" in hls.files(spec)["hls_config.cfg"]
     parameters = re.search(rf'extern "C" void {spec.name}\((.*?)\) {{', top, re.DOTALL)[1]
-    assert [parameter.split()[-1] for parameter in parameters.split(",")] == list(ARGUMENTS)
-    offsets = re.findall(r"s_axilite port=(\w+) bundle=control offset=(\w+)", top)
-    assert [(name, int(offset, 16)) for name, offset in offsets] == [
-        (argument.name, argument.offset) for argument in ARGUMENTS.values()
-    ]
-    pointers = [name for name, argument in ARGUMENTS.items() if argument.bits == 64]
-    assert re.findall(r"m_axi port=(\w+)", top) == pointers
+    assert [parameter.split()[-1] for parameter in parameters.split(",")] == list(arguments)
+    offsets = re.findall(r"s_axilite port=(?!return)(\w+) bundle=control(?: offset=(\w+))?", top)
+    assert offsets == [(a.name, f"0x{a.offset:02X}" if is_ip else "") for a in arguments.values()]
+    assert re.findall(r"m_axi port=(\w+)", top) == list(spec.interface.pointers)
     assert "s_axilite port=return bundle=control" in top and "ap_ctrl_hs port=return" in top
 
 
@@ -181,7 +198,7 @@ def test_what_is_not_built_in_is_not_in_the_source():
         return word in "".join(text for name, text in kernel(spec).items() if name[:3] != "top")
 
     plain = FULL.replace(layouts="TN", epilogue=[])
-    for word in ("split_along_k", "fetch_inputs", "rescale", "Factors"):
+    for word in ("split_along_k", "plan_inputs", "rescale", "Factors"):
         assert uses(FULL, word) and not uses(plain, word)
 
 
@@ -190,6 +207,8 @@ def test_what_is_not_built_in_is_not_in_the_source():
     [
         ({}, "op=fadd impl=fulldsp", "op=fmul impl=maxdsp"),
         ({"add_impl": "fabric", "dtype": "float64"}, "op=dadd impl=fabric", "op=dmul impl=maxdsp"),
+        ({"add_impl": "none"}, None, "op=fmul impl=maxdsp"),
+        ({"dtype": "int8", "add_impl": "none", "mul_impl": "none"}, None, None),
         ({"dtype": "int16"}, "op=add impl=fabric", "op=mul impl=dsp"),
         (
             {"dtype": "int8", "add_impl": "dsp", "mul_impl": "fabric"},
@@ -200,7 +219,7 @@ def test_what_is_not_built_in_is_not_in_the_source():
 )
 def test_operators_are_bound_as_the_spec_says(keys, add, multiply):
     text = source(WIDE_FEED.replace(pes=4, **keys))
-    assert set(re.findall(r"bind_op variable=\w+ (.*)", text)) == {add, multiply}
+    assert set(re.findall(r"bind_op variable=\w+ (.*)", text)) == {add, multiply} - {None}
 
 
 @pytest.mark.parametrize(("dtype", "products"), [("int8", 2), ("int4", 4)])
@@ -214,6 +233,7 @@ def test_deep_storage_is_bound_to_ram_blocks():
     text = source(WIDE_FEED)
     assert "variable=sums type=ram_s2p impl=bram" in text
     assert "variable=drain_queue type=fifo impl=bram" in text
+    assert "variable=b_chain type=fifo impl=srl" in text
     deep = WIDE_FEED.replace(pes=8)
     assert "variable=sums type=ram_s2p impl=uram" in source(deep.replace(device="u250"))
     assert "uram" not in source(deep.replace(device="pynq-z2"))

@@ -1,4 +1,4 @@
-"""The streams are deep enough that the network keeps the RTL's pace, given II=1 in every loop."""
+"""The streams are deep enough for the cycles that we predict, given II=1 in every loop."""
 
 import re
 from pathlib import Path
@@ -11,6 +11,8 @@ from gemmgen import Spec
 from gemmgen.base import process, toolchain
 from gemmgen.design.keys import EPILOGUES
 from gemmgen.design.problem import Problem
+from gemmgen.sim.cases.case import random_case
+from gemmgen.sim.rtl import run_rtl
 from gemmgen.timing import predict
 
 CLOCKS = {
@@ -57,10 +59,19 @@ def hls_cycles(folder, spec, size):
         slow(dict(dtype="int8", pes=8, lanes=8, tile_n=32, tile_m=64, k_width=4), (256, 32, 256)),
     ],
 )
-def test_the_network_keeps_up_with_the_rtl(tmp_path, keys, size):
+def test_the_network_takes_the_predicted_cycles(tmp_path, keys, size):
     spec = Spec(**keys)
-    rtl = predict(spec, Problem(*size, spec.layouts[0])).cycles
-    assert 0.95 * rtl <= hls_cycles(tmp_path, spec, size)[0] <= 1.02 * rtl + 100
+    predicted = predict(spec, Problem(*size, spec.layouts[0])).cycles
+    assert 0.95 * predicted <= hls_cycles(tmp_path, spec, size)[0] <= 1.02 * predicted + 100
+
+
+@pytest.mark.slow
+def test_the_network_keeps_up_with_the_simulated_rtl(tmp_path):
+    spec, size = Spec(dtype="int8", pes=4, lanes=4, tile_n=16, tile_m=16), (70, 50, 70)
+    case = random_case(spec, Problem(*size))
+    [rtl] = run_rtl(spec, [case.call], optimize=False)
+    cycles = rtl.counters["total"]
+    assert 0.95 * cycles <= hls_cycles(tmp_path, spec, size)[0] <= 1.02 * cycles + 100
 
 
 @pytest.mark.parametrize(

@@ -81,8 +81,11 @@ struct burst_maxi : hls::burst_maxi<T> {
 
   void write_response() {
     Base::write_response();
-    not_before(answers, now());
-    if (answers.empty()) std::printf("cycles %llu\n", static_cast<unsigned long long>(now()));
+    // Vitis schedules the response kLatency stages after the write, so only a later one stalls.
+    const uint64_t arrival = answers.front();
+    answers.pop_front();
+    now() = std::max(now(), arrival - kLatency);
+    if (answers.empty()) std::printf("cycles %llu\n", static_cast<unsigned long long>(arrival));
   }
 
   std::deque<uint64_t> answers;

@@ -7,6 +7,8 @@ import jinja2
 
 from gemmgen.base.version import __version__
 
+_LINE_LENGTH = 96
+
 
 @cache
 def _environment() -> jinja2.Environment:
@@ -20,7 +22,19 @@ def _environment() -> jinja2.Environment:
         optimized=False,  # most templates are rendered once, so compiling is the larger cost
     )
     environment.globals["version"] = __version__
+    environment.filters["comma_list"] = _comma_list
     return environment
+
+
+def _comma_list(lines: str, indent: int = 4) -> str:
+    """Parameters or arguments, given one to a line, as an indented list that fills its lines."""
+    rows: list[str] = []
+    for item in filter(None, lines.splitlines()):
+        if rows and len(rows[-1]) + len(item) < _LINE_LENGTH:
+            rows[-1] += f", {item}"
+        else:
+            rows.append(item.rjust(indent + len(item)))
+    return ",\n".join(rows)
 
 
 def render(template: str, /, **context: Any) -> str:

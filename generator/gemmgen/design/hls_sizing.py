@@ -1,4 +1,4 @@
-"""Sizes that only the HLS kernel has: bursts, stream depths and kinds of storage."""
+"""Sizes that only the HLS kernel has: its ports' adapters, its feeders and its chains."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -6,46 +6,60 @@ from typing import NamedTuple
 from gemmgen.base.intmath import ceil_div, next_pow2
 from gemmgen.design import datapath
 from gemmgen.design.formats import Format
+from gemmgen.design.interface import Pointer, Role
 from gemmgen.design.spec import Spec
+from gemmgen.design.stream import Stream
 
 #: Words that a port keeps requested, which covers the latency of DDR.
 WORDS_IN_FLIGHT = 128
-_MAX_BURST = 16
+MAX_BURST = 16
 #: Write bursts whose response is not yet collected. AMD's adapter holds about 69 responses,
 #: whatever its options say, and their interconnect takes 32 writes. With more, a writer can hang.
 OPEN_WRITES = 32
-#: A stream that only smooths the flow. Up to this depth, a FIFO costs one LUT per bit.
-_SHALLOW = 16
-#: Up to this depth, a FIFO in block RAM costs the same.
-_ONE_BLOCK = 512
-#: Drain cycles in which the epilogue's four arrays can each wait for memory, with room to spare.
-_TURN_CYCLES = 1024
 #: Vitis packs a stream's word into one integer, and refuses one that is wider than this.
 MAX_STREAM_BITS = 4096
 
 
-@dataclass(frozen=True)
-class Port:
-    """The options of one m_axi bundle."""
+class Direction(NamedTuple):
+    """The longest burst, and the most bursts under way, of a port's reads or of its writes."""
 
-    bundle: str
     burst: int
     outstanding: int
-    writes: bool = False
+
+
+#: The least that Vitis takes, for a direction that is never used.
+IDLE = Direction(2, 2)
+
+
+class Adapter(NamedTuple):
+    """The options of one m_axi bundle."""
+
+    read: Direction
+    write: Direction
 
 
 @dataclass(frozen=True)
-class Operand:
-    """The feeder of A or of B. `along_k` and `across_k` say which ways of storing it are built."""
+class Feeder:
+    """The way of A or of B from memory to its chain."""
 
-    name: str
+    name: Role
+    format: Format
+    #: Which ways of storing a plain matrix are built in. Neither is, for a packed one.
     along_k: bool
     across_k: bool
-    port: Port
+    #: The packed layout, if the operand has it.
+    stream: Stream | None
+    reads: Direction
+    #: The size of the largest block of memory; None where that depends on K.
+    most_lines: int | None
+    most_words: int | None
+    #: Streams from each reader to the splitter, and the words that each must hold before the last
+    #: of them gets its first.
     ways: int
-    way_depth: int
+    way_words: int
+    #: Streams from the splitter, likewise.
     columns: int
-    column_depth: int
+    column_beats: int
     beat_bits: int
 
     @property
@@ -56,138 +70,109 @@ class Operand:
     def spans_rows(self) -> bool:
         return self.name == "a"
 
+    @property
+    def ports(self) -> int:
+        return self.stream.ports if self.stream else 1
 
-class Depth(NamedTuple):
-    """The depth of a kind of stream, under the name of its C++ constant."""
+    @property
+    def scale_values(self) -> int:
+        """A scale's size, counted in elements."""
+        return self.format.scale_bits // self.format.bits
 
-    name: str
-    words: int
-    reason: str
+    @property
+    def zero_values(self) -> int:
+        return self.format.zero_bits // self.format.bits
 
 
-def _port(bundle: str, line_words: list[int], writes: bool = False) -> Port:
+def _reads(line_words: list[int]) -> Direction:
     """For a port whose runs of consecutive words have these lengths in a full tile."""
-    bursts = [min(words, _MAX_BURST) for words in line_words]
+    bursts = [min(words, MAX_BURST) for words in line_words]
     outstanding = max(next_pow2(ceil_div(WORDS_IN_FLIGHT, min(bursts))), 32)
-    return Port(bundle, max(next_pow2(max(bursts)), 2), outstanding, writes)
+    return Direction(max(next_pow2(max(bursts)), 2), outstanding)
 
 
-def ports(spec: Spec) -> dict[str, Port]:
-    """By pointer argument. The epilogue's arrays share C's port."""
-    c = _port("gmem2", [ceil_div(spec.tile_m, spec.per_word(spec.out))], writes=True)
-    own = {operand.name: operand.port for operand in operands(spec)}
-    return own | dict.fromkeys(("c", "bias", "multiplier", "shift"), c)
+def reads_old_c(spec: Spec) -> bool:
+    return any(step.reads_old_c for step in spec.interface.steps)
 
 
-def operands(spec: Spec) -> tuple[Operand, Operand]:
+def per_column(spec: Spec) -> list[Pointer]:
+    """The arrays with a value for each column of C that the epilogue reads."""
+    return [pointer for pointer in spec.interface.side_arrays if pointer.array.shape == "columns"]
+
+
+def column_words(spec: Spec) -> int:
+    """A tile's words of the widest per-column array."""
+    bits = max((pointer.format.bits for pointer in per_column(spec)), default=0)
+    return max(ceil_div(spec.tile_m * bits, 8 * spec.bus_bytes), 1)
+
+
+def c_words(spec: Spec) -> int:
+    """Words in a row of a full tile of C."""
+    return ceil_div(spec.tile_m, spec.per_word(spec.out))
+
+
+def adapters(spec: Spec) -> dict[Role, Adapter]:
+    """By the port's role. The epilogue's inputs share C's port."""
+    c = _reads([c_words(spec)])
+    has_inputs = reads_old_c(spec) or spec.interface.side_arrays
+    found = {feeder.name: Adapter(feeder.reads, IDLE) for feeder in feeders(spec)}
+    return {**found, "c": Adapter(c if has_inputs else IDLE, Direction(c.burst, OPEN_WRITES))}
+
+
+def group_bits(spec: Spec, fmt: Format) -> int:
+    """`k_width` elements of one line, with their scale and zero point."""
+    return spec.k_width * fmt.bits + fmt.scale_bits + fmt.zero_bits
+
+
+def feeders(spec: Spec) -> tuple[Feeder, Feeder]:
     a_along = {layout[0] == "N" for layout in spec.layouts}
     b_along = {layout[1] == "T" for layout in spec.layouts}
     return (
-        _operand(spec, "a", "gmem0", spec.a, spec.tile_n, spec.a_width, a_along),
-        _operand(spec, "b", "gmem1", spec.b, spec.tile_m, spec.b_width, b_along),
+        _feeder(spec, "a", spec.a, spec.tile_n, spec.a_width, a_along),
+        _feeder(spec, "b", spec.b, spec.tile_m, spec.b_width, b_along),
     )
 
 
-def _operand(
-    spec: Spec, name: str, bundle: str, fmt: Format, tile: int, width: int, along: set[bool]
-) -> Operand:
-    along_k, across_k = True in along, False in along
+def _feeder(spec: Spec, name: Role, fmt: Format, tile: int, width: int, along: set[bool]) -> Feeder:
+    stream = spec.streams.get(name)
+    along_k, across_k = (not stream and True in along), (not stream and False in along)
     tile_words = ceil_div(tile, spec.per_word(fmt))
-    # For each way of storing: the ways used, what each must hold before the last has its first
-    # word, and the words that are consecutive in memory.
-    shapes = [(spec.a_burst, tile, spec.a_burst)] if along_k else []
+    # For each way of storing: the ways used, what each must hold, and the words that are
+    # consecutive in memory.
+    shapes = [(len(stream.planes), 0, MAX_BURST)] if stream else []
+    shapes += [(spec.a_burst, tile, spec.a_burst)] if along_k else []
     shapes += [(spec.k_width, tile_words, tile_words)] if across_k else []
-    return Operand(
+    return Feeder(
         name=name,
+        format=fmt,
         along_k=along_k,
         across_k=across_k,
-        port=_port(bundle, [line for _, _, line in shapes]),
+        stream=stream,
+        reads=_reads([line for _, _, line in shapes]),
+        most_lines=1 if stream else None if across_k else tile,
+        most_words=None if stream else max(line for _, _, line in shapes),
         ways=max(ways for ways, _, _ in shapes),
-        way_depth=max([_SHALLOW] + [2 * held for ways, held, _ in shapes if ways > 1]),
+        way_words=max(held if ways > 1 else 0 for ways, held, _ in shapes),
         columns=spec.per_word(fmt) // spec.k_width if along_k else 1,
-        column_depth=max(2 * ceil_div(tile, width) if along_k else 0, _SHALLOW),
-        beat_bits=width * spec.k_width * fmt.bits,
+        column_beats=ceil_div(tile, width) if along_k else 0,
+        beat_bits=width * group_bits(spec, fmt),
     )
-
-
-def _drain_queue_depth(spec: Spec) -> int:
-    return max(spec.drain_rows * ceil_div(spec.tile_m, spec.drain_elements), 2)
-
-
-def _column_words(spec: Spec) -> int:
-    """A tile's words of the widest per-column array."""
-    return ceil_div(spec.tile_m * max(spec.acc.bits, 32), 8 * spec.bus_bytes)
-
-
-def tiles_per_turn(spec: Spec) -> int:
-    """How many tiles the epilogue reads from one array before it goes on to the next."""
-    words = _column_words(spec)
-    # With old C filling the port, a wait for memory cannot be made up, only made rare.
-    is_full = "accumulate" in spec.epilogue and spec.store_elements == spec.per_word(spec.out)
-    cycles = _TURN_CYCLES * (8 if is_full else 1)
-    wanted = ceil_div(cycles * spec.store_elements, spec.tile_n * spec.tile_m)
-    return max(min(wanted, _ONE_BLOCK // 2 // words), _SHALLOW // words, 1)
-
-
-def _column_words_depth(spec: Spec) -> int:
-    """Less than a turn would deadlock, but the stream of slices behind it holds two tiles."""
-    tiles = tiles_per_turn(spec)
-    return 2 * tiles * _column_words(spec) if tiles > 1 else _SHALLOW
 
 
 def products_per_dsp(spec: Spec) -> int:
     """How many lanes share a multiplier. One that is built of LUTs gains nothing by it."""
-    return 1 if spec.mul_impl == "fabric" else 1 << datapath.products_per_dsp(spec).bit_length() - 1
+    if spec.mul_impl == "fabric":
+        return 1
+    return 1 << (datapath.products_per_dsp(spec).bit_length() - 1)
 
 
 def chain_bits(spec: Spec) -> dict[str, int]:
-    """The data in a word of each chain. Floats travel already widened."""
-    a, b = (spec.acc, spec.acc) if spec.acc.is_float else (spec.a, spec.b)
-    return {
-        "A": spec.a_width * spec.k_width * a.bits,
-        "B": spec.lanes * spec.k_width * b.bits,
-        "drain": spec.drain_elements * spec.acc.bits,
-    }
-
-
-def depths(spec: Spec) -> list[Depth]:
-    """The depths of all streams but the feeders'."""
-    a_queue = max(2 + ceil_div(spec.pes, spec.inner_m), _SHALLOW)
-    found = [
-        Depth("kBRowsDepth", max(2 * spec.inner_m, _SHALLOW), "the next step's row arrives early"),
-        Depth("kChainDepth", _SHALLOW, "from one PE to the next"),
-        Depth("kAQueueDepth", a_queue, "skew along the chain, and rows that come in bubbles"),
-        Depth("kDrainQueueDepth", _drain_queue_depth(spec), "drain_rows rows"),
-        Depth("kCWordsDepth", 2 * _MAX_BURST, "two bursts"),
-    ]
-    if "accumulate" in spec.epilogue:
-        found.append(Depth("kOldWordsDepth", _ONE_BLOCK, "covers the other arrays' turns"))
-    if {"bias", "requantize"} & set(spec.epilogue):
-        slices = 2 * ceil_div(spec.tile_m, spec.store_elements)
-        found.append(Depth("kColumnWordsDepth", _column_words_depth(spec), "reads ahead"))
-        found.append(Depth("kSlicesDepth", slices, "the next tile's values arrive early"))
-    return found
-
-
-def storage(spec: Spec) -> dict[str, str]:
-    """The `impl` of bind_storage for each large array and stream, by its name in the C++."""
-    has_uram = spec.board is None or spec.board.uram > 0
-
-    def ram(depth: int, bits: int, small: str = "lutram") -> str:
-        if depth <= 64:
-            return small
-        # An UltraRAM is 4096 words of 72 bits, and cannot be made narrower.
-        return "uram" if has_uram and depth > 2048 and bits >= 32 else "bram"
-
-    chain = chain_bits(spec)
-    kinds = {
-        "sums": ram(spec.step_cycles, spec.acc.bits),
-        "b_row": ram(spec.inner_m, chain["B"]),
-        "drain_queue": ram(_drain_queue_depth(spec), chain["drain"], "srl"),
-        "old_words": "bram",
-        "column_words": ram(_column_words_depth(spec), 8 * spec.bus_bytes, "srl"),
-    }
-    for operand in operands(spec):
-        kinds[f"{operand.name}_ways"] = ram(operand.way_depth, 8 * spec.bus_bytes, "srl")
-        kinds[f"{operand.name}_columns"] = ram(operand.column_depth, operand.beat_bits, "srl")
-    return kinds
+    """The data in a word of each chain. Floats travel already widened, and B already packed."""
+    a, b = (group_bits(spec, fmt) for fmt in (spec.a, spec.b))
+    if spec.a.is_float:
+        a = b = spec.k_width * spec.acc.bits
+    row = spec.lanes * b
+    if (shared := products_per_dsp(spec)) > 1:
+        packed = (shared - 1) * (spec.a.bits + spec.b.bits - 1) + spec.b.bits + 1 + shared
+        row = spec.lanes // shared * spec.k_width * packed
+    return {"A": spec.a_width * a, "B": row, "drain": spec.drain_elements * spec.acc.bits}

@@ -6,6 +6,7 @@ pragmas and stream depths. The allowances for loop control and AXI adapters are 
 
 from gemmgen.base.intmath import ceil_div
 from gemmgen.design import hls_sizing as sizing
+from gemmgen.design import hls_streams
 from gemmgen.design.formats import Format
 from gemmgen.design.resource_count import Resources, total
 from gemmgen.design.spec import Spec
@@ -22,65 +23,48 @@ _FLOAT_CORES = {
 _LUTS_PER_DSP = {"multiply": 200, "add": 60}
 #: Rounding a float to a narrower one, or widening it.
 _CONVERSION = Resources(lut=120, ff=60)
-#: A process with a flat loop; one that walks tiles and computes addresses.
+#: A process with a flat loop; one that walks tiles; one that cuts blocks into bursts.
 _LOOP = Resources(lut=60, ff=40)
-_TILE_WALK = Resources(lut=900, ff=900)
+_TILE_WALK = Resources(lut=700, ff=700)
+_CUTTER = Resources(lut=400, ff=500)
 _CONTROL = Resources(lut=1500, ff=1800)
 
 
 def by_block(spec: Spec) -> dict[str, Resources]:
-    fabric, storage = fabric_of(spec), sizing.storage(spec)
-    depth = {entry.name: entry.words for entry in sizing.depths(spec)}
+    fabric, storage, adapters = fabric_of(spec), hls_streams.storage(spec), sizing.adapters(spec)
     bus, acc = 8 * spec.bus_bytes, spec.acc.bits
-    # Floats travel along the chains already widened.
-    a, b = (spec.acc, spec.acc) if spec.acc.is_float else (spec.a, spec.b)
-    a_bits, b_bits = spec.k_width * a.bits, spec.lanes * spec.k_width * b.bits
-    drain_bits = spec.drain_elements * acc
-
-    feeders = [
-        _TILE_WALK * 7,
-        _queue("srl", depth["kBRowsDepth"], b_bits),
-        _ram(storage["b_row"], spec.inner_m, b_bits),
-    ]
-    for operand in sizing.operands(spec):
-        ways, columns = (storage[f"{operand.name}_{part}"] for part in ("ways", "columns"))
-        feeders += [
-            _adapter(operand.port, bus),
-            _queue(ways, operand.way_depth, bus) * operand.ways,
-            _queue(columns, operand.column_depth, operand.beat_bits) * operand.columns,
-        ]
-
     pe = [
         _LOOP * 3,
         _lanes(spec, fabric),
         _ram(storage["sums"], spec.step_cycles, acc) * spec.lanes,
-        _queue("srl", depth["kChainDepth"], spec.a_width * a_bits + 17),
-        _queue("srl", depth["kChainDepth"], b_bits + 32),
-        _queue("srl", depth["kChainDepth"], drain_bits),
-        _queue("srl", depth["kAQueueDepth"], a_bits),
-        _queue(storage["drain_queue"], depth["kDrainQueueDepth"], drain_bits),
-        Resources(lut=spec.lanes * acc + drain_bits),
+        Resources(lut=(spec.lanes + spec.drain_elements) * acc),
     ]
+    # For each operand a planner, a splitter and a feeder walk the tiles, and then the sequencer.
+    feeders = [_TILE_WALK * 7, _ram(storage["b_row"], spec.inner_m, hls_streams.b_row_bits(spec))]
+    for feeder in sizing.feeders(spec):
+        feeders += [_CUTTER, (_LOOP + _adapter(feeder.reads, bus)) * feeder.ports]
 
-    steps = set(spec.epilogue)
-    per_column = ("bias" in steps) + 2 * ("requantize" in steps)
+    columns = len(sizing.per_column(spec))
+    inputs = len(spec.interface.side_arrays) + sizing.reads_old_c(spec)
+    slices = ceil_div(spec.tile_m, spec.store_elements)
     drain = [
-        _TILE_WALK * (2 + per_column + ("accumulate" in steps or per_column > 0)),
-        _adapter(sizing.ports(spec)["c"], bus) * (1 + ("accumulate" in steps or per_column > 0)),
-        _queue("srl", depth["kCWordsDepth"], bus),
+        _TILE_WALK * (2 + inputs + len(spec.interface.side_arrays)),
+        _CUTTER * (2 if inputs else 1),
+        _LOOP * (1 + inputs),
+        *(_adapter(direction, bus) for direction in adapters["c"]),
+        _ram(storage["column_row"], slices, hls_streams.slice_bits(spec)) * columns,
         _epilogue_lane(spec, fabric) * spec.store_elements,
     ]
-    if "accumulate" in steps:
-        drain.append(_queue("bram", depth["kOldWordsDepth"], bus))
-    if per_column:
-        drain.append(_queue(storage["column_words"], depth["kColumnWordsDepth"], bus) * per_column)
-        drain.append(_queue("srl", depth["kSlicesDepth"], 32 * spec.store_elements) * per_column)
-    return {
-        "feeders": total(feeders),
-        "pes": total(pe) * spec.pes,
-        "drain": total(drain),
-        "control": _CONTROL,
+    parts = {
+        "feeders": feeders,
+        "pes": [total(pe) * spec.pes],
+        "drain": drain,
+        "control": [_CONTROL],
     }
+    for queue in hls_streams.queues(spec).values():
+        for block, count in queue.counts.items():
+            parts[block].append(_queue(queue) * count)
+    return {block: total(found) for block, found in parts.items()}
 
 
 def _lanes(spec: Spec, fabric: Fabric) -> Resources:
@@ -129,15 +113,18 @@ def _epilogue_lane(spec: Spec, fabric: Fabric) -> Resources:
     return total(parts)
 
 
-def _adapter(port: sizing.Port, bus: int) -> Resources:
+def _adapter(direction: sizing.Direction, bus: int) -> Resources:
     """One direction of an m_axi port, with a buffer for all its outstanding bursts, and the
     multipliers that turn a row into an address."""
-    logic = Resources(lut=800 + bus, ff=1200 + 3 * bus, dsp=2)
-    return logic + _ram("bram", port.burst * port.outstanding, bus)
+    logic = Resources(lut=800 + bus, ff=1200 + 3 * bus)
+    words = direction.burst * direction.outstanding
+    if direction == sizing.IDLE:
+        return logic + _ram("srl", words, bus)
+    return logic + Resources(dsp=2) + _ram("bram", words, bus)
 
 
-def _queue(impl: str, depth: int, bits: int) -> Resources:
-    return _ram(impl, depth, bits) + Resources(lut=20, ff=10)
+def _queue(queue: hls_streams.Queue) -> Resources:
+    return _ram(queue.impl, queue.depth, queue.bits) + Resources(lut=20, ff=10)
 
 
 def _ram(impl: str, depth: int, bits: int) -> Resources:

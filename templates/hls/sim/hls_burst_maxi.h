@@ -61,8 +61,13 @@ class Memory {
   // num_write_outstanding says, and their interconnect stops at 32 open writes.
   static constexpr size_t kMaxOpenWrites = 32;
 
+  // As in the interface pragma.
+  struct Limits {
+    size_t burst, outstanding;
+  };
+
   const char *name = "a memory argument";
-  size_t max_burst = SIZE_MAX, max_outstanding = SIZE_MAX;
+  Limits read_limits = {SIZE_MAX, SIZE_MAX}, write_limits = read_limits;
   bool readable = true;
   // If it is known: for each of `words` words from the pointer on, how many bytes are elements.
   const uint8_t *used_bytes = nullptr;
@@ -71,7 +76,7 @@ class Memory {
   bool is_idle() const { return reads_.count() + writes_.count() + responses_.count() == 0; }
 
   void request_read(size_t offset, size_t length) {
-    const Requests::Burst burst = checked("read", offset, length, reads_.count());
+    const Requests::Burst burst = checked("read", read_limits, offset, length, reads_.count());
     if (!readable) Runtime::fail("%s is read, but this call does not need its old values", name);
     if (writes_.overlaps(burst) || responses_.overlaps(burst)) {
       Runtime::fail("a read of %s at word %zu overlaps a write whose response is uncollected", name,
@@ -86,7 +91,7 @@ class Memory {
       Runtime::fail("%s has more than %zu write responses uncollected, which can hang the adapter",
                     name, kMaxOpenWrites);
     }
-    const Requests::Burst burst = checked("write", offset, length, open);
+    const Requests::Burst burst = checked("write", write_limits, offset, length, open);
     // Side by side, the write of a burst may begin before its last word has been read.
     if (Runtime::current()->is_in_call_order() && reads_.overlaps(burst)) {
       Runtime::fail("a write of %s at word %zu overlaps an open read", name, offset);
@@ -120,14 +125,15 @@ class Memory {
   }
 
  private:
-  Requests::Burst checked(const char *kind, size_t offset, size_t length, size_t open) const {
-    if (length == 0 || length > max_burst) {
+  Requests::Burst checked(const char *kind, Limits limits, size_t offset, size_t length,
+                          size_t open) const {
+    if (length == 0 || length > limits.burst) {
       Runtime::fail("%s has a %s request of %zu words, not 1 to %zu", name, kind, length,
-                    max_burst);
+                    limits.burst);
     }
-    if (open >= max_outstanding) {
+    if (open >= limits.outstanding) {
       Runtime::fail("%s has more than %zu %s requests outstanding, which can deadlock", name,
-                    max_outstanding, kind);
+                    limits.outstanding, kind);
     }
     for (size_t word = offset; used_bytes && word != offset + length; ++word) {
       if (word >= words || used_bytes[word] == 0) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <type_traits>
 #include <vector>
 
 #include "fiber.h"
@@ -78,19 +79,35 @@ class Scheduler final : public Runtime {
   // The streams in one argument. Streams add no member to a Channel.
   struct Streams {
     Channel *first;
-    size_t count;
-    bool is_array;
+    std::vector<size_t> shape;  // empty for a single one
+
+    size_t count() const {
+      size_t count = 1;
+      for (const size_t size : shape) count *= size;
+      return count;
+    }
+
+    std::string subscripts(size_t index) const {
+      std::string text;
+      for (size_t dim = shape.size(); dim-- > 0; index /= shape[dim]) {
+        text = "[" + std::to_string(index % shape[dim]) + "]" + text;
+      }
+      return text;
+    }
   };
 
   template <typename T>
   static Streams streams_in(T &argument) {
-    return {as_channel(&argument), 1, false};
+    return {as_channel(&argument), {}};
   }
 
   template <typename T, size_t Count>
   static Streams streams_in(T (&array)[Count]) {
-    static_assert(sizeof(T) == sizeof(Channel), "only streams may be passed in arrays");
-    return {array, Count, true};
+    static_assert(sizeof(std::remove_all_extents_t<T>) == sizeof(Channel),
+                  "only streams may be passed in arrays");
+    Streams streams = streams_in(array[0]);
+    streams.shape.insert(streams.shape.begin(), Count);
+    return streams;
   }
 
   static Channel *as_channel(Channel *stream) { return stream; }
@@ -108,13 +125,13 @@ class Scheduler final : public Runtime {
     const size_t length = std::strcspn(text, ",");
     const std::string argument(text, length);
     text += length + std::strspn(text + length, ", ");
-    for (size_t i = 0; streams.first && i < streams.count; ++i) {
+    for (size_t i = 0; streams.first && i < streams.count(); ++i) {
       Channel &channel = streams.first[i];
       if (channel.link) {
         channel.link->reader = processes_.back();
         continue;
       }
-      const std::string name = argument + (streams.is_array ? "[" + std::to_string(i) + "]" : "");
+      const std::string name = argument + streams.subscripts(i);
       channel.link = new Link{name, &channel, processes_.back(), nullptr};
       links_.push_back(channel.link);
       if (depths == Depths::kDeclared) channel.limit = channel.depth;

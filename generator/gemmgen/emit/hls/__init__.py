@@ -5,61 +5,54 @@ from importlib import resources
 from typing import Any, NamedTuple
 
 from gemmgen.base.jinja import render
-from gemmgen.design import datapath
+from gemmgen.design import datapath, hls_streams
 from gemmgen.design import hls_sizing as sizing
-from gemmgen.design.registers import ARGUMENTS, FLAG_BITS, Register
+from gemmgen.design.interface import FLAG_BITS, Pointer
 from gemmgen.design.spec import Spec
 from gemmgen.emit.hls import spelling, testbench
 
 #: For a spec with no device, or with one that is not AMD's: the Alveo U250's.
 _DEFAULT_PART = "xcu250-figd2104-2L-e"
 
+_HEADERS = (
+    *("top", "network", "processes", "config", "formats", "vectors", "operands", "links"),
+    *("streams", "counters", "bursts", "decode", "plan", "reader", "splitter", "groups", "feeder"),
+    *("sequencer", "lanes", "pe", "fetch", "epilogue", "writer"),
+)
 _RENDERED = (
-    "Makefile",
-    "hls_config.cfg",
-    "run_hls.tcl",
-    "test/testbench.cpp",
-    *(f"kernel/{name}.cpp" for name in ("top", "network")),
-    *(
-        f"kernel/{name}.h"
-        for name in (
-            *("top", "network", "processes", "config", "vectors", "streams", "counters", "bursts"),
-            *("decode", "reader", "feeder", "sequencer", "operands", "lanes", "pe", "epilogue"),
-            "writer",
-        )
-    ),
+    *("Makefile", "hls_config.cfg", "run_hls.tcl", "kernel/top.cpp", "kernel/network.cpp"),
+    *("test/testbench.cpp", "test/matrices.h", "test/reference.h"),
+    *(f"kernel/{name}.h" for name in _HEADERS),
 )
 _STAND_INS = ("ap_int", "hls_stream", "hls_burst_maxi", "runtime", "fiber", "scheduler")
 
 
-class _PerColumn(NamedTuple):
-    """An array with a value for each column of C."""
+class _Array(NamedTuple):
+    """An array that the epilogue reads. `format` is its name in the C++."""
 
     name: str
     format: str
-    step: str
+    step: str | None
+    limits: tuple[int, int] | None = None
 
 
-_PER_COLUMN = (
-    _PerColumn("bias", "FormatSum", "bias"),
-    _PerColumn("multiplier", "Int32", "requantize"),
-    _PerColumn("shift", "Int32", "requantize"),
-)
+class _Factor(NamedTuple):
+    """A scalar of the epilogue."""
+
+    name: str
+    format: str
+    has_high_word: bool
+    is_zero_point: bool
 
 
 def files(spec: Spec) -> dict[str, str]:
     """The text of each file, by its path below hls/. The design must have passed `check`."""
     context = _context(spec)
-    family = "float" if spec.acc.is_float else "integer"
     templates = {path: path for path in _RENDERED}
-    templates["kernel/formats.h"] = f"kernel/formats_{family}.h"
+    family = "float" if spec.acc.is_float else "integer"
     templates["kernel/operators.h"] = f"kernel/operators_{family}.h"
-    for path, needed in (
-        ("kernel/finish.h", spec.epilogue),
-        ("kernel/fetch.h", context["fetched"]),
-    ):
-        if needed:
-            templates[path] = path
+    if spec.epilogue:
+        templates["kernel/finish.h"] = "kernel/finish.h"
     texts = {path: render(f"hls/{name}.j2", **context) for path, name in templates.items()}
 
     processes = dict.fromkeys(re.findall(r"^  (\w+)\(", texts["kernel/network.cpp"], re.MULTILINE))
@@ -78,18 +71,29 @@ def namespace(spec: Spec) -> str:
 
 
 def _context(spec: Spec) -> dict[str, Any]:
-    per_column = [array for array in _PER_COLUMN if array.step in spec.epilogue]
-    fetched = [(array.name, "ColumnWords") for array in per_column]
-    fetched += [("c", "OldWords")] * ("accumulate" in spec.epilogue)
-    layout_codes = [(layout[0] == "T") + 2 * (layout[1] == "T") for layout in spec.layouts]
-    cases = testbench.cases(spec)
-    board = spec.board if spec.board and spec.board.family.startswith("xc") else None
     return {
         "spec": spec,
         "namespace": namespace(spec),
         "cpp_format": spelling.cpp_format,
         "cpp_unsigned": spelling.cpp_unsigned,
-        "flag": spelling.flag,
+        "constant": spelling.constant,
+        **_arithmetic(spec),
+        **_interface(spec),
+        **_epilogue(spec),
+        **_network(spec),
+        **_testbench(spec),
+        **_flow(spec),
+    }
+
+
+def _arithmetic(spec: Spec) -> dict[str, Any]:
+    formats = [
+        argument.format.element for argument in spec.interface.pointers.values() if argument.used
+    ]
+    are_floats = [fmt.is_float for fmt in (*formats, spec.acc)]
+    return {
+        "has_floats": any(are_floats),
+        "has_integers": not all(are_floats),
         "formats": {
             "FormatA": spec.a,
             "FormatB": spec.b,
@@ -101,36 +105,86 @@ def _context(spec: Spec) -> dict[str, Any]:
         "bind_multiply": spelling.binding(spec, "mul"),
         "hazard_cycles": datapath.hls_hazard_cycles(spec),
         "products_per_dsp": sizing.products_per_dsp(spec),
-        "operands": sizing.operands(spec),
-        "ports": sizing.ports(spec),
-        "open_writes": sizing.OPEN_WRITES,
-        "depths": sizing.depths(spec),
-        "storage": sizing.storage(spec),
-        "arguments": list(ARGUMENTS.values()),
-        "used_arguments": _used_arguments(spec, per_column),
+    }
+
+
+def _interface(spec: Spec) -> dict[str, Any]:
+    arguments = spec.interface.arguments.values()
+    codes = (sum(FLAG_BITS[name].mask for name in _transposes(layout)) for layout in spec.layouts)
+    return {
+        "arguments": list(arguments),
+        # An unused pointer is passed on too, so that it can be given an access.
+        "used_arguments": [a for a in arguments if a.used or a.is_pointer],
+        "unused_pointers": [a for a in arguments if a.is_pointer and not a.used],
+        "adapters": sizing.adapters(spec),
         "flag_bits": FLAG_BITS.values(),
-        "built_layouts": sum(1 << code for code in layout_codes),
-        "built_steps": [spelling.flag(step) for step in spec.epilogue],
-        "per_column": per_column,
-        "fetched": fetched,
-        "tiles_per_turn": sizing.tiles_per_turn(spec),
-        "uses_factors": "scale" in spec.epilogue
-        or "requantize" in spec.epilogue
-        or ("accumulate" in spec.epilogue and spec.is_multiply_add),
-        # The sequencer, the epilogue, the writer, and the processes that fetch for the epilogue.
-        "c_jobs": 3 + bool(fetched) + len(per_column),
+        "layout_mask": sum(1 << code for code in codes),
+    }
+
+
+def _transposes(layout: str) -> list[str]:
+    """The bits of `flags` that select a layout."""
+    return [f"{name}_transposed" for name, way in zip("ab", layout, strict=True) if way == "T"]
+
+
+def _epilogue(spec: Spec) -> dict[str, Any]:
+    def array(pointer: Pointer) -> _Array:
+        alias = spelling.format_alias(pointer.array.dtype)
+        return _Array(pointer.name, alias, pointer.step, pointer.array.limits)
+
+    steps, arguments = spec.interface.steps, spec.interface.arguments
+    side_arrays = [array(pointer) for pointer in spec.interface.side_arrays]
+    old_c = [_Array("c", "FormatC", step.name) for step in steps if step.reads_old_c]
+    factors = [
+        _Factor(
+            scalar.name,
+            spelling.format_alias(scalar.dtype),
+            has_high_word=arguments[scalar.name].format.bits > 32,
+            is_zero_point=scalar.name.endswith("_zero"),
+        )
+        for step in steps
+        for scalar in step.scalars
+    ]
+    return {
+        "built_steps": [spelling.constant(step.name) for step in steps],
+        "side_arrays": side_arrays,
+        "per_column": [array(pointer) for pointer in sizing.per_column(spec)],
+        "reads_old_c": bool(old_c),
+        "fetched": side_arrays + old_c,
+        "tiles_per_turn": hls_streams.tiles_per_turn(spec),
+        "factors": factors,
+        # Beta is only a switch where the reduction is not a sum.
+        "uses_factors": any(f.name != "beta" or spec.is_multiply_add for f in factors),
+    }
+
+
+def _network(spec: Spec) -> dict[str, Any]:
+    return {
+        "operands": sizing.feeders(spec),
+        "jobs": hls_streams.jobs(spec),
+        "queues": hls_streams.queues(spec),
+        "storage": hls_streams.storage(spec),
+        "max_stream_bits": sizing.MAX_STREAM_BITS,
+        "most_c_words": max(sizing.c_words(spec), sizing.column_words(spec)),
+    }
+
+
+def _testbench(spec: Spec) -> dict[str, Any]:
+    cases = testbench.cases(spec)
+    return {
         "test_cases": cases,
         "test_words": testbench.buffer_words(spec, cases),
+        "layout_flags": lambda layout: map(spelling.constant, _transposes(layout)),
+        "scale_patterns": testbench.scale_patterns,
+    }
+
+
+def _flow(spec: Spec) -> dict[str, Any]:
+    board = spec.board if spec.board and spec.board.family.startswith("xc") else None
+    return {
         "part": board.part if board else _DEFAULT_PART,
         "is_default_part": board is None,
         # A Zynq takes the kernel as an IP block, and an accelerator card as an .xo.
         "as_ip": bool(board and not board.platform),
         "period_ns": f"{1000 / spec.clock_mhz:.3f}",
     }
-
-
-def _used_arguments(spec: Spec, per_column: list[_PerColumn]) -> list[Register]:
-    unused = {array.name for array in _PER_COLUMN if array not in per_column}
-    if not spec.epilogue:
-        unused |= {"alpha", "alpha_hi", "beta", "beta_hi", "c_zero"}
-    return [argument for name, argument in ARGUMENTS.items() if name not in unused]

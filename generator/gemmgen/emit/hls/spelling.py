@@ -9,9 +9,9 @@ _NATIVE_FLOATS = {32: "float", 64: "double"}
 def cpp_format(fmt: Format) -> str:
     """The instance of `Integer` or `Float`, in formats.h, that describes a format."""
     if fmt.is_float:
-        value = _NATIVE_FLOATS.get(fmt.bits, f"uint{fmt.bits}_t")
-        finite_only = ", true" if fmt.finite_only else ""
-        return f"Float<{value}, {fmt.exp_bits}, {fmt.man_bits}{finite_only}>"
+        value = _NATIVE_FLOATS.get(fmt.bits, f"uint{max(fmt.bits, 8)}_t")
+        specials = "" if not fmt.finite_only else ", true" if fmt.has_nan else ", true, false"
+        return f"Float<{value}, {fmt.exp_bits}, {fmt.man_bits}{specials}>"
     value = f"ap_{fmt.kind}<{fmt.bits}>" if fmt.bits < 8 else f"{fmt.name}_t"
     return f"Integer<{value}, {fmt.bits}, {str(fmt.is_signed).lower()}>"
 
@@ -21,8 +21,13 @@ def cpp_unsigned(largest: int) -> str:
     return f"uint{next(bits for bits in (8, 16, 32) if largest < 1 << bits)}_t"
 
 
-def flag(name: str) -> str:
-    """The constant for a bit of `flags`."""
+def format_alias(dtype: str) -> str:
+    """The name in the C++ of a format in the interface table: a spec key's, or a fixed one."""
+    return {"acc_dtype": "FormatSum", "out_dtype": "FormatC"}.get(dtype, dtype.title())
+
+
+def constant(name: str) -> str:
+    """The name of a constant: `a_transposed` gives `kATransposed`."""
     return "k" + name.title().replace("_", "")
 
 

@@ -1,7 +1,8 @@
 """The calls that the generated testbench makes, and the buffers that co-simulation needs."""
 
 from gemmgen.base.intmath import ceil_div
-from gemmgen.design.formats import FORMATS, Format
+from gemmgen.design.formats import Format
+from gemmgen.design.interface import Pointer
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 
@@ -30,21 +31,33 @@ def cases(spec: Spec) -> list[Problem]:
 
 def buffer_words(spec: Spec, problems: list[Problem]) -> dict[str, int]:
     """For each pointer argument, the most words that a call lays out in it."""
+    return {
+        name: max(1, *(problem.batch * _item_words(spec, pointer, problem) for problem in problems))
+        for name, pointer in spec.interface.pointers.items()
+    }
 
-    def words(batch: int, rows: int, cols: int, fmt: Format, transposed: bool = False) -> int:
-        if transposed:
-            rows, cols = cols, rows
-        return batch * rows * (ceil_div(cols, spec.per_word(fmt)) + 1)  # a spare word ends each row
 
-    sizes = [
-        {
-            "a": words(p.batch, p.n, p.k, spec.a, p.a_transposed),
-            "b": words(p.batch, p.k, p.m, spec.b, p.b_transposed),
-            "c": words(p.batch, p.n, p.m, spec.out),
-            "bias": words(1, 1, p.m, spec.acc),
-            "multiplier": words(1, 1, p.m, FORMATS["int32"]),
-            "shift": words(1, 1, p.m, FORMATS["int32"]),
-        }
-        for p in problems
-    ]
-    return {name: max(size[name] for size in sizes) for name in sizes[0]}
+def _item_words(spec: Spec, pointer: Pointer, problem: Problem) -> int:
+    """As matrices.h lays them out: a spare word ends each row of a matrix, and each packed tile."""
+    role, per_word = pointer.array.role, spec.per_word(pointer.format)
+    if not pointer.used:
+        return 0
+    if pointer.array.shape != "matrix":
+        return ceil_div(problem.n if pointer.array.shape == "rows" else problem.m, per_word)
+    lines = problem.m if role == "b" else problem.n
+    if stream := spec.streams.get(role):
+        pitch = stream.tile_words(min(lines, stream.tile), problem.k) + 1
+        return ceil_div(lines, stream.tile) * pitch
+    rows, cols = lines, problem.m if role == "c" else problem.k
+    if (role == "a" and problem.a_transposed) or (role == "b" and not problem.b_transposed):
+        rows, cols = cols, rows
+    return rows * (ceil_div(cols, per_word) + 1)
+
+
+def scale_patterns(fmt: Format) -> tuple[int, ...]:
+    """A block format's scale of 1, and the bits of it that may vary for scales of 1/8 to 2."""
+    if not fmt.block:
+        return ()
+    scale = fmt.block.scale
+    mantissa = max(scale.bits - scale.exp_bits - 1, 0)
+    return ((1 << (scale.exp_bits - 1)) - 1) << mantissa, (4 << mantissa) - 1

@@ -10,10 +10,12 @@
 #include <new>
 #include <utility>
 
-#include "sim/concurrent.cpp"
-#include "kernel/top.cpp"
 #include "monitor.h"
 #include "wire.h"
+
+// After the monitor, which steps in between the feeders and the chains.
+#include "sim/concurrent.cpp"
+#include "kernel/top.cpp"
 
 namespace gg_sim {
 namespace {
@@ -54,8 +56,8 @@ class Argument {
     }
     name_ = wire::read_blob();
     memory.name = name_.c_str();
-    memory.max_burst = wire::read_number();
-    memory.max_outstanding = wire::read_number();
+    memory.read_limits = {wire::read_number(), wire::read_number()};
+    memory.write_limits = {wire::read_number(), wire::read_number()};
     words_ = reinterpret_cast<kernel::Word *>(device_memory + wire::read_number());
     memory.readable = wire::read_number();
     used_bytes_ = wire::read_blob();

@@ -1,7 +1,5 @@
-// Watches the head of the A and B chains and the end of the drain chain.
+// Watches what enters the A and B chains, and what leaves the drain chain.
 #pragma once
-
-#include <deque>
 
 #include "kernel/streams.h"
 #include "sim/scheduler.h"
@@ -22,18 +20,15 @@ struct Monitor {
   explicit Monitor(uint64_t most = 0, bool trace = false)
       : most_cycles(most), tracing(trace), written(most ? kernel::kStepCycles : 0) {}
 
-  // Adds a word's bit patterns, in the format that they had in memory.
-  template <typename Stored, typename Carried, typename Values>
+  template <typename Format, typename Values>
   void record(Stream stream, const Values &values) {
     if (!tracing) return;
-    for (const auto &value : values.at) {
-      traces[stream].push_back(Stored::to_bits(kernel::convert<Stored, Carried>(value)));
-    }
+    for (const auto &value : values.at) traces[stream].push_back(Format::to_bits(value));
   }
 
   // Vitis trusts the dependence pragma, and C++ ignores it: a sum that came back sooner than
   // declared would simulate correctly and lose terms on the board.
-  void check_distance(const kernel::BWord &word) {
+  void check_distance(const kernel::BOrders &word) {
     if (word.address >= written.size()) Runtime::fail("no PE has a sum %u", unsigned(word.address));
     uint64_t &last = written[word.address];
     if (!word.first_k && cycle - last < kernel::kDeclaredDistance) {
@@ -44,31 +39,12 @@ struct Monitor {
     last = cycle;
   }
 
-  // The chain has B in the multipliers' own form, so its values are taken from the rows that the
-  // sequencer was given. Each step of k starts at address 0, and repeats its first row.
-  void record_b(const kernel::BWord &word) {
-    if (word.address == 0) row_of_b.clear();
-    if (word.row_start) column = 0;
-    if (column == row_of_b.size()) {
-      row_of_b.push_back(word.terms == 0 ? kernel::BValues() : rows_of_b.front());
-      if (word.terms != 0) rows_of_b.pop_front();
-    }
-    record<kernel::FormatB, kernel::ChainB>(kB, row_of_b[column++]);
-  }
-
-  void see(const kernel::ABeat &beat) { record<kernel::FormatA, kernel::ChainA>(kA, beat.values); }
-
-  void see(const kernel::DrainWord &word) {
-    record<kernel::FormatSum, kernel::FormatSum>(kDrain, word.values);
-  }
-
-  void see(const kernel::BWord &word) {
+  void see(const kernel::BOrders &word) {
     constexpr uint64_t kReportEvery = (1 << 22) / kernel::kPes;
     if (++cycle > most_cycles) Runtime::fail("stream b_chain[0] does not end when the work does");
     bubbles += word.rows == 0;
     if (word.rows == 0) return;
     check_distance(word);
-    if (tracing) record_b(word);
     if ((cycle - bubbles) % kReportEvery == 0) {
       wire::write_number(cycle - bubbles);
       wire::flush();
@@ -80,28 +56,44 @@ struct Monitor {
   uint64_t cycle = 0, bubbles = 0;
   std::vector<uint64_t> written;  // the cycle in which each sum was last updated
   std::vector<uint64_t> traces[kStreams];
-  std::deque<kernel::BValues> rows_of_b, row_of_b;
-  size_t column = 0;
 };
 
 static Monitor monitor;
 
-template <typename T>
-void watch(const void *pointer) {
-  const T &word = *static_cast<const T *>(pointer);
-  if (!word.end) monitor.see(word);
-}
+// What the streams of a link carry: its words, or pieces of them, each with the word's orders.
+template <typename Link>
+using PieceOf = decltype(std::declval<std::remove_all_extents_t<Link>>().read());
 
 inline void watch_stream(const std::string &name, Channel &channel) {
   static const std::string drain_end = "drain_chain[" + std::to_string(kernel::kPes - 1) + "]";
-  if (name == "a_chain[0]") channel.watcher = watch<kernel::ABeat>;
-  if (name == "b_chain[0]") channel.watcher = watch<kernel::BWord>;
-  if (name == "b_rows" && monitor.tracing) {
-    channel.watcher = [](const void *values) {
-      monitor.rows_of_b.push_back(*static_cast<const kernel::BValues *>(values));
+  if (name == "b_chain[0]" || name == "b_chain[0][0]") {
+    channel.watcher = [](const void *pointer) {
+      const auto &word = *static_cast<const PieceOf<kernel::BChain> *>(pointer);
+      if (!word.end) monitor.see(word);
     };
   }
-  if (name == drain_end) channel.watcher = watch<kernel::DrainWord>;
+  if (name.compare(0, drain_end.size(), drain_end) == 0) {
+    channel.watcher = [](const void *pointer) {
+      const auto &word = *static_cast<const PieceOf<kernel::DrainChain> *>(pointer);
+      if (!word.end) monitor.record<kernel::FormatSum>(Monitor::kDrain, word.values);
+    };
+  }
+}
+
+template <typename... Others>
+kernel::AOperands traced_a(const kernel::AValues &values, const Others &...others) {
+  monitor.record<kernel::FormatA>(Monitor::kA, values);
+  return kernel::prepare_a(values, others...);
+}
+
+template <typename... Others>
+kernel::BOperands traced_b(const kernel::BValues &values, const Others &...others) {
+  monitor.record<kernel::FormatB>(Monitor::kB, values);
+  return kernel::prepare_b(values, others...);
 }
 
 }  // namespace gg_sim
+
+// The chains have the operands in the multipliers' own form, so they are traced just before that.
+#define prepare_a ::gg_sim::traced_a
+#define prepare_b ::gg_sim::traced_b

@@ -8,7 +8,6 @@ from typing import Literal, get_args
 from gemmgen.base.child import Child
 from gemmgen.base.errors import InputError, ToolError
 from gemmgen.base.progress import Progress
-from gemmgen.design.registers import ARGUMENTS
 from gemmgen.design.spec import Spec
 from gemmgen.sim.cases import footprint, streams
 from gemmgen.sim.cases.call import Call, Outcome
@@ -54,10 +53,9 @@ class HlsSession:
 
     def run(self, calls: Mapping[int, Arguments]) -> dict[int, Ending]:
         """Every unit is the same kernel, so their calls run one after another."""
-        pointers = [name for name, argument in ARGUMENTS.items() if argument.bits == 64]
         endings = {}
         for unit, arguments in calls.items():
-            call = self.memory.call(arguments, pointers)
+            call = self.memory.call(arguments, self._spec.interface.pointers)
             reply = self._exchange(call, {name: b.address for name, b in call.buffers.items()})
             endings[unit] = Ending(reply.failure, 0, reply.counters)
         return endings

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from gemmgen.base.intmath import ceil_div
 from gemmgen.design import hls_sizing as sizing
 from gemmgen.design.datapath import hls_hazard_cycles
-from gemmgen.design.registers import ARGUMENTS
 from gemmgen.design.spec import Spec
 from gemmgen.sim.cases import footprint
 from gemmgen.sim.cases.call import Buffer, Call
@@ -39,9 +38,9 @@ class Reply(NamedTuple):
 
 def request(spec: Spec, call: Call, places: Mapping[str, int], bounded: bool, trace: bool) -> bytes:
     """`places` says where in the memory file each of the call's buffers is."""
-    ports = sizing.ports(spec)
+    pointers, adapters = spec.interface.pointers, sizing.adapters(spec)
     # As in Vitis's adapter, the address bits below the bus width are dropped.
-    addresses = {name: call.arguments.get(name, 0) & -spec.bus_bytes for name in ports}
+    addresses = {name: call.arguments.get(name, 0) & -spec.bus_bytes for name in pointers}
     call = replace(call, arguments={**call.arguments, **addresses})
     touched = footprint.operands(spec, call)
 
@@ -51,14 +50,15 @@ def request(spec: Spec, call: Call, places: Mapping[str, int], bounded: bool, tr
         bubbles = hls_hazard_cycles(spec) * footprint.compute_cycles(spec, call)
         yield min(footprint.most_busy_cycles(spec, call) + bubbles, 1 << 63)
         yield trace
-        for name in ARGUMENTS:
-            yield name in ports
-            if name not in ports:
+        for name in spec.interface.arguments:
+            yield name in pointers
+            if name not in pointers:
                 yield call.arguments.get(name, 0)
                 continue
             buffer, operand = call.buffers.get(name, _NO_BUFFER), touched.get(name)
             skipped = addresses[name] - buffer.address
-            yield from (f"`{name}`".encode(), ports[name].burst, ports[name].outstanding)
+            adapter = adapters[pointers[name].port.role]
+            yield from (f"`{name}`".encode(), *adapter.read, *adapter.write)
             if operand and 0 <= skipped < buffer.data.size:
                 used = operand.used_bytes(spec, buffer)[skipped // spec.bus_bytes :]
                 yield from (places[name] + skipped, operand.readable, used.tobytes())

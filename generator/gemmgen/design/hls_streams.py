@@ -1,0 +1,150 @@
+"""The HLS kernel's streams and RAMs: how deep each is, and what it is built of.
+
+The generated C++ and the resource estimate both follow this table.
+"""
+
+from typing import NamedTuple
+
+from gemmgen.base.intmath import ceil_div
+from gemmgen.design import hls_sizing as sizing
+from gemmgen.design.spec import Spec
+
+#: A word takes two cycles through a stream and its place a third to come free, so this depth keeps
+#: a word a cycle moving, with one to spare.
+_LINK = 4
+#: Up to this depth, a shift register costs one LUT for each bit.
+_SHALLOW = 16
+#: The most words that are kept in LUTs, unless they are narrow.
+_LUT_WORDS, _LUT_BITS = 64, 2048
+#: Up to this depth, a FIFO in block RAM costs the same.
+_ONE_BLOCK = 512
+#: Drain cycles in which each of the epilogue's arrays can wait for memory, with room to spare.
+_TURN_CYCLES = 1024
+#: The descriptors and the orders beside the data, as streams.h has them.
+_JOB_BITS, _BLOCK_BITS, _BURST_BITS, _TRANSFER_BITS = 225, 170, 84, 12
+_A_ORDER_BITS, _B_ORDER_BITS, _DRAIN_ORDER_BITS = 17, 37, 3
+
+
+class Queue(NamedTuple):
+    """A kind of stream."""
+
+    #: How many there are in each block of the resource estimate.
+    counts: dict[str, int]
+    depth: int
+    bits: int
+    #: Of bind_storage.
+    impl: str
+    #: Why it has this depth. Those of a port's own streams are set with the port.
+    reason: str
+
+
+def _impl(spec: Spec, depth: int, bits: int, in_luts: str) -> str:
+    if depth <= _LUT_WORDS or depth * bits <= _LUT_BITS:
+        return in_luts
+    has_uram = spec.board is None or spec.board.uram > 0
+    # An UltraRAM is 4096 words of 72 bits, and cannot be made narrower.
+    return "uram" if has_uram and depth > 2048 and bits >= 32 else "bram"
+
+
+def b_row_bits(spec: Spec) -> int:
+    """A word of the row of B, as the feeder gathers it."""
+    return spec.lanes * sizing.group_bits(spec, spec.b)
+
+
+def storage(spec: Spec) -> dict[str, str]:
+    """The `impl` of bind_storage for each RAM, by its name in the C++."""
+    slices = ceil_div(spec.tile_m, spec.store_elements)
+    return {
+        "sums": _impl(spec, spec.step_cycles, spec.acc.bits, "lutram"),
+        "b_row": _impl(spec, spec.inner_m, b_row_bits(spec), "lutram"),
+        "column_row": _impl(spec, slices, slice_bits(spec), "lutram"),
+    }
+
+
+def slice_bits(spec: Spec) -> int:
+    """One cycle's values of the widest per-column array."""
+    return spec.store_elements * max((p.format.bits for p in sizing.per_column(spec)), default=0)
+
+
+def jobs(spec: Spec) -> dict[str, str]:
+    """The processes that are sent a job, and the matrix whose job each gets."""
+    found: dict[str, str] = {}
+    for name in "ab":
+        stages = (
+            ("plan", "split", "feed") if name in spec.streams else ("plan", "read", "split", "feed")
+        )
+        found |= {f"{stage}_{name}": name for stage in stages}
+    others = ["sequence_b"]
+    if sizing.reads_old_c(spec) or spec.interface.side_arrays:
+        others.append("plan_inputs")
+    if not all(pointer.used for pointer in spec.interface.pointers.values()):
+        others.append("fetch_inputs")
+    others += [f"slice_{pointer.name}" for pointer in spec.interface.side_arrays]
+    return found | dict.fromkeys([*others, "finish_rows", "plan_c"], "c")
+
+
+def tiles_per_turn(spec: Spec) -> int:
+    """How many tiles the epilogue reads from one array before it goes on to the next."""
+    words = sizing.column_words(spec)
+    # With old C filling the port, a wait for memory cannot be made up, only made rare.
+    is_full = sizing.reads_old_c(spec) and spec.store_elements == spec.per_word(spec.out)
+    cycles = _TURN_CYCLES * (8 if is_full else 1)
+    wanted = ceil_div(cycles * spec.store_elements, spec.tile_n * spec.tile_m)
+    return max(min(wanted, _ONE_BLOCK // 2 // words), _SHALLOW // words, 1)
+
+
+def queues(spec: Spec) -> dict[str, Queue]:
+    """Every kind of stream that the design has."""
+    found: dict[str, Queue] = {}
+
+    def add(kind: str, depth: int, bits: int, reason: str = "", **counts: int) -> None:
+        found[kind] = Queue(counts, depth, bits, _impl(spec, depth, bits, "srl"), reason)
+
+    bus, chain, pes = 8 * spec.bus_bytes, sizing.chain_bits(spec), spec.pes
+    columns = len(sizing.per_column(spec))
+    inputs = int(sizing.reads_old_c(spec) or bool(spec.interface.side_arrays))
+
+    add("jobs", 2, _JOB_BITS, "one for each call", control=len(jobs(spec)))
+    add("blocks", _LINK, _BLOCK_BITS, "planned ahead", feeders=2, drain=1 + inputs)
+    add("bursts", _LINK, _BURST_BITS, "cut ahead", feeders=1 + spec.b_ports, drain=1 + inputs)
+    for feeder in sizing.feeders(spec):
+        name, ports = feeder.name, feeder.ports
+        add(f"{name}_transfers", feeder.reads.outstanding + _LINK, _TRANSFER_BITS, feeders=ports)
+        # One block arrives, or one word of each line, while the one before leaves.
+        add(f"{name}_ways", max(2 * feeder.way_words, _SHALLOW), bus, feeders=ports * feeder.ways)
+        depth = max(2 * feeder.column_beats, _SHALLOW)
+        add(f"{name}_columns", depth, feeder.beat_bits, feeders=feeder.columns)
+    depth = max(2 * spec.inner_m, _SHALLOW)
+    add("b_rows", depth, b_row_bits(spec), "the next step's row arrives early", feeders=1)
+
+    link = "from one PE to the next"
+    add("a_chain", _LINK, chain["A"] + _A_ORDER_BITS, link, pes=pes)
+    add("b_chain", _LINK, chain["B"] + _B_ORDER_BITS, link, pes=pes)
+    depth, reason = max(2 + ceil_div(pes, spec.inner_m), _SHALLOW), "skew along the chain"
+    add(
+        "a_queue",
+        depth,
+        chain["A"] // spec.a_width,
+        f"{reason}, and rows that come in bubbles",
+        pes=pes,
+    )
+    drain = chain["drain"] + _DRAIN_ORDER_BITS
+    add(
+        "drain_queue", max(spec.drain_rows * spec.drain_words, 2), drain, "drain_rows rows", pes=pes
+    )
+    add("drain_chain", _LINK, drain, link, pes=pes)
+
+    if inputs:
+        depth = sizing.adapters(spec)["c"].read.outstanding + _LINK
+        add("c_transfers", depth, _TRANSFER_BITS, drain=1)
+    if sizing.reads_old_c(spec):
+        add("old_words", _ONE_BLOCK, bus, "covers the other arrays' turns", drain=1)
+    if columns:
+        # Less than a turn would deadlock, but the stream of slices behind it holds two tiles.
+        tiles = tiles_per_turn(spec)
+        depth = 2 * tiles * sizing.column_words(spec) if tiles > 1 else _SHALLOW
+        add("column_words", depth, bus, "reads ahead", drain=columns)
+        depth = 2 * ceil_div(spec.tile_m, spec.store_elements)
+        add("slices", depth, slice_bits(spec), "the next tile's values arrive early", drain=columns)
+    add("c_words", 2 * sizing.MAX_BURST, bus, "two bursts", drain=1)
+    return found
