@@ -11,6 +11,7 @@ from gemmgen.base.errors import InputError
 from gemmgen.base.intmath import ceil_div, next_pow2
 from gemmgen.design import banks as placement
 from gemmgen.design import interface as table
+from gemmgen.design.feed import is_fed
 from gemmgen.design.formats import ALL_FORMATS, Format
 from gemmgen.design.keys import BUS_BYTES, KEYS, parse_keys
 from gemmgen.design.operators import OPERATORS
@@ -337,7 +338,7 @@ class Spec:
         """The least width that meets the feed rule, or else the widest that can be built."""
         width = 1
         while (
-            self.tile_m * width < self.pes * self.lanes
+            not is_fed(self.pes, width, self.tile_m / self.lanes)
             and self.pes % (2 * width) == 0
             and 2 * width * self.k_width <= self.per_word(self.a)
         ):

@@ -60,6 +60,8 @@ class Tile:
     #: The same two at the pace that memory allows.
     leaving: Number
     stalled: Number
+    #: The share of its operands that cannot be read before the array starts on it.
+    unread: Number
     #: The least time from one such tile to the next, for the handshakes between the parts.
     turn: Number
     #: From the end of the tile's `array` time until its last sums enter the epilogue, less the
@@ -168,10 +170,13 @@ def unit_bounds(
         for bank, cycles in enumerate(following.bank_cycles):
             others = larger(others, cycles - following.bank_results[bank] + done.bank_results[bank])
         supply = larger(computing, others)
-        period = larger(larger(supply, computing + done.stalled), larger(done.leaving, done.turn))
+        # While the array waits for the drain, the feeders read ahead for the next tile.
+        stalling = done.stalled + larger(following.array, following.operands * following.unread)
+        period = larger(larger(supply, stalling), larger(done.leaving, done.turn))
         supplied = supplied + times * supply
         drained = drained + times * period
-        clear = (period == following.array) & (larger(others, done.leaving) < _CLOSE * period)
+        rivals = larger(others, done.leaving)
+        clear = (period == following.array) & (rivals < _CLOSE * period)
         contested = contested + times * xp.where(clear, 0, period)
     contested = contested + edge.stalled
     for tile in tiles:
@@ -270,6 +275,7 @@ def _tile(
         drain=rows * row_drain,
         held=unqueued * larger(sizes.pes * row_drain - row_words, 0),
         leaving=leaving,
+        unread=larger(_unread(sizes, a), _unread(sizes, b)),
         stalled=(steps > 0) * unqueued * larger(round_drain - first_round, 0),
         turn=larger(larger((steps > 0) * queue_turn, rows * row_slots + 1), transfers.side_turn),
         emptying=larger(leaving, step - first_round + last_rows * row_drain)
@@ -277,6 +283,11 @@ def _tile(
         feeds=feeds,
         result_bursts=side.bursts + out.bursts,
     )
+
+
+def _unread(sizes: Sizes, feed: Feed) -> Number:
+    """The last block of the tile before still takes up its slot."""
+    return 1 - (feed.ahead - feed.first_words) / sizes.xp.maximum(feed.traffic.words, 1)
 
 
 def _loading(sizes: Sizes, steps: Number, feed: Feed, array: Number) -> Number:

@@ -16,7 +16,7 @@ from gemmgen.design.spec import Spec
 from gemmgen.timing import stages
 from gemmgen.timing.bounds import Bounds, Tile, bounds, slowest_unit, unit_bounds
 from gemmgen.timing.memory import PORTS, validate_memory
-from gemmgen.timing.sampling import refine
+from gemmgen.timing.sampling import Estimate, refine
 from gemmgen.timing.shares import Extent, shares
 from gemmgen.timing.sizes import Sizes
 
@@ -36,6 +36,8 @@ CAUSES = {
 _MINOR = 0.1
 #: A port or bank this busy would be the limit of a design twice as fast, so it is named too.
 _NEXT_LIMIT = 0.5
+_ROUGH_CALL = "the tiles are too large to follow burst by burst, so the cycles are rougher"
+_ROUGH_CALLS = "cycles marked ~ are rougher; check such a call alone for a closer figure"
 _PORT_NAMES = tuple(f"the {port.upper()} port" for port in PORTS)
 
 
@@ -59,6 +61,8 @@ class Prediction:
     loads: dict[str, float]
     #: Whether the closed forms stand in for a call whose bursts should have been followed.
     rough: bool = False
+    #: The effort that went into following bursts.
+    events: int = 0
     calls: tuple[tuple[Problem, Prediction], ...] = ()
 
     @property
@@ -140,14 +144,29 @@ class Prediction:
             f"bottleneck  {self.bottleneck}"
         )
         if self.rough:
-            summary += "\nnote        some cycles are rough: there were too many bursts to follow"
+            summary += f"\nnote        {_ROUGH_CALLS if len(self.calls) > 1 else _ROUGH_CALL}"
         several = sum(problem.count for problem, _ in self.calls) > 1 or len(self.calls) > 1
         return f"{self.table()}\n\n{summary}" if several else summary
 
 
-def predict(spec: Spec, problem: Problem, memory: str = "ideal") -> Prediction:
-    """One call of `problem`, whatever its `count`, with every built-in epilogue step on."""
-    return predict_work(spec, [problem], memory).calls[0][1]
+def predict(
+    spec: Spec, problem: Problem, memory: str = "ideal", steps: Collection[str] | None = None
+) -> Prediction:
+    """One call of `problem`, whatever its `count`, with the epilogue `steps` on, by default all."""
+    used, passing = _with_steps(spec, steps)
+    one = predict_work(used, [problem], memory).calls[0][1]
+    if not passing or not one.traffic_bytes:
+        return one
+    breakdown = one.breakdown | {"tail": one.breakdown["tail"] + passing}
+    return replace(one, cycles=one.cycles + passing, breakdown=breakdown)
+
+
+def _with_steps(spec: Spec, steps: Collection[str] | None) -> tuple[Spec, int]:
+    """The design with only these steps, and the cycles that C spends passing through the others."""
+    if steps is None or set(steps) == set(spec.epilogue):
+        return spec, 0
+    used = Spec(**{**spec.to_dict(), "epilogue": list(steps)})
+    return used, epilogue_latency(spec) - epilogue_latency(used)
 
 
 def predict_work(
@@ -165,8 +184,8 @@ def predict_work(
     for problem, key in zip(work, keys, strict=True):
         counts[key] += problem.count
     limits = {key: bounds(spec, key, memory) for key in counts}
-    cycles = refine(spec, limits, counts, detail)
-    known = {key: _one_call(spec, key, memory, limits[key], cycles[key]) for key in counts}
+    estimates = refine(spec, limits, counts, detail)
+    known = {key: _one_call(spec, key, memory, limits[key], estimates[key]) for key in counts}
     calls = tuple((problem, known[key]) for problem, key in zip(work, keys, strict=True))
 
     def total(field: str) -> dict[str, Any]:
@@ -185,6 +204,7 @@ def predict_work(
         waits=total("waits"),
         loads=total("loads"),
         rough=any(one.rough for one in known.values()),
+        events=sum(one.events for one in known.values()),
         calls=calls,
     )
 
@@ -192,27 +212,21 @@ def predict_work(
 def call_cycles(
     spec: Spec, parts: Sequence[Problem], memory: str, steps: Collection[str] | None = None
 ) -> int:
-    """The cycles of a call that is already cut into `parts`, one for each unit that has work.
-
-    `steps` are those that are switched on, by default all. One that is off reads no memory, but C
-    still passes through its registers.
-    """
-    used = spec
-    if steps is not None and set(steps) != set(spec.epilogue):
-        used = Spec(**{**spec.to_dict(), "epilogue": list(steps)})
+    """The cycles of a call that is already cut into `parts`, one for each unit that has work."""
+    used, passing = _with_steps(spec, steps)
     cut = [Extent.of(part) for part in parts]
     if not cut[0].elements:
         return stages.EMPTY_CALL
     cut += [cut[0]._replace(batch=0)] * (spec.units - len(cut))
     limits = slowest_unit(used, Sizes.of(used), parts[0], cut, memory)
-    cycles = refine(used, {parts[0]: limits}, {parts[0]: 1}, detail=True)[parts[0]]
-    return round(cycles or limits.cycles) + epilogue_latency(spec) - epilogue_latency(used)
+    estimate = refine(used, {parts[0]: limits}, {parts[0]: 1}, detail=True)[parts[0]]
+    return round(estimate.cycles) + passing
 
 
 def _one_call(
-    spec: Spec, problem: Problem, memory: str, limits: Bounds, refined: float | None
+    spec: Spec, problem: Problem, memory: str, limits: Bounds, estimate: Estimate
 ) -> Prediction:
-    cycles = round(limits.cycles if refined is None else refined)
+    cycles = round(estimate.cycles)
     loads, waits = _loads_and_waits(limits)
     return Prediction(
         cycles=cycles,
@@ -224,7 +238,8 @@ def _one_call(
         breakdown=_breakdown(limits, problem.macs // spec.all_multipliers, cycles),
         waits=waits,
         loads=loads,
-        rough=refined is None,
+        rough=estimate.rough,
+        events=estimate.events,
     )
 
 

@@ -1,13 +1,14 @@
 """Corrects the closed forms with the timeline, at a cost that does not grow with the work.
 
-A small call is followed whole. Of a large one, two samples are followed: the same call with fewer
-tiles or a shorter K. They show how far off the closed forms are, and how that grows with the size.
+A small call is followed whole. Of a large one, samples are followed: the same call with fewer tiles
+or a shorter K. They show how far off the closed forms are, and how that grows with the size.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from math import lcm, prod
+from math import isqrt, lcm, prod
+from typing import NamedTuple
 
 from gemmgen.base.intmath import ceil_div
 from gemmgen.design.problem import Problem
@@ -21,46 +22,60 @@ from gemmgen.timing.transfers import per_word, storage
 # Effort is counted in the timeline's events, not in seconds, so that predictions repeat.
 
 #: The events of a sample. A call with up to twice as many is followed whole.
-_SAMPLE_EVENTS = 12_000
+_SAMPLE_EVENTS = 18_000
 #: A call whose samples cannot be made smaller than this is left to the closed forms.
-_MOST_EVENTS = 4 * _SAMPLE_EVENTS
-#: What the calls of one workload may take together, closed forms included, and what those cost.
-_WORKLOAD_EVENTS = 20 * _SAMPLE_EVENTS
-_CALL_EVENTS = 400
-#: What a tile and a step cost, beside one event for each burst.
+_MOST_EVENTS = 3 * _SAMPLE_EVENTS
+#: What the calls of one workload may take together, and what the closed forms of each count for.
+_WORKLOAD_EVENTS = 80_000
+_CALL_EVENTS = 70
+#: What a tile and a step cost, beside one event for each burst and each block.
 _TILE_EVENTS = 6
 _STEP_EVENTS = 2
 
 #: The closed forms are trusted where their doubt is below this share of the cycles.
-_TRUSTED = 0.002
+_TRUSTED = 0.005
 #: The words that the other ports can get ahead of the one that the array first waits for.
 _HEAD_START = 512
 #: The cycles by which the closed forms may miss the last burst's way out.
 _LAST_BURST = 16
-#: An axis with at most this many tiles is not shortened before K is.
+#: Along an axis with at most this many tiles, the edge tile weighs too much to be left out.
 _FEW_TILES = 4
+#: K is shortened only by this factor or more, since that takes two samples for one.
+_LEAST_SHORTENING = 3
+
+
+class Estimate(NamedTuple):
+    cycles: float
+    #: The events that were followed for it.
+    events: int = 0
+    #: Whether it is the closed forms' figure, although they are in doubt.
+    rough: bool = False
 
 
 def refine(
     spec: Spec, limits: Mapping[Problem, Bounds], counts: Mapping[Problem, int], detail: bool
-) -> dict[Problem, float | None]:
-    """The cycles of each call. The most doubtful come first; None for those left in doubt."""
-    events: float = (
-        max(_WORKLOAD_EVENTS - _CALL_EVENTS * len(limits), _SAMPLE_EVENTS) if detail else 0
-    )
-    cycles: dict[Problem, float | None] = {}
-    for problem in sorted(limits, key=lambda one: -counts[one] * _doubt(limits[one])):
+) -> dict[Problem, Estimate]:
+    """The cycles of each call. The effort goes first to the calls where it removes most doubt."""
+    estimates = {
+        problem: Estimate(closed.cycles, rough=_doubt(closed) > _TRUSTED * closed.cycles)
+        for problem, closed in limits.items()
+    }
+
+    def worth(problem: Problem) -> float:
+        events = min(_events(spec, limits[problem]), 2 * _SAMPLE_EVENTS)
+        return counts[problem] * _doubt(limits[problem]) / events
+
+    doubtful = [problem for problem, estimate in estimates.items() if detail and estimate.rough]
+    left = _WORKLOAD_EVENTS - _CALL_EVENTS * len(limits)
+    for problem in sorted(doubtful, key=worth, reverse=True):
+        if left <= 0:
+            break
         closed = limits[problem]
-        if _doubt(closed) <= _TRUSTED * closed.cycles:
-            cycles[problem] = closed.cycles
-        elif events <= 0:
-            cycles[problem] = None
-        else:
-            samples = _Samples(spec, problem, closed)
-            error = samples.error(closed.extent)
-            cycles[problem] = None if error is None else max(closed.cycles + error, closed.array)
-            events -= samples.events_followed
-    return cycles
+        samples = _Samples(spec, problem, closed)
+        if (error := samples.error(closed.extent)) is not None:
+            estimates[problem] = Estimate(max(closed.cycles + error, closed.array), samples.events)
+        left -= samples.events
+    return estimates
 
 
 def _doubt(limits: Bounds) -> float:
@@ -71,14 +86,13 @@ def _doubt(limits: Bounds) -> float:
     return float(limits.contested + max(shared, default=_LAST_BURST))
 
 
-def _events(limits: Bounds, steps: int) -> float:
-    return float(
-        sum(
-            tile.count * (_TILE_EVENTS + _STEP_EVENTS * steps + tile.result_bursts)
-            + tile.count * sum(feed.traffic.bursts + feed.blocks for feed in tile.feeds)
-            for tile in limits.tiles
-        )
-    )
+def _events(spec: Spec, limits: Bounds) -> int:
+    per_tile = _TILE_EVENTS + _STEP_EVENTS * ceil_div(limits.extent.k, spec.k_width)
+    events = 0
+    for tile in limits.tiles:
+        feeding = sum(feed.traffic.bursts + feed.blocks for feed in tile.feeds)
+        events += tile.count * int(per_tile + feeding + tile.result_bursts)
+    return events
 
 
 class _Samples:
@@ -88,34 +102,36 @@ class _Samples:
         self._spec, self._sizes, self._problem = spec, Sizes.of(spec), problem
         self._memory = limits.memory
         self._known = {limits.extent: limits}
-        self.events_followed = 0.0
+        #: Those followed so far.
+        self.events = 0
 
     def error(self, extent: Extent) -> float | None:
-        """What the RTL takes beyond the closed forms."""
-        if self._events(extent) <= 2 * _SAMPLE_EVENTS:
+        """What the RTL takes beyond the closed forms; None if even a sample is too large."""
+        if _events(self._spec, self._bounds(extent)) <= 2 * _SAMPLE_EVENTS:
             return self._follow(extent)
-        short, shorter = self._shorter_k(extent)
-        if short == extent:
-            return self._over_tiles(extent, extent)
-        errors = self._over_tiles(short, short), self._over_tiles(shorter, short)
-        return _extend(*errors, short.k, shorter.k, extent.k)
+        lengths = self._shorter_k(extent)
+        samples = self._fewer_tiles(extent._replace(k=lengths[0]))
+        errors = [self._over_tiles(extent._replace(k=k), samples) for k in lengths]
+        return _extend(errors, lengths, extent.k)
 
-    def _over_tiles(self, extent: Extent, sized_for: Extent) -> float | None:
-        """The error from samples with fewer tiles: as many as `sized_for` has room for."""
-        few = self._fewer_tiles(sized_for, _SAMPLE_EVENTS)._replace(k=extent.k)
-        if few == extent:
-            return self._follow(extent)
-        fewer = self._halved(few)
-        cycles = (self._bounds(one).cycles for one in (few, fewer, extent))
-        return _extend(self._follow(few), self._follow(fewer), *cycles)
+    def _over_tiles(self, extent: Extent, samples: list[Extent]) -> float | None:
+        samples = [sample._replace(k=extent.k) for sample in samples]
+        errors = []
+        for sample in samples:
+            errors.append(self._follow(sample))
+            if errors[-1] is None:
+                return None
+        cycles = [self._bounds(sample).cycles for sample in samples]
+        return _extend(errors, cycles, self._bounds(extent).cycles)
 
     def _follow(self, extent: Extent) -> float | None:
-        events = self._events(extent)
+        closed = self._bounds(extent)
+        events = _events(self._spec, closed)
         if events > _MOST_EVENTS:
             return None
-        self.events_followed += events
+        self.events += events
         followed = timeline.cycles(self._spec, self._problem, extent, self._memory)
-        return float(followed - self._bounds(extent).cycles)
+        return float(followed - closed.cycles)
 
     def _bounds(self, extent: Extent) -> Bounds:
         if extent not in self._known:
@@ -123,54 +139,63 @@ class _Samples:
             self._known[extent] = known
         return self._known[extent]
 
-    def _events(self, extent: Extent) -> float:
-        return _events(self._bounds(extent), ceil_div(extent.k, self._spec.k_width))
+    def _counts(self, extent: Extent) -> dict[str, int]:
+        """The batch items, and the tiles down and across each."""
+        down, across = ceil_div(extent.n, self._spec.tile_n), ceil_div(extent.m, self._spec.tile_m)
+        return {"batch": extent.batch, "n": down, "m": across}
 
-    def _tiles(self, extent: Extent) -> tuple[int, int]:
-        return ceil_div(extent.n, self._spec.tile_n), ceil_div(extent.m, self._spec.tile_m)
+    def _with_counts(self, extent: Extent, counts: Mapping[str, int], edges: set[str]) -> Extent:
+        """The call with so many tiles. Along the axes in `edges` the last stays an edge tile."""
+        sizes = {}
+        for axis, tile in (("batch", 1), ("n", self._spec.tile_n), ("m", self._spec.tile_m)):
+            last = (getattr(extent, axis) - 1) % tile + 1 if axis in edges else tile
+            sizes[axis] = (counts[axis] - 1) * tile + last
+        return extent._replace(**sizes)
 
-    def _shorter_k(self, extent: Extent) -> tuple[Extent, Extent]:
-        """Two lengths of K that end on the same block as the call's, or the call itself."""
-        spec, first = self._spec, self._bounds(extent).tiles[0]
+    def _fewer_tiles(self, extent: Extent) -> list[Extent]:
+        """Two samples that differ along the axis with most tiles, or the call if it is small."""
+        counts = self._counts(extent)
+        tiles = prod(counts.values())
+        room = tiles * _SAMPLE_EVENTS // _events(self._spec, self._bounds(extent))
+        longest = max(counts, key=counts.__getitem__)
+        kept = {
+            axis: count if count <= _FEW_TILES else min(count, max(isqrt(room), 1))
+            for axis, count in counts.items()
+        }
+        kept["batch"] = kept[longest] = 1
+        many = max(room // prod(kept.values()), 2)
+        kept[longest] = many = counts[longest] if counts[longest] <= 2 * many else many
+        if kept == counts:
+            return [extent]
+        edges = {axis for axis in counts if kept[axis] == counts[axis] or kept[axis] > _FEW_TILES}
+        if many < _FEW_TILES:
+            edges.discard(longest)
+        return [self._with_counts(extent, kept | {longest: n}, edges) for n in (many, many // 2)]
+
+    def _shorter_k(self, extent: Extent) -> list[int]:
+        """Two lengths of K that end on the same block as the call's, or else the call's own."""
+        spec, closed = self._spec, self._bounds(extent)
         period = spec.k_width
         for role, fmt in (("a", spec.a), ("b", spec.b)):
             if storage(spec, self._problem, role) == "along":
                 period = lcm(period, spec.a_burst * per_word(spec, fmt))
-        down, across = self._tiles(extent)
-        kept = [count if count <= _FEW_TILES else 1 for count in (down, across)]
-        tiles = max(kept[0] * kept[1], min(extent.batch * down * across, _FEW_TILES))
-        per_tile = self._events(extent) / (extent.batch * down * across)
-        # Even the shorter K must take longer than the drain, as the call's own does.
-        share = max(_SAMPLE_EVENTS / tiles / per_tile, 4 * first.leaving / max(first.array, 1))
-        periods = max(int(share * extent.k / period / 2), 1)
-        rest = (extent.k - 1) % period + 1
-        if 2 * periods * period + rest >= extent.k:
-            return extent, extent
-        short, shorter = (extent._replace(k=n * periods * period + rest) for n in (2, 1))
-        return short, shorter
-
-    def _fewer_tiles(self, extent: Extent, events: float) -> Extent:
-        """The call with its counts halved until it fits, or until it could not be halved twice."""
-        while self._events(extent) > events and extent.batch * prod(self._tiles(extent)) > 3:
-            extent = self._halved(extent)
-        return extent
-
-    def _halved(self, extent: Extent) -> Extent:
-        """Half the batch or, with one item, half the tiles along the axis that has more."""
-        if extent.batch > 1:
-            return extent._replace(batch=extent.batch // 2)
-        down, across = self._tiles(extent)
-        axis, count = ("n", down) if down >= across else ("m", across)
-        tile, length = getattr(self._spec, f"tile_{axis}"), getattr(extent, axis)
-        # An edge tile would weigh too much among a few, so then the closed forms stand for it.
-        edge = (length - 1) % tile + 1 if count // 2 > _FEW_TILES else tile
-        return extent._replace(**{axis: (count // 2 - 1) * tile + edge})
+        needed = _events(spec, self._bounds(self._fewer_tiles(extent)[0]))
+        # Even the shorter K must outlast the drain and the readers' queues, as the call's does.
+        first = closed.tiles[0]
+        ahead = max(feed.ahead / max(feed.traffic.words, 1) for feed in first.feeds)
+        least = 4 * max(first.leaving / first.array, ahead)
+        share = max(_SAMPLE_EVENTS / needed / 2, min(least, _MOST_EVENTS / needed / 2))
+        periods = max(int(share * extent.k / period / 2), 2)
+        lengths = [n * periods * period + (extent.k - 1) % period + 1 for n in (2, 1)]
+        is_worth_it = _LEAST_SHORTENING * lengths[0] <= extent.k or needed > _MOST_EVENTS
+        return lengths if is_worth_it and lengths[0] < extent.k else [extent.k]
 
 
-def _extend(
-    large: float | None, small: float | None, at_large: float, at_small: float, at: float
-) -> float | None:
-    """The value at `at` of the line through two samples."""
+def _extend(values: list[float | None], places: list[float] | list[int], at: float) -> float | None:
+    """The value at `at` of the line through two samples. A single sample is the value itself."""
+    large, small = values[0], values[-1]
     if large is None or small is None:
         return None
-    return large + (large - small) * (at - at_large) / (at_large - at_small)
+    if places[0] == places[-1]:
+        return large
+    return large + (large - small) * (at - places[0]) / (places[0] - places[-1])

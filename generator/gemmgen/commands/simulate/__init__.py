@@ -14,7 +14,6 @@ from gemmgen.base.progress import Progress
 from gemmgen.commands.check import require
 from gemmgen.commands.simulate import budget, options, request, saving, weight_zero
 from gemmgen.commands.simulate.result import Comparison, Run, SimulationResult
-from gemmgen.design.datapath import epilogue_latency
 from gemmgen.design.interface import OPTION_STEPS
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
@@ -104,7 +103,7 @@ def simulate(
             raise InputError(f"out holds one C, but the workload has {len(problems)} problems")
         saving.check_target(expand(out), request.c_shape(work[0], matrices))
     steps = options.active_steps(spec, given, random=matrices is None)
-    predicted = {problem: _predict(spec, steps, problem, modelled) for problem in problems}
+    predicted = {problem: predict(spec, problem, modelled, steps).cycles for problem in problems}
     seconds = budget.seconds(spec, predicted.items(), BACKENDS[backend])
     if progress and seconds > budget.LONG_SECONDS:
         progress(f"this simulation will take about {budget.in_words(seconds)}", 0, 0)
@@ -136,15 +135,6 @@ def simulate(
             notes.append(f"{out} was not written, since the simulation failed")
     listed = tuple(replace(runs[_shape(problem)], problem=problem) for problem in work)
     return SimulationResult(spec, backend, memory, listed, product, tuple(notes))
-
-
-def _predict(spec: Spec, steps: Sequence[str], problem: Problem, memory: str) -> int:
-    """A step that is switched off reads no memory, but C still passes through its registers."""
-    kept = {key: getattr(spec, key) for key in ("bus_bytes", "acc_dtype", "out_dtype")}
-    used = spec.replace(epilogue=steps, **kept)
-    passing = epilogue_latency(spec) - epilogue_latency(used)
-    has_output = 0 not in (problem.n, problem.m, problem.batch)
-    return predict(used, problem, memory).cycles + passing * has_output
 
 
 def _shape(problem: Problem) -> Problem:
