@@ -133,8 +133,9 @@ module gg_drain #(
   logic unused_mark_ready, unused_mark_valid, unused_word_ready;
 
   gg_fifo #(
-    .Width($bits(mark_t)),
-    .Depth(Shape.drain_depth)
+    .Width ($bits(mark_t)),
+    .Depth (Shape.drain_depth),
+    .Fabric(Shape.fabric)
   ) u_marks (
     .clk_i,
     .rst_i,
@@ -147,8 +148,9 @@ module gg_drain #(
   );
 
   gg_fifo #(
-    .Width(DrainBits),
-    .Depth(Shape.drain_depth)
+    .Width (DrainBits),
+    .Depth (Shape.drain_depth),
+    .Fabric(Shape.fabric)
   ) u_words (
     .clk_i,
     .rst_i,

@@ -63,8 +63,9 @@ module gg_pe #(
 
   for (genvar r = 0; r < SumRams; r++) begin : g_sums
     gg_ram #(
-      .Width(SumRamBits),
-      .Depth(SumWords)
+      .Width (SumRamBits),
+      .Depth (SumWords),
+      .Fabric(Shape.fabric)
     ) u_ram (
       .clk_i,
       .write_i     (control_o.keep),
@@ -99,8 +100,9 @@ module gg_pe #(
 
   for (genvar b = 0; b < Banks; b++) begin : g_queue
     gg_ram #(
-      .Width(SumBits),
-      .Depth(QueueWords)
+      .Width (SumBits),
+      .Depth (QueueWords),
+      .Fabric(Shape.fabric)
     ) u_ram (
       .clk_i,
       .write_i     (control_o.enqueue[b]),

@@ -1,8 +1,9 @@
 // A queue in RAM that accepts at least Depth words and moves one a cycle. A word appears three
 // cycles after it went in, from a register behind the RAM's own.
 module gg_fifo #(
-  parameter int unsigned Width = 8,
-  parameter int unsigned Depth = 4   // a power of two, at least 2
+  parameter int unsigned     Width  = 8,
+  parameter int unsigned     Depth  = 4,  // a power of two, at least 2
+  parameter gg_pkg::fabric_e Fabric = gg_pkg::FabricAny
 ) (
   input  logic             clk_i,
   input  logic             rst_i,
@@ -43,8 +44,9 @@ module gg_fifo #(
   );
 
   gg_ram #(
-    .Width(Width),
-    .Depth(Depth)
+    .Width (Width),
+    .Depth (Depth),
+    .Fabric(Fabric)
   ) u_ram (
     .clk_i,
     .write_i     (push),

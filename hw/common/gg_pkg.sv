@@ -4,6 +4,14 @@
 // they need no extra bit and compare straight against a counter.
 package gg_pkg;
 
+  // The RAMs of the part that a design is for. With FabricAny, the synthesis tool chooses freely.
+  typedef enum logic [1:0] {
+    FabricAny,
+    FabricSeries7,
+    FabricUltraScale,
+    FabricWithUltraRam
+  } fabric_e;
+
   typedef struct packed {
     int unsigned pes;
     int unsigned lanes;
@@ -17,12 +25,14 @@ package gg_pkg;
     int unsigned drain_words;     // of the drain chain in a row of a full tile
     int unsigned store_elements;  // width of the epilogue
     int unsigned bus_bytes;
+    int unsigned b_ports;
     int unsigned read_burst;      // longest read burst, in words
     int unsigned read_depth;      // words that a reader keeps in flight
     int unsigned write_burst;     // longest write burst, in words
     int unsigned write_depth;     // words that the writer buffers
     int unsigned drain_depth;     // drain words that may be on their way along the chain
     bit [3:0]    layouts;         // those built in, indexed by {B transposed, A transposed}
+    fabric_e     fabric;
   } shape_t;
 
   // The default of every module, so that each elaborates on its own.
@@ -39,13 +49,39 @@ package gg_pkg;
       drain_words: 4,
       store_elements: 4,
       bus_bytes: 16,
+      b_ports: 1,
       read_burst: 32,
       read_depth: 256,
       write_burst: 16,
       write_depth: 64,
       drain_depth: 16,
-      layouts: 4'b1111
+      layouts: 4'b1111,
+      fabric: FabricAny
   };
+
+  // A or B on its way to the array. A group is k_width elements of one row of A or column of B, as
+  // {zero point, scale, elements}, and a beat is `width` groups.
+  typedef struct packed {
+    int unsigned tile;        // rows or columns in a full tile
+    int unsigned width;
+    int unsigned k_width;
+    int unsigned element_bits;
+    int unsigned scale_bits;  // 0 unless it is a block format
+    int unsigned zero_bits;
+    int unsigned word_bits;   // of all its ports together
+    bit          is_packed;   // whether memory holds it in the order of use
+  } operand_t;
+
+  // verilator lint_off UNUSEDPARAM
+  localparam operand_t DefaultOperand = '{
+      tile: 16,
+      width: 4,
+      k_width: 2,
+      element_bits: 8,
+      word_bits: 128,
+      default: '0
+  };
+  // verilator lint_on UNUSEDPARAM
 
   // The PEs' control word for DefaultShape; gg_array sizes and explains the real one.
   typedef struct packed {
@@ -98,9 +134,14 @@ package gg_pkg;
     side_addresses_t       sides;
   } epilogue_t;
 
+  // B's addresses on its ports after the first. Those that a design lacks are 0 and cost nothing.
+  localparam int unsigned MaxBPorts = 16;
+  typedef logic [MaxBPorts-1:1][63:0] b_shares_t;
+
   typedef struct packed {
     matrix_t     a;
     matrix_t     b;
+    b_shares_t   b_shares;
     matrix_t     c;
     extent_t     extent;
     logic [31:0] k;
@@ -153,6 +194,48 @@ package gg_pkg;
   function automatic int unsigned ceil_div(int unsigned a, int unsigned b);
     return (a + b - 1) / b;
   endfunction
+
+  // Each of these reads only some fields of its arguments.
+  // verilator lint_off UNUSEDSIGNAL
+  function automatic operand_t a_operand(shape_t shape, gg_format_pkg::arith_t arith);
+    return '{
+        tile: shape.pes * shape.inner_n,
+        width: shape.a_width,
+        k_width: arith.k_width,
+        element_bits: arith.a.bits,
+        scale_bits: arith.a_scale.bits,
+        zero_bits: arith.a_zero_bits,
+        word_bits: 8 * shape.bus_bytes,
+        is_packed: arith.a_scale.bits != 0
+    };
+  endfunction
+
+  function automatic operand_t b_operand(shape_t shape, gg_format_pkg::arith_t arith);
+    return '{
+        tile: shape.lanes * shape.inner_m,
+        width: shape.b_width,
+        k_width: arith.k_width,
+        element_bits: arith.b.bits,
+        scale_bits: arith.b_scale.bits,
+        zero_bits: arith.b_zero_bits,
+        word_bits: 8 * shape.bus_bytes * shape.b_ports,
+        is_packed: arith.b_scale.bits != 0 || shape.b_ports > 1
+    };
+  endfunction
+
+  function automatic int unsigned group_bits(operand_t operand);
+    return operand.k_width * operand.element_bits + operand.scale_bits + operand.zero_bits;
+  endfunction
+
+  // A word of elements holds whole beats, or a beat takes whole words. The other count is then 1.
+  function automatic int unsigned beats_per_word(operand_t operand);
+    return ceil_div(operand.word_bits, operand.width * operand.k_width * operand.element_bits);
+  endfunction
+
+  function automatic int unsigned words_per_beat(operand_t operand);
+    return ceil_div(operand.width * operand.k_width * operand.element_bits, operand.word_bits);
+  endfunction
+  // verilator lint_on UNUSEDSIGNAL
 
   // The index of the side array of this name or, if there is none, their number.
   function automatic int unsigned side_index(sides_t sides, bit [127:0] name);

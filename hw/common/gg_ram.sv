@@ -1,9 +1,10 @@
 // A simple dual-port RAM with a registered read. No user reads a word in the cycle that writes it
 // and then relies on the result, so synthesis may pick either behaviour.
 module gg_ram #(
-  parameter  int unsigned Width    = 8,
-  parameter  int unsigned Depth    = 16,
-  localparam int unsigned AddrBits = gg_pkg::index_bits(Depth)
+  parameter  int unsigned     Width    = 8,
+  parameter  int unsigned     Depth    = 16,
+  parameter  gg_pkg::fabric_e Fabric   = gg_pkg::FabricAny,
+  localparam int unsigned     AddrBits = gg_pkg::index_bits(Depth)
 ) (
   input  logic                clk_i,
   input  logic                write_i,
@@ -13,10 +14,37 @@ module gg_ram #(
   input  logic [AddrBits-1:0] read_addr_i,
   output logic [Width-1:0]    read_data_o
 );
-  (* no_rw_check *) logic [Width-1:0] words[gg_format_pkg::larger(Depth, 2)];
+  localparam int unsigned Words = gg_format_pkg::larger(Depth, 2);
+  localparam gg_ram_pkg::style_e Style = gg_ram_pkg::style(Fabric, Depth, Width);
 
-  always_ff @(posedge clk_i) begin
-    if (read_i) read_data_o <= words[read_addr_i];
-    if (write_i) words[write_addr_i] <= write_data_i;
+  // The branches differ only in the attribute, which not every tool lets a parameter give.
+  if (Style == gg_ram_pkg::StyleDistributed) begin : g_distributed
+    (* no_rw_check, ram_style = "distributed" *) logic [Width-1:0] words[Words];
+
+    always_ff @(posedge clk_i) begin
+      if (read_i) read_data_o <= words[read_addr_i];
+      if (write_i) words[write_addr_i] <= write_data_i;
+    end
+  end else if (Style == gg_ram_pkg::StyleBlock) begin : g_block
+    (* no_rw_check, ram_style = "block" *) logic [Width-1:0] words[Words];
+
+    always_ff @(posedge clk_i) begin
+      if (read_i) read_data_o <= words[read_addr_i];
+      if (write_i) words[write_addr_i] <= write_data_i;
+    end
+  end else if (Style == gg_ram_pkg::StyleUltra) begin : g_ultra
+    (* no_rw_check, ram_style = "ultra" *) logic [Width-1:0] words[Words];
+
+    always_ff @(posedge clk_i) begin
+      if (read_i) read_data_o <= words[read_addr_i];
+      if (write_i) words[write_addr_i] <= write_data_i;
+    end
+  end else begin : g_auto
+    (* no_rw_check *) logic [Width-1:0] words[Words];
+
+    always_ff @(posedge clk_i) begin
+      if (read_i) read_data_o <= words[read_addr_i];
+      if (write_i) words[write_addr_i] <= write_data_i;
+    end
   end
 endmodule

@@ -1,16 +1,17 @@
 // The accelerator behind its control registers.
 //
-//   A port - feeder ---------------+
-//                                  +- sequencer - PE 0 - ... - drain - epilogue - writer - C port
-//   B port - feeder - row buffer --+
+//   A port  - feeder ---------------+
+//                                   +- sequencer - PE 0 - ... - drain - epilogue - writer - C port
+//   B ports - feeder - row buffer --+
 //
-// Read ports are indexed 0 for A, 1 for B and 2 for C. RREADY and BREADY are always high.
+// The read ports are A's, then each of B's, then C's. RREADY and BREADY are always high.
 module gg_core #(
   parameter  gg_pkg::shape_t        Shape   = gg_pkg::DefaultShape,
   parameter  gg_format_pkg::arith_t Arith   = gg_format_pkg::DefaultArith,
   parameter  gg_pkg::sides_t        Sides   = '0,
   parameter  int unsigned           Hazard  = 3 + Arith.reduce_latency,
-  localparam int unsigned           BusBits = 8 * Shape.bus_bytes
+  localparam int unsigned           BusBits = 8 * Shape.bus_bytes,
+  localparam int unsigned           Ports   = Shape.b_ports + 2
 ) (
   input  logic                       clk_i,
   input  logic                       rst_i,
@@ -21,12 +22,12 @@ module gg_core #(
   output gg_pkg::status_t            status_o,
   output gg_pkg::counters_t          counters_o,
 
-  output logic                       ar_valid_o[3],
-  input  logic                       ar_ready_i[3],
-  output gg_pkg::burst_t             ar_o      [3],
-  input  logic                       r_valid_i [3],
-  input  logic [BusBits-1:0]         r_data_i  [3],
-  input  logic                       r_last_i  [3],
+  output logic [Ports-1:0]           ar_valid_o,
+  input  logic [Ports-1:0]           ar_ready_i,
+  output gg_pkg::burst_t [Ports-1:0] ar_o,
+  input  logic [Ports-1:0]           r_valid_i,
+  input  logic [Ports*BusBits-1:0]   r_data_i,
+  input  logic [Ports-1:0]           r_last_i,
   input  logic                       read_error_i,
 
   output logic                       aw_valid_o,
@@ -42,6 +43,9 @@ module gg_core #(
 );
   import gg_pkg::index_bits;
 
+  localparam gg_pkg::operand_t A = gg_pkg::a_operand(Shape, Arith);
+  localparam gg_pkg::operand_t B = gg_pkg::b_operand(Shape, Arith);
+  localparam int unsigned APort = 0, BPort = 1, CPort = Ports - 1;
   localparam int unsigned KWidth = Arith.k_width;
   localparam int unsigned QueueBits = index_bits(Shape.drain_rows * Shape.drain_words);
 
@@ -60,6 +64,13 @@ module gg_core #(
     .Arith(Arith),
     .Sides(Sides)
   ) u_job (
+    .clk_i,
+    .rst_i,
+    .start_i,
+    .restart_i,
+    .done_o,
+    .args_i,
+    .status_o,
     .begins_o     (begins),
     .job_o        (job),
     .last_k_o     (last_k),
@@ -68,21 +79,24 @@ module gg_core #(
     .compute_rst_o(compute_rst),
     .store_rst_o  (store_rst),
     .stored_i     (stored),
-    .*
+    .read_error_i,
+    .write_error_i
   );
 
   gg_counters u_counters (
+    .clk_i,
+    .rst_i,
     .begins_i  (begins),
     .busy_i    (start_i),
     .activity_i(activity),
-    .*
+    .counters_o
   );
 
   // ---- Operands ----
 
-  logic [Shape.a_width*KWidth*Arith.a.bits-1:0] a_beat;
-  logic [Shape.b_width*KWidth*Arith.b.bits-1:0] b_beat;
-  logic [Shape.lanes*KWidth*Arith.b.bits-1:0] b_word;
+  logic [Shape.a_width*gg_pkg::group_bits(A)-1:0] a_beat;
+  logic [Shape.b_width*gg_pkg::group_bits(B)-1:0] b_beat;
+  logic [Shape.lanes*gg_pkg::group_bits(B)-1:0] b_word;
   logic [index_bits(Shape.inner_m)-1:0] step_last_word, step_word;
   logic [KWidth-1:0] step_live;
   logic a_valid, a_ready, a_ends_step, a_ends_job;
@@ -90,23 +104,24 @@ module gg_core #(
   logic step_valid, step_ready, step_first, step_last;
 
   gg_feeder #(
-    .Shape (Shape),
-    .IsB   (1'b0),
-    .Bits  (Arith.a.bits),
-    .KWidth(KWidth)
+    .Shape  (Shape),
+    .IsB    (1'b0),
+    .Operand(A)
   ) u_a_feeder (
     .clk_i,
     .rst_i       (compute_rst),
     .extent_i    (job.extent),
-    .matrix_i    (job.a),
+    .bases_i     (job.a.base),
+    .pitch_i     (job.a.pitch),
+    .stride_i    (job.a.stride),
     .last_k_i    (last_k),
     .transposed_i(job.a_transposed),
-    .ar_valid_o  (ar_valid_o[0]),
-    .ar_ready_i  (ar_ready_i[0]),
-    .ar_o        (ar_o[0]),
-    .r_valid_i   (r_valid_i[0]),
-    .r_data_i    (r_data_i[0]),
-    .r_last_i    (r_last_i[0]),
+    .ar_valid_o  (ar_valid_o[APort]),
+    .ar_ready_i  (ar_ready_i[APort]),
+    .ar_o        (ar_o[APort]),
+    .r_valid_i   (r_valid_i[APort]),
+    .r_data_i    (r_data_i[APort*BusBits+:BusBits]),
+    .r_last_i    (r_last_i[APort]),
     .valid_o     (a_valid),
     .ready_i     (a_ready),
     .data_o      (a_beat),
@@ -115,23 +130,24 @@ module gg_core #(
   );
 
   gg_feeder #(
-    .Shape (Shape),
-    .IsB   (1'b1),
-    .Bits  (Arith.b.bits),
-    .KWidth(KWidth)
+    .Shape  (Shape),
+    .IsB    (1'b1),
+    .Operand(B)
   ) u_b_feeder (
     .clk_i,
     .rst_i       (compute_rst),
     .extent_i    (job.extent),
-    .matrix_i    (job.b),
+    .bases_i     ((64 * Shape.b_ports)'({job.b_shares, job.b.base})),
+    .pitch_i     (job.b.pitch),
+    .stride_i    (job.b.stride),
     .last_k_i    (last_k),
     .transposed_i(job.b_transposed),
-    .ar_valid_o  (ar_valid_o[1]),
-    .ar_ready_i  (ar_ready_i[1]),
-    .ar_o        (ar_o[1]),
-    .r_valid_i   (r_valid_i[1]),
-    .r_data_i    (r_data_i[1]),
-    .r_last_i    (r_last_i[1]),
+    .ar_valid_o  (ar_valid_o[BPort+:Shape.b_ports]),
+    .ar_ready_i  (ar_ready_i[BPort+:Shape.b_ports]),
+    .ar_o        (ar_o[BPort+:Shape.b_ports]),
+    .r_valid_i   (r_valid_i[BPort+:Shape.b_ports]),
+    .r_data_i    (r_data_i[BPort*BusBits+:B.word_bits]),
+    .r_last_i    (r_last_i[BPort+:Shape.b_ports]),
     .valid_o     (b_valid),
     .ready_i     (b_ready),
     .data_o      (b_beat),
@@ -140,13 +156,14 @@ module gg_core #(
   );
 
   gg_row_buffer #(
-    .Shape (Shape),
-    .Bits  (Arith.b.bits),
-    .KWidth(KWidth)
+    .Shape    (Shape),
+    .GroupBits(gg_pkg::group_bits(B)),
+    .KWidth   (KWidth)
   ) u_row_buffer (
     .clk_i,
     .rst_i           (compute_rst),
     .last_k_i        (last_k),
+    .m_i             (job.extent.m),
     .in_valid_i      (b_valid),
     .in_ready_o      (b_ready),
     .in_data_i       (b_beat),
@@ -279,12 +296,12 @@ module gg_core #(
     .ends_row_i    (sums_end_row),
     .ends_tile_i   (sums_end_tile),
     .last_col_i    (sums_last_col),
-    .ar_valid_o    (ar_valid_o[2]),
-    .ar_ready_i    (ar_ready_i[2]),
-    .ar_o          (ar_o[2]),
-    .r_valid_i     (r_valid_i[2]),
-    .r_data_i      (r_data_i[2]),
-    .r_last_i      (r_last_i[2]),
+    .ar_valid_o    (ar_valid_o[CPort]),
+    .ar_ready_i    (ar_ready_i[CPort]),
+    .ar_o          (ar_o[CPort]),
+    .r_valid_i     (r_valid_i[CPort]),
+    .r_data_i      (r_data_i[CPort*BusBits+:BusBits]),
+    .r_last_i      (r_last_i[CPort]),
     .word_valid_o  (c_valid),
     .word_o        (c_word),
     .strobes_o     (c_strobes),
@@ -295,6 +312,7 @@ module gg_core #(
     .Shape  (Shape),
     .PerWord(BusBits / Arith.out.bits)
   ) u_writer (
+    .clk_i,
     .rst_i         (store_rst),
     .extent_i      (job.extent),
     .c_i           (job.c),
@@ -303,7 +321,15 @@ module gg_core #(
     .word_i        (c_word),
     .strobes_i     (c_strobes),
     .word_written_o(c_written),
-    .done_o        (stored),
-    .*
+    .aw_valid_o,
+    .aw_ready_i,
+    .aw_o,
+    .w_valid_o,
+    .w_ready_i,
+    .w_data_o,
+    .w_strobes_o,
+    .w_last_o,
+    .b_valid_i,
+    .done_o        (stored)
   );
 endmodule

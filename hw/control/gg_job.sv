@@ -59,7 +59,7 @@ module gg_job #(
   gg_pkg::args_t args_q;
   gg_format_pkg::steps_t steps_q;
   logic [Arith.acc.bits-1:0] beta_magnitude;
-  logic batched_q, empty_q, runs, side_misaligned;
+  logic batched_q, empty_q, runs, side_misaligned, share_misaligned;
 
   assign begins_o       = state_q == Idle && start_i;
   assign done_o         = state_q == Done;
@@ -76,6 +76,11 @@ module gg_job #(
     for (int i = 0; i < SideCount; i++) begin
       job_o.epilogue.sides[i] = args_q.epilogue.sides[i] / 64'(Bytes);
       side_misaligned |= (steps_q & Sides[i].step) != '0 && off_word(args_q.epilogue.sides[i]);
+    end
+    share_misaligned = 1'b0;
+    for (int p = 1; p < Shape.b_ports; p++) begin
+      job_o.b_shares[p] = args_q.b_shares[p] / 64'(Bytes);
+      share_misaligned |= off_word(args_q.b_shares[p]);
     end
   end
 
@@ -101,7 +106,7 @@ module gg_job #(
             misaligned(args_q.a, Arith.a.bits, batched_q) ||
             misaligned(args_q.b, Arith.b.bits, batched_q) ||
             misaligned(args_q.c, Arith.out.bits, batched_q) ||
-            side_misaligned;
+            side_misaligned || share_misaligned;
       end
       if (read_error_i) status_o.read_error <= 1'b1;
       if (write_error_i) status_o.write_error <= 1'b1;

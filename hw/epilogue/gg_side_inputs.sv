@@ -153,6 +153,7 @@ module gg_side_inputs #(
     end
 
     gg_column_buffer #(
+      .Fabric  (Shape.fabric),
       .Columns (Values),
       .Bits    (Side.bits),
       .KeptBits(Side.kept_bits),

@@ -21,7 +21,10 @@ module gg_burst_splitter_proof #(
   logic [15:0] left_q, words;  // of the run, and of the burst on offer
   logic in_ready_o, out_valid_o, out_last_o, out_tag_o, tag_q, was_reset = 1'b0;
 
-  gg_burst_splitter #(.MaxBurst(MaxBurst), .AddrBits(AddrBits), .WordBits(WordBits)) u_splitter (.*);
+  gg_burst_splitter #(.MaxBurst(MaxBurst), .AddrBits(AddrBits), .WordBits(WordBits)) u_splitter (
+    .clk_i, .rst_i, .in_valid_i, .in_ready_o, .in_addr_i, .in_last_word_i, .in_tag_i,
+    .out_valid_o, .out_ready_i, .out_addr_o, .out_len_o, .out_last_o, .out_tag_o
+  );
 
   assign words = 16'(out_len_o) + 1'b1;
 

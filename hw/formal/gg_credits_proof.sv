@@ -14,7 +14,9 @@ module gg_credits_proof #(
   logic any_o, was_reset = 1'b0;
   int credits, taken;
 
-  gg_credits #(.Total(Total), .Initial(Initial), .TakeBits(TakeBits)) u_credits (.*);
+  gg_credits #(.Total(Total), .Initial(Initial), .TakeBits(TakeBits)) u_credits (
+    .clk_i, .rst_i, .take_i, .extra_i, .give_i, .count_o, .any_o
+  );
 
   assign taken = take_i ? int'(extra_i) + 1 : 0;
 

@@ -18,7 +18,9 @@ module gg_fifo_proof #(
   count_t held_q, ahead_q;  // words inside, and those of them ahead of the followed one
   logic [1:0] waited_q;  // cycles for which a word has been inside with none on offer
 
-  gg_fifo #(.Width(Width), .Depth(Depth)) u_fifo (.*);
+  gg_fifo #(.Width(Width), .Depth(Depth)) u_fifo (
+    .clk_i, .rst_i, .in_valid_i, .in_ready_o, .in_data_i, .out_valid_o, .out_ready_i, .out_data_o
+  );
 
   assign push = in_valid_i && in_ready_o;
   assign pop  = out_valid_o && out_ready_i;

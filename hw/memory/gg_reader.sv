@@ -56,13 +56,21 @@ module gg_reader #(
     .WordBits(WordBits),
     .TagBits (TagBits)
   ) u_bursts (
+    .clk_i,
+    .rst_i,
+    .pitch_i,
+    .block_valid_i,
+    .block_ready_o,
+    .block_addr_i,
+    .block_last_row_i,
+    .block_last_word_i,
+    .block_tag_i,
     .burst_valid_o(burst_valid),
     .burst_ready_i(has_room && request_ready),
     .burst_o      (burst),
     .ends_row_o   (asked.ends_row),
     .ends_block_o (asked.ends_block),
-    .tag_o        (asked.tag),
-    .*
+    .tag_o        (asked.tag)
   );
 
   assign has_room = room >> LenBits != 0;  // for the longest burst
@@ -108,8 +116,9 @@ module gg_reader #(
   end
 
   gg_fifo #(
-    .Width($bits(mark_t)),
-    .Depth(Depth)
+    .Width ($bits(mark_t)),
+    .Depth (Depth),
+    .Fabric(Shape.fabric)
   ) u_marks (
     .clk_i,
     .rst_i,
@@ -122,8 +131,9 @@ module gg_reader #(
   );
 
   gg_fifo #(
-    .Width($bits(mark_t) + BusBits),
-    .Depth(Depth)
+    .Width ($bits(mark_t) + BusBits),
+    .Depth (Depth),
+    .Fabric(Shape.fabric)
   ) u_words (
     .clk_i,
     .rst_i,

@@ -29,7 +29,16 @@ module gg_tile_addresser #(
     .TileN(TileN),
     .TileM(TileM)
   ) u_walker (
-    .*
+    .clk_i,
+    .rst_i,
+    .extent_i,
+    .valid_o,
+    .ready_i,
+    .last_row_o,
+    .last_col_o,
+    .ends_m_o,
+    .ends_item_o,
+    .ends_job_o
   );
 
   assign taken = valid_o && ready_i;

@@ -5,14 +5,15 @@
 // goes to bank c xor (r mod Rows). So the chunks of one word are all in different banks, and so is
 // chunk c of Rows neighbouring rows: neither side ever meets a bank conflict.
 module gg_transposer #(
-  parameter  int unsigned Bits      = 8,
-  parameter  int unsigned PerWord   = 16,  // elements in a word; at least Rows × Cols
-  parameter  int unsigned Rows      = 2,
-  parameter  int unsigned Cols      = 1,
-  parameter  int unsigned MaxRows   = 16,  // of a block; a multiple of Rows
-  parameter  int unsigned MaxWords  = 4,   // of a row
-  parameter  int unsigned Slots     = 2,
-  localparam int unsigned GroupBits = gg_pkg::index_bits(PerWord / Cols)
+  parameter  gg_pkg::fabric_e Fabric    = gg_pkg::FabricAny,
+  parameter  int unsigned     Bits      = 8,
+  parameter  int unsigned     PerWord   = 16,  // elements in a word; at least Rows × Cols
+  parameter  int unsigned     Rows      = 2,
+  parameter  int unsigned     Cols      = 1,
+  parameter  int unsigned     MaxRows   = 16,  // of a block; a multiple of Rows
+  parameter  int unsigned     MaxWords  = 4,   // of a row
+  parameter  int unsigned     Slots     = 2,
+  localparam int unsigned     GroupBits = gg_pkg::index_bits(PerWord / Cols)
 ) (
   input  logic                                clk_i,
   input  logic                                rst_i,
@@ -70,7 +71,7 @@ module gg_transposer #(
   assign write = in_valid_i && in_ready_o;
   assign fills_block = in_ends_block_i || (in_ends_row_i && write_row_q == RowBits'(MaxRows - 1));
   assign filled = '{
-          last_band: write_row_q >> $clog2(Rows),
+          last_band: RowBits'({32'(write_row_q) / Rows}),
           last_word: write_word_q,
           last_group: in_last_group_i,
           ends_job: in_ends_job_i && in_ends_block_i
@@ -147,8 +148,9 @@ module gg_transposer #(
 
   if (Slots > 2) begin : g_queue
     gg_fifo #(
-      .Width($bits(block_t)),
-      .Depth(Slots)
+      .Width ($bits(block_t)),
+      .Depth (Slots),
+      .Fabric(Fabric)
     ) u_filled (
       .clk_i,
       .rst_i,
@@ -193,8 +195,9 @@ module gg_transposer #(
     localparam logic [BankBits-1:0] Bank = BankBits'(b);
 
     gg_ram #(
-      .Width($bits(chunk_t)),
-      .Depth(Depth)
+      .Width ($bits(chunk_t)),
+      .Depth (Depth),
+      .Fabric(Fabric)
     ) u_ram (
       .clk_i,
       .write_i     (write),

@@ -182,8 +182,9 @@ module gg_writer #(
   end
 
   gg_fifo #(
-    .Width(LenBits),
-    .Depth(Depth)
+    .Width (LenBits),
+    .Depth (Depth),
+    .Fabric(Shape.fabric)
   ) u_lengths (
     .clk_i,
     .rst_i,
@@ -196,8 +197,9 @@ module gg_writer #(
   );
 
   gg_fifo #(
-    .Width(BusBits + Shape.bus_bytes),
-    .Depth(Depth)
+    .Width (BusBits + Shape.bus_bytes),
+    .Depth (Depth),
+    .Fabric(Shape.fabric)
   ) u_words (
     .clk_i,
     .rst_i,

@@ -27,6 +27,8 @@ DESIGNS = {
     "narrow-bus": SMALL.replace(dtype="int16", lanes=16, bus_bytes=4, epilogue=["bias"]),
     "float": SMALL.replace(dtype="bfloat16", out_dtype="float16", epilogue=["accumulate", "relu"]),
     "dequantize": SMALL.replace(pes=3, tile_n=9, epilogue=["bias", "dequantize", "relu"]),
+    "ports": SMALL.replace(b_dtype="int4", k_width=4, bus_bytes=4, b_ports=4, device="kv260"),
+    "zero-points": SMALL.replace(dtype="nbits8", b_dtype="nbits4", lanes=2, device="pynq-z2"),
     "tropical": SMALL.replace(dtype="uint64", map_op="add", reduce_op="min", bus_bytes=128),
 }
 

@@ -9,10 +9,10 @@ import jinja2
 import numpy as np
 
 from gemmgen.base import cache, process, toolchain
-from gemmgen.design import datapath
 from gemmgen.design.formats import FORMATS
 from gemmgen.design.operators import OPERATORS
 from gemmgen.design.spec import Spec
+from gemmgen.emit.rtl.top import arith_counts
 from gemmgen.rules.arithmetic import formats
 from gemmgen.rules.finding import Subject
 from gemmgen.sim.reference.arithmetic import from_bits, same, to_bits
@@ -74,7 +74,7 @@ def verilate(units, folder, *options):
     template = jinja2.Environment(
         loader=loader, trim_blocks=True, keep_trailing_newline=True
     ).from_string(text)
-    (folder / "bench.sv").write_text(template.render(units=units, datapath=datapath))
+    (folder / "bench.sv").write_text(template.render(units=units, arith_counts=arith_counts))
     sources = [*PACKAGES, BENCH / "probe_pkg.sv", BENCH / "probe.sv", "bench.sv"]
     verilator = toolchain.verilator()
     command = [verilator.path, "-Wall", "--top-module", "bench", *LIBRARY, *sources, *options]

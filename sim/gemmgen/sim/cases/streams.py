@@ -6,9 +6,10 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from gemmgen.base.intmath import ceil_div
+from gemmgen.base.intmath import ceil_div, round_up
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
+from gemmgen.design.stream import Stream
 from gemmgen.sim.cases.call import Bytes
 
 #: In the order of the recorders' numbers.
@@ -18,6 +19,8 @@ STREAMS = ("a", "b", "drain")
 def decode(spec: Spec, problem: Problem, stream: str, record: Bytes) -> NDArray[np.uint64]:
     """One row of bit patterns per word. `record` holds each word padded to 32 bits."""
     count, bits = _shape(spec, stream)
+    if stream in spec.streams and spec.streams[stream].scale_bits:
+        record = _without_scales(spec.streams[stream], count // spec.k_width, record)
     words = record.reshape(-1, 4 * ceil_div(count * bits, 32))
     if bits == 4:
         elements = np.stack([words & 0xF, words >> 4], -1).reshape(-1, 2 * words.shape[1])
@@ -37,6 +40,15 @@ def zero_outside(
         common = min(len(values), len(inside))  # they differ only in a faulty design
         values[:common] *= inside[:common]
     return values
+
+
+def _without_scales(layout: Stream, groups: int, record: Bytes) -> Bytes:
+    """The record as it would be if each word's groups held only their elements."""
+    group_bits, kept = sum(layout.planes.values()), layout.planes["elements"]
+    bits = np.unpackbits(record, bitorder="little").reshape(-1, round_up(groups * group_bits, 32))
+    by_group = bits[:, : groups * group_bits].reshape(-1, groups, group_bits)
+    elements = by_group[..., :kept].reshape(-1, groups * kept)
+    return np.packbits(np.pad(elements, ((0, 0), (0, -groups * kept % 32))), bitorder="little")
 
 
 def _shape(spec: Spec, stream: str) -> tuple[int, int]:
