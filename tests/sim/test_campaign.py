@@ -19,7 +19,6 @@ def specs():
 
 def test_the_designs_vary_in_every_key(specs):
     assert [key for key in KEYS if len({getattr(spec, key) for spec in specs}) < 2] == [
-        "b_ports",
         "units",
     ]
     assert {dtype for spec in specs for dtype in (spec.dtype, spec.b_dtype)} == set(FORMATS)

@@ -50,14 +50,13 @@ def _without_unbuilt(spec: Spec) -> Proposal:
     keys = ("dtype", "b_dtype", "acc_dtype", "out_dtype")
     plain = {key: "float32" for key in keys if getattr(spec, key) not in FORMATS}
     steps = tuple(step for step in spec.epilogue if step != "dequantize")
-    return Proposal({**plain, "epilogue": steps, "units": 1, "b_ports": 1}, "without that")
+    return Proposal({**plain, "epilogue": steps, "units": 1}, "without that")
 
 
 def _not_built(spec: Spec) -> list[str]:
     features = {
         "dequantize": "dequantize" in spec.epilogue,
         "a block format": any(fmt.block for fmt in (spec.a, spec.b, spec.acc, spec.out)),
-        "b_ports above 1": spec.b_ports > 1,
         "units above 1": spec.units > 1,
     }
     return [name for name, wanted in features.items() if wanted]
