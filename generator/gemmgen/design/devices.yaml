@@ -15,6 +15,7 @@ u250:
   die: {lut: 375000, dsp: 2880, bram: 576, uram: 320}
   bank_count: 4
   bank_gbps: 19.25
+  bank_megabytes: 16384
   platform: xilinx_u250_gen3x16_xdma_4_1_202210_1
 u280:
   part: xcu280-fsvh2892-2L-e
@@ -72,6 +73,7 @@ vcu1525:
   bank_count: 4
   bank_dies: [0, 1, 1, 2]
   bank_gbps: 19.2
+  bank_megabytes: 16384
   platform: xilinx_vcu1525_dynamic_5_1
   unconfirmed: [platform]
 zcu102:
@@ -81,11 +83,13 @@ zcu102:
   bram: 912
   bank_kind: PS
   bank_gbps: 17.1
+  bank_megabytes: 4096
   port_bytes: 16
   clock_mhz: 200
   processor: zynqmp
   board_part: "xilinx.com:zcu102:part0"
   bank_efficiency: 0.85
+  unconfirmed: [bank_megabytes]
 zcu104:
   part: xczu7ev-ffvc1156-2-e
   lut: 230400
@@ -94,11 +98,13 @@ zcu104:
   uram: 96
   bank_kind: PS
   bank_gbps: 17.1
+  bank_megabytes: 2048
   port_bytes: 16
   clock_mhz: 200
   processor: zynqmp
   board_part: "xilinx.com:zcu104:part0"
   bank_efficiency: 0.85
+  unconfirmed: [bank_megabytes]
 kv260:
   part: xck26-sfvc784-2LV-c
   lut: 117120
@@ -107,11 +113,13 @@ kv260:
   uram: 64
   bank_kind: PS
   bank_gbps: 19.2
+  bank_megabytes: 4096
   port_bytes: 16
   clock_mhz: 200
   processor: zynqmp
   board_part: "xilinx.com:kv260_som:part0"
   bank_efficiency: 0.85
+  unconfirmed: [bank_megabytes]
 pynq-z2:
   part: xc7z020clg400-1
   family: xc7
@@ -120,11 +128,13 @@ pynq-z2:
   bram: 140
   bank_kind: PS
   bank_gbps: 2.1
+  bank_megabytes: 512
   port_bytes: 8
   clock_mhz: 100
   processor: zynq7
   board_part: "tul.com.tw:pynq-z2:part0"
   bank_efficiency: 0.85
+  unconfirmed: [bank_megabytes]
 ecp5-85f:  # a chip, not a board: its memory is assumed to move one bus word a cycle
   part: LFE5UM5G-85F-8BG381
   family: ecp5
