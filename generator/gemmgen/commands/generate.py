@@ -14,7 +14,8 @@ from gemmgen.base.units import plural
 from gemmgen.commands.check import require
 from gemmgen.design.keys import is_device_file
 from gemmgen.design.spec import Spec
-from gemmgen.emit import hls, host, rtl
+from gemmgen.emit import hls, host
+from gemmgen.emit.rtl import project as rtl
 from gemmgen.inputs import PathLike, SpecLike, as_spec, dump_spec, load
 from gemmgen.rules.result import describe_design
 

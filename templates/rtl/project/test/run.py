@@ -1,0 +1,36 @@
+"""Builds the kernel and runs test_kernel.py on it: run.py SIMULATOR SOURCE..."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from cocotb_tools.check_results import get_results
+from cocotb_tools.runner import get_runner
+
+HERE = Path(__file__).resolve().parent
+VERILATOR_OPTIONS = ["-Wno-fatal", "--no-public-flat-rw", str(HERE / "ports.vlt")]
+#: The runs are short, so optimising the C++ would take longer than it saves.
+MAKE_OPTIONS = "-s OPT_FAST=-O0 OPT_GLOBAL=-O0 VM_PARALLEL_BUILDS=0"
+
+
+def main(simulator, *sources):
+    top = json.loads((HERE / "design.json").read_text())["name"]
+    folder = HERE.parent / "build" / simulator
+    runner = get_runner(simulator)
+    os.environ["MAKEFLAGS"] = MAKE_OPTIONS
+    runner.build(
+        sources=sources,
+        hdl_toplevel=top,
+        build_dir=folder,
+        build_args=VERILATOR_OPTIONS if simulator == "verilator" else [],
+    )
+    # Bytes of a bus word that are not written may be unknown. In an element of C, that is a fault.
+    settings = {"COCOTB_RESOLVE_X": "random"}
+    results = runner.test(test_module="test_kernel", hdl_toplevel=top, extra_env=settings)
+    tests, failures = get_results(results)
+    return 0 if tests and not failures else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
