@@ -41,6 +41,7 @@ def make(folder, *arguments, flags="-O0"):
     [
         (SMALL, "bounded", "-O2"),
         (FULL, "test", SANITIZE),
+        slow(SMALL.replace(dtype="int8", k_width=2, b_ports=4, bus_bytes=4), "bounded", "-O0"),
         slow(FULL, "bounded", "-O2"),
         slow(SMALL.replace(dtype="bfloat16", acc_dtype="bfloat16", epilogue="relu"), "test", "-O2"),
         slow(SMALL.replace(dtype="uint64", map_op="add", reduce_op="min", pes=1), "test", "-O2"),
@@ -60,6 +61,12 @@ def test_the_testbench_takes_a_size_and_fails_on_a_stray_write(tmp_path):
     ragged = make(tmp_path, "SIZE=7 3 15")
     assert ragged.returncode != 0 and "row 0 of the batch, column 15: expected" in ragged.output
     assert "usage:" in make(tmp_path, "SIZE=7 3 many").output
+
+
+def test_a_folder_without_amd_headers_is_named(tmp_path):
+    finished = make(write_project(tmp_path, SMALL), f"AMD_HEADERS={tmp_path / 'no such'}")
+    assert finished.returncode != 0
+    assert "no such, but that folder has no hls_burst_maxi.h" in finished.output
 
 
 @pytest.mark.parametrize(

@@ -119,6 +119,15 @@ def test_a_session_takes_calls_that_read_the_results_of_earlier_ones():
     np.testing.assert_array_equal(found, x @ x @ x)
 
 
+def test_words_too_wide_for_one_stream_are_cut_over_several():
+    keys = dict(dtype="int32", acc_dtype="int64", out_dtype="int8", epilogue="bias", bus_bytes=128)
+    spec = Spec(pes=2, lanes=128, tile_n=2, tile_m=256, k_width=2, b_ports=8, **keys)
+    case = random_case(spec, Problem(3, 5, 300))
+    [outcome] = run(case, spec=spec, trace=True)
+    case.verify(outcome)
+    assert outcome.streams["drain"].shape == (3 * 3, 128)
+
+
 def test_an_access_past_a_short_buffer_fails_that_call_alone():
     a = RAGGED.call.buffers["a"]
     buffers = {**RAGGED.call.buffers, "a": Buffer(a.address, a.data[: -SPEC.bus_bytes])}

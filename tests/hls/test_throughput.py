@@ -23,6 +23,9 @@ CLOCKS = {
 }
 
 
+DECODE = dict(pes=1, tile_n=1, tile_m=256, b_ports=4, bus_bytes=16)
+
+
 def with_clocks(files):
     for path in filter(re.compile("kernel/").match, files):
         for old, new in CLOCKS.items():
@@ -39,7 +42,7 @@ def hls_cycles(folder, spec, size):
             for path in ("timed.h", "concurrent.cpp", "kernel/top.cpp", "test/testbench.cpp")
         )
     )
-    flags = ["-O1", "-ffp-contract=off", "-U_FORTIFY_SOURCE", "-Isim"]
+    flags = ["-O0", "-ffp-contract=off", "-U_FORTIFY_SOURCE", "-Isim"]
     process.run([*toolchain.compiler().command, *flags, "all.cpp", "-o", "timed"], cwd=folder)
     output = process.run([folder / "timed", *map(str, size)]).output
     return [int(cycles) for cycles in re.findall(r"cycles (\d+)", output)]
@@ -57,6 +60,7 @@ def hls_cycles(folder, spec, size):
         ),
         slow(dict(pes=32, lanes=8, tile_n=256, tile_m=256, a_width=16), (512, 1024, 1)),
         slow(dict(dtype="int8", pes=8, lanes=8, tile_n=32, tile_m=64, k_width=4), (256, 32, 256)),
+        slow(dict(DECODE, dtype="int8", b_dtype="int4", lanes=32, k_width=4), (1, 1024, 600)),
     ],
 )
 def test_the_network_takes_the_predicted_cycles(tmp_path, keys, size):

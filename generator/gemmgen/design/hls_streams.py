@@ -111,10 +111,10 @@ def queues(spec: Spec) -> dict[str, Queue]:
         name, ports = feeder.name, feeder.ports
         add(f"{name}_transfers", feeder.reads.outstanding + _LINK, _TRANSFER_BITS, feeders=ports)
         # One block arrives, or one word of each line, while the one before leaves.
-        add(f"{name}_ways", max(2 * feeder.way_words, _SHALLOW), bus, feeders=ports * feeder.ways)
-        depth = max(2 * feeder.column_beats, _SHALLOW)
+        add(f"{name}_ways", max(2 * feeder.way_words, _LINK), bus, feeders=ports * feeder.ways)
+        depth = max(2 * feeder.column_beats, _LINK)
         add(f"{name}_columns", depth, feeder.beat_bits, feeders=feeder.columns)
-    depth = max(2 * spec.inner_m, _SHALLOW)
+    depth = max(2 * spec.inner_m, _LINK)
     add("b_rows", depth, b_row_bits(spec), "the next step's row arrives early", feeders=1)
 
     link = "from one PE to the next"
@@ -146,5 +146,5 @@ def queues(spec: Spec) -> dict[str, Queue]:
         add("column_words", depth, bus, "reads ahead", drain=columns)
         depth = 2 * ceil_div(spec.tile_m, spec.store_elements)
         add("slices", depth, slice_bits(spec), "the next tile's values arrive early", drain=columns)
-    add("c_words", 2 * sizing.MAX_BURST, bus, "two bursts", drain=1)
+    add("c_words", _LINK, bus, "the port's adapter gathers the bursts", drain=1)
     return found

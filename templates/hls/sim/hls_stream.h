@@ -7,6 +7,8 @@ namespace hls {
 
 template <typename T, int Depth = 2>
 class stream : public gg_sim::Channel {
+  static_assert(sizeof(T) <= 4096 / 8, "Vitis refuses a stream word of more than 4,096 bits");
+
  public:
   stream() : Channel(sizeof(T), Depth) {}
 
