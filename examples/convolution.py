@@ -26,19 +26,20 @@ def convolve_directly(images, filters, stride):
     )
 
 
-def main(backend="both", extent=11, channels=4, features=10, side=3, stride=2):
+def main(backend="rtl", extent=11, channels=4, features=10, side=3, stride=2):
     rng = np.random.default_rng(0)
     images = rng.standard_normal((2, extent, extent, channels), np.float32)
     filters = rng.standard_normal((side, side, channels, features), np.float32)
 
-    # A stack of images times one matrix: the filters are stored once, and get stride 0.
-    patches = im2col(images, side, stride)
-    run = gemmgen.simulate(SPEC, patches, filters.reshape(-1, features), backend=backend)
-    assert run.ok, run
+    with gemmgen.accelerator(SPEC, backend) as device:  # on a board: Accelerator.pynq("gemm.bit")
+        weights = device.upload(filters.reshape(-1, features), "b")
+        # Each image is uploaded while the kernel works on the one before it.
+        calls = [device.start(patches, weights) for patches in im2col(images, side, stride)]
+        maps = np.stack([call.wait() for call in calls])
 
     expected = convolve_directly(images, filters, stride)
-    np.testing.assert_allclose(run.c.reshape(expected.shape), expected, atol=1e-4)
-    print(run.summary)
+    np.testing.assert_allclose(maps.reshape(expected.shape), expected, atol=1e-4)
+    print(f"{len(images)} images agree with a direct convolution, in {device.cycles:,} cycles")
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ def run_onnx(x, constants):
     return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, {"x": x})
 
 
-def main(backend="both", samples=40, inputs=96, outputs=50):
+def main(backend="rtl", samples=40, inputs=96, outputs=50):
     rng = np.random.default_rng(0)
     x = rng.integers(-128, 128, (samples, inputs), np.int8)
     w = rng.integers(-127, 128, (inputs, outputs), np.int8)
@@ -50,10 +50,10 @@ def main(backend="both", samples=40, inputs=96, outputs=50):
     constants |= {"x_scale": x_scale, "x_zero": x_zero, "y_scale": y_scale, "y_zero": y_zero}
     product, y = run_onnx(x, constants)
 
-    plain = gemmgen.simulate(SPEC.replace(out_dtype="int32", epilogue=[]), x, w, backend=backend)
-    assert plain.ok, plain
-    np.testing.assert_array_equal(plain.c, product)
-    print(f"The integer product equals onnxruntime's. {plain.summary}")
+    # On a board, Accelerator.pynq("gemm.bit") takes the place of gemmgen.accelerator.
+    with gemmgen.accelerator(SPEC.replace(out_dtype="int32", epilogue=[]), backend) as device:
+        np.testing.assert_array_equal(device.matmul(x, w), product)
+    print(f"The integer product equals onnxruntime's, in {device.cycles:,} cycles")
 
     layer = gemmgen.requantization(
         w,
@@ -64,12 +64,14 @@ def main(backend="both", samples=40, inputs=96, outputs=50):
         c_zero=y_zero,
         bias=bias,
     )
-    fused = gemmgen.simulate(SPEC, x, w, **layer.options(), relu=True, backend=backend)
-    assert fused.ok, fused
+    with gemmgen.accelerator(SPEC, backend) as device:
+        fused = device.matmul(x, device.upload(w, "b"), **layer.options(), relu=True)
     # onnxruntime rescales in float32, and so can fall on the other side of a tie.
-    difference = np.abs(fused.c.astype(int) - y)
+    difference = np.abs(fused.astype(int) - y)
     assert difference.max() <= 1
-    print(f"The layer is within 1 of it; {difference.mean():.2%} differ. {fused.summary}")
+    print(
+        f"The layer is within 1 of it ({difference.mean():.2%} differ), in {device.cycles:,} cycles"
+    )
 
 
 if __name__ == "__main__":

@@ -16,15 +16,15 @@ def all_pairs(dtype, lengths, backend):
         dtype=dtype, map_op="add", reduce_op="min", pes=4, lanes=2, tile_n=16, tile_m=16
     )
     distances = np.where(np.isinf(lengths), NO_PATH[dtype], lengths).astype(dtype)
-    hops = 1
-    while hops < len(lengths) - 1:  # each squaring doubles the edges that a path may have
-        run = gemmgen.simulate(spec, distances, distances, backend=backend)
-        assert run.ok, run
-        distances, hops = run.c, 2 * hops
+    with gemmgen.accelerator(spec, backend) as device:  # on a board: Accelerator.pynq("gemm.bit")
+        paths, hops = device.upload(distances, "a"), 1
+        while hops < len(lengths) - 1:  # each squaring doubles the edges that a path may have
+            paths, hops = device.matmul(paths, paths, on_device=True), 2 * hops
+        distances = paths.numpy()
     return np.where(distances == NO_PATH[dtype], np.inf, distances)
 
 
-def main(backend="both", nodes=17, dtypes=tuple(NO_PATH)):
+def main(backend="rtl", nodes=17, dtypes=tuple(NO_PATH)):
     rng = np.random.default_rng(0)
     has_edge = rng.random((nodes, nodes)) < 2 / nodes
     # Whole lengths add up exactly in both types, so the comparison needs no tolerance.
