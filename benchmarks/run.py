@@ -16,6 +16,7 @@ PARTS = (
     "rtl_speed",
     "command_speed",
     "matrix_files",
+    "driver",
     "designs",
     "silicon",
 )

@@ -5,6 +5,7 @@ import pytest
 
 import gemmgen
 from gemmgen.commands.accelerator import load_driver
+from gemmgen.design.blocks import Blocks
 from gemmgen.sim.device.numpy_session import NumpySession
 from gemmgen.sim.device.runtime import PredictedRuntime
 from gemmgen.sim.session import Ending
@@ -127,6 +128,26 @@ def test_a_fault_in_one_unit_is_reported_and_the_next_call_is_right():
 
 def block_design(a, b, **keys):
     return gemmgen.Spec(dtype=a, b_dtype=b, pes=2, lanes=2, tile_n=8, tile_m=16, **keys)
+
+
+def assert_is_product(c, a, b):
+    a, b = a.dequantize(), b.dequantize()
+    assert np.all(np.abs(c - a @ b) <= 2.0**-20 * (np.abs(a) @ np.abs(b)))
+
+
+@pytest.mark.parametrize("units", [1, 2])
+@pytest.mark.parametrize(
+    ("a", "b"), [("q8_0", "q4_0"), ("mxfp8", "mxfp4"), ("nvfp4", "nvfp4"), ("nbits8", "nbits4")]
+)
+def test_floats_are_quantised_along_k(a, b, units):
+    device, rng = connect(block_design(a, b, units=units)), np.random.default_rng(0)
+    x, w = rng.standard_normal((2, 11, 70)), rng.standard_normal((70, 37)) / 50
+    x_blocks, w_blocks = Blocks.quantize(x, a), Blocks.quantize(w, b, -2)
+    weights = device.upload(w, "b")
+    np.testing.assert_array_equal(weights.numpy(), w_blocks.dequantize())
+    for operands in ((x, w), (x_blocks, w_blocks), (device.upload(x, "a"), weights)):
+        assert_is_product(device.matmul(*operands), x_blocks, w_blocks)
+    np.testing.assert_array_equal(device.matmul(x, weights[:, 32:]), device.matmul(x, w)[..., 32:])
 
 
 def test_weights_are_taken_as_gguf_stores_them():

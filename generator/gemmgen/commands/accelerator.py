@@ -11,7 +11,6 @@ from typing import Any
 from gemmgen.base import values
 from gemmgen.base.progress import Progress
 from gemmgen.commands.check import require
-from gemmgen.design.datapath import epilogue_latency
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.emit.host.driver import driver
@@ -19,7 +18,7 @@ from gemmgen.inputs import SpecLike, as_spec
 from gemmgen.sim.device.numpy_session import NumpySession, flags_of, layout_of
 from gemmgen.sim.device.runtime import CycleModel, PredictedRuntime, RegisterRuntime
 from gemmgen.sim.session import Arguments
-from gemmgen.timing import predict
+from gemmgen.timing import call_cycles
 from gemmgen.timing.memory import validate_memory
 
 BACKENDS = ("numpy", "hls", "rtl")
@@ -81,15 +80,12 @@ def _module(name: str, source: str) -> ModuleType:
 
 def _cycle_model(spec: Spec, memory: str) -> CycleModel:
     @lru_cache(maxsize=4096)
-    def cycles(share: Problem, steps: tuple[str, ...]) -> int:
-        used = spec.replace(epilogue=steps, bus_bytes=spec.bus_bytes, units=1)
-        passing = epilogue_latency(spec) - epilogue_latency(used)
-        return predict(used, share, memory).cycles + (passing if share.n * share.m else 0)
+    def cycles(shares: tuple[Problem, ...], steps: frozenset[str]) -> int:
+        return call_cycles(spec, shares, memory, steps)
 
     def model(calls: Sequence[Arguments]) -> int:
         flags = flags_of(spec, calls[0])
-        steps = tuple(step for step in spec.epilogue if step in flags)
-        shares = [Problem(c["n"], c["k"], c["m"], layout_of(flags), c["batch"]) for c in calls]
-        return max(cycles(share, steps) for share in shares)
+        shares = (Problem(c["n"], c["k"], c["m"], layout_of(flags), c["batch"]) for c in calls)
+        return cycles(tuple(shares), frozenset(flags.intersection(spec.epilogue)))
 
     return model

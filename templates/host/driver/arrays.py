@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .storage import Storage, View
+from .values import remembered
 
 
 class DeviceArray:
@@ -19,10 +20,11 @@ class DeviceArray:
     given up when the last view is dropped.
     """
 
-    __slots__ = ("__weakref__", "storage", "view")
+    __slots__ = ("__weakref__", "shape", "storage", "view")
 
     def __init__(self, storage: Storage, view: View) -> None:
         self.storage, self.view = storage, view
+        self.shape = view.shape
 
     def numpy(self) -> np.ndarray:
         """Fetches the values, after waiting for the call that writes them."""
@@ -35,10 +37,6 @@ class DeviceArray:
         if copy is False:
             raise ValueError("a device array cannot be read without a copy")
         return np.asarray(self.numpy(), dtype)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.view.shape
 
     @property
     def ndim(self) -> int:
@@ -131,6 +129,7 @@ def _whole_numbers(given: Sequence[Any]) -> list[int]:
     return [operator.index(number) for number in given]
 
 
+@remembered
 def reshaped(view: View, shape: tuple[int, ...]) -> View | None:
     """The same elements in another shape, or None if no strides describe that."""
     if 0 in shape:

@@ -12,7 +12,7 @@ from gemmgen.design.blocks import Blocks
 from .design import DESIGN, STREAMS
 from .memory import Memory
 from .packed_storage import PackedStorage
-from .storage import PlainStorage, Storage, View
+from .storage import PlainStorage, Storage, View, slices_of
 from .values import as_numbers
 
 #: The operands that are stored in the order of use, whatever their letter of the layout.
@@ -90,7 +90,7 @@ class BlockStorage(PackedStorage):
         box = self.box_of(view)
         if box is None or len(box[2 if self.name == "a" else 1]) != self._k:
             return self.read(view)
-        return self._fetch()[tuple(slice(span.start, span.stop) for span in box)]
+        return self._fetch()[slices_of(box)]
 
     def _fetch(self) -> BlockStack:
         format, nothing = _FORMATS[self.name], np.zeros(0)

@@ -23,7 +23,8 @@ class Tally:
 
     def add(self, counters: list[dict[str, int]]) -> None:
         self.last = counters
-        self.cycles += max([unit.get("total", 0) for unit in counters])
+        if counters[0]:
+            self.cycles += max([unit.get("total", 0) for unit in counters])
 
 
 class Call:
@@ -99,10 +100,10 @@ class Call:
     def _end(self, staging: Staging) -> None:
         self._staging = None
         held = HELD_FOR_KERNEL.pop(self._memory, [])
-        if not self._errors:  # each unit that took part has also left its earlier calls behind
-            held = [other for other in held if len(other.jobs) > len(staging.jobs)]
-        elif not any(isinstance(error, RunLost) for error in self._errors.values()):
+        if not (self._errors and any(isinstance(e, RunLost) for e in self._errors.values())):
             held.remove(staging)
+        if held and not self._errors:  # each unit that took part has left its lost runs behind
+            held = [other for other in held if len(other.jobs) > len(staging.jobs)]
         if held:
             HELD_FOR_KERNEL[self._memory] = held
 

@@ -21,9 +21,13 @@ class ControlPort:
 
     def start(self, arguments: Mapping[str, int]) -> None:
         """Writes every argument, since the registers keep the last call's."""
+        self.start_with({name: int(arguments.get(name, 0)) for name in ARGUMENTS})
+
+    def start_with(self, arguments: Mapping[str, int]) -> None:
+        """Leaves the other registers alone, so they must be of steps that are switched off."""
         write = self.bus.write
-        for name, (offset, bits) in ARGUMENTS.items():
-            value = int(arguments.get(name, 0))
+        for name, value in arguments.items():
+            offset, bits = ARGUMENTS[name]
             write(offset, value & 0xFFFFFFFF)
             if bits == 64:
                 write(offset + 4, value >> 32 & 0xFFFFFFFF)
@@ -49,8 +53,10 @@ class ControlPort:
         low address bits. Only true counters add up to their total.
         """
         read = self.bus.read
+        if not (read(COUNTERS["total"]) or read(COUNTERS["total"] + 4)):
+            return {}
         counters = {name: read(at) | read(at + 4) << 32 for name, at in COUNTERS.items()}
-        if not 0 < 2 * counters["total"] == sum(counters.values()):
+        if 2 * counters["total"] != sum(counters.values()):
             return {}
         raise_faults(read(STATUS))
         return counters

@@ -72,8 +72,8 @@ class Memory:
             return
         pool = self._pools.setdefault(block.home, [])
         pool.append(block)
-        while len(pool) > _POOL_BUFFERS or (
-            len(pool) > 2 and sum(idle.size for idle in pool[:-2]) > _POOL_BYTES
+        while len(pool) > 2 and (
+            len(pool) > _POOL_BUFFERS or sum([idle.size for idle in pool[:-2]]) > _POOL_BYTES
         ):
             self._free(pool.pop(0))
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 from .memory import Memory
 from .plain_operands import unit_storage
 from .storage import Storage
+from .values import remembered
 
 
+@remembered
 def share_out(
     batch: int, n: int, k: int, m: int, axis: str | None
 ) -> list[tuple[int, range, range, range]]:

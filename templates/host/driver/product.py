@@ -12,12 +12,16 @@ from .design import ARGUMENTS, BUS_BYTES, ELEMENTS, EPILOGUE, FLAGS, LAYOUTS, SI
 from .memory import Memory
 from .plain_operands import PACKED, QUANTIZED, encoded, host_operand
 from .storage import View, word_pitches
-from .values import bit_pattern, is_on
+from .values import bit_pattern, is_on, remembered
 from .weight_zero import without_b_zero
 
 #: The step that each option belongs to.
 _OPTION_STEPS = {
     option: name for name, step in STEPS.items() for option in step.needs + step.may_have or (name,)
+}
+_LAYOUT_FLAGS = {
+    layout: sum(FLAGS[f"{name}_transposed"] for name, letter in zip("ab", layout) if letter == "T")
+    for layout in LAYOUTS
 }
 
 
@@ -34,27 +38,17 @@ class Product:
         if options.get("b_zero") is not None:
             a, b = without_b_zero(a, b, options.pop("b_zero"), options)
         a, b = self.operand("a", a), self.operand("b", b)
-        a_shape, b_shape = a.shape, b.shape
-        if not (a_shape and b_shape) or a_shape[-1] != b_shape[max(len(b_shape) - 2, 0)]:
-            raise ValueError(f"cannot multiply shapes {a_shape} and {b_shape}")
-        self.stack: tuple[int, ...] = a_shape[:-2] or b_shape[:-2]
-        if b_shape[:-2] not in ((), self.stack):
-            self.stack = _broadcast_stacks(a_shape, b_shape)
-        #: The shape of the result. As in numpy, a vector's axis is not in it.
-        self.shape: tuple[int, ...] = self.stack + a_shape[-2:-1] + b_shape[1:][-1:]
-        self.batch, self.k = math.prod(self.stack), a_shape[-1]
-        self.n = a_shape[-2] if len(a_shape) > 1 else 1
-        self.m = b_shape[-1] if len(b_shape) > 1 else 1
-        self.arrays = {
-            "a": self._stacked("a", a, a_shape[:-2], (self.n, self.k)),
-            "b": self._stacked("b", b, b_shape[:-2], (self.k, self.m)),
-        }
-        layout = self._layout(layout)
+        #: `shape` is the result's. As in numpy, a vector's axis is not in it.
+        self.stack, self.shape, self.batch, self.n, self.k, self.m = _sizes(a.shape, b.shape)
+        a = self._stacked("a", a, a.shape[:-2], (self.n, self.k))
+        b = self._stacked("b", b, b.shape[:-2], (self.k, self.m))
+        self.arrays = {"a": a, "b": b}
+        if not layout:
+            layout = _cheapest_layout(_how_it_lies(a), _how_it_lies(b))
+        elif layout not in LAYOUTS:
+            raise ValueError(f"layout is {layout!r}, but the kernel has {', '.join(LAYOUTS)}")
         self.transposed = {"a": layout[0] == "T", "b": layout[1] == "T"}
-        self.scalars = {"k": self.k, "flags": 0}
-        for name, transposed in self.transposed.items():
-            if transposed:
-                self.scalars["flags"] |= FLAGS[f"{name}_transposed"]
+        self.scalars = {"k": self.k, "flags": _LAYOUT_FLAGS[layout]}
         #: The old C, if the kernel will read it.
         self.old_c: Any = None
         self.per_item = False
@@ -95,25 +89,14 @@ class Product:
         """With one stack axis. A matrix that the whole batch shares stays single, for stride 0."""
         items = math.prod(leading)
         if isinstance(values, DeviceArray):
-            view = reshaped(values.view, (items, *matrix)) if items in (1, self.batch) else None
-            if view is not None:
-                _require_bus_words(name, view)
+            view = _stacked_view(name, values.view, (items, *matrix))
+            if view is not None and items in (1, self.batch):
                 return DeviceArray(values.storage, view)
             values = values.numpy()
         if items in (1, self.batch):
             return encoded(name, values.reshape(items, *matrix))
         index = np.broadcast_to(np.arange(items).reshape(leading), self.stack)
         return encoded(name, values.reshape(items, *matrix))[index.ravel()]
-
-    def _layout(self, layout: str | None) -> str:
-        if layout:
-            if layout not in LAYOUTS:
-                raise ValueError(f"layout is {layout!r}, but the kernel has {', '.join(LAYOUTS)}")
-            return layout
-        if len(LAYOUTS) == 1:
-            return LAYOUTS[0]
-        a, b = (_letter_costs(name, self.arrays[name]) for name in "ab")
-        return min(LAYOUTS, key=lambda layout: a[layout[0]] + b[layout[1]])
 
     def _add_epilogue(self, options: dict[str, Any]) -> None:
         old_c = options.pop("c", None)
@@ -153,8 +136,9 @@ class Product:
             if option in SIDE_ARRAYS:
                 self.arrays[option] = self._side_array(option, options[option])
                 self.per_item |= self.arrays[option].shape[0] > 1
-            elif option in options:
-                high, self.scalars[option] = divmod(bit_pattern(option, options[option]), 1 << 32)
+            else:
+                pattern = bit_pattern(option, options.get(option, 0))
+                high, self.scalars[option] = divmod(pattern, 1 << 32)
                 if f"{option}_hi" in ARGUMENTS:
                     self.scalars[f"{option}_hi"] = high
 
@@ -181,32 +165,57 @@ class Product:
         return self._stacked(name, values, leading, (1, length))
 
 
-def _broadcast_stacks(a_shape: tuple[int, ...], b_shape: tuple[int, ...]) -> tuple[int, ...]:
+@remembered
+def _sizes(
+    a: tuple[int, ...], b: tuple[int, ...]
+) -> tuple[tuple[int, ...], tuple[int, ...], int, int, int, int]:
+    """From the operands' shapes: those of the stack and of the result, then batch, N, K and M."""
+    refusal = f"cannot multiply shapes {a} and {b}"
+    if not (a and b) or a[-1] != b[max(len(b) - 2, 0)]:
+        raise ValueError(refusal)
     try:
-        return np.broadcast_shapes(a_shape[:-2], b_shape[:-2])
+        stack = np.broadcast_shapes(a[:-2], b[:-2])
     except ValueError:
-        raise ValueError(f"cannot multiply shapes {a_shape} and {b_shape}") from None
+        raise ValueError(refusal) from None
+    rows, columns = a[-2:-1], b[1:][-1:]
+    n, m = math.prod(rows), math.prod(columns)
+    return stack, stack + rows + columns, math.prod(stack), n, a[-1], m
 
 
-def _require_bus_words(name: str, view: View) -> None:
-    if name not in PACKED and not (
-        word_pitches(view, name, False) or word_pitches(view, name, True)
-    ):
+@remembered
+def _stacked_view(name: str, view: View, shape: tuple[int, ...]) -> View | None:
+    stack = reshaped(view, shape)
+    if stack is None or name in PACKED:
+        return stack
+    if not (word_pitches(stack, name, False) or word_pitches(stack, name, True)):
         raise ValueError(
             f"{name} is a slice whose rows do not start on bus words of {BUS_BYTES} bytes; "
             "slice at such a word, or pass its .numpy()"
         )
+    return stack
 
 
-def _letter_costs(name: str, values: Any) -> dict[str, int]:
-    """What each letter of the layout costs: 1 for a transposing copy, more for a round trip."""
-    if name in PACKED:
-        return {"N": 0, "T": 0}
+def _how_it_lies(values: Any) -> View | str:
+    """A device array's view, or the letter of the layout that a host array has."""
     if isinstance(values, DeviceArray):
-        readable = {letter: word_pitches(values.view, name, letter == "T") for letter in "NT"}
-        return {letter: 0 if pitches else 4 for letter, pitches in readable.items()}
-    by_columns = min(values.shape[1:]) > 1 and abs(values.strides[2]) > abs(values.strides[1])
-    return {"N": int(by_columns), "T": int(not by_columns)}
+        return values.view
+    if not isinstance(values, np.ndarray) or 1 in values.shape[1:]:
+        return "N"
+    _, row_step, column_step = values.strides
+    return "T" if abs(column_step) > abs(row_step) else "N"
+
+
+@remembered
+def _cheapest_layout(a: View | str, b: View | str) -> str:
+    def cost(name: str, lies: View | str, letter: str) -> int:
+        """1 for a transposing copy on the host, and more for a round trip from the device."""
+        if name in PACKED:
+            return 0
+        if isinstance(lies, str):
+            return int(lies != letter)
+        return 0 if word_pitches(lies, name, letter == "T") else 4
+
+    return min(LAYOUTS, key=lambda layout: cost("a", a, layout[0]) + cost("b", b, layout[1]))
 
 
 def _type_in_words(name: str) -> str:

@@ -44,6 +44,8 @@ class PynqRuntime(Runtime):
         places = [self.overlay.ip_dict[name] for name in names]
         self.controls = [ControlPort(pynq.MMIO(p["phys_addr"], p["addr_range"])) for p in places]
         self.control = self.controls[0]
+        #: Those whose every register has been written once, so that none holds what it found.
+        self._cleared: set[ControlPort] = set()
 
     def allocate(self, unit: int, pointer: str, size: int) -> Buffer:
         return _PynqBuffer(self._allocate((size,), np.uint8))
@@ -52,8 +54,14 @@ class PynqRuntime(Runtime):
         control = self.controls[job.unit]
         if not control.is_idle():
             raise RuntimeError(f"{KERNEL} is still busy; wait, or load the overlay again")
-        addresses = {name: span.buffer.address + span.offset for name, span in job.pointers.items()}
-        control.start({**job.scalars, **addresses})
+        arguments = dict(job.scalars)
+        for name, (buffer, offset, _) in job.pointers.items():
+            arguments[name] = buffer.address + offset
+        if control in self._cleared:
+            control.start_with(arguments)
+        else:
+            control.start(arguments)
+            self._cleared.add(control)
         return _PolledRun(control)
 
 

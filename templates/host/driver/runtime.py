@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .design import BUS_BYTES
+from .design import ARGUMENTS, BUS_BYTES
 
 
 class Buffer(Protocol):
@@ -31,7 +31,7 @@ class Span(NamedTuple):
 
 
 class Job(NamedTuple):
-    """One unit's part of a call. An argument that is left out is 0."""
+    """One unit's part of a call. It leaves out the arguments of steps that are switched off."""
 
     unit: int
     scalars: Mapping[str, int]
@@ -80,7 +80,7 @@ class Runtime:
         }
         for name, data in contents.items():
             spans[name].buffer.write(data)
-        run = self.start(Job(0, arguments, spans))
+        run = self.start(Job(0, {name: int(arguments.get(name, 0)) for name in ARGUMENTS}, spans))
         # These are kept until a run of this runtime ends well, as the kernel may write to them.
         held = HELD_FOR_KERNEL.setdefault(self, [])
         held += spans.values()

@@ -11,13 +11,15 @@ from gemmgen.design.split import Share
 from .design import DESIGN, SPLIT
 from .memory import Memory, banks_of
 from .plain_operands import PACKED, encoded, unit_storage
-from .storage import Place, Storage, View
+from .storage import Place, Storage, View, slices_of
+from .values import remembered
 
 #: Weights are cut among the units unless that makes a tall A this many times slower than it would
 #: be with a copy for each. Only narrow weights are that slow, and their copies are small.
 _WORTH_COPIES = 1.5
 
 
+@remembered
 def share_out(batch: int, n: int, k: int, m: int, axis: str | None) -> list[Share]:
     """A share for each unit that has work."""
     return SPLIT.split(batch, n, k, m, axis)
@@ -89,12 +91,12 @@ class SpreadStorage(Storage):
     def write(self, values: Any) -> None:
         values = encoded(self.name, values)
         for box, piece in self._pieces:
-            piece.write(values[_slices(box)])
+            piece.write(values[slices_of(box)])
 
     def read(self, view: View) -> np.ndarray:
         values = np.empty(self.whole.shape, self.dtype)
         for box, piece in self._pieces[:1] if self._has_copies else self._pieces:
-            values[_slices(box)] = piece.read(piece.whole)
+            values[slices_of(box)] = piece.read(piece.whole)
         return self.select(values, view)
 
     def contents(self, view: View) -> Any:
@@ -109,7 +111,7 @@ class SpreadStorage(Storage):
                 return place
         return None
 
-    def _holders(self, view: View) -> list[tuple[Storage, View]]:
+    def _holders(self, view: View) -> list[tuple[Storage, View, slices_of]]:
         """The pieces that hold all of a view, each with its own view of those elements."""
         if self._has_copies and not self.is_packed:
             return [(piece, view) for _, piece in self._pieces]
@@ -122,7 +124,3 @@ class SpreadStorage(Storage):
                 part = tuple(range(s.start - held.start, s.stop - held.start) for s, held in pairs)
                 holders.append((piece, piece.whole.part(part)))
         return holders
-
-
-def _slices(box: list[range]) -> tuple[slice, ...]:
-    return tuple(slice(span.start, span.stop) for span in box)

@@ -14,7 +14,7 @@ from .one_unit import share_out, shared_storage
 from .plain_operands import PACKED, unit_storage
 from .product import Product
 from .runtime import Job
-from .storage import Place, Storage, View, word_pitches
+from .storage import Place, Storage, View, slices_of, word_pitches
 from .values import bit_pattern, fit, padded
 
 #: A storage keeps this many of the copies that were made of it for other ports.
@@ -30,10 +30,7 @@ class Staging:
         #: What the units will read.
         self.inputs: list[Storage] = []
         target = None if out is None else self._checked_out(out)
-        axis = None
-        for array in (target, product.arrays["b"]):  # the weights have the last word
-            if isinstance(array, DeviceArray) and array.shape == array.storage.whole.shape:
-                axis = array.storage.axis or axis
+        axis = _axis_of(product.arrays["b"]) or _axis_of(target)
         shares = share_out(product.batch, product.n, product.k, product.m, axis)
 
         places = None if target is None else _writable_places(target, shares)
@@ -47,7 +44,7 @@ class Staging:
         assert view is not None
         #: What the units will write. It is `out` itself if they can reach that.
         self.result = DeviceArray(target.storage, view)
-        self.jobs = [self._job(share, place) for share, place in zip(shares, places)]
+        self.jobs = [self._job(share, c, len(shares) == 1) for share, c in zip(shares, places)]
         if product.old_c is not None:
             self._fill_c(target.storage, target.view, product.old_c)
 
@@ -69,8 +66,8 @@ class Staging:
             if isinstance(array, DeviceArray) and _overlap(array, out):
                 raise ValueError(f"out overlaps {name}, which the kernel reads while it writes C")
         target: DeviceArray | None = product.like_result("out", out)
-        if target is not None and not any(
-            word_pitches(target.view, "c", way) for way in (False, True)
+        if target is not None and not (
+            word_pitches(target.view, "c", False) or word_pitches(target.view, "c", True)
         ):
             raise ValueError(
                 f"out is a slice whose rows do not start on words of {BUS_BYTES} bytes"
@@ -88,26 +85,31 @@ class Staging:
         else:
             storage.assign(view, fit("c", old))
 
-    def _job(self, share: tuple[int, range, range, range], c: Place) -> Job:
+    def _job(self, share: tuple[int, range, range, range], c: Place, is_all: bool) -> Job:
         unit, items, rows, columns = share
-        product = self._product
-        scalars = dict(product.scalars, n=len(rows), m=len(columns), batch=len(items))
-        scalars["ldc"], scalars["stride_c"] = c.pitch, c.stride
-        pointers, tensor_scale = dict(c.spans), 1.0
+        product, places = self._product, {}
+        pointers = dict(c.spans)
         for name, array in product.arrays.items():
-            if name in SIDE_ARRAYS:
-                lines = (range(1), rows if SIDE_ARRAYS[name] == "rows" else columns)
+            box = None if is_all else _part_for(share, name, array.shape)
+            if product.per_item and name in SIDE_ARRAYS:
+                places[name] = self._per_item(name, array, box, len(items), unit)
             else:
-                lines = (rows, range(product.k)) if name == "a" else (range(product.k), columns)
-            box = (range(1) if array.shape[0] == 1 else items, *lines)
-            if name in SIDE_ARRAYS and product.per_item:
-                place = self._per_item(name, array, box, len(items), unit)
-            else:
-                place = self._place(name, array, box, unit)
-            pointers.update(place.spans)
-            if name not in SIDE_ARRAYS:
-                scalars[f"ld{name}"], scalars[f"stride_{name}"] = place.pitch, place.stride
-                tensor_scale *= place.tensor_scale
+                places[name] = self._place(name, array, box, unit)
+            pointers.update(places[name].spans)
+        a, b = places["a"], places["b"]
+        scalars = {
+            "n": len(rows),
+            "m": len(columns),
+            "batch": len(items),
+            "lda": a.pitch,
+            "ldb": b.pitch,
+            "ldc": c.pitch,
+            "stride_a": a.stride,
+            "stride_b": b.stride,
+            "stride_c": c.stride,
+            **product.scalars,
+        }
+        tensor_scale = a.tensor_scale * b.tensor_scale
         if tensor_scale != 1:
             alpha = np.uint32(scalars["alpha"]).view(np.float32) if "alpha" in scalars else 1
             scalars["alpha"] = bit_pattern("alpha", float(alpha) * tensor_scale)
@@ -117,16 +119,17 @@ class Staging:
             raise ValueError(f"{name} is {scalars[name]}, but must fit 32 bits; split the call")
         return Job(unit, scalars, pointers)
 
-    def _place(self, name: str, array: Any, box: tuple[range, ...], unit: int) -> Place:
-        transposed = self._product.transposed.get(name, False)
+    def _place(self, name: str, array: Any, box: tuple[range, ...] | None, unit: int) -> Place:
+        """Where a unit finds a part of an array, or all of it if `box` is None."""
         if not isinstance(array, DeviceArray):
+            if box is None:
+                return self._whole(self._upload(name, array, unit), unit)
             key: Any = (name, box, banks_of(name, unit))
             if key not in self._uploaded:
-                part = array[tuple(slice(span.start, span.stop) for span in box)]
-                self._uploaded[key] = self._upload(name, part, unit)
+                self._uploaded[key] = self._upload(name, array[slices_of(box)], unit)
             return self._whole(self._uploaded[key], unit)
-        storage = array.storage
-        view = array.view if tuple(map(len, box)) == array.view.shape else array.view.part(box)
+        storage, view = array.storage, array.view if box is None else array.view.part(box)
+        transposed = self._product.transposed.get(name, False)
         if storage.is_packed or name not in PACKED:
             place = storage.locate(view, unit, name, transposed)
             if place is not None:
@@ -147,14 +150,15 @@ class Staging:
         return self._whole(copy, unit)
 
     def _per_item(
-        self, name: str, array: Any, box: tuple[range, ...], items: int, unit: int
+        self, name: str, array: Any, box: tuple[range, ...] | None, items: int, unit: int
     ) -> Place:
         """The kernel takes no stride for these: each item's values start on the next bus word."""
+        box = box or tuple(map(range, array.shape))
         if array.shape[0] > 1 or items == 1:
             place = self._place(name, array, box, unit)
             if items == 1 or place.stride == padded(name, len(box[2])):
                 return place
-        values = np.asarray(array[tuple(slice(span.start, span.stop) for span in box)])
+        values = np.asarray(array[slices_of(box)])
         each = np.broadcast_to(values, (items, *values.shape[1:]))
         return self._whole(self._upload(name, each, unit), unit)
 
@@ -169,6 +173,24 @@ class Staging:
         place = storage.locate(storage.whole, unit, storage.name, storage.transposed)
         assert place is not None
         return place
+
+
+def _axis_of(array: Any) -> str | None:
+    """The axis along which the units already hold shares of an array, if they do."""
+    if isinstance(array, DeviceArray) and array.shape == array.storage.whole.shape:
+        return array.storage.axis
+    return None
+
+
+def _part_for(
+    share: tuple[int, range, range, range], name: str, shape: tuple[int, ...]
+) -> tuple[range, ...]:
+    """The items, rows and columns of an array that a share of C depends on."""
+    _, items, rows, columns = share
+    items = range(1) if shape[0] == 1 else items
+    if name == "a":
+        return items, rows, range(shape[2])
+    return items, range(shape[1]), rows if SIDE_ARRAYS.get(name) == "rows" else columns
 
 
 def _writable_places(

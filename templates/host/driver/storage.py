@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from gemmgen.design.packing import pack_bits, unpack_bits
 from .design import BANKS, ELEMENTS
 from .memory import Block, Memory
 from .runtime import Span
-from .values import PER_WORD, fit, padded
+from .values import PER_WORD, fit, padded, remembered
 
 
 class View(NamedTuple):
@@ -30,13 +31,18 @@ class View(NamedTuple):
 
     def within(self, elements: np.ndarray) -> np.ndarray:
         """The view of a flat array that stands for the storage."""
-        strides = [stride * elements.itemsize for stride in self.strides]
-        start = self.offset * elements.itemsize
-        return np.ndarray(self.shape, elements.dtype, elements.view(np.uint8), start, strides)
+        offset, shape, strides = self
+        size = elements.itemsize
+        steps = [stride * size for stride in strides]
+        return np.ndarray(shape, elements.dtype, elements.view(np.uint8), offset * size, steps)
 
     def part(self, box: tuple[range, ...]) -> View:
         offset = sum([span.start * stride for span, stride in zip(box, self.strides)])
         return View(self.offset + offset, tuple(map(len, box)), self.strides)
+
+
+def slices_of(box: Sequence[range]) -> tuple[slice, ...]:
+    return tuple([slice(span.start, span.stop) for span in box])
 
 
 class Place(NamedTuple):
@@ -68,12 +74,7 @@ class Storage:
 
     def __init__(self, memory: Memory, name: str, shape: tuple[int, ...], transposed: bool) -> None:
         self.memory, self.name, self.transposed = memory, name, transposed
-        self.dtype: np.dtype[Any] = np.dtype(ELEMENTS[name][0])
-        items, rows, columns = shape
-        pitch = padded(name, rows if transposed else columns)
-        stride = pitch * (columns if transposed else rows)
-        self.whole = View(0, shape, (stride, 1, pitch) if transposed else (stride, pitch, 1))
-        self.size = items * stride
+        self.whole, self.size, self.dtype = _padded_stack(name, shape, transposed)
         #: What was made of it for ports that cannot read it as it is.
         self.copies: dict[Any, Storage] = {}
         #: The errors of the calls that failed to write it, by the view that each was to write.
@@ -100,7 +101,8 @@ class Storage:
             raise ValueError("the array's accelerator has been closed")
         if self.writer is not None:
             self.writer.settle()
-        for failure in self.failures.values():
+        if self.failures:
+            failure = next(iter(self.failures.values()))
             raise RuntimeError(f"the call that was to write this array failed: {failure}")
 
     def box_of(self, view: View) -> tuple[range, ...] | None:
@@ -170,23 +172,43 @@ class PlainStorage(Storage):
 
     def read(self, view: View) -> np.ndarray:
         assert self._block is not None
-        first = view.offset - view.offset % PER_WORD[self.name]
-        view = View(view.offset - first, view.shape, view.strides)
-        size = padded(self.name, view.offset + view.extent) * self._bits // 8
-        data = self.memory.read(self._block, first * self._bits // 8, size)
-        return view.within(unpack_bits(data, self.dtype, self._bits)).copy()
+        start, size, rest = _words_around(view, self.name)
+        data = self.memory.read(self._block, start, size)
+        return rest.within(unpack_bits(data, self.dtype, self._bits)).copy()
 
     def locate(self, view: View, unit: int, name: str, transposed: bool) -> Place | None:
-        block = self._block
-        assert block is not None
-        pitches = word_pitches(view, name, transposed)
-        if pitches is None or not block.is_within(BANKS[unit][name]):
+        block, found = self._block, _as_argument(view, name, transposed)
+        if found is None or block is None or not block.is_within(BANKS[unit][name]):
             return None
-        size = padded(name, view.extent) * self._bits // 8
-        start = view.offset * self._bits // 8 if size else 0
-        return Place({name: Span(block.buffer, start, size)}, *pitches)
+        start, size, pitch, stride = found
+        return Place({name: Span(block.buffer, start, size)}, pitch, stride, 1.0)
 
 
+@remembered
+def _padded_stack(name: str, shape: tuple[int, ...], transposed: bool) -> tuple[View, int, Any]:
+    """The view of a whole storage, its elements with the padding, and their type."""
+    items, rows, columns = shape
+    pitch = padded(name, rows if transposed else columns)
+    stride = pitch * (columns if transposed else rows)
+    whole = View(0, shape, (stride, 1, pitch) if transposed else (stride, pitch, 1))
+    return whole, items * stride, np.dtype(ELEMENTS[name][0])
+
+
+@remembered
+def _words_around(view: View, name: str) -> tuple[int, int, View]:
+    """The first byte and the size of the bus words that hold a view, and its place in them."""
+    first, bits = view.offset - view.offset % PER_WORD[name], ELEMENTS[name][1]
+    size = padded(name, view.offset - first + view.extent) * bits // 8 if view.extent else 0
+    return first * bits // 8 if size else 0, size, view._replace(offset=view.offset - first)
+
+
+@remembered
+def _as_argument(view: View, name: str, transposed: bool) -> tuple[int, ...] | None:
+    pitches = word_pitches(view, name, transposed)
+    return pitches and _words_around(view, name)[:2] + pitches
+
+
+@remembered
 def word_pitches(view: View, name: str, transposed: bool) -> tuple[int, int] | None:
     """The pitch and stride with which the kernel would read a view, if all are whole bus words."""
     (items, rows, columns), (stride, pitch, step) = view.shape, view.strides

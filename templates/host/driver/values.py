@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from .design import BUS_BYTES, ELEMENTS, LIMITS
+
+#: For functions of shapes alone. A program repeats few shapes, and this halves the cost of a call.
+remembered = lru_cache(maxsize=1024)
 
 #: The elements in a bus word, by argument.
 PER_WORD = {name: 8 * BUS_BYTES // bits for name, (_, bits) in ELEMENTS.items()}
@@ -56,6 +60,17 @@ def fit(name: str, values: np.ndarray) -> np.ndarray:
 
 def bit_pattern(name: str, value: Any) -> int:
     """A scalar as its register holds it."""
+    if type(value) in (int, float):  # -0.0 equals 0.0, so the text tells them apart
+        return _remembered_pattern(name, value, repr(value))
+    return _pattern(name, value)
+
+
+@remembered
+def _remembered_pattern(name: str, value: float, text: str) -> int:
+    return _pattern(name, value)
+
+
+def _pattern(name: str, value: Any) -> int:
     values = as_numbers(name, value)
     if values.size != 1:
         raise ValueError(f"{name} has shape {values.shape}, but it must be one number")
