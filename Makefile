@@ -12,8 +12,8 @@ test: .venv/test
 	$(BIN)/pytest -n auto --dist loadfile -m "not slow and not synth"
 
 # Adds the slower designs, one synthesis run and the proofs.
-test-all: .venv/all
-	$(BIN)/pytest -n auto --dist loadfile -m "slow or synth"
+test-all: .venv/all .venv/pynq/installed
+	PYNQ_PYTHON=$(CURDIR)/.venv/pynq/bin/python $(BIN)/pytest -n auto --dist loadfile -m "slow or synth"
 
 lint: .venv/all
 	$(BIN)/ruff check .
@@ -29,6 +29,13 @@ layers: .venv/all
 
 bench: .venv/all
 	$(BIN)/python benchmarks/run.py
+
+# The real pynq, for the driver's test. It needs numpy 1, and its own list of packages is a board's.
+.venv/pynq/installed:
+	$(PYTHON) -m venv .venv/pynq
+	.venv/pynq/bin/pip install --quiet "numpy<2" cffi nest_asyncio pynqmetadata pynqutils setuptools
+	.venv/pynq/bin/pip install --quiet --no-deps pynq==3.0.1
+	touch $@
 
 EXTRAS_test := [test,report,dask]
 EXTRAS_all  := [test,report,dask,synth,soc,lint]

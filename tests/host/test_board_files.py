@@ -6,11 +6,10 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import gemmgen
-from gemmgen.base import toolchain
+from gemmgen.base import process, toolchain
 from gemmgen.design.registers import ARGUMENTS
 from gemmgen.emit import host
 
@@ -37,7 +36,7 @@ def run(*command, cwd, **environment):
     return subprocess.run(command, cwd=cwd, env=env, capture_output=True, encoding="utf-8")
 
 
-def vivado(folder, script, *arguments, slack="0.1"):
+def vivado(folder, script, *arguments, slack="0.1", hold="0.01"):
     for product in ("system_wrapper.bit", "system.hwh"):
         (folder / product).touch()
     result = run(
@@ -47,6 +46,7 @@ def vivado(folder, script, *arguments, slack="0.1"):
         *arguments,
         cwd=folder,
         SLACK=slack,
+        HOLD_SLACK=hold,
         LC_ALL="C.UTF-8",
     )
     return result.stdout.splitlines(), result.stderr
@@ -60,29 +60,6 @@ def test_the_header_is_c_and_holds_the_contract(tmp_path):
     assert run("./a.out", cwd=folder).stdout == "10 34 84 200 2 2\n"
 
 
-def test_the_xrt_example_multiplies(tmp_path):
-    folder = write_host(tmp_path, bus_bytes=16)
-    compiler = " ".join(toolchain.compiler().command)
-    flags = " ".join([*STRICT, f'-I"{STAND_INS}"'])
-    built = run(
-        "make", "xrt_example", f"CXX={compiler}", f"CXXFLAGS={flags}", "LDLIBS=", cwd=folder
-    )
-    assert built.returncode == 0, built.stderr
-    rng = np.random.default_rng(0)
-    a, b = rng.integers(-128, 128, (5, 19), np.int8), rng.integers(-128, 128, (19, 7), np.int8)
-    a.tofile(folder / "a.bin")
-    b.T.tofile(folder / "b.bin")
-
-    def example(*size):
-        return run("./xrt_example", "x.xclbin", *size, "a.bin", "b.bin", "c.bin", cwd=folder)
-
-    assert example("5", "19", "7").returncode == 0
-    c = np.fromfile(folder / "c.bin", np.int32).reshape(5, 7)
-    np.testing.assert_array_equal(c, a.astype(np.int32) @ b)
-    assert example("4", "19", "7").stderr == "a.bin: expected a file of 76 bytes\n"
-    assert example("-5", "19", "7").returncode == 1
-
-
 @pytest.mark.parametrize(
     ("keys", "wanted"),
     [
@@ -90,8 +67,19 @@ def test_the_xrt_example_multiplies(tmp_path):
             {"device": "u250", "banks": [3, 0, 2]},
             ["a:DDR[3]", "b:DDR[0]", "c:DDR[2]", "bias:DDR[2]"],
         ),
-        ({"device": "u55c", "clock_mhz": 250}, ["b:HBM[1]", "=xilinx_u55c", "Hz=250000000:gemm_1"]),
+        (
+            {"device": "u55c", "clock_mhz": 250},
+            ["b:HBM[1]", "=xilinx_u55c", "\nkernel_frequency=250\n"],
+        ),
         ({"device": "zcu104", "name": "mm"}, ["nk=mm:1:mm_1", "sp=mm_1.a:HP0", "Hz=200000000"]),
+        (
+            {"device": "u250", "units": 4},
+            ["nk=gemm:4\n", "slr=gemm_4:SLR3", "gemm_4.a:DDR[3]", "gemm_1.b:DDR[0]"],
+        ),
+        (
+            {"device": "u55c", "units": 2, "b_ports": 2, "banks": [0, "4:11", 1]},
+            ["gemm_1.b:HBM[4:7]", "gemm_1.b1:HBM[8:11]", "gemm_2.b1:HBM[16:19]", "gemm_2:SLR1"],
+        ),
     ],
 )
 def test_the_link_options_follow_the_spec(keys, wanted):
@@ -99,11 +87,38 @@ def test_the_link_options_follow_the_spec(keys, wanted):
     assert [part for part in wanted if part not in text] == []
 
 
+def test_a_card_has_no_fixed_clock_and_one_unit_no_floorplan():
+    text = host.files(SPEC.replace(device="u250"))["link.cfg"]
+    assert "freqHz" not in text and "slr=" not in text
+
+
+def test_emulation_leaves_the_xclbin_of_the_card_alone(tmp_path):
+    folder = write_host(tmp_path, device="u250")
+    (folder / "k.xo").touch()
+    card, emulation = (
+        run("make", "-n", "xclbin", "XO=k.xo", f"TARGET={target}", cwd=folder).stdout
+        for target in ("hw", "hw_emu")
+    )
+    paths = [set(re.findall(r"--(?:\w+_dir|output) (\S+)", text)) for text in (card, emulation)]
+    assert "build/gemm.xclbin" in paths[0] and not paths[0] & paths[1]
+    assert "emconfigutil --platform xilinx_u250" in emulation and "emconfigutil" not in card
+
+
+def test_the_ip_is_plain_axi4_around_the_rtl(tmp_path):
+    gemmgen.generate(SPEC, tmp_path)
+    wrapper = (tmp_path / "host" / "gemm_ip.v").read_text()
+    pins = re.findall(r"(?:input|output) +wire +(\S*) +m_axi_gmem2_(\w+)", wrapper)
+    assert len(pins) == 39 and ("", "AWLOCK") in pins
+    assert not [name for _, name in pins if name == "WID" or name.endswith("USER")]
+    verilator = toolchain.verilator()
+    options = ["--lint-only", "-Wall", "+1364-2001ext+v", "-F", "rtl/files.f", "host/gemm_ip.v"]
+    process.run([verilator.path, *options], cwd=tmp_path, env=verilator.env)
+
+
 def test_a_lattice_part_gets_no_amd_scripts():
-    assert set(host.files(SPEC.replace(device="ecp5-85f"))) == {
-        "gemm_driver.py",
-        "gemm_registers.h",
-    }
+    files = host.files(SPEC.replace(device="ecp5-85f"))
+    assert "gemm_driver.py" in files
+    assert {Path(name).suffix for name in files} == {".py", ".c", ".h"}
 
 
 @needs_tcl
@@ -118,6 +133,9 @@ def test_packaging_declares_every_argument(tmp_path):
         assert f"set_property|address_offset|0x{register.offset:02X}|{name}" in log
         assert f"set_property|size|{register.bits}|{name}" in log
     assert "set_property|value|m_axi_gmem1|b" in log
+    assert "set_property|top|gemm_ip|" in log and "set_property|name|gemm|" in log
+    assert "set_property|supported_families||" in log
+    assert "set_property|value|32|m_axi_gmem2.NUM_WRITE_OUTSTANDING" in log
     assert "-kernel_name|gemm|-ctrl_protocol|ap_ctrl_hs" in log[-1]
 
 
@@ -133,6 +151,36 @@ def test_the_block_design_joins_every_port(tmp_path, device, mhz):
     assert len({end for end in joined if re.fullmatch(r"ps/S_AXI_HP.(_FPD)?", end)}) == 3
     assert any(f"FREQMHZ {mhz}" in line for line in log)
     assert sorted(path.name for path in (folder / "build").iterdir()) == ["gemm.bit", "gemm.hwh"]
+
+
+@needs_tcl
+@pytest.mark.parametrize(
+    ("keys", "ports"),
+    [
+        ({"device": "kv260", "b_ports": 4}, 6),
+        ({"device": "zcu104", "units": 2}, 6),
+        ({"device": "pynq-z2", "units": 2}, 4),
+    ],
+)
+def test_the_block_design_joins_every_master_of_every_unit(tmp_path, keys, ports):
+    spec, folder = SPEC.replace(**keys), write_host(tmp_path, **keys)
+    log, errors = vivado(folder, "zynq.tcl")
+    assert errors == ""
+    joined = [end for line in log if line.startswith("connect_bd_i") for end in line.split("|")[1:]]
+    buses = ["s_axi_control", *(f"m_axi_{port.bundle}" for port in spec.interface.ports)]
+    assert len(set(joined)) == len(joined)
+    assert {f"gemm_{unit}/{bus}" for unit in range(spec.units) for bus in buses} <= set(joined)
+    assert sum(end.startswith("ps/S_AXI_HP") for end in joined) == ports
+    assert (
+        sum(bool(re.match(r"connect_bd_net.*ps/s_?axi_?hp.*aclk", x, re.I)) for x in log) == ports
+    )
+
+
+@needs_tcl
+def test_a_hold_violation_gives_no_bitstream(tmp_path):
+    folder = write_host(tmp_path, device="kv260")
+    assert "misses hold timing" in vivado(folder, "zynq.tcl", hold="-0.01")[1]
+    assert list((folder / "build").iterdir()) == []
 
 
 @needs_tcl

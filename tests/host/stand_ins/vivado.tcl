@@ -22,7 +22,10 @@ foreach name {
   stand_in $name {lindex $args end}
 }
 stand_in ipx::add_register {lindex $args 0}
-set properties [list PROGRESS 100% DIRECTORY . STATS.WNS $::env(SLACK)]
+stand_in ipx::get_bus_interfaces {lindex $args 0}
+stand_in ipx::get_bus_parameters {}
+stand_in ipx::add_bus_parameter {join [lreverse $args] .}
+set properties [list PROGRESS 100% DIRECTORY . STATS.WNS $::env(SLACK) STATS.WHS $::env(HOLD_SLACK)]
 stand_in get_property {dict get $::properties [lindex $args 0]}
 
 set argv [lassign $argv script]

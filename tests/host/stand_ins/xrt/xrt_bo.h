@@ -10,7 +10,8 @@ enum xclBOSyncDirection { XCL_BO_SYNC_BO_TO_DEVICE, XCL_BO_SYNC_BO_FROM_DEVICE }
 namespace xrt {
 
 struct bo {
-  bo(const device &, std::size_t size, unsigned) : on_host(size, 0x5A), on_device(size, 0x3C) {}
+  bo(const device &, std::size_t size, int group)
+      : on_host(size, 0x5A), on_device(size, 0x3C), group(group) {}
 
   template <typename Pointer>
   Pointer map() {
@@ -26,6 +27,7 @@ struct bo {
   }
 
   std::vector<char> on_host, on_device;
+  int group;
 };
 
 }  // namespace xrt

@@ -8,12 +8,16 @@ namespace xrt {
 
 struct uuid {};
 
+struct xclbin {
+  explicit xclbin(const std::string &) {}
+};
+
 class device {
  public:
   explicit device(unsigned index) {
     if (index != 0) throw std::runtime_error("no such device");
   }
-  uuid load_xclbin(const std::string &) { return {}; }
+  uuid register_xclbin(const xclbin &) { return {}; }
 };
 
 }  // namespace xrt

@@ -1,27 +1,35 @@
-// A kernel of int8 operands, int32 results and 16-byte words, which wants every argument set.
+// A kernel that leaves the computing to the test. A start writes each argument to the file
+// `UNIT.INDEX`, and takes C's buffer from `UNIT.result` if an earlier run led the test to write it.
 #pragma once
 
 #include <chrono>
 #include <cstdint>
-#include <cstring>
+#include <fstream>
 #include <map>
 
 #include "xrt_bo.h"
+#include "xrt_hw_context.h"
 
 enum ert_cmd_state { ERT_CMD_STATE_COMPLETED, ERT_CMD_STATE_ERROR };
 
 namespace xrt {
 
 struct kernel {
-  kernel(const device &, const uuid &, const std::string &) {}
-  int group_id(int) const { return 0; }
+  kernel(const hw_context &, const std::string &name) : name(name) {}
+  // Each argument of each unit has a bank of its own.
+  int group_id(int argument) const { return 100 * name[name.size() - 2] + argument; }
+
+  std::string name;
 };
 
 class run {
  public:
-  explicit run(const kernel &) {}
+  explicit run(const kernel &unit) : unit_(unit) {}
 
-  void set_arg(int index, bo &buffer) { buffers_[index] = &buffer; }
+  void set_arg(int index, bo &buffer) {
+    if (buffer.group != unit_.group_id(index)) throw std::runtime_error("out of the port's reach");
+    buffers_[index] = &buffer;
+  }
 
   template <typename Scalar>
   void set_arg(int index, Scalar value) {
@@ -30,29 +38,23 @@ class run {
   }
 
   void start() {
-    const unsigned n = scalars_.at(3), k = scalars_.at(4), m = scalars_.at(5);
-    const unsigned lda = scalars_.at(6), ldb = scalars_.at(7), ldc = scalars_.at(8);
-    const unsigned batch = scalars_.at(9), flags = scalars_.at(13);
-    if (buffers_.size() != 6 || scalars_.size() != 16) return;
-    if (lda % 16 || ldb % 16 || ldc % 4 || batch != 1) return;
-    for (unsigned row = 0; row < n; ++row) {
-      for (unsigned column = 0; column < m; ++column) {
-        std::int32_t sum = 0;
-        for (unsigned i = 0; i < k; ++i) {
-          sum += element(0, flags & 1 ? i * lda + row : row * lda + i) *
-                 element(1, flags & 2 ? column * ldb + i : i * ldb + column);
-        }
-        std::memcpy(&buffers_.at(2)->on_device.at(4 * (row * ldc + column)), &sum, 4);
-      }
+    for (const auto &[index, value] : scalars_) file(index) << value;
+    for (const auto &[index, buffer] : buffers_) {
+      file(index).write(buffer->on_device.data(), buffer->on_device.size());
     }
+    std::vector<char> &c = buffers_.at(2)->on_device;
+    std::ifstream(unit_.name + ".result", std::ios::binary).read(c.data(), c.size());
     state_ = ERT_CMD_STATE_COMPLETED;
   }
 
   ert_cmd_state wait(const std::chrono::milliseconds &) const { return state_; }
 
  private:
-  std::int8_t element(int argument, unsigned at) { return buffers_.at(argument)->on_device.at(at); }
+  std::ofstream file(int index) const {
+    return std::ofstream(unit_.name + "." + std::to_string(index), std::ios::binary);
+  }
 
+  kernel unit_;
   std::map<int, bo *> buffers_;
   std::map<int, std::uint32_t> scalars_;
   ert_cmd_state state_ = ERT_CMD_STATE_ERROR;
