@@ -4,21 +4,15 @@ Host and device each have their own copy of a buffer, so a missing sync gives a 
 """
 
 import enum
-from types import ModuleType, SimpleNamespace
+from types import SimpleNamespace
 
 import numpy as np
 
+from gemmgen.commands.accelerator import load_driver as load_driver
 from gemmgen.design.registers import ARGUMENTS, CTRL_BITS
-from gemmgen.emit import host
 from gemmgen.sim.cases.call import Buffer, Call
 
 POINTERS = [name for name, register in ARGUMENTS.items() if register.bits == 64]
-
-
-def load_driver(spec):
-    driver = ModuleType("driver")
-    exec(host.files(spec)[f"{spec.name}_driver.py"], vars(driver))
-    return driver
 
 
 class Board:

@@ -111,7 +111,7 @@ class SpreadStorage(Storage):
                 return place
         return None
 
-    def _holders(self, view: View) -> list[tuple[Storage, View, slices_of]]:
+    def _holders(self, view: View) -> list[tuple[Storage, View]]:
         """The pieces that hold all of a view, each with its own view of those elements."""
         if self._has_copies and not self.is_packed:
             return [(piece, view) for _, piece in self._pieces]

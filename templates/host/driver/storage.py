@@ -74,6 +74,7 @@ class Storage:
 
     def __init__(self, memory: Memory, name: str, shape: tuple[int, ...], transposed: bool) -> None:
         self.memory, self.name, self.transposed = memory, name, transposed
+        self.dtype: np.dtype[Any]
         self.whole, self.size, self.dtype = _padded_stack(name, shape, transposed)
         #: What was made of it for ports that cannot read it as it is.
         self.copies: dict[Any, Storage] = {}

@@ -46,7 +46,9 @@ def fit(name: str, values: np.ndarray) -> np.ndarray:
         return values
     with np.errstate(all="ignore"):
         fitted = values.astype(dtype, copy=False)
-        if fitted.dtype.kind not in "iu":
+        if fitted.dtype.kind not in "iu" and name in LIMITS:  # a float that would saturate
+            fits = (values >= LIMITS[name][0]) & (values <= LIMITS[name][1])
+        elif fitted.dtype.kind not in "iu":
             fits = np.isfinite(fitted) | np.isnan(values) | (np.isinf(fitted) & np.isinf(values))
         elif name in LIMITS:
             low, high = LIMITS[name]

@@ -17,6 +17,8 @@ _DESIGN_KEYS = (
     *("bus_bytes", "clock_mhz"),
 )
 _NOT_IN_NUMPY = ("bfloat", "float8", "float4")
+#: The one format with no NaN has no infinity either, so a larger value would saturate unseen.
+_E2M1_RANGE = (-6, 6)
 
 
 def driver(spec: Spec) -> str:
@@ -69,6 +71,7 @@ def _constants(spec: Spec) -> dict[str, Any]:
         for name, fmt in formats.items()
         if fmt.bits < 8 and fmt.kind in ("int", "uint")
     }
+    limits |= {name: _E2M1_RANGE for name, fmt in formats.items() if not fmt.has_nan}
     limits |= {p.name: p.array.limits for p in interface.side_arrays if p.array.limits}
     design = {key: getattr(spec, key) for key in _DESIGN_KEYS}
     megabytes = board.bank_megabytes if board else None

@@ -52,6 +52,10 @@ def import_groups(parts: Iterable[Part]) -> list[list[str]]:
         for module, name in part.imports:
             names[module].add(name)
     groups: list[list[str]] = [[], [], []]
+    # Only annotations use these, and PYNQ 2.7's numpy does not have them.
+    if for_types := sorted(names.pop("numpy.typing", ())):
+        names["typing"].add("TYPE_CHECKING")
+        groups.append(["if TYPE_CHECKING:", f"    from numpy.typing import {', '.join(for_types)}"])
     for module in sorted(names, key=lambda module: ("" not in names[module], module)):
         is_standard = module.partition(".")[0] in sys.stdlib_module_names
         group = groups[0 if module == "__future__" else 1 if is_standard else 2]
