@@ -99,7 +99,7 @@ def test_the_library_for_a_card_links_against_xrt(built):
 
 
 @pytest.mark.parametrize(
-    "changes", [{"layouts": "NN"}, {"epilogue": "scale"}, {"dtype": "int32"}, {"out_dtype": "fp16"}]
+    "changes", [{"layouts": "NN"}, {"epilogue": "scale"}, {"dtype": "int32"}, {"b_ports": 2}]
 )
 def test_a_design_that_cannot_do_all_of_gemm_has_no_library(changes):
     assert not [name for name in host.files(SPEC.replace(**changes)) if name.startswith("blas")]

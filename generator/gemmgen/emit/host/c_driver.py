@@ -34,6 +34,8 @@ def has_blas(spec: Spec) -> bool:
     """Whether the design can do all that BLAS's gemm asks for."""
     return (
         {spec.b_dtype, spec.acc_dtype, spec.out_dtype} == {spec.dtype} <= set(_BLAS_LETTERS)
+        and spec.is_multiply_add
+        and spec.b_ports == 1
         and set(spec.layouts) == set(LAYOUTS)
         and {"scale", "accumulate"} <= set(spec.epilogue)
     )
