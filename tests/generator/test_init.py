@@ -1,6 +1,9 @@
 """`init`, from its own starting design and from gemm_hls's options."""
 
+import random
+
 import pytest
+from support.passing_designs import passing_keys
 
 import gemmgen
 from gemmgen import InputError, Spec
@@ -34,6 +37,8 @@ def init(tmp_path):
         {"pes": 4095},
         {"k_width": 4},
         {"drain_rows": 16},
+        {"drain_width": 4},
+        {"tile_m": 1, "dtype": "int8"},
         {"pes": 6, "lanes": 2},
         {"pes": 128, "a_width": 1},
         {"tile_n": 100, "tile_m": 12},
@@ -47,6 +52,34 @@ def test_the_starting_design_passes_check(init, keys):
     spec = gemmgen.load(init(**keys).path)
     assert gemmgen.check(spec).ok
     assert {key: getattr(spec, key) for key in keys} == keys
+
+
+def assert_found_again(init, seed):
+    """Some keys of a design that passes are pins that allow one."""
+    rng = random.Random(seed)
+    whole = Spec(**passing_keys(rng))
+    names = [*whole.given, "inner_n", "inner_m", "a_width", "drain_width", "drain_rows"]
+    pins = {key: getattr(whole, key) for key in names if rng.random() < 0.45}
+    result = init(**pins, force=True)
+    assert result.passes_check, (seed, pins)
+    assert {key: getattr(result.spec, key) for key in pins} == pins, seed
+
+
+def test_a_design_is_found_whenever_the_pins_allow_one(init):
+    for seed in range(40):
+        assert_found_again(init, seed)
+
+
+@pytest.mark.slow
+def test_many_more_pins(init):
+    for seed in range(40, 300):
+        assert_found_again(init, seed)
+
+
+def test_a_type_that_the_pins_force_is_named(init):
+    assert init(epilogue="requantize").notes == (
+        "dtype is int8, since no design with its default passes with these keys.",
+    )
 
 
 def test_pins_that_break_a_rule_are_written_with_a_note(init):

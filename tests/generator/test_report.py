@@ -63,6 +63,26 @@ def test_a_page_is_whole_and_shows_the_designs_own_numbers(tmp_path):
         assert shown in page.text
 
 
+@pytest.mark.skip(reason="cannot be built yet")
+def test_a_page_draws_the_dies_units_and_banks_and_names_its_calls():
+    spec = Spec(device="u55c", units=2, b_ports=4, pes=1, lanes=16, tile_n=1, tile_m=256)
+    work = [{"name": "up", "n": 1, "k": 512, "m": 2048}, {"n": 2, "k": 64, "m": 64}]
+    result = report(spec, workload=work)
+    assert_self_contained(result.html)
+    text = Page(result.html).text
+    for shown in (
+        "die 2 no unit",
+        "unit 1",
+        "A 6, B 7:10, C 11",
+        "B: 4 ports",
+        "HBM banks: 512 MiB",
+    ):
+        assert shown in text
+    assert f"{result.checked.predicted_on_device.cycles:,} cycles" in text
+    roofline = text[text.index("Roofline") : text.index("Where the cycles go")]
+    assert " up " in roofline and "2 x 64 x 64" in roofline
+
+
 def test_a_starved_design_gets_the_page_that_shows_why_and_always_the_same():
     first, second = (report(SPEC.replace(a_width=1), size=(1, 1, 1)) for _ in range(2))
     assert not first.ok

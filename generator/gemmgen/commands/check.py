@@ -47,7 +47,10 @@ def require(
     explain: bool = False,
 ) -> CheckResult:
     """As `check`, but a design that a rule refuses raises `DesignError`."""
-    result = check(spec, size, layout, batch, workload, memory, explain)
+    spec = as_spec(spec)
+    validate_memory(spec, memory)
+    work = resolve_work(size, layout, batch, workload, default_layout=spec.layouts[0])
+    result = judge(spec, work, memory, explain, quick=True)
     if not result.ok:
         raise DesignError(result.refusal(), result)
     return result

@@ -62,7 +62,7 @@ def report(
 ) -> Report:
     """Draws a design at work, from the model alone, and writes the page to `output` if given.
 
-    A design that only `feed` or `fit` refuses still gets its page, which shows why; `ok` is false.
+    A design that only `feed`, `fit` or `capacity` refuses still gets its page; `ok` is false.
     """
     spec = as_spec(spec)
     work = resolve_work(

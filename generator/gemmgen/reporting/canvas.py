@@ -38,7 +38,7 @@ def tint(colour: str, strength: float = 0.15) -> tuple[float, float, float]:
     return red, green, blue
 
 
-def svg(draw: Callable[..., None], height: float, *arguments: Any) -> Markup:
+def svg_file(draw: Callable[..., None], height: float, *arguments: Any) -> str:
     """What `draw(figure, *arguments)` draws. The same arguments give the same bytes."""
     text = io.StringIO()
     with matplotlib.rc_context():
@@ -49,7 +49,12 @@ def svg(draw: Callable[..., None], height: float, *arguments: Any) -> Markup:
         draw(figure, *arguments)
         metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         figure.savefig(text, format="svg", metadata=metadata)
-    drawing = text.getvalue()[text.getvalue().index("<svg") :]
+    return text.getvalue()[text.getvalue().index("<svg") :]
+
+
+def svg(draw: Callable[..., None], height: float, *arguments: Any) -> Markup:
+    """The same, to stand inside a page."""
+    drawing = svg_file(draw, height, *arguments)
     # HTML needs no namespaces, and the groups' ids would repeat from figure to figure.
     return Markup(re.sub(r' xmlns(:\w+)?="[^"]*"|(?<=<g) id="[^"]*"', "", drawing))
 

@@ -3,27 +3,35 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
+from matplotlib.transforms import Bbox
 
-from gemmgen.base.units import format_bytes, format_seconds
+from gemmgen.base.units import format_bytes, format_seconds, plural
 from gemmgen.design.devices import Device
+from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.reporting.canvas import GREY, INK, LOSS, WORK, A, B, C, log_axis, tint
 from gemmgen.resources import KINDS, Resources
-from gemmgen.rules.fit import shares
+from gemmgen.rules.fit import routable, shares
 from gemmgen.timing import Prediction
-from gemmgen.timing.memory import PORTS, banks
-from gemmgen.timing.prediction import CAUSES
+from gemmgen.timing.memory import peak_words
+from gemmgen.timing.prediction import CAUSES, describe_problem
+
+#: The roofline names the dots of so many calls, those that take the most time.
+_NAMED_CALLS = 12
+#: The room that a name takes, as shares of the roofline's axes.
+_LETTER_WIDTH, _LINE_HEIGHT = 0.0075, 0.06
 
 
 def roofline(figure: Figure, spec: Spec, predicted: Prediction) -> None:
     axes = figure.subplots()
-    peak = 2 * spec.multipliers * spec.clock_mhz / 1000
+    peak = 2 * spec.all_multipliers * spec.clock_mhz / 1000
     port = spec.bus_bytes * spec.clock_mhz / 1000
-    shared = banks(spec, predicted.memory)
-    words = sum(min(bank.words_per_cycle, len(bank.ports)) for bank in shared) or len(PORTS)
-    calls = [one for _, one in predicted.calls if one.macs]
+    words = peak_words(spec, predicted.memory)
+    named = [(problem, one) for problem, one in predicted.calls if one.macs]
+    calls = [one for _, one in named] if len(named) > 1 else []
     across = [one.ops_per_byte for one in (predicted, *calls)] + [peak / port, peak / port / words]
     left, right = min(across) / 4, max(across) * 3
 
@@ -34,8 +42,9 @@ def roofline(figure: Figure, spec: Spec, predicted: Prediction) -> None:
     roof(port * words, f"{predicted.memory} memory in all", "-")
     if words > 1:
         roof(port, "one port", ":")
+    multipliers = plural(spec.all_multipliers, "multiplier")
     axes.annotate(
-        f"{spec.multipliers:,} multipliers at {spec.clock_mhz:g} MHz: {peak:,.1f} GOp/s",
+        f"{multipliers} at {spec.clock_mhz:g} MHz: {peak:,.1f} GOp/s",
         (right, peak),
         (0, 9),
         textcoords="offset points",
@@ -44,7 +53,8 @@ def roofline(figure: Figure, spec: Spec, predicted: Prediction) -> None:
     if calls:
         xs, ys = [one.ops_per_byte for one in calls], [one.gops for one in calls]
         axes.scatter(xs, ys, s=22, color=tint(A, 0.6), label="each call", zorder=3)
-    label = f"this design: {predicted.gops:,.1f} GOp/s at {predicted.ops_per_byte:,.1f} per byte"
+    label = f"{'all the work' if calls else 'this design'}: "
+    label += f"{predicted.gops:,.1f} GOp/s at {predicted.ops_per_byte:,.1f} per byte"
     axes.scatter(predicted.ops_per_byte, predicted.gops, s=70, color=LOSS, label=label, zorder=4)
     lowest = min(left * port * words, *(one.gops / 2 for one in (predicted, *calls)))
     axes.set(xscale="log", yscale="log", xlim=(left, right), ylim=(lowest, peak * 1.8))
@@ -53,13 +63,49 @@ def roofline(figure: Figure, spec: Spec, predicted: Prediction) -> None:
     log_axis(axes.yaxis)
     axes.grid()
     figure.legend(loc="outside upper right", ncols=2 if calls else 3)
+    if calls:
+        named.sort(key=lambda call: -call[0].count * call[1].cycles)
+        _name_dots(axes, named[:_NAMED_CALLS])
+
+
+def _name_dots(axes: Axes, calls: list[tuple[Problem, Prediction]]) -> None:
+    """Writes each name in the nearest free place beside its dot, with a line to it."""
+    to_axes = (axes.transScale + axes.transLimits).transform
+    dots = [tuple(to_axes((one.ops_per_byte, one.gops))) for _, one in calls]
+    taken = [Bbox.from_bounds(x - 0.004, y - 0.01, 0.008, 0.02) for x, y in dots]
+    line = {"arrowstyle": "-", "color": GREY, "lw": 0.5, "shrinkA": 0, "shrinkB": 2}
+    for (problem, _), (x, y) in zip(calls, dots, strict=True):
+        name = problem.name or describe_problem(problem)
+        name = name if len(name) <= 28 else f"…{name[-27:]}"
+        width = _LETTER_WIDTH * len(name)
+        places = [
+            Bbox.from_bounds(left, y - _LINE_HEIGHT * (row + 1.2), width, _LINE_HEIGHT * 0.95)
+            for row in (0, 1, -2, 2, 3, 4, 5, 6, 7, -3)
+            for left in (x + 0.012, x - 0.012 - width)
+        ]
+        inside = [
+            box for box in places if box.x0 > 0 and box.x1 < 1 and 0 < box.y0 < 0.84
+        ] or places
+        place = min(inside, key=lambda box: box.count_overlaps(taken))
+        taken.append(place)
+        on_right = place.x0 > x
+        axes.annotate(
+            name,
+            (x, y),
+            (place.x0 if on_right else place.x1, place.y0 + _LINE_HEIGHT / 2),
+            xycoords="axes fraction",
+            ha="left" if on_right else "right",
+            va="center",
+            size=8,
+            arrowprops={**line, "relpos": (0 if on_right else 1, 0.5)},
+        )
 
 
 def cycles(figure: Figure, predicted: Prediction) -> None:
     axes = figure.subplots()
     counts = [predicted.breakdown[cause] for cause in CAUSES]
     parts = [count / predicted.cycles for count in counts]
-    bars = axes.barh(list(CAUSES.values()), parts, 0.7, color=[WORK] + [LOSS] * (len(parts) - 1))
+    bars = axes.barh(list(CAUSES.values()), parts, 0.7, color=[WORK, *(LOSS for _ in parts[1:])])
     labels = [f"{p:.1%}  ({n:,})" if n else "none" for p, n in zip(parts, counts, strict=True)]
     axes.bar_label(bars, labels, padding=4)
     axes.invert_yaxis()
@@ -81,15 +127,17 @@ def against_device(figure: Figure, board: Device, rtl: Resources, hls: Resources
         axes.bar_label(bars, [f"{part:.0%}" for part in parts], padding=4, size=8)
         highest = max(highest, *parts)
     axes.axvline(1, color=LOSS, lw=1.2, label=f"all of {board.name}")
+    tops, bottoms = [[y + end for y in range(len(kinds))] for end in (-0.45, 0.45)]
+    easy = [getattr(routable(board.chip), kind) / getattr(board, kind) for kind in kinds]
+    axes.vlines(easy, tops, bottoms, color=C, lw=1.6, label="routable")
     if board.dies > 1:
         dies = [getattr(board.die, kind) / getattr(board, kind) for kind in kinds]
-        tops, bottoms = [[y + end for y in range(len(kinds))] for end in (-0.45, 0.45)]
         axes.vlines(dies, tops, bottoms, color=B, lw=1.6, label="one die")
     axes.set_yticks(range(len(kinds)), [kind.upper() for kind in kinds])
     axes.invert_yaxis()
     axes.set_xlim(0, 1.08 * highest)
     axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    figure.legend(loc="outside upper right", ncols=4)
+    figure.legend(loc="outside upper right", ncols=5)
 
 
 def by_part(figure: Figure, blocks: dict[str, Resources], whole: Resources) -> None:

@@ -1,4 +1,4 @@
-"""Figures of the design itself: the array, the feed rule and the tiling."""
+"""Figures of one unit: the array, the feed rule and the tiling."""
 
 import textwrap
 from itertools import product
@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch, Rectangle
 
 from gemmgen.base.intmath import ceil_div
-from gemmgen.base.units import format_binary_size
+from gemmgen.base.units import format_binary_size, plural
 from gemmgen.design import buffers, datapath
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
@@ -37,22 +37,31 @@ def array(figure: Figure, spec: Spec) -> None:
 
     port = f"{8 * spec.bus_bytes} bits"
     queue = f"read queue {format_binary_size(buffers.READ_DEPTH * spec.bus_bytes)}"
-    depth = f" × {spec.k_width}" * (spec.k_width > 1)
+    depth = f" × {spec.k_width}" if spec.k_width > 1 else ""
     for side, (name, colour, y, lines, width, fmt) in enumerate(
         (
             ("A", A, 28, spec.tile_n, spec.a_width, spec.a),
             ("B", B, 15, spec.tile_m, spec.lanes, spec.b),
         )
     ):
-        parts = [queue]
-        if any(layout[side] == "NT"[side] for layout in spec.layouts):
+        ports = spec.b_ports if name == "B" else 1
+        parts = [queue if ports == 1 else f"{ports} × {queue}"]
+        if name.lower() in spec.streams:
+            parts.append("packed layout")
+        elif any(layout[side] == "NT"[side] for layout in spec.layouts):
             parts.append(
                 f"transposer {format_binary_size(2 * lines * spec.a_burst * spec.bus_bytes)}"
             )
         if name == "B":
             bits = buffers.ROW_SLOTS * spec.tile_m * spec.k_width * fmt.bits
             parts.append(f"row buffer {format_binary_size(bits // 8)}")
-        stream(0, 9, y + 4, colour, f"{name} port\n{port}")
+        stream(
+            0,
+            9,
+            y + 4,
+            colour,
+            f"{name} port\n{port}" if ports == 1 else f"B: {ports} ports\n{port}",
+        )
         box(9, y, 18, 11, colour, f"{name} feeder", "\n".join(parts))
         bits = width * spec.k_width * fmt.bits
         stream(27, 41, y + 4, colour, f"{width}{depth} {fmt.name}\n{bits:,} bits")
@@ -60,9 +69,10 @@ def array(figure: Figure, spec: Spec) -> None:
     shown = sorted({0, min(1, spec.pes - 1), spec.pes - 1})
     word_bytes = spec.lanes * spec.acc.bits // 8
     body = (
-        f"{spec.lanes} lanes{depth}\n\naccumulators\n{spec.inner_n} rows × {spec.inner_m} words\n"
+        f"{plural(spec.lanes, 'lane')}{depth}\n\naccumulators\n"
+        f"{plural(spec.inner_n, 'row')} × {plural(spec.inner_m, 'word')}\n"
         f"{format_binary_size(spec.step_cycles * word_bytes)}\n\ndrain queue\n"
-        f"{spec.drain_rows} row{'s' * (spec.drain_rows > 1)}, "
+        f"{plural(spec.drain_rows, 'row')}, "
         f"{format_binary_size(spec.drain_rows * spec.inner_m * word_bytes)}"
     )
     pitch = 59 / len(shown)
@@ -111,7 +121,7 @@ def feed(figure: Figure, spec: Spec, edge_cols: int | None) -> None:
             if period > step
             else "no waiting"
         )
-        axes.set_title(f"{title}: {fed:,} cycles to feed, {step:,} to compute; {verdict}")
+        axes.set_title(f"{title}: {plural(fed, 'cycle')} to feed, {step:,} to compute; {verdict}")
         axes.set_yticks([1, 0], ["feed A", "compute"])
         axes.set_xticks([k * period for k in range(5)])
         axes.set_xlim(0, 4 * period)
@@ -163,7 +173,8 @@ def _inside_a_tile(axes: Axes, spec: Spec) -> None:
         for word in range(words):
             cycle = row // spec.pes * spec.inner_m + word
             axes.text(word + 0.5, y, str(cycle), ha="center", va="center", size=8)
-        axes.text(words + 0.1, y, "…" * (spec.inner_m > words), va="center", size=8, color=GREY)
+        if spec.inner_m > words:
+            axes.text(words + 0.1, y, "…", va="center", size=8, color=GREY)
     axes.set_yticks(range(len(listed)), ["" if row is None else str(row) for row in listed])
     axes.set_xticks(range(words + 1), [str(word * spec.lanes) for word in range(words + 1)])
     axes.set(

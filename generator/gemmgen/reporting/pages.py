@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from gemmgen.base.jinja import render
@@ -10,9 +11,9 @@ from gemmgen.base.units import format_bytes, format_seconds
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.inputs import dump_spec
-from gemmgen.reporting import charts, machine
+from gemmgen.reporting import board, charts, machine
 from gemmgen.reporting.canvas import svg
-from gemmgen.resources import KINDS, by_block
+from gemmgen.resources import KINDS, by_block, estimate_unit
 from gemmgen.rules import CheckResult
 from gemmgen.rules.result import as_flags, describe_design
 from gemmgen.timing import Prediction
@@ -21,13 +22,15 @@ from gemmgen.timing.prediction import describe_problem
 
 
 def design_page(checked: CheckResult, work: Sequence[Problem]) -> str:
-    spec, predicted = checked.spec, checked.predicted
+    spec, predicted = checked.spec, checked.judged_prediction
     assert predicted is not None
     # The figures that show one call show the one that takes longest.
     calls = [(p, one) for p, one in predicted.calls or [(work[0], predicted)] if p.macs]
     problem = max(calls, key=lambda call: call[0].count * call[1].cycles)[0]
-    edge_cols = problem.m % spec.tile_m
-    blocks = by_block(spec)
+    first = spec.sharing.split(problem.batch, problem.n, problem.k, problem.m)[0]
+    share = replace(problem, batch=len(first.items), n=len(first.rows), m=len(first.columns))
+    edge_cols = share.m % spec.tile_m
+    blocks = {name: used * spec.units for name, used in by_block(spec).items()}
     if spec.board:
         resources = svg(
             charts.against_device, 3, spec.board, checked.resources, checked.hls_resources
@@ -37,17 +40,21 @@ def design_page(checked: CheckResult, work: Sequence[Problem]) -> str:
     figures = {
         "array": svg(machine.array, 3.7, spec),
         "feed": svg(machine.feed, 3 if edge_cols else 1.7, spec, edge_cols),
-        "tiling": svg(machine.tiling, 3.4, spec, problem),
-        "roofline": svg(charts.roofline, 3.4, spec, predicted),
+        "tiling": svg(machine.tiling, 3.4, spec, share),
+        "roofline": svg(charts.roofline, 3.6, spec, predicted),
         "cycles": svg(charts.cycles, 2.3, predicted),
         "resources": resources,
     }
     costs = {**blocks, "RTL in all": checked.resources, "HLS in all": checked.hls_resources}
+    if spec.units > 1:
+        costs |= {"RTL, one unit": estimate_unit(spec), "HLS, one unit": estimate_unit(spec, "hls")}
+    if spec.units * spec.b_ports > 1 or any(len(banks) > 1 for banks in spec.port_banks[0]):
+        figures["board"] = svg(board.board, 3.3, spec, estimate_unit(spec))
     counts = {name: used.to_dict() for name, used in costs.items()}
     if spec.board:
         counts[spec.board.name] = dict(spec.board.chip.to_dict())
     tiles: Counter[str] = Counter()
-    for tile in bounds(spec, problem).tiles:
+    for tile in bounds(spec.replace(units=1), share).tiles:
         tiles[f"{tile.rows} × {tile.cols}"] += tile.count
     return render(
         "report/design.html.j2",
@@ -58,6 +65,8 @@ def design_page(checked: CheckResult, work: Sequence[Problem]) -> str:
         work=_describe_work(work),
         problem=problem,
         problem_size=describe_problem(problem),
+        share_size=describe_problem(share),
+        several_calls=len(calls) > 1,
         tiles=tiles,
         figures=figures,
         time=format_seconds(predicted.seconds),

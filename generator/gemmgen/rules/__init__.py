@@ -29,13 +29,20 @@ def judge(
     memory: str = "ideal",
     explain: bool = False,
     target: Output | None = None,
+    *,
+    quick: bool = False,
+    known: Prediction | None = None,
 ) -> CheckResult:
-    """Holds a design to every rule. Its fixes and predictions are worked out when they are read."""
+    """Holds a design to every rule. Its fixes and predictions are worked out when they are read.
+
+    With `quick`, a message quotes the speed by the closed forms and not by the prediction. A
+    prediction that is `known` is not made again.
+    """
     predictable = bool(work) and is_buildable(Subject(spec, tuple(work)))
 
     @cache
     def predict(under: str) -> Prediction:
-        return predict_work(spec, work, under)
+        return known if known and known.memory == under else predict_work(spec, work, under)
 
     judged_memory = memory if memory == "ddr" else "device" if spec.board else "ideal"
     subject = Subject(
@@ -43,7 +50,7 @@ def judge(
         merge_calls(work),
         judged_memory,
         target,
-        (lambda: predict(judged_memory)) if predictable else None,
+        (lambda: predict(judged_memory)) if predictable and not quick else None,
     )
     costed = nearest_buildable(spec)
     resources = estimate(costed, "rtl")

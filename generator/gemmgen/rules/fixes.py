@@ -7,8 +7,10 @@ is about speed, makes the work no slower.
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
+from math import inf
 from typing import Any, NamedTuple
 
+from gemmgen.base.intmath import ceil_div
 from gemmgen.design.spec import Spec
 from gemmgen.rules.feed import edge, feed, hazard
 from gemmgen.rules.finding import NEGLIGIBLE, Finding, Proposal, Rule, Subject
@@ -26,8 +28,11 @@ _ALLOWED_SLOWDOWN: dict[Rule, float] = {
 }
 #: Fixes are sought on the calls that take longest, and only then verified on all the work.
 _SAMPLED_CALLS = 12
-#: With more calls than this, a rule tries only two fixes on all the work.
-_LONG_WORKLOAD = 100
+#: The closed forms decide whether a fix is faster where it changes the time by this share.
+_CLEAR_CHANGE = 0.15
+#: A rule tries its fixes on so many calls in all, and predicts so many in full. One fix gets both.
+_TRIED_CALLS = 2000
+_PREDICTED_CALLS = 8
 #: How many of a rule's proposals may follow one another in one fix.
 _MOST_STEPS = 5
 
@@ -111,9 +116,9 @@ def _warning_fixes(subject: Subject, rule: Rule, finding: Finding) -> _Found:
     """Those after which the design is as easy to route; failing any, the others."""
     is_routable = is_buildable(subject) and fit(subject).ok
     sample = _heaviest(subject) if rule in _ALLOWED_SLOWDOWN else subject
-    cures = _cures(sample, rule, finding)
-    if len(subject.work) > _LONG_WORKLOAD and sample is not subject:
-        cures = islice(cures, 2)
+    calls = len(subject.work) or 1
+    cures = islice(_cures(sample, rule, finding), ceil_div(_TRIED_CALLS, calls))
+    predictions = ceil_div(_PREDICTED_CALLS, calls)
     crowded = []
     any_good = False
     for proposal, tried in cures:
@@ -122,8 +127,15 @@ def _warning_fixes(subject: Subject, rule: Rule, finding: Finding) -> _Found:
             continue
         effects = []
         if rule is not fit and is_buildable(subject):
-            change = _slowdown(subject, after, sample, tried)
-            if change > _ALLOWED_SLOWDOWN.get(rule, float("inf")):
+            change = _cycles_per_mac(after) / _cycles_per_mac(subject) - 1
+            allowed = _ALLOWED_SLOWDOWN.get(rule, inf)
+            if not subject.work:
+                change = round(change, 2)
+            elif -_CLEAR_CHANGE < change < allowed + _CLEAR_CHANGE / 5 < inf:
+                if (predictions := predictions - 1) < 0:
+                    continue
+                change = after.predicted_cycles / subject.predicted_cycles - 1
+            if change > allowed:
                 continue
             if subject.work and abs(change) >= 0.001:
                 effects.append(f"{change:+.1%} cycles")
@@ -181,17 +193,6 @@ def _apply(subject: Subject, proposal: Proposal, seen: set[Spec]) -> Subject | N
 def _cycles_per_mac(subject: Subject) -> float:
     timed = subject.or_long_work
     return timed.cycles / (timed.macs or 1)
-
-
-def _slowdown(before: Subject, after: Subject, sample: Subject, sample_after: Subject) -> float:
-    """By the prediction. A long workload is held to its bounds and its sample's prediction."""
-    if not before.work:
-        return round(_cycles_per_mac(after) / _cycles_per_mac(before) - 1, 2)
-    if len(before.work) <= _LONG_WORKLOAD:
-        return after.predicted_cycles / before.predicted_cycles - 1
-    sampled = sample_after.predicted_cycles / sample.predicted_cycles - 1
-    bounded = after.cycles / before.cycles - 1
-    return max(bounded, sampled) if sampled > 0 else bounded
 
 
 def _heaviest(subject: Subject) -> Subject:

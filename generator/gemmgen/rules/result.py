@@ -115,6 +115,13 @@ class CheckResult:
     def warnings(self) -> list[RuleResult]:
         return [rule for rule in self.rules if rule.severity == "warning"]
 
+    @property
+    def judged_prediction(self) -> Prediction | None:
+        """The prediction under the memory that the rules' warnings are about."""
+        if self.predicted and self.predicted.memory == "ddr":
+            return self.predicted
+        return self.predicted_on_device or self.predicted
+
     def rule(self, name: str) -> RuleResult:
         return {rule.name: rule for rule in self.rules}[name]
 

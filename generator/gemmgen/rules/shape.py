@@ -7,7 +7,6 @@ from gemmgen.base.intmath import ceil_div, is_pow2, next_pow2, round_up
 from gemmgen.base.units import format_binary_size, plural
 from gemmgen.design import interface
 from gemmgen.design.banks import default_banks, span
-from gemmgen.design.hls_sizing import MAX_STREAM_BITS, chain_bits
 from gemmgen.design.keys import B_PORTS, BUS_BYTES, LAYOUTS
 from gemmgen.design.spec import AXES, Spec
 from gemmgen.rules.finding import Fault, Finding, Proposal, Subject, refuse_any
@@ -144,23 +143,14 @@ def bus(subject: Subject) -> Finding:
     if board and board.masters and _masters(spec) > 3:
         summary += f"; the ports take {_masters(spec)} of {board.name}'s {board.masters} masters"
     finding = refuse_any((*_word_faults(spec), *port_faults(spec)), summary)
-    if not finding.ok:
-        return finding
-    if board and spec.bus_bytes > board.port_bytes:
+    if finding.ok and board and spec.bus_bytes > board.port_bytes:
         message = (
             f"bus_bytes is {spec.bus_bytes}, but a memory port of {board.name} is "
             f"{board.port_bytes} bytes wide, so each word takes "
             f"{spec.bus_bytes // board.port_bytes} cycles to pass it"
         )
         return Finding("warning", message, _as_wide_as_the_port(spec, board.port_bytes))
-    chain, bits = max(chain_bits(spec).items(), key=lambda item: item[1])
-    if bits < MAX_STREAM_BITS or subject.target == "rtl":
-        return finding
-    message = (
-        f"a word of the {chain} chain has {bits:,} bits and its flags, but Vitis HLS refuses a "
-        f"stream of more than {MAX_STREAM_BITS:,}; the RTL has no such limit"
-    )
-    return Finding("warning", message, _narrower_chains(spec))
+    return finding
 
 
 def _as_wide_as_the_port(spec: Spec, port_bytes: int) -> Iterator[Proposal]:
@@ -213,21 +203,6 @@ def _fewer_masters(spec: Spec) -> list[Proposal]:
         most = max(n for n in range(1, spec.units) if has_masters_for(spec, n, 1))
         ways.append(Proposal({"units": most, "b_ports": 1}, "fewer units, with one port for B"))
     return ways
-
-
-def _narrower_chains(spec: Spec) -> Iterator[Proposal]:
-    # Every width is a power of two, so half the limit is the most that leaves room for the flags.
-    excess = {name: max(2 * bits // MAX_STREAM_BITS, 1) for name, bits in chain_bits(spec).items()}
-    drain = spec.drain_elements // excess["drain"]
-    lanes = max(min(spec.lanes // excess["B"], drain), 1)
-    widths = {"a_width": max(spec.a_width // excess["A"], 1), "lanes": lanes, "drain_width": drain}
-    changes = {key: width for key, width in widths.items() if width < getattr(spec, key)}
-    if lanes < spec.lanes:
-        pes = spec.pes * spec.lanes // lanes
-        yield Proposal({**changes, "pes": pes}, "a longer chain of narrower PEs")
-    yield Proposal(changes, "narrower chains")
-    if spec.k_width > 1:
-        yield Proposal({"k_width": max(spec.k_width // excess["B"], 1)}, "fewer k per lane")
 
 
 def _word_faults(spec: Spec) -> Iterator[Fault]:

@@ -21,7 +21,7 @@ from gemmgen.rules.shape import has_masters_for, port_faults
 from gemmgen.search.budget import Budget, budgets
 from gemmgen.search.coarse import WHOLE_SPACE, Candidate, CoarseSearch
 from gemmgen.search.ranking import rank
-from gemmgen.search.result import ExploreResult
+from gemmgen.search.result import Design, ExploreResult
 from gemmgen.search.space import SEARCHED, Space
 
 #: Small spaces of so many rows together are all searched whole.
@@ -64,17 +64,22 @@ def best_designs(
         found = _candidates(searches, whole)
         designs, pareto = rank(found, work, memory, top, whole, "banks" not in pins, progress)
         if designs:
-            # The RTL is the default, so its winner is judged as `check` would: in both outputs.
-            checked = judge(
-                designs[0].spec, work, memory, target=None if target == "rtl" else target
-            )
-            warnings = tuple(RuleResult(w.name, w.severity, w.message) for w in checked.warnings)
+            warnings = _warnings(designs[0], work, memory, target)
             weighed = sum(search.weighed for search in searches)
             return ExploreResult(
                 tuple(designs), tuple(pareto), allowed, target, weighed, whole, warnings
             )
     error = _why_none(plain, pins, work, allowed, target)
     return ExploreResult((), (), allowed, target, 0, False, error=error)
+
+
+def _warnings(
+    best: Design, work: Sequence[Problem], memory: str, target: Output
+) -> tuple[RuleResult, ...]:
+    """What `check` would say. The RTL is the default target, so that gets those of both outputs."""
+    only = None if target == "rtl" else target
+    checked = judge(best.spec, work, memory, target=only, known=best.predicted)
+    return tuple(RuleResult(rule.name, rule.severity, rule.message) for rule in checked.warnings)
 
 
 def _spaces(
@@ -164,7 +169,9 @@ def _why_none(
     spec = space.spec(space.smallest_legal())
     assert spec.board is not None
     free = set(SEARCHED) - set(space.pins) - set(pins)
-    errors = [_without(free, rule) for rule in judge(spec, work).errors if rule.name != "fit"]
+    errors = [
+        _without(free, rule) for rule in judge(spec, work, quick=True).errors if rule.name != "fit"
+    ]
     used = estimate_unit(nearest_buildable(spec), target)
     too_much = excess(used, budget.unit_room(spec.board, spec.units))
     if too_much and {rule.name for rule in errors} <= {"capacity"}:

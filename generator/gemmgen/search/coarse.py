@@ -35,17 +35,17 @@ WHOLE_SPACE = 6000
 
 # The effort on a larger space is counted in designs and not in seconds, so that results repeat.
 #: A survey puts so many rows, times the calls of the work, through the model's bounds.
-_SURVEY_TIMINGS = 120_000
+_SURVEY_TIMINGS = 90_000
 #: Of each PE, the survey tries so many of the longest chains.
 _LONGEST_CHAINS = 6
 #: The survey costs so many designs in a row before it begins to skip some.
-_SURVEY_RUN = 150
+_SURVEY_RUN = 80
 #: The climbs start from the best of so many arrays, and of so many sizes of tile.
 _ARRAY_STARTS = 12
 _TILE_STARTS = 3
 _CLIMB_ROUNDS = 12
-_CLIMB_COSTINGS = 3000
-_CLIMB_TIMINGS = 600_000
+_CLIMB_COSTINGS = 2000
+_CLIMB_TIMINGS = 450_000
 
 #: The resources of one unit with so many PEs, lanes and k, and the least of everything else.
 ArrayCost = Callable[[int, int, int], Resources]
@@ -256,7 +256,7 @@ class CoarseSearch:
             spec = self.space.spec(row)
         except InputError:  # past the limit of a key
             return None
-        if first_error(Subject(spec, target="rtl"), (tiling, bus, feed)):
+        if first_error(Subject(spec), (tiling, bus, feed)):
             return None
         used = estimate_unit(spec, self.target)
         share = shares(used, self.room).values()

@@ -14,11 +14,13 @@ from gemmgen.design import datapath
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.search.space import Rows, columns
+from gemmgen.timing import stages
 from gemmgen.timing.bounds import bounds
+from gemmgen.timing.memory import peak_words
 from gemmgen.timing.sizes import Sizes
 
 #: A longer workload is played by so many of its calls.
-_MOST_CALLS = 24
+MOST_CALLS = 24
 #: So many designs' arrays stay in the processor's cache.
 _BATCH = 8192
 
@@ -108,40 +110,33 @@ class Estimator:
     @cached_property
     def _rates(self) -> tuple[float, float, float]:
         """Bus words a cycle that one unit can get: for A, for B, and in all."""
-        base, board = self.base, self.base.board
-        ports = {"a": 1, "b": base.b_ports, "abc": base.b_ports + 2}
-        rates = []
-        for roles, count in ports.items():
-            rate = float(1 if self.memory == "ddr" else count)
-            if self.memory == "device" and board:
-                banks = {
-                    bank
-                    for unit in base.port_banks
-                    for span, port in zip(unit, base.interface.ports, strict=True)
-                    for bank in span
-                    if port.role in roles
-                }
-                per_bank = board.bank_gbps * board.bank_efficiency * 1000 / base.clock_mhz
-                reach = min(count * board.port_bytes, len(banks) * per_bank / base.units)
-                rate = min(rate, reach / base.bus_bytes)
-            rates.append(rate)
-        return rates[0], rates[1], rates[2]
+        base = self.base
+        a, b, every = (peak_words(base, self.memory, roles) for roles in ("a", "b", "abc"))
+        return a / base.units, b / base.units, every / base.units
 
     def _sizes(self, rows: Rows) -> Sizes:
         at = {key: np.ascontiguousarray(column) for key, column in columns(rows).items()}
         del at["inner_n"], at["inner_m"]
         width = 1 << np.ceil(np.log2(at.pop("drain_width"))).astype(int)
-        return Sizes(**at, drain_elements=width, hazard=datapath.hazard_cycles(self.base), xp=np)
+        k_widths, index = np.unique(at["k_width"], return_inverse=True)
+        specs = [self.base.replace(k_width=int(k_width)) for k_width in k_widths]
+        return Sizes(
+            **at,
+            drain_elements=width,
+            hazard=np.array([*map(datapath.hazard_cycles, specs)])[index],
+            sums_to_queue=np.array([*map(stages.sums_to_queue, specs)])[index],
+            xp=np,
+        )
 
 
 def _stand_ins(work: Sequence[Problem]) -> list[Problem]:
-    """At most `_MOST_CALLS` calls that weigh as much as the work, with some of each layout.
+    """At most `MOST_CALLS` calls that weigh as much as the work, with some of each layout.
 
     Their `batch` is a float, so that no total can overflow 64 bits.
     """
     work = [call for call in work if call.count * call.batch * call.n * call.m]
     layouts = sorted({call.layout for call in work})
-    most = len(work) if len(work) <= _MOST_CALLS else _MOST_CALLS // len(layouts)
+    most = len(work) if len(work) <= MOST_CALLS else MOST_CALLS // len(layouts)
     chosen = []
     for layout in layouts:
         for run in _runs([call for call in work if call.layout == layout], most):

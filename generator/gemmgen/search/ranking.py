@@ -1,7 +1,8 @@
 """From the coarse search's estimates to the exact ranking and the Pareto front."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from dataclasses import replace
+from math import ceil
 from typing import TypeVar
 
 from gemmgen.base.progress import Progress
@@ -9,20 +10,29 @@ from gemmgen.design.problem import Problem
 from gemmgen.rules.capacity import capacity, with_room
 from gemmgen.rules.finding import Subject
 from gemmgen.search.coarse import Candidate
+from gemmgen.search.estimates import MOST_CALLS
 from gemmgen.search.result import MEASURES, Design, front, ram_blocks
 from gemmgen.timing import predict_work
 
 T = TypeVar("T")
 
-#: What the hunt for the fastest design may spend on exact predictions, in rounds of the array. A
-#: call costs its tile's rounds and a few more.
-_EFFORT = 2400
-_EFFORT_IN_A_WHOLE_SPACE = 12000
-_CALL_EFFORT = 8
+# Following bursts is slow, so its effort is counted, in the timeline's events.
+#: Every listed design is predicted in full if that takes no more than this.
+_EVENTS_FOR_ALL = 800_000
+#: Otherwise only the first few are, and the rest keep the closed forms' time and are marked rough.
+#: What is left of this goes to designs that are not listed, in case one of them is faster.
+_EVENTS = 150_000
+_EVENTS_IN_A_WHOLE_SPACE = 300_000
+#: What a prediction costs besides its events, for each call.
+_CALL_EVENTS = 300
+#: Where some calls stood in for the work, the fastest few are timed on all: so many calls in all.
+_RETIMED_CALLS = 8000
+#: Of a large space, only so many of the fastest can win.
+_FINALISTS = 20
 #: With this many calls, predicting the designs that are listed takes long enough for a bar.
 _LONG_WORKLOAD = 100
 #: A design whose estimate is this far above the best prediction so far will not beat it.
-_ESTIMATE_MARGIN = 1.25
+_ESTIMATE_MARGIN = 1.06
 _FRONT_POINTS = 6
 #: The front ends where designs take this many times as long as the best.
 _FRONT_SLOWDOWN = 8
@@ -38,35 +48,32 @@ def rank(
     progress: Progress | None,
 ) -> tuple[list[Design], list[Design]]:
     """The `top` fastest designs, and the Pareto front. `candidates` come fastest first."""
-    exact: dict[Candidate, Design] = {}
-
-    @cache
-    def predict(found: Candidate) -> None:
-        spec = with_room(found.spec, work) if choose_banks else found.spec
-        if capacity(Subject(spec, tuple(work))).severity != "error":
-            predicted = predict_work(spec, work, memory)
-            exact[found] = Design(spec, predicted, found.unit_resources * spec.units)
+    predictor = _Predictor(work, memory, choose_banks)
+    effort = _EVENTS_IN_A_WHOLE_SPACE if whole else _EVENTS
+    exact = predictor.designs
+    if len(work) > MOST_CALLS:
+        count = min(_RETIMED_CALLS // len(work), _FINALISTS)
+        candidates = [*sorted(candidates[:count], key=predictor.closed_form), *candidates[count:]]
 
     def score(found: Candidate) -> float:
         return exact[found].cycles + found.other_layouts
 
-    effort = _EFFORT_IN_A_WHOLE_SPACE if whole else _EFFORT
-    for found in candidates:
-        fastest = min(map(score, exact), default=float("inf"))
-        if effort <= 0 or found.cycles > _ESTIMATE_MARGIN * fastest + 100:
-            break
-        predict(found)
-        effort -= len(work) * (_CALL_EFFORT + found.spec.inner_n)
-    listed = [*_varied(candidates, top), *_estimated_front(candidates)]
+    listed = dict.fromkeys([*_varied(candidates, top), *_estimated_front(candidates)])
     for done, found in enumerate(listed, 1):
-        predict(found)
+        for_all = predictor.events * len(listed) / max(len(predictor.detailed), 1)
+        predictor.add(found, detail=predictor.events < effort or for_all <= _EVENTS_FOR_ALL)
         if progress and len(work) > _LONG_WORKLOAD:
             progress("predicting the best designs", done, len(listed))
+    for found in candidates if whole else candidates[:_FINALISTS]:
+        fastest = min(map(score, exact), default=float("inf"))
+        if predictor.events >= effort or found.cycles > _ESTIMATE_MARGIN * fastest + 100:
+            break
+        predictor.add(found, detail=True)
     if not exact:
         return [], []
 
     # A design that beats the winner only at the cost of the other layouts is left out.
-    winner = min(exact, key=lambda found: (score(found), found.cost, found.key))
+    winner = min(predictor.detailed, key=lambda found: (score(found), found.cost, found.key))
     order = sorted(
         (found for found in exact if exact[found].cycles >= exact[winner].cycles),
         key=lambda found: (exact[found].cycles, score(found), found.cost, found.key),
@@ -79,6 +86,43 @@ def rank(
     }
     best = [exact[found] for found in _varied(order, top)]
     return best, [design for design in designs if id(design) in on_front]
+
+
+class _Predictor:
+    """Predicts designs as `check` does or by the closed forms, and counts the effort."""
+
+    def __init__(self, work: Sequence[Problem], memory: str, choose_banks: bool) -> None:
+        self.events = 0
+        self.designs: dict[Candidate, Design] = {}
+        self.detailed: list[Candidate] = []
+        self._work, self._memory, self._choose_banks = tuple(work), memory, choose_banks
+        self._tried: set[Candidate] = set()
+        #: How far off the closed forms were for the first design. Rough times are scaled by it.
+        self._correction = 1.0
+
+    def closed_form(self, found: Candidate) -> float:
+        return Subject(found.spec, self._work, self._memory).cycles + found.other_layouts
+
+    def add(self, found: Candidate, detail: bool) -> None:
+        """Leaves out a design whose banks cannot hold the work."""
+        if found in self._tried:
+            return
+        self._tried.add(found)
+        spec = with_room(found.spec, self._work) if self._choose_banks else found.spec
+        subject = Subject(spec, self._work, self._memory)
+        self.events += _CALL_EVENTS * len(self._work)
+        if capacity(subject).severity == "error":
+            return
+        detail = detail or not self.designs
+        predicted = predict_work(spec, self._work, self._memory, detail=detail)
+        self.events += predicted.events
+        if not self.designs:
+            self._correction = predicted.cycles / subject.cycles
+        if detail or not predicted.rough:
+            self.detailed.append(found)
+        else:
+            predicted = replace(predicted, cycles=ceil(predicted.cycles * self._correction))
+        self.designs[found] = Design(spec, predicted, found.unit_resources * spec.units)
 
 
 def _estimated_front(candidates: Sequence[Candidate]) -> list[Candidate]:

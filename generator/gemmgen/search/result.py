@@ -64,7 +64,15 @@ class Design:
         return self.predicted.gops
 
     def to_dict(self) -> dict[str, Any]:
-        names = ("cycles", "gops", "seconds", "utilization", "traffic_bytes", "bottleneck")
+        names: tuple[str, ...] = (
+            "cycles",
+            "gops",
+            "seconds",
+            "utilization",
+            "traffic_bytes",
+            "bottleneck",
+        )
+        names += ("rough",)
         result = {"spec": self.spec.to_dict(), "resources": self.resources.to_dict()}
         result["unit_resources"] = self.unit_resources.to_dict()
         result |= {name: getattr(self.predicted, name) for name in names}
@@ -184,7 +192,11 @@ class ExploreResult:
     def key(self) -> str:
         """What the tables' short headings stand for."""
         pairs = "A is a_width / a_burst; drain is drain_rows / drain_width."
-        return f"U/B is units / b_ports; {pairs}" if len(self._array_header) > 1 else pairs
+        if len(self._array_header) > 1:
+            pairs = f"U/B is units / b_ports; {pairs}"
+        if any(design.predicted.rough for design in (*self.designs, *self.pareto)):
+            pairs += "\nA time with ~ may be a few percent off."
+        return pairs
 
     def for_page(self) -> dict[str, Any]:
         """What explore's HTML page shows, as plain data."""
@@ -258,11 +270,12 @@ class ExploreResult:
 
 def _cells(design: Design) -> tuple[str, ...]:
     spec, used, predicted = design.spec, design.resources, design.predicted
+    time = format_seconds(predicted.seconds)
     return (
         f"{spec.tile_n} x {spec.tile_m}",
         f"{spec.a_width}/{spec.a_burst}",
         f"{spec.drain_rows}/{spec.drain_width}",
-        format_seconds(predicted.seconds),
+        f"~{time}" if predicted.rough else time,
         f"{predicted.gops:,.1f}",
         f"{predicted.utilization:.0%}",
         f"{used.dsp:,}",

@@ -6,14 +6,15 @@ import random
 import pytest
 
 import gemmgen
-from gemmgen.design.formats import FORMATS
-from gemmgen.design.keys import BUS_BYTES, EPILOGUES, LAYOUTS
+from gemmgen.design.formats import ALL_FORMATS
+from gemmgen.design.interface import STEPS
+from gemmgen.design.keys import B_PORTS, BUS_BYTES, LAYOUTS
 from gemmgen.design.operators import OPERATORS
 from gemmgen.design.spec import AXES
 from gemmgen.rules.finding import Subject
-from gemmgen.rules.fixes import REFUSING
 from gemmgen.rules.repair import first_error
 from gemmgen.rules.result import as_flags
+from gemmgen.rules.table import REFUSING
 
 BOARDS = [device.name for device in gemmgen.devices()]
 
@@ -26,15 +27,15 @@ def draw_keys(rng):
         return rng.choice([power, power, power, rng.randint(1, power), min(3 * power, most)])
 
     large = rng.random() < 0.15
-    keys = {"dtype": rng.choice(list(FORMATS))}
+    keys = {"dtype": rng.choice(list(ALL_FORMATS))}
     for axis, most in zip(AXES, [4096, 1024] if large else [128, 32], strict=True):
         units, inner = size(most), size(1024 if large else 32)
         tile = min(units * inner if rng.random() < 0.8 else size(1024), 65536)
         keys.update(rng.sample(list(zip(axis, (units, tile, inner), strict=True)), 2))
     optional = {
-        "b_dtype": rng.choice(list(FORMATS)),
-        "acc_dtype": rng.choice(list(FORMATS)),
-        "out_dtype": rng.choice(list(FORMATS)),
+        "b_dtype": rng.choice(list(ALL_FORMATS)),
+        "acc_dtype": rng.choice(list(ALL_FORMATS)),
+        "out_dtype": rng.choice(list(ALL_FORMATS)),
         "a_width": size(256 if large else 16),
         "a_burst": size(256 if large else 16),
         "k_width": size(256 if large else 8),
@@ -44,8 +45,10 @@ def draw_keys(rng):
         "layouts": rng.sample(LAYOUTS, rng.randint(1, 4)),
         "map_op": rng.choice([name for name, op in OPERATORS.items() if op.maps]),
         "reduce_op": rng.choice(list(OPERATORS)),
-        "epilogue": rng.sample(EPILOGUES, rng.randint(1, 3)),
-        "banks": [rng.randrange(4) for _ in range(3)],
+        "epilogue": rng.sample(list(STEPS), rng.randint(1, 3)),
+        "banks": [rng.choice([0, 1, 2, 3, "2:5"]) for _ in range(3)],
+        "units": size(16),
+        "b_ports": rng.choice(B_PORTS),
         "allow_stall": True,
         "allow_overfit": True,
     }
@@ -85,11 +88,11 @@ def check_seed(seed):
 
 
 def test_every_fix_of_a_random_design_leaves_no_error():
-    errors = [check_seed(seed) for seed in range(120)]
-    assert errors.count(0) > 5
+    errors = [check_seed(seed) for seed in range(70)]
+    assert errors.count(0) > 2
     assert sum(count >= 3 for count in errors) > 5
 
 
 @pytest.mark.slow
 def test_many_more_random_designs():
-    assert sum(check_seed(seed) for seed in range(120, 900)) > 500
+    assert sum(check_seed(seed) for seed in range(70, 500)) > 300

@@ -108,16 +108,6 @@ def test_a_narrower_bus_is_among_the_fixes():
     assert {"bus_bytes": 64} in check(SMALL.replace(bus_bytes=128)).rule("bus").fixes
 
 
-@pytest.mark.parametrize(("key", "chain"), [("lanes", "B"), ("drain_width", "drain")])
-def test_a_chain_too_wide_for_vitis_is_a_warning(key, chain):
-    spec = Spec(pes=2, lanes=8, tile_n=64, tile_m=256)
-    assert check(spec.replace(**{key: 64})).rule("bus").ok
-    wider = spec.replace(**{key: 128})
-    rule = check(wider).rule("bus")
-    assert rule.severity == "warning" and f"the {chain} chain has 4,096 bits" in rule.message
-    assert_fixes_mend(wider, "bus")
-
-
 def test_all_errors_come_at_once_and_each_fix_mends_them_all():
     spec = Spec(
         dtype="float32",

@@ -10,24 +10,25 @@ from gemmgen import Problem, Spec, check, explore
 from gemmgen.design.devices import load_device
 from gemmgen.resources import estimate
 from gemmgen.rules.finding import Subject
-from gemmgen.rules.fit import load
-from gemmgen.rules.fixes import REFUSING
+from gemmgen.rules.fit import load, routable
 from gemmgen.rules.repair import first_error
+from gemmgen.rules.table import REFUSING
 from gemmgen.search import coarse
 from gemmgen.search.result import MEASURES
 from gemmgen.timing import predict
+from gemmgen.timing.bounds import bounds
 
 WORKLOADS = Path(__file__).parents[3] / "examples" / "workloads"
 SMALL = {"device": "pynq-z2", "dtype": "int16", "size": (100, 90, 70)}
 
 
 def brute_force(pins, ranges, size, share):
-    """The cycles of every design that the rules accept within the budget."""
+    """Every design that the rules accept within the budget, and its cycles by the bounds."""
     room = load_device(pins["device"]).chip.scaled(share)
     for values in product(*ranges.values()):
         spec = Spec(**pins, **dict(zip(ranges, values, strict=True)))
         if not first_error(Subject(spec), REFUSING) and load(estimate(spec), room) <= 1:
-            yield predict(spec, Problem(*size), "device").cycles
+            yield spec, bounds(spec, Problem(*size), "device").cycles
 
 
 @pytest.mark.parametrize("whole", [True, False], ids=["searched whole", "surveyed and climbed"])
@@ -42,8 +43,10 @@ def test_it_finds_the_optimum_of_brute_force(whole, monkeypatch):
         monkeypatch.setattr(coarse, "WHOLE_SPACE", 0)
     size = (100, 90, 70)
     unpinned = {key: value for key, value in pins.items() if key not in ranges}
-    cycles = list(brute_force(unpinned, ranges, size, 0.4))
-    assert len(set(cycles)) > 10
+    bounded = dict(brute_force(unpinned, ranges, size, 0.4))
+    assert len(set(bounded.values())) > 10
+    near = [spec for spec, cycles in bounded.items() if cycles < 1.2 * min(bounded.values())]
+    cycles = [predict(spec, Problem(*size), "device").cycles for spec in near]
     assert explore(**pins, size=size, budget="40%").best.cycles == min(cycles)
 
 
@@ -61,7 +64,7 @@ def test_every_design_passes_check_within_the_budget_and_is_ranked(training):
         assert design["spec"]["layouts"] == ["NN", "NT", "TN"]
         assert design["cycles"] == result.predicted.cycles
         assert design["resources"] == result.resources.to_dict()
-        assert load(result.resources, load_device("u250").die) <= 1
+        assert load(result.resources, routable(load_device("u250").die)) <= 1
 
 
 def test_no_listed_design_beats_one_of_the_pareto_front(training):
@@ -89,6 +92,60 @@ def test_pins_hold(pins):
     for design in designs:
         assert design.spec.to_dict().items() >= pins.items()
         assert check(design.spec).ok
+
+
+def test_under_the_hls_target_the_warnings_are_about_hls():
+    result = explore(**SMALL | {"dtype": "float32"}, target="hls", budget="100%", k_width=1)
+    (fit,) = [rule for rule in result.warnings if rule.name == "fit"]
+    assert fit.message.startswith("on pynq-z2 the HLS C++")
+    assert "the RTL is" not in fit.message
+
+
+def test_a_layout_that_is_built_in_is_fast_too():
+    keys = {"device": "u250", "dtype": "float64", "budget": "die", "size": (8192, 8192, 8192)}
+    best = explore(**keys, layouts="NN,NT,TN,TT", lanes=32, k_width=1).best
+    for layout in best.spec.layouts:
+        cycles = check(best.spec, keys["size"], layout).predicted_on_device.cycles
+        assert cycles <= 1.02 * best.cycles
+
+
+@pytest.mark.skip(reason="cannot be built yet")
+def test_a_card_gets_a_unit_on_each_die_unless_one_is_pinned():
+    keys = {"device": "u250", "dtype": "float64", "size": (8192, 8192, 8192), "k_width": 1}
+    die = routable(load_device("u250").die)
+    result = explore(**keys, lanes=8)
+    assert result.best.spec.units == 4 and result.best.predicted.utilization >= 0.97
+    assert all(load(design.unit_resources, die) <= 1 for design in result.designs + result.pareto)
+    assert result.best.resources == check(result.best.spec).resources
+    assert load(explore(**keys, lanes=8, units=1).best.resources, die) > 3
+
+
+@pytest.mark.parametrize(("device", "tokens"), [("u55c", 85), ("kv260", 4.6)])
+@pytest.mark.skip(reason="cannot be built yet")
+def test_decoding_reads_its_weights_through_many_ports(device, tokens):
+    work = WORKLOADS / "llama_7b_decode.yaml"
+    keys = {"dtype": "int8", "b_dtype": "int4", "clock_mhz": 300}
+    best = explore(device=device, workload=work, **keys).best
+    assert 1 / best.predicted.seconds >= tokens
+    assert check(best.spec, workload=work).rule("capacity").ok
+
+
+def test_large_matrices_get_ranges_of_banks():
+    keys = {"device": "u50", "size": (16384, 16384, 16384), "units": 1, "b_ports": 1, "top": 1}
+    keys |= {"pes": 8, "lanes": 8, "k_width": 1, "tile_n": 128, "tile_m": 128}
+    keys |= {"a_width": 1, "a_burst": 4, "drain_rows": 16}
+    assert explore(**keys).best.spec.banks == ("0:3", "4:7", "8:11")
+    assert "capacity" in explore(**keys, banks="0,1,2").error
+
+
+@pytest.mark.skip(reason="cannot be built yet")
+def test_it_says_when_its_winner_rounds_differently():
+    keys = SMALL | {"dtype": "bfloat16", "size": (256, 256, 256), "lanes": 2}
+    fused = explore(**keys)
+    assert fused.best.spec.k_width > 1
+    assert "rounds differently from k_width 1" in fused.to_dict()["notes"][0]
+    assert "rounds differently" in " ".join(str(fused).split())
+    assert not explore(**keys, k_width=1).notes
 
 
 def test_the_hls_target_counts_hls_resources():
