@@ -7,6 +7,7 @@ import os
 import resource
 import tempfile
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from unittest import mock
@@ -21,6 +22,15 @@ SPEC = Spec(dtype="float32", pes=32, lanes=8, tile_n=256, tile_m=256)
 SIZE = 512
 #: gemm_hls's C++ simulation of the same problem on two cores. Not measured by this script.
 PEER_SECONDS = 98
+#: The 48 products of all-MiniLM-L6-v2 on 128 tokens, 1.4 G multiply-accumulates.
+MINILM = [
+    Problem(128, 384, 384, count=24),
+    Problem(128, 32, 128, "NT", batch=12, count=6),
+    Problem(128, 128, 32, batch=12, count=6),
+    Problem(128, 384, 1536, count=6),
+    Problem(128, 1536, 384, count=6),
+]
+ENCODER = Spec(dtype="int8", pes=8, lanes=8, tile_n=64, tile_m=64, layouts="NN,NT")
 
 
 def _cpu_seconds(action, repeats=1):
@@ -47,6 +57,18 @@ def _run_seconds(case, mode):
     outcomes = []
     seconds = _cpu_seconds(lambda: outcomes.extend(hls.run_hls(SPEC, [case.call], mode=mode)), 3)
     case.verify(outcomes[0])
+    return seconds
+
+
+def _inference_seconds(spec):
+    """One session takes every call, as a model's run does. The build is not counted."""
+    cases = [random_case(spec, replace(problem, count=1)) for problem in MINILM]
+    calls = [case for case, p in zip(cases, MINILM, strict=True) for _ in range(p.count)]
+    hls.build(spec)
+    outcomes = []
+    seconds = _cpu_seconds(lambda: outcomes.extend(hls.run_hls(spec, [c.call for c in calls])))
+    for case, outcome in zip(calls, outcomes, strict=True):
+        case.verify(outcome)
     return seconds
 
 
@@ -86,6 +108,7 @@ def measure():
         _row("naive triple loop, 512^3", naive, "s"),
         _row("C++ simulation, 512^3", fast, "s", 4 * naive, PEER_SECONDS),
         _row("C++ at declared depths, 512^3", _run_seconds(case, "bounded"), "s", 20 * fast),
+        _row("C++ session, MiniLM in int8 on 8 x 8", _inference_seconds(ENCODER), "s", 15),
         _row("C++ build, 32 PEs", build_32, "s"),
         _row("C++ build, 256 PEs", build_256, "s", 3 * build_32),
         _row("C++ simulator's memory, 1024^3", _peak_megabytes(1024), "MB", 1024),

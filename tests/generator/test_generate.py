@@ -45,7 +45,9 @@ def test_every_file_that_is_named_is_there(root):
 def test_no_port_or_macro_can_be_the_kernels_name(root):
     ports = re.findall(r"(?m)^ *(?:input|output) .*?(\w+),?$", (root / "rtl/gemm.sv").read_text())
     cpp = b"".join(contents(root / "hls").values()).decode()
-    names = {*ports, *re.findall(r"#define (\w+)", cpp)}
+    # The macros around the network's calls end before the kernel is declared.
+    macros = set(re.findall(r"#define (\w+)", cpp)) - set(re.findall(r"#undef (\w+)", cpp))
+    names = {*ports, *macros}
     assert "interrupt" in names
     for name in names:
         with pytest.raises(InputError, match=f"^name is '{name}', but "):

@@ -15,6 +15,8 @@ Patch = Callable[[dict[str, str]], dict[str, str]]
 
 #: A fused multiply-add would round once where the kernel rounds twice.
 _FLAGS = ("-std=c++14", "-ffp-contract=off", "-U_FORTIFY_SOURCE", "-I.", "-Isim", "-w")
+#: The short loops that Vitis unrolls must be unrolled here too, or they take most of the time.
+_OPTIMIZE = ("-O2", "-fpeel-loops")
 _SANITIZE = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-g1")
 _HARNESS = ("harness.cpp", "monitor.h", "wire.h")
 
@@ -39,7 +41,7 @@ def build(
         *compiler.command,
         *_FLAGS,
         *(_SANITIZE if sanitize else ()),
-        "-O2" if optimize else "-O0",
+        *(_OPTIMIZE if optimize else ["-O0"]),
         f"-DGG_TOP={spec.name}",
         f"-DGG_KERNEL={hls.namespace(spec)}",
         f"-DGG_DISTANCE={distance[1] if distance else 1}",

@@ -15,6 +15,8 @@
 
 // After the monitor, which steps in between the feeders and the chains.
 #include "sim/concurrent.cpp"
+#undef prepare_a
+#undef prepare_b
 #include "kernel/top.cpp"
 
 namespace gg_sim {
