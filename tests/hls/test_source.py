@@ -29,6 +29,7 @@ PRAGMAS = {
     "bind_storage": r"variable=\w+ type=(fifo impl=(srl|[bu]ram)|ram_s2p impl=(lutram|[bu]ram))",
     "dataflow": r"",
     "dependence": r"variable=\w+ type=inter direction=RAW dependent=true distance=\w+",
+    "expression_balance": r"off",
     "inline": r"(off)?",
     "interface": r"mode=ap_ctrl_hs port=return"
     r"|mode=s_axilite port=\w+ bundle=control( offset=0x\w+)?"

@@ -35,7 +35,7 @@ OPERATORS = [
 CONVERSIONS = [
     unit("convert", source, out_dtype=target)
     for source, target in itertools.permutations(FLOATS, 2)
-    if source in ACCUMULATORS or target in ACCUMULATORS
+    if (source in ACCUMULATORS or target in ACCUMULATORS) and FORMATS[target].bits >= 8
 ]
 
 

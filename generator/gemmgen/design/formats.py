@@ -115,6 +115,10 @@ class Format:
         )
 
 
+E2M1 = Format(
+    "float4_e2m1fn", "float", 4, 2, finite_only=True, has_nan=False, aliases=("e2m1", "fp4")
+)
+
 FORMATS: dict[str, Format] = {
     entry.name: entry
     for entry in (
@@ -130,6 +134,7 @@ FORMATS: dict[str, Format] = {
         Format(
             "uint64", "uint", 64, aliases=("u64", "uint64_t", "unsigned long", "unsigned long long")
         ),
+        E2M1,
         Format("float8_e4m3fn", "float", 8, 4, finite_only=True, aliases=("e4m3", "fp8_e4m3")),
         Format("float8_e5m2", "float", 8, 5, aliases=("e5m2", "fp8_e5m2")),
         Format("float16", "float", 16, 5, aliases=("fp16", "f16", "half")),
@@ -139,9 +144,6 @@ FORMATS: dict[str, Format] = {
     )
 }
 
-E2M1 = Format(
-    "float4_e2m1fn", "float", 4, 2, finite_only=True, has_nan=False, aliases=("e2m1", "fp4")
-)
 #: A scale that is only an exponent, with no sign: 2 ** (byte - 127), and 0xFF is NaN.
 E8M0 = Format("float8_e8m0fnu", "float", 8, 8, finite_only=True)
 

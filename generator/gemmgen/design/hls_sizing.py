@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gemmgen.base.intmath import ceil_div, next_pow2
-from gemmgen.design import datapath
+from gemmgen.design import dot
 from gemmgen.design.formats import Format
 from gemmgen.design.interface import Pointer, Role
 from gemmgen.design.spec import Spec
@@ -159,20 +159,32 @@ def _feeder(spec: Spec, name: Role, fmt: Format, tile: int, width: int, along: s
     )
 
 
-def products_per_dsp(spec: Spec) -> int:
-    """How many lanes share a multiplier. One that is built of LUTs gains nothing by it."""
-    if spec.mul_impl == "fabric":
-        return 1
-    return 1 << (datapath.products_per_dsp(spec).bit_length() - 1)
+def dsp_use(spec: Spec) -> dot.DspUse:
+    """As in the RTL, but a multiplier that is built of LUTs gains nothing by being shared."""
+    use = dot.DspUse() if spec.mul_impl == "fabric" else dot.dsp_use(spec)
+    if dot.is_fused(spec) and dot.integer_operands(spec) and not use.cascade:
+        return dot.DspUse(cascade=spec.k_width)  # the plain sum along k
+    return use
+
+
+def packed_bits(spec: Spec) -> int:
+    """Of the signed word in which one multiplier takes its lanes' integers of B."""
+    use, integers = dsp_use(spec), dot.integer_operands(spec)
+    assert integers
+    a, b = integers
+    stride = use.stride if use.cascade else a.bits + b.bits - 1
+    return (use.products - 1) * stride + b.bits + (use.products > 1 or not b.is_signed)
 
 
 def chain_bits(spec: Spec) -> dict[str, int]:
-    """The data in a word of each chain. Floats travel already widened, and B already packed."""
-    a, b = (group_bits(spec, fmt) for fmt in (spec.a, spec.b))
-    if spec.a.is_float:
-        a = b = spec.k_width * spec.acc.bits
+    """The data in a word of each chain. Floats travel widened or unpacked, and B already packed."""
+    use = dsp_use(spec)
+    a, b = dot.chain_bits(spec)
+    if spec.acc.is_float and not dot.is_fused(spec):
+        a = b = spec.acc.bits
     row = spec.lanes * b
-    if (shared := products_per_dsp(spec)) > 1:
-        packed = (shared - 1) * (spec.a.bits + spec.b.bits - 1) + spec.b.bits + 1 + shared
-        row = spec.lanes // shared * spec.k_width * packed
+    if dot.integer_operands(spec) and use.products > 1:
+        word = packed_bits(spec) + (0 if use.cascade else use.products)
+        scale = dot.unpacked_bits(spec.b.block.scale) if spec.b.block else 0
+        row = ceil_div(spec.lanes, use.products) * (spec.k_width * word + use.products * scale)
     return {"A": spec.a_width * a, "B": row, "drain": spec.drain_elements * spec.acc.bits}

@@ -70,7 +70,7 @@ def by_block(spec: Spec) -> dict[str, Resources]:
 def _lanes(spec: Spec, fabric: Fabric) -> Resources:
     terms = spec.lanes * spec.k_width
     reduce = _operator(spec, fabric, spec.reduce_op, spec.acc, spec.acc) * terms
-    shared = sizing.products_per_dsp(spec)
+    shared = sizing.dsp_use(spec).products
     if shared == 1:
         return reduce + _operator(spec, fabric, spec.map_op, spec.a, spec.b) * terms
     field = spec.a.bits + spec.b.bits

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import product
 
+from gemmgen.design.dot import MAX_FUSED
 from gemmgen.design.formats import FORMATS, Format
 from gemmgen.design.operators import OPERATORS
 from gemmgen.design.spec import Spec
@@ -47,16 +48,13 @@ def _faults(spec: Spec) -> Iterator[Fault]:
 
 
 def _without_unbuilt(spec: Spec) -> Proposal:
-    keys = ("dtype", "b_dtype", "acc_dtype", "out_dtype")
-    plain = {key: "float32" for key in keys if getattr(spec, key) not in FORMATS}
     steps = tuple(step for step in spec.epilogue if step != "dequantize")
-    return Proposal({**plain, "epilogue": steps, "units": 1}, "without that")
+    return Proposal({"epilogue": steps, "units": 1}, "without that")
 
 
 def _not_built(spec: Spec) -> list[str]:
     features = {
         "dequantize": "dequantize" in spec.epilogue,
-        "a block format": any(fmt.block for fmt in (spec.a, spec.b, spec.acc, spec.out)),
         "units above 1": spec.units > 1,
     }
     return [name for name, wanted in features.items() if wanted]
@@ -87,11 +85,17 @@ def _float_faults(spec: Spec) -> Iterator[Fault]:
                     Proposal({key: instead}, "an operator that floats have"),
                 ],
             )
-    if spec.k_width > 1:
-        lanes = {"k_width": 1, "lanes": spec.lanes * spec.k_width}
+    most = MAX_FUSED if spec.is_multiply_add else 1
+    if spec.k_width > most:
+        reason = (
+            f"a lane fuses at most {most} float products"
+            if spec.is_multiply_add
+            else f"floats are fused only under multiply/add, not {spec.map_op}/{spec.reduce_op}"
+        )
+        lanes = {"k_width": most, "lanes": spec.lanes * max(spec.k_width // most, 1)}
         yield (
-            f"k_width is {spec.k_width}, but floats must be added one k at a time to stay exact",
-            [Proposal({"k_width": 1}, "one k per lane"), Proposal(lanes, "more lanes instead")],
+            f"k_width is {spec.k_width}, but {reason}",
+            [Proposal({"k_width": most}, "the most"), Proposal(lanes, "more lanes instead")],
         )
 
 

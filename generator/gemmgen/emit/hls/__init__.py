@@ -5,19 +5,19 @@ from importlib import resources
 from typing import Any, NamedTuple
 
 from gemmgen.base.jinja import render
-from gemmgen.design import datapath, hls_streams
+from gemmgen.design import hls_streams
 from gemmgen.design import hls_sizing as sizing
 from gemmgen.design.interface import FLAG_BITS, Pointer
 from gemmgen.design.spec import Spec
-from gemmgen.emit.hls import spelling, testbench
+from gemmgen.emit.hls import arithmetic, spelling, testbench
 
 #: For a spec with no device, or with one that is not AMD's: the Alveo U250's.
 _DEFAULT_PART = "xcu250-figd2104-2L-e"
 
 _HEADERS = (
-    *("top", "network", "processes", "config", "formats", "vectors", "operands", "links"),
-    *("streams", "counters", "bursts", "decode", "plan", "reader", "splitter", "groups", "feeder"),
-    *("sequencer", "lanes", "pe", "fetch", "epilogue", "writer"),
+    *("top", "network", "processes", "config", "vectors", "links", "streams", "counters", "bursts"),
+    *("decode", "plan", "reader", "splitter", "groups", "feeder", "sequencer", "pe", "fetch"),
+    *("epilogue", "writer"),
 )
 _RENDERED = (
     *("Makefile", "hls_config.cfg", "run_hls.tcl", "kernel/top.cpp", "kernel/network.cpp"),
@@ -48,9 +48,7 @@ class _Factor(NamedTuple):
 def files(spec: Spec) -> dict[str, str]:
     """The text of each file, by its path below hls/. The design must have passed `check`."""
     context = _context(spec)
-    templates = {path: path for path in _RENDERED}
-    family = "float" if spec.acc.is_float else "integer"
-    templates["kernel/operators.h"] = f"kernel/operators_{family}.h"
+    templates = {path: path for path in _RENDERED} | arithmetic.templates(spec)
     if spec.epilogue:
         templates["kernel/finish.h"] = "kernel/finish.h"
     texts = {path: render(f"hls/{name}.j2", **context) for path, name in templates.items()}
@@ -77,34 +75,12 @@ def _context(spec: Spec) -> dict[str, Any]:
         "cpp_format": spelling.cpp_format,
         "cpp_unsigned": spelling.cpp_unsigned,
         "constant": spelling.constant,
-        **_arithmetic(spec),
+        **arithmetic.context(spec),
         **_interface(spec),
         **_epilogue(spec),
         **_network(spec),
         **_testbench(spec),
         **_flow(spec),
-    }
-
-
-def _arithmetic(spec: Spec) -> dict[str, Any]:
-    formats = [
-        argument.format.element for argument in spec.interface.pointers.values() if argument.used
-    ]
-    are_floats = [fmt.is_float for fmt in (*formats, spec.acc)]
-    return {
-        "has_floats": any(are_floats),
-        "has_integers": not all(are_floats),
-        "formats": {
-            "FormatA": spec.a,
-            "FormatB": spec.b,
-            "FormatSum": spec.acc,
-            "FormatC": spec.out,
-        },
-        "map_function": spelling.map_function(spec),
-        "bind_add": spelling.binding(spec, "add"),
-        "bind_multiply": spelling.binding(spec, "mul"),
-        "hazard_cycles": datapath.hls_hazard_cycles(spec),
-        "products_per_dsp": sizing.products_per_dsp(spec),
     }
 
 
