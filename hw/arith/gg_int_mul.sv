@@ -36,7 +36,7 @@ module gg_int_mul
     assign y = SliceSigned ? Bits'($signed(slice)) : Bits'(slice);
 
     // Vivado is told which products the resource estimate counts as DSP blocks.
-    if (Bits >= LeastDspBits) begin : g_dsp
+    if (Bits >= LeastDspBits && ABits > 1 && SliceBits > 1) begin : g_dsp
       (* use_dsp = "yes" *) logic [Bits-1:0] product_q;
       always_ff @(posedge clk_i) product_q <= x * y;
       assign partial_q = product_q;

@@ -21,7 +21,9 @@ module gg_operator
     end else if (Op == OpAdd) begin : g_add
       gg_fp_add #(.Format(Format)) u_add (.clk_i, .x_i, .y_i, .sum_o(result_o));
     end else if (Op == OpMin || Op == OpMax) begin : g_min_max
-      gg_fp_min_max #(.Format(Format), .Max(Op == OpMax)) u_min_max (.*);
+      gg_fp_min_max #(.Format(Format), .Max(Op == OpMax)) u_min_max (
+        .clk_i, .x_i, .y_i, .result_o
+      );
     end else begin : g_bitwise
       $fatal(1, "the bitwise operators take integers only");
     end

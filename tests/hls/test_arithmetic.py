@@ -52,6 +52,8 @@ def test_floats_convert_as_in_numpy_and_ml_dtypes(tmp_path):
     source_file = Path(__file__).with_name("convert_floats.cpp")
     process.run([*toolchain.compiler().command, *flags, source_file, "-o", program])
     for (i, source), (j, target) in product(enumerate(FLOATS), repeat=2):
+        if target.bits < 8:  # only A and B can have such a format
+            continue
         values = every_value(source) if source.bits <= 16 else sample(source, 100_000)
         if target.bits <= 16 < source.bits:
             values = np.concatenate([values, near_ties(source, target)])

@@ -18,9 +18,7 @@ def specs():
 
 
 def test_the_designs_vary_in_every_key(specs):
-    assert [key for key in KEYS if len({getattr(spec, key) for spec in specs}) < 2] == [
-        "units",
-    ]
+    assert [key for key in KEYS if len({getattr(spec, key) for spec in specs}) < 2] == []
     assert {dtype for spec in specs for dtype in (spec.dtype, spec.b_dtype)} == set(ALL_FORMATS)
     assert {spec.reduce_op for spec in specs} == set(OPERATORS)
     assert {step for spec in specs for step in spec.epilogue} == set(EPILOGUES)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from gemmgen.base.intmath import ceil_div
 from gemmgen.design.resource_count import Resources
 from gemmgen.design.spec import Spec
+from gemmgen.resources.costs import WIDE_MUX_INPUT, Cost
 
 
 class _Shape(NamedTuple):
@@ -52,9 +53,8 @@ class Fabric:
     def is_amd(self) -> bool:
         return self.lut_inputs == 6
 
-    def logic(self, lut6: float, lut4: float, ff: float = 0) -> Resources:
-        """Logic that takes `lut6` LUTs on AMD's parts and `lut4` on ECP5."""
-        return Resources(lut=round(lut6 if self.is_amd else lut4), ff=round(ff))
+    def price(self, cost: Cost) -> Resources:
+        return Resources(lut=round(cost.lut6 if self.is_amd else cost.lut4), ff=round(cost.ff))
 
 
 _AMD_BLOCKS = _blocks(1 << 14, 129, 0.5, 36) + _blocks(1 << 15, 257, 1, 72)
@@ -95,8 +95,9 @@ def ram(fabric: Fabric, depth: int, width: int) -> Resources:
 
 def mux(fabric: Fabric, inputs: int, width: int) -> Resources:
     """Picks one of `inputs` words."""
-    lut6 = min(inputs - 1, 1) if inputs <= 4 else 0.42 * inputs
-    return fabric.logic(lut6 * width, (1 if inputs == 2 else 0.75 * (inputs - 1)) * width)
+    lut6 = min(inputs - 1, 1) if inputs <= 4 else WIDE_MUX_INPUT.lut6 * inputs
+    lut4 = 1 if inputs == 2 else WIDE_MUX_INPUT.lut4 * (inputs - 1)
+    return fabric.price(Cost(lut6, lut4) * width)
 
 
 def delay(fabric: Fabric, cycles: int, width: int) -> Resources:

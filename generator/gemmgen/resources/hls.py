@@ -4,12 +4,16 @@ Float operators cost what AMD publishes for its cores. Storage follows the kerne
 pragmas and stream depths. The allowances for loop control and AXI adapters are round guesses.
 """
 
+from dataclasses import replace
+
 from gemmgen.base.intmath import ceil_div
 from gemmgen.design import hls_sizing as sizing
 from gemmgen.design import hls_streams
+from gemmgen.design.dot import DspUse, chain_bits, factor_bits, is_fused
 from gemmgen.design.formats import Format
 from gemmgen.design.resource_count import Resources, total
 from gemmgen.design.spec import Spec
+from gemmgen.resources import dot
 from gemmgen.resources.fabric import Fabric, fabric_of, multiplier
 
 #: (DSPs, LUTs) of AMD's cores, by operator and bits. Narrower floats compute in float32.
@@ -57,7 +61,7 @@ def by_block(spec: Spec) -> dict[str, Resources]:
     ]
     parts = {
         "feeders": feeders,
-        "pes": [total(pe) * spec.pes],
+        "pes": [total(pe) * spec.pes, dot.prepare(spec, fabric)],
         "drain": drain,
         "control": [_CONTROL],
     }
@@ -68,13 +72,27 @@ def by_block(spec: Spec) -> dict[str, Resources]:
 
 
 def _lanes(spec: Spec, fabric: Fabric) -> Resources:
-    terms = spec.lanes * spec.k_width
-    reduce = _operator(spec, fabric, spec.reduce_op, spec.acc, spec.acc) * terms
-    shared = sizing.dsp_use(spec).products
-    if shared == 1:
-        return reduce + _operator(spec, fabric, spec.map_op, spec.a, spec.b) * terms
+    terms, use = spec.lanes * spec.k_width, sizing.dsp_use(spec)
+    reduce = _operator(spec, fabric, spec.reduce_op, spec.acc, spec.acc)
+    if use.cascade or is_fused(spec):
+        return reduce * spec.lanes + _dot_terms(spec, fabric, use)
+    if use.products == 1:
+        return (reduce + _operator(spec, fabric, spec.map_op, spec.a, spec.b)) * terms
     field = spec.a.bits + spec.b.bits
-    return reduce + Resources(lut=field * terms, ff=2 * field * terms, dsp=terms // shared)
+    dsps = ceil_div(spec.lanes, use.products) * spec.k_width
+    return (reduce + Resources(lut=field, ff=2 * field)) * terms + Resources(dsp=dsps)
+
+
+def _dot_terms(spec: Spec, fabric: Fabric, use: DspUse) -> Resources:
+    """The RTL's integer logic. Vitis delays the operands in each PE, not ahead of the chain."""
+    a_bits, b_bits = chain_bits(spec)
+    found = dot.terms(spec, fabric, use) + dot.skew(spec, fabric, spec.a, a_bits)
+    found += dot.skew(spec, fabric, spec.b, b_bits) * spec.lanes
+    if spec.mul_impl != "fabric":
+        return found
+    a, b = (f.element.man_bits + 1 if f.element.is_float else f.bits for f in (spec.a, spec.b))
+    in_luts = Resources(lut=a * b + a + b, ff=2 * (a + b)) * (spec.lanes * spec.k_width)
+    return replace(found, dsp=2 * spec.lanes if factor_bits(spec) else 0) + in_luts
 
 
 def _operator(spec: Spec, fabric: Fabric, name: str, x: Format, y: Format) -> Resources:

@@ -1,16 +1,17 @@
 """What Yosys makes of the RTL, following the modules of hw/.
 
 RAMs, data paths and multiplexers are counted from the source. The counters and addresses around
-them hardly depend on the design, so each module's are a constant, read from Yosys.
+them hardly depend on the design, so each module's are a constant in costs.py.
 """
 
 from functools import lru_cache
 
 from gemmgen.base.intmath import ceil_div, clog2, is_pow2
 from gemmgen.design import buffers
+from gemmgen.design.dot import chain_bits
 from gemmgen.design.resource_count import Resources, total
 from gemmgen.design.spec import Spec
-from gemmgen.resources import arithmetic
+from gemmgen.resources import arithmetic, costs, dot
 from gemmgen.resources.fabric import Fabric, delay, fabric_of, multiplier, mux, ram
 
 
@@ -18,20 +19,26 @@ def by_block(spec: Spec) -> dict[str, Resources]:
     fabric = fabric_of(spec)
     return {
         "feeders": _feeders(spec, fabric),
-        "pes": _pe(spec, fabric) * spec.pes + fabric.logic(25, 15, 70 + spec.pes),
+        "pes": _pe(spec, fabric) * spec.pes + _head(spec, fabric),
         "drain": _drain(spec, fabric) + _epilogue(spec, fabric),
         "control": _control(spec, fabric),
     }
 
 
+def _head(spec: Spec, fabric: Fabric) -> Resources:
+    return fabric.price(costs.ARRAY_HEAD) + Resources(ff=spec.pes) + dot.prepare(spec, fabric)
+
+
 def _pe(spec: Spec, fabric: Fabric) -> Resources:
     sum_bits, drain_bits = spec.lanes * spec.acc.bits, spec.drain_elements * spec.acc.bits
     queue_words = spec.drain_rows * ceil_div(spec.tile_m, spec.drain_elements)
-    operands = spec.k_width * ((spec.a_width + 2) * spec.a.bits + spec.lanes * spec.b.bits)
-    control = 2 * clog2(spec.step_cycles) + clog2(queue_words) + 2 * clog2(spec.pes) + 7
+    a_bits, b_bits = chain_bits(spec)
+    operands = (spec.a_width + 2) * a_bits + spec.lanes * b_bits
+    control = 2 * clog2(spec.step_cycles) + clog2(queue_words) + 2 * clog2(spec.pes)
     return total(
         (
-            Resources(lut=drain_bits + 5, ff=operands + control + sum_bits + drain_bits),
+            fabric.price(costs.PE_CONTROL),
+            Resources(lut=drain_bits, ff=operands + control + sum_bits + drain_bits),
             ram(fabric, spec.step_cycles, sum_bits),
             ram(fabric, queue_words, sum_bits) * (spec.drain_elements // spec.lanes),
             arithmetic.lanes(spec, fabric),
@@ -49,7 +56,7 @@ def _feeders(spec: Spec, fabric: Fabric) -> Resources:
             _feeder(*shared, spec.a.bits, spec.tile_n, spec.a_width, a_ways),
             _feeder(*shared, spec.b.bits, spec.tile_m, spec.b_width, b_ways),
             ram(fabric, buffers.ROW_SLOTS * spec.inner_m, beat_bits) * banks,
-            fabric.logic(120, 125, 80 + beat_bits * banks),
+            fabric.price(costs.ROW_BUFFER) + Resources(ff=beat_bits * banks),
             Resources(lut=beat_bits - beat_bits // spec.k_width),
         )
     )
@@ -69,14 +76,14 @@ def _feeder(
     """gg_feeder. `along_k` holds True if it can read along K, and False if across."""
     per_word, beat_bits = bus // bits, width * k_width * bits
     parts = [
-        fabric.logic(360, 520, 370),
+        fabric.price(costs.FEEDER),
         _reader(fabric, bus, clog2(per_word) + 3),
         _skid(beat_bits),
         Resources(lut=beat_bits * (len(along_k) - 1)),
     ]
     if True in along_k:
         parts += [
-            fabric.logic(175, 100, 90),
+            fabric.price(costs.FEEDER_ALONG_K),
             _times_tile(fabric, tile),
             _transposer(fabric, bus, width, k_width * bits, 2 * tile * burst),
         ]
@@ -92,7 +99,7 @@ def _transposer(fabric: Fabric, bus: int, banks: int, group_bits: int, depth: in
     chunk = max(bus // banks, 1)
     return total(
         (
-            fabric.logic(95, 140, 130 + bus),
+            fabric.price(costs.TRANSPOSER) + Resources(ff=bus),
             ram(fabric, depth, chunk) * banks,
             mux(fabric, banks, bus),
             mux(fabric, max(chunk // group_bits, 1), group_bits * banks),
@@ -107,13 +114,13 @@ def _drain(spec: Spec, fabric: Fabric) -> Resources:
     store_bits = spec.store_elements * spec.acc.bits
     return total(
         (
-            fabric.logic(290, 305, 170),
+            fabric.price(costs.DRAIN),
             _fifo(fabric, depth, mark_bits),
             _fifo(fabric, depth, spec.drain_elements * spec.acc.bits),
             Resources(lut=spec.drain_elements * spec.acc.bits),
             mux(fabric, spec.drain_elements // spec.store_elements, store_bits),
             _skid(store_bits + mark_bits),
-            fabric.logic(875, 1240, 790),
+            fabric.price(costs.WRITER),
             _fifo(fabric, buffers.WRITE_DEPTH, 9 * spec.bus_bytes),
         )
     )
@@ -123,12 +130,12 @@ def _epilogue(spec: Spec, fabric: Fabric) -> Resources:
     steps, bus, width = spec.epilogue, 8 * spec.bus_bytes, spec.store_elements
     reads_memory = "accumulate" in steps or "bias" in steps or "requantize" in steps
     parts = [
-        fabric.logic(40, 30, 25 + bus),
+        fabric.price(costs.EPILOGUE) + Resources(ff=bus),
         arithmetic.epilogue_lanes(spec, fabric),
         delay(fabric, 3 if reads_memory else 1, width * spec.acc.bits),
     ]
     if reads_memory:
-        parts += [fabric.logic(750, 1000, 600), _reader(fabric, bus, 4)]
+        parts += [fabric.price(costs.SIDE_READER), _reader(fabric, bus, 4)]
     if "accumulate" in steps:
         old_bits = width * spec.out.bits
         parts += [_skid(bus), mux(fabric, max(bus // old_bits, 1), old_bits)]
@@ -150,7 +157,7 @@ def _control(spec: Spec, fabric: Fabric) -> Resources:
     scalar = spec.acc.bits if spec.acc.bits > 32 else 32
     arguments = {"scale": scalar, "accumulate": scalar, "bias": 64, "requantize": 160, "relu": 0}
     bits = sum(arguments[step] for step in spec.epilogue)
-    logic = fabric.logic(860 + 0.6 * bits, 1630 + 1.3 * bits, 1720 + 2.2 * bits)
+    logic = fabric.price(costs.CONTROL + costs.ARGUMENT_BIT * bits)
     return logic + _times_tile(fabric, spec.tile_n)
 
 
@@ -158,13 +165,13 @@ def _control(spec: Spec, fabric: Fabric) -> Resources:
 def _reader(fabric: Fabric, bus: int, mark_bits: int) -> Resources:
     marks = _fifo(fabric, buffers.READ_DEPTH, mark_bits)
     words = _fifo(fabric, buffers.READ_DEPTH, bus + mark_bits)
-    return fabric.logic(350, 540, 350 + bus) + marks + words
+    return fabric.price(costs.READER) + Resources(ff=bus) + marks + words
 
 
 @lru_cache(maxsize=1024)
 def _fifo(fabric: Fabric, depth: int, bits: int) -> Resources:
-    address = clog2(depth)
-    return ram(fabric, depth, bits) + fabric.logic(4 * address, 6 * address, 3 * address + 4 + bits)
+    pointers = fabric.price(costs.FIFO_ADDRESS_BIT * clog2(depth))
+    return ram(fabric, depth, bits) + pointers + Resources(ff=4 + bits)
 
 
 def _skid(bits: int) -> Resources:

@@ -49,13 +49,12 @@ def _faults(spec: Spec) -> Iterator[Fault]:
 
 def _without_unbuilt(spec: Spec) -> Proposal:
     steps = tuple(step for step in spec.epilogue if step != "dequantize")
-    return Proposal({"epilogue": steps, "units": 1}, "without that")
+    return Proposal({"epilogue": steps}, "without that")
 
 
 def _not_built(spec: Spec) -> list[str]:
     features = {
         "dequantize": "dequantize" in spec.epilogue,
-        "units above 1": spec.units > 1,
     }
     return [name for name, wanted in features.items() if wanted]
 

@@ -27,11 +27,12 @@ OFFERED = [
 
 def block_faults(spec: Spec) -> Iterator[Fault]:
     """For a design with a block format in any of its four types."""
+    usual = "float32" if spec.a.is_float or spec.a.block else "int32"
     for key, fmt in (("acc_dtype", spec.acc), ("out_dtype", spec.out)):
         if fmt.block:
             yield (
                 f"{key} is {fmt.name}, but only A and B can have a block format",
-                [Proposal({key: None}, "the usual type")],
+                [Proposal({key: usual}, "the usual type")],
             )
             return
     if (spec.dtype, spec.b_dtype) not in OFFERED:

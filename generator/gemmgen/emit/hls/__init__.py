@@ -5,8 +5,8 @@ from importlib import resources
 from typing import Any, NamedTuple
 
 from gemmgen.base.jinja import render
-from gemmgen.design import hls_streams
 from gemmgen.design import hls_sizing as sizing
+from gemmgen.design import hls_streams
 from gemmgen.design.interface import FLAG_BITS, Pointer
 from gemmgen.design.spec import Spec
 from gemmgen.emit.hls import arithmetic, spelling, testbench
