@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from gemmgen.commands.init import init
     from gemmgen.commands.report import report
     from gemmgen.commands.requantization import requantization
+    from gemmgen.commands.run import run
     from gemmgen.commands.simulate import simulate
     from gemmgen.commands.soc import soc
     from gemmgen.commands.synth import synth
@@ -48,6 +49,7 @@ __all__ = [
     "load",
     "report",
     "requantization",
+    "run",
     "simulate",
     "soc",
     "synth",
@@ -67,6 +69,7 @@ _HOMES = {
     "load": "gemmgen.inputs",
     "report": "gemmgen.commands.report",
     "requantization": "gemmgen.commands.requantization",
+    "run": "gemmgen.commands.run",
     "simulate": "gemmgen.commands.simulate",
     "soc": "gemmgen.commands.soc",
     "synth": "gemmgen.commands.synth",

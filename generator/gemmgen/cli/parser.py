@@ -20,6 +20,7 @@ from gemmgen.cli import (
     generate,
     init,
     report,
+    run,
     simulate,
     soc,
     synth,
@@ -28,7 +29,19 @@ from gemmgen.cli.options import SWITCHES
 
 COMMANDS = {
     module.__name__.rpartition(".")[2]: module
-    for module in (init, check, generate, simulate, synth, soc, explore, report, devices, doctor)
+    for module in (
+        init,
+        check,
+        generate,
+        simulate,
+        run,
+        synth,
+        soc,
+        explore,
+        report,
+        devices,
+        doctor,
+    )
 }
 
 _DESCRIPTION = "Generates systolic-array GEMM accelerators, in Vitis HLS C++ and SystemVerilog."
@@ -77,7 +90,7 @@ def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
         raise InputError(f"{fault}; {hint}")
     words.remove(name)
     command = commands[name]
-    args, extra = command.parse_known_args(words)
+    args, extra = command.parse_known_intermixed_args(words)
     if extra:
         raise InputError(_unknown(extra, command))
     return args

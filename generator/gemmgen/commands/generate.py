@@ -15,12 +15,13 @@ from gemmgen.commands.check import require
 from gemmgen.design.keys import is_device_file
 from gemmgen.design.spec import Spec
 from gemmgen.emit import hls, host
+from gemmgen.emit.host import runner
 from gemmgen.emit.rtl import project as rtl
 from gemmgen.inputs import PathLike, SpecLike, as_spec, dump_spec, load
 from gemmgen.rules.result import describe_design
 
 _SPEC = "spec.yaml"
-_OUTPUTS = {"hls": hls.files, "rtl": rtl.files, "host": host.files}
+_OUTPUTS = (("hls", hls.files), ("rtl", rtl.files), ("host", host.files), ("host", runner.files))
 
 
 @dataclass(frozen=True, repr=False)
@@ -90,9 +91,7 @@ def generate(spec: SpecLike, output: PathLike, *, force: bool = False) -> Projec
 def project_files(spec: Spec) -> dict[str, bytes]:
     """Every file of the project, by its relative path. This does not check the design."""
     texts = {
-        f"{folder}/{name}": text
-        for folder, files in _OUTPUTS.items()
-        for name, text in files(spec).items()
+        f"{folder}/{name}": text for folder, files in _OUTPUTS for name, text in files(spec).items()
     }
     texts["README.md"] = render("project/README.md.j2", spec=spec, files=sorted(texts))
     texts[_SPEC] = dump_spec(spec)

@@ -1,6 +1,6 @@
 """One call's worth of work."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,8 @@ class Problem:
     batch: int = 1
     count: int = 1
     name: str = ""
+    #: The names of all a model's layers that this stands for.
+    merged: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
     @property
     def macs(self) -> int:

@@ -1,9 +1,9 @@
-"""Reading what users type and save: specs, workloads and matrices."""
+"""Reading what users type and save: specs, workloads, models and matrices."""
 
 from gemmgen.base.files import PathLike
 from gemmgen.inputs.matrix import load_matrix
 from gemmgen.inputs.specfile import SpecLike, as_spec, dump_spec, load
-from gemmgen.inputs.workload import Workload, resolve_work
+from gemmgen.inputs.workload import Workload, read_model, resolve_work
 
 __all__ = [
     "PathLike",
@@ -13,5 +13,6 @@ __all__ = [
     "dump_spec",
     "load",
     "load_matrix",
+    "read_model",
     "resolve_work",
 ]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from gemmgen.base import limits
@@ -89,6 +90,10 @@ def parse_fields(fields: Mapping[Any, Any]) -> dict[str, Any]:
 
 def make_problem(fields: Mapping[Any, Any], defaults: Mapping[str, Any], blas: bool) -> Problem:
     """The problem that a product's or a convolution's fields describe."""
+    merged = fields.get("merged")  # of a `Problem` that has passed through a mapping
+    if isinstance(merged, list | tuple):
+        rest = {key: value for key, value in fields.items() if key != "merged"}
+        return replace(make_problem(rest, defaults, blas), merged=tuple(map(str, merged)))
     given = parse_fields(fields)
     layout = given.get("layout", defaults["layout"])
     stated = given.pop("trans_a", layout[0]) + given.pop("trans_b", layout[1])

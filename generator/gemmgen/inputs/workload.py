@@ -1,6 +1,5 @@
 """The work to check or simulate: one size, or a workload from a file, a model or a list."""
 
-import dataclasses
 import logging
 import os
 import textwrap
@@ -13,13 +12,17 @@ from gemmgen.base.files import PathLike
 from gemmgen.base.text import read_text
 from gemmgen.base.units import plural
 from gemmgen.base.values import choice, items, option, show
+from gemmgen.base.yamlfile import read_yaml
 from gemmgen.design.problem import Problem
+from gemmgen.inputs.extras import require_onnx
 from gemmgen.inputs.fields import PRODUCT_SIZES, field_name, make_problem, parse_fields
+from gemmgen.inputs.model import Dims, Model, parse_dims
 from gemmgen.inputs.table import note
+from gemmgen.inputs.transformer import is_config, read_config
 from gemmgen.inputs.workfile import Entry, is_yaml_name, read_entries
 
 #: A workload file's path, or its problems.
-Workload = PathLike | Iterable[Problem | Mapping[str, Any] | Sequence[int]]
+Workload = PathLike | Model | Iterable[Problem | Mapping[str, Any] | Sequence[int]]
 
 _letters = choice({"gemmgen": ("gemm_hls", "nkm"), "blas": ("mnk",)})
 _SHOWN_FAULTS = 20
@@ -32,15 +35,18 @@ def resolve_work(
     batch: int | None = None,
     workload: Workload | None = None,
     letters: str | None = None,
-    dims: Mapping[str, int] | None = None,
+    dims: Dims | None = None,
     *,
+    layouts: Sequence[str] = (),
     default_layout: str = "NN",
 ) -> tuple[Problem, ...]:
     """The problems that the WORK options describe; none if they describe no work.
 
     With a workload, `layout` and `batch` serve the entries that give none of their own, and
-    `letters` says whose N and M they use.
+    `letters` says whose N and M they use. `dims` sets a model's free dimensions, and its products
+    take the design's `layouts`.
     """
+    default_layout = layouts[0] if layouts else default_layout
     if size is not None and workload is not None:
         raise InputError("both a size and a workload are given; keep one")
     defaults = parse_fields(
@@ -53,6 +59,14 @@ def resolve_work(
                 "letters says how to read a workload, but none is given; "
                 "a size is always the rows of C, the depth and the columns"
             )
+    if (model := read_model(workload, dims)) is not None:
+        if letters is not None or batch is not None:
+            raise InputError(
+                f"{model.path} is a model, to which letters and batch do not apply; "
+                "set its batch size with --dim"
+            )
+        built = layouts if layouts and layout is None else [defaults["layout"]]
+        return _logged(model.path, _within_limits(model, built))
     if workload is not None:
         return _workload(workload, defaults, letters)
     if size is not None:
@@ -61,6 +75,29 @@ def resolve_work(
         name = "layout" if layout is not None else "batch"
         raise InputError(f"{name} describes work, but none is given; add --size N K M")
     return ()
+
+
+def read_model(workload: Workload | None, dims: Dims | None) -> Model | None:
+    """The model, if the workload is an .onnx file or a transformer's config.json."""
+    if isinstance(workload, Model):
+        return workload
+    sizes = parse_dims(dims)
+    path = os.fspath(workload) if isinstance(workload, str | os.PathLike) else ""
+    if path.lower().endswith(".onnx"):
+        require_onnx()
+        from gemmgen.inputs.onnx_model import read_onnx
+
+        return read_onnx(path, sizes)
+    if path.lower().endswith(".json") and is_config(config := read_yaml(path).plain()):
+        return read_config(path, config, sizes)
+    if sizes:
+        raise InputError("dim sets a model's sizes, but the work is no .onnx file or config.json")
+    return None
+
+
+def _within_limits(model: Model, layouts: Sequence[str]) -> tuple[Problem, ...]:
+    entries = (Entry(f"{model.path}: {one.name}", one) for one in model.problems(layouts))
+    return _problems(model.path, entries, {"layout": layouts[0]}, "gemmgen")
 
 
 def _size_fields(size: Any) -> dict[str, Any]:
@@ -76,9 +113,7 @@ def _workload(
     if isinstance(workload, str | os.PathLike):
         limit = limits.YAML_BYTES if is_yaml_name(workload) else limits.TABLE_BYTES
         entries = read_entries(workload, read_text(workload, limit))
-        problems = _problems(str(workload), entries, defaults, letters)
-        _log_shapes(workload, problems)
-        return problems
+        return _logged(workload, _problems(str(workload), entries, defaults, letters))
     if not isinstance(workload, Iterable) or isinstance(workload, Mapping):
         raise InputError(f"workload is {show(workload)}, but it must be a path or a list")
     listed = (Entry(f"workload[{index}]", item) for index, item in enumerate(workload))
@@ -102,8 +137,8 @@ def _problems(
                 problems.append(make_problem(fields, defaults, blas=letters == "blas"))
                 has_blas_order = has_blas_order or (letters is None and _m_comes_first(fields))
             else:
-                own = dataclasses.asdict(fields) if isinstance(fields, Problem) else None
-                problems.append(make_problem(own or _size_fields(fields), defaults, blas=False))
+                own = vars(fields) if isinstance(fields, Problem) else _size_fields(fields)
+                problems.append(make_problem(own, defaults, blas=False))
         except InputError as fault:
             faults += [f"{place}: {line}" for line in str(fault).splitlines()]
             if len(faults) >= _SHOWN_FAULTS:
@@ -125,8 +160,8 @@ def _m_comes_first(fields: Mapping[Any, Any]) -> bool:
     return next((field for field in order if field in ("n", "m")), None) == "m"
 
 
-def _log_shapes(source: PathLike, problems: Sequence[Problem]) -> None:
-    """The command line shows this, so that a misread file is seen at once."""
+def _logged(source: PathLike, problems: tuple[Problem, ...]) -> tuple[Problem, ...]:
+    """The command line shows the shapes, so that a misread file is seen at once."""
     shapes = [_describe(problem) for problem in problems[:_SHOWN_SHAPES]]
     if problems[_SHOWN_SHAPES:]:
         shapes.append(f"and {len(problems) - _SHOWN_SHAPES:,} more")
@@ -135,10 +170,11 @@ def _log_shapes(source: PathLike, problems: Sequence[Problem]) -> None:
     body = textwrap.fill("; ".join(shape.replace(" ", "\u00a0") for shape in shapes), 98)
     body = textwrap.indent(body.replace("\u00a0", " "), "  ")
     logging.getLogger("gemmgen").info("%s\n%s", head, body)
+    return problems
 
 
 def _describe(problem: Problem) -> str:
-    words = [problem.name[-40:], f"{problem.n} x {problem.k} x {problem.m}"]
+    words = [problem.name, f"{problem.n} x {problem.k} x {problem.m}"]
     if problem.layout != "NN":
         words.append(problem.layout)
     if problem.batch != 1:

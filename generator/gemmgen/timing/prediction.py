@@ -111,7 +111,10 @@ class Prediction:
         more = ("ops_per_byte", "traffic", "breakdown", "memory", "rough")
         result = {name: getattr(self, name) for name in names + more}
         if self.calls:
-            result["calls"] = [vars(problem) | one.to_dict() for problem, one in self.calls]
+            result["calls"] = [
+                vars(problem) | {"merged": list(problem.merged)} | one.to_dict()
+                for problem, one in self.calls
+            ]
         return result
 
     def table(self) -> Table:

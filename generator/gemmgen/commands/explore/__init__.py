@@ -13,9 +13,11 @@ from gemmgen.base import values
 from gemmgen.base.errors import InputError
 from gemmgen.base.files import expand, guarding_inputs, refuse_inputs, write_file
 from gemmgen.base.progress import Progress
+from gemmgen.base.units import plural
 from gemmgen.design.keys import parse_keys
 from gemmgen.design.problem import Problem
-from gemmgen.inputs import PathLike, Workload, as_spec, dump_spec, resolve_work
+from gemmgen.inputs import PathLike, Workload, as_spec, dump_spec, read_model, resolve_work
+from gemmgen.inputs.table import note
 from gemmgen.resources import Output
 from gemmgen.search.best import best_designs
 from gemmgen.search.result import Design, ExploreResult
@@ -112,13 +114,31 @@ def explore(
     return result
 
 
-def _read_work(pins: dict[str, Any], *options: Any) -> tuple[Problem, ...]:
-    """The work, whose layouts are added to `pins`."""
+def _read_work(
+    pins: dict[str, Any],
+    size: Sequence[int] | None,
+    layout: str | None,
+    batch: int | None,
+    workload: Workload | None,
+    letters: str | None,
+    dims: Mapping[str, int] | None,
+) -> tuple[Problem, ...]:
+    """The work. Its layouts are added to `pins`, and so are a model's types and epilogue."""
     if "device" not in pins:
         raise InputError(
             "explore needs a device, such as --device u250; `gemmgen devices` lists them"
         )
-    work = merge_calls(resolve_work(*options, default_layout=pins.get("layouts", ["NN"])[0]))
+    if (model := read_model(workload, dims)) is not None:
+        workload = model.without_depthwise()
+        if left_out := len(model.products) - len(workload.products):
+            note(f"{plural(left_out, 'depthwise layer')} left out, as `run` leaves them to the CPU")
+        if layout is not None:
+            pins.setdefault("layouts", parse_keys({"layouts": layout})["layouts"])
+        pins |= parse_keys(workload.keys(pins))
+    problems = resolve_work(
+        size, layout, batch, workload, letters, dims, layouts=pins.get("layouts", ())
+    )
+    work = merge_calls(problems)
     if not any(call.count * call.batch * call.n * call.m for call in work):
         raise InputError("explore needs work to be fast at: --size N K M, or --workload FILE")
     needed = {problem.layout for problem in work}

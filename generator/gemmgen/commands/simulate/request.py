@@ -98,9 +98,7 @@ def read_work(
             raise InputError("both matrices and a workload are given; keep one")
         size = matrices.size if size is None else size
         batch = matrices.batch if batch is None else batch
-    work = resolve_work(
-        size, layout, batch, workload, letters, dims, default_layout=spec.layouts[0]
-    )
+    work = resolve_work(size, layout, batch, workload, letters, dims, layouts=spec.layouts)
     if not work:
         raise InputError("there is nothing to simulate; give --size N K M, a workload, or a and b")
     first = work[0]

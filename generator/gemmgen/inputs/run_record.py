@@ -1,0 +1,3 @@
+"""The record that `run` leaves beside a model's outputs."""
+
+RECORD = "run.json"

@@ -1,0 +1,87 @@
+"""A caller's inputs, held to what the model declares."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, ValueInfoProto, helper
+
+from .errors import ModelError
+
+
+def declared_type(info: ValueInfoProto) -> np.dtype[Any] | None:
+    """None for anything but a tensor of a known type."""
+    kind = info.type.tensor_type.elem_type
+    is_known = kind in TensorProto.DataType.values() and kind != TensorProto.UNDEFINED
+    return helper.tensor_dtype_to_np_dtype(kind) if is_known else None
+
+
+def declared_shape(info: ValueInfoProto) -> list[int | str] | None:
+    """Sizes, and names for the free ones. One that the model does not name is called INPUT.AXIS."""
+    if not info.type.tensor_type.HasField("shape"):
+        return None
+    return [
+        dim.dim_value
+        if dim.HasField("dim_value") and dim.dim_value >= 0
+        else str(dim.dim_param or f"{info.name}.{axis}")
+        for axis, dim in enumerate(info.type.tensor_type.shape.dim)
+    ]
+
+
+def describe_inputs(inputs: Sequence[ValueInfoProto]) -> str:
+    described = ", ".join(f"{info.name!r} ({_describe(info)})" for info in inputs)
+    return f"the model wants {described or 'no inputs'}"
+
+
+def check_feeds(inputs: Sequence[ValueInfoProto], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The inputs as arrays. No type is converted, since that could change the values."""
+    names = [info.name for info in inputs]
+    faults = [f"there is no input {name!r}" for name in given if name not in names]
+    faults += [f"the input {name!r} is not given" for name in names if name not in given]
+    if faults:
+        raise ModelError(f"{', and '.join(faults)}; {describe_inputs(inputs)}")
+    return {info.name: _checked(info, given[info.name]) for info in inputs}
+
+
+def _describe(info: ValueInfoProto) -> str:
+    dtype, shape = declared_type(info), declared_shape(info)
+    if dtype is None:
+        return "not a tensor"
+    return f"{dtype} of " + ("any shape" if shape is None else f"shape {_shape_text(shape)}")
+
+
+def _shape_text(shape: Sequence[int | str]) -> str:
+    return f"[{', '.join(map(str, shape))}]"
+
+
+def _checked(info: ValueInfoProto, value: Any) -> Any:
+    dtype, shape = declared_type(info), declared_shape(info)
+    if dtype is None:
+        return value
+    wants = f"the model wants {_describe(info)}"
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError):
+        raise ModelError(f"the input {info.name!r} is no array; {wants}") from None
+    # Python's numbers have no width of their own.
+    is_python = type(value) in (list, tuple, int, float)
+    if is_python and array.dtype.kind + dtype.kind in ("ii", "iu", "if", "ff"):
+        narrow = array.astype(dtype)
+        array = narrow if dtype.kind == "f" or (narrow == array).all() else array
+    if array.dtype.newbyteorder("=") == dtype or (dtype.kind, array.dtype.kind) == ("O", "U"):
+        array = array.astype(dtype, copy=False)
+    fits = shape is None or (
+        len(shape) == array.ndim
+        and all(
+            isinstance(want, str) or want == size
+            for want, size in zip(shape, array.shape, strict=True)
+        )
+    )
+    if array.dtype != dtype or not fits:
+        raise ModelError(
+            f"the input {info.name!r} is {array.dtype} of shape {_shape_text(array.shape)}, "
+            f"but {wants}"
+        )
+    return array

@@ -1,0 +1,201 @@
+"""A layer's tensors as the matrices of one call, and its result as the layer's output.
+
+The methods that take an operand or C work on device arrays too, as far as those allow.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from .layers import Layer
+from .weights import Array
+
+Shape = tuple[int, ...]
+
+
+class Geometry(ABC):
+    """C is `stack` products of n x k by k x m. Shapes that do not multiply raise ValueError."""
+
+    n: int
+    k: int
+    m: int
+    stack: Shape
+    #: The shape of the layer's output.
+    shape: Shape
+    #: Whether A is the layer's input as it lies, so that it can stay on the device.
+    reads_in_place = True
+    is_depthwise = False
+
+    @property
+    def batch(self) -> int:
+        return math.prod(self.stack)
+
+    @abstractmethod
+    def to_a(self, x: Any, padding: Any = 0) -> Any: ...
+
+    @abstractmethod
+    def to_b(self, w: Any) -> Any: ...
+
+    @abstractmethod
+    def a_rows(self, values: Array) -> Array | None:
+        """Values that broadcast against the input, for each row of A; None if they vary along K."""
+
+    @abstractmethod
+    def b_columns(self, values: Array) -> Array | None:
+        """Likewise for the weights and the columns of B."""
+
+    @abstractmethod
+    def to_c(self, values: Array) -> Array:
+        """Values that broadcast against the output, to broadcast against C."""
+
+    @abstractmethod
+    def to_output(self, c: Any) -> Any: ...
+
+
+def geometry_of(layer: Layer, a: Shape, b: Shape) -> Geometry:
+    if "Conv" in layer.op:
+        return Convolution(layer.options, a, b)
+    if layer.op == "MatMulNBits":
+        b = (layer.options.get("K", -1), layer.options.get("N", -1))
+    return Matrices(a, b, layer.a.transposed, layer.b.transposed)
+
+
+def _with_rank(values: Array, rank: int) -> Array:
+    return values.reshape((1,) * (rank - values.ndim) + values.shape)
+
+
+class Matrices(Geometry):
+    """As `numpy.matmul`. Where B is one matrix, all of A's stack becomes rows."""
+
+    def __init__(self, a: Shape, b: Shape, flip_a: bool, flip_b: bool) -> None:
+        self._flip_a, self._flip_b = flip_a and len(a) > 1, flip_b and len(b) > 1
+        self._a, self._b_rank = a, len(b)
+        a = (*a[:-2], a[-1], a[-2]) if self._flip_a else a
+        b = (*b[:-2], b[-1], b[-2]) if self._flip_b else b
+        if not (a and b) or a[-1] != b[max(len(b) - 2, 0)]:
+            raise ValueError(f"shapes {a} and {b} cannot be multiplied")
+        leading = np.broadcast_shapes(a[:-2], b[:-2])
+        rows, columns = a[-2:-1], b[1:][-1:]
+        self.shape = (*leading, *rows, *columns)
+        self.k, self.m = a[-1], math.prod(columns)
+        self._shares_b = math.prod(b[:-2]) == 1
+        self.stack = () if self._shares_b else leading
+        self.n = math.prod(a[:-1] if self._shares_b else rows)
+
+    def to_a(self, x: Any, padding: Any = 0) -> Any:
+        x = x.swapaxes(-1, -2) if self._flip_a else x
+        return x.reshape(self.n, x.shape[-1]) if self._shares_b or x.ndim == 1 else x
+
+    def to_b(self, w: Any) -> Any:
+        if w.ndim == 1:
+            return w.reshape(w.shape[0], 1)
+        w = w.swapaxes(-1, -2) if self._flip_b else w
+        return w.reshape(*w.shape[-2:]) if self._shares_b else w
+
+    def a_rows(self, values: Array) -> Array | None:
+        depth = len(self._a) - (2 if self._flip_a else 1)
+        if _with_rank(values, len(self._a)).shape[depth] != 1:
+            return None
+        shape = tuple(1 if axis == depth else size for axis, size in enumerate(self._a))
+        return np.asarray(self.to_a(np.broadcast_to(values, shape)))
+
+    def b_columns(self, values: Array) -> Array | None:
+        columns = np.asarray(self.to_b(_with_rank(values, self._b_rank)))
+        return columns if columns.shape[-2] == 1 else None
+
+    def to_c(self, values: Array) -> Array:
+        whole = np.broadcast_to(values, self.shape)
+        if values.size == 1 or (self._b_rank > 1 and values.size == values.shape[-1]):
+            return values.reshape(1, values.size)
+        return whole.reshape(*self.stack, self.n, self.m)
+
+    def to_output(self, c: Any) -> Any:
+        return c.reshape(self.shape)
+
+
+class Convolution(Geometry):
+    """Through im2col: a row for each output pixel, a column for each filter, an item per group."""
+
+    def __init__(self, options: dict[str, Any], x: Shape, w: Shape) -> None:
+        rank, self._groups = len(x) - 2, options.get("group", 1)
+        if (
+            rank < 1
+            or len(w) != len(x)
+            or x[1] != w[1] * self._groups
+            or w[0] % (self._groups or 1)
+        ):
+            raise ValueError(f"filters of shape {w} do not suit an input of shape {x}")
+        self._x, self._window = x, w[2:]
+        self._strides = tuple(options.get("strides") or [1] * rank)
+        self._dilations = tuple(options.get("dilations") or [1] * rank)
+        if min(self._groups, *self._strides, *self._dilations, *self._window) < 1:
+            raise ValueError("a group count, stride, dilation or filter size is below 1")
+        self._reach = [d * (size - 1) + 1 for d, size in zip(self._dilations, w[2:], strict=True)]
+        self._pads = self._padding(options)
+        axes = zip(x[2:], self._pads, self._reach, self._strides, strict=True)
+        self._pixels = [(size + sum(pad) - reach) // step + 1 for size, pad, reach, step in axes]
+        if min(self._pixels) < 1:
+            raise ValueError(f"filters of shape {w} are larger than an input of shape {x}")
+        self.shape = (x[0], w[0], *self._pixels)
+        self.n, self.k = x[0] * math.prod(self._pixels), math.prod(w[1:])
+        self.m = w[0] // self._groups
+        self.stack = (self._groups,) if self._groups > 1 else ()
+        self.is_depthwise = self._groups > 1 and w[1] == 1
+        is_pointwise = {*self._window, *self._strides, self._groups} == {1}
+        self.reads_in_place = is_pointwise and not np.any(self._pads)
+
+    def _padding(self, options: dict[str, Any]) -> list[tuple[int, int]]:
+        """Before and after, on each axis of the image."""
+        mode, rank = options.get("auto_pad", b"NOTSET"), len(self._window)
+        if mode not in (b"SAME_UPPER", b"SAME_LOWER"):
+            pads = (mode != b"VALID" and options.get("pads")) or [0] * (2 * rank)
+            return list(zip(pads[:rank], pads[rank:], strict=True))
+        axes = zip(self._x[2:], self._strides, self._reach, strict=True)
+        totals = [max((size - 1) // step * step + reach - size, 0) for size, step, reach in axes]
+        halves = [(total // 2, total - total // 2) for total in totals]
+        return halves if mode == b"SAME_UPPER" else [(after, before) for before, after in halves]
+
+    def to_a(self, x: Any, padding: Any = 0) -> Any:
+        """K runs over the window, and within that over the channels."""
+        rank = len(self._window)
+        image = range(1, rank + 1)
+        x = x.transpose(0, *range(2, rank + 2), 1)
+        if self.reads_in_place:
+            return x.reshape(self.n, self.k)
+        x = np.pad(x, [(0, 0), *self._pads, (0, 0)], constant_values=padding)
+        x = x.reshape(*x.shape[:-1], self._groups, self._x[1] // self._groups)
+        windows = sliding_window_view(x, tuple(self._reach), tuple(image))
+        steps = (1, *self._strides, 1, 1, *self._dilations)
+        windows = windows[tuple(slice(None, None, step) for step in steps)]
+        order = (rank + 1, 0, *image, *range(rank + 3, 2 * rank + 3), rank + 2)
+        return windows.transpose(order).reshape(*self.stack, self.n, self.k)
+
+    def to_b(self, w: Any) -> Any:
+        filters = w.transpose(0, *range(2, w.ndim), 1)
+        return filters.reshape(*self.stack, self.m, math.prod(w.shape[1:])).swapaxes(-1, -2)
+
+    def a_rows(self, values: Array) -> Array | None:
+        return None
+
+    def b_columns(self, values: Array) -> Array | None:
+        values = _with_rank(values, len(self._x))
+        return np.asarray(self.to_b(values)) if values.size == len(values) else None
+
+    def to_c(self, values: Array) -> Array:
+        whole = np.broadcast_to(values, self.shape)
+        if values.size == 1:
+            return values.reshape(1, 1)
+        if values.size == _with_rank(values, whole.ndim).shape[1]:
+            return values.reshape(*self.stack, 1, self.m)
+        by_pixel = np.moveaxis(whole, 1, -1).reshape(self.n, self._groups, self.m)
+        return by_pixel.swapaxes(0, 1).reshape(*self.stack, self.n, self.m)
+
+    def to_output(self, c: Any) -> Any:
+        rank = len(self._window)
+        c = c.reshape(self._groups, self._x[0], *self._pixels, self.m)
+        return c.transpose(1, 0, rank + 2, *range(2, rank + 2)).reshape(self.shape)

@@ -1,0 +1,158 @@
+"""An ONNX file, read and checked: its nodes in order, its constants, inputs and outputs."""
+
+from __future__ import annotations
+
+import graphlib
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnx.inliner
+from google.protobuf.message import DecodeError
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
+
+from .errors import ModelError
+from .weights import Array, Weights
+
+#: Protocol buffers hold no more. Larger weights are kept as external data.
+MODEL_BYTES = 2 << 30
+MODEL_NODES = 100_000
+
+Model = str | os.PathLike[str] | ModelProto
+
+
+@dataclass
+class Graph:
+    source: Model
+    #: Each after the nodes whose outputs it reads.
+    nodes: list[NodeProto]
+    constants: dict[str, Array]
+    inputs: list[ValueInfoProto]
+    outputs: list[str]
+    #: The version of each domain's operators.
+    opsets: dict[str, int]
+    #: The external data that the model uses.
+    files: list[Path]
+
+
+def load_graph(model: Model, *, weights: bool = True) -> Graph:
+    """Without `weights`, large constants have their type and shape, and are not read."""
+    path = None if isinstance(model, ModelProto) else Path(model)
+    whole = model if isinstance(model, ModelProto) else _parse(Path(model))
+    if not (whole.graph.output and whole.opset_import):
+        raise ModelError("not an ONNX model, or one that is cut short: it has no outputs or opset")
+    reader = Weights(path, weights)
+    constants = {tensor.name: reader.read(tensor) for tensor in whole.graph.initializer}
+    # A copy without the weights, so that the parsed file can be freed.
+    bare = ModelProto(
+        ir_version=whole.ir_version, opset_import=whole.opset_import, functions=whole.functions
+    )
+    bare.graph.input.extend(info for info in whole.graph.input if info.name not in constants)
+    bare.graph.output.extend(whole.graph.output)
+    for node in whole.graph.node:
+        if node.op_type == "Constant" and node.output and "value" in attributes(node):
+            constants[node.output[0]] = reader.read(node.attribute[0].t)
+        else:
+            bare.graph.node.append(node)
+    if bare.functions:
+        bare = _inlined(bare)
+    nodes = list(bare.graph.node)
+    if len(nodes) > MODEL_NODES:
+        raise ModelError(f"it has {len(nodes):,} nodes, but the limit is {MODEL_NODES:,}")
+    for tensor in _inner_tensors(nodes):
+        if tensor.data_location == TensorProto.EXTERNAL:
+            tensor.CopyFrom(onnx.numpy_helper.from_array(reader.read(tensor), tensor.name))
+    for node in nodes:
+        node.domain = _domain(node.domain)
+    inputs, outputs = list(bare.graph.input), [info.name for info in bare.graph.output]
+    nodes = _in_order(nodes, {*constants, *(info.name for info in inputs)}, outputs)
+    opsets = {_domain(opset.domain): opset.version for opset in bare.opset_import}
+    return Graph(model, nodes, constants, inputs, outputs, opsets, sorted(reader.files))
+
+
+def attributes(node: NodeProto) -> dict[str, Any]:
+    try:
+        return {entry.name: helper.get_attribute_value(entry) for entry in node.attribute}
+    except ValueError:
+        raise ModelError(f"the node {label(node)!r} has a damaged attribute") from None
+
+
+def label(node: NodeProto) -> str:
+    """Nodes need no name, but their outputs do."""
+    return str(node.name or next(iter(node.output), "") or node.op_type)
+
+
+def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
+    for entry in node.attribute:
+        yield from [entry.g] if entry.HasField("g") else entry.graphs
+
+
+def reads(nodes: Iterable[NodeProto]) -> list[str]:
+    """The tensors that these nodes, and the graphs inside them, take from outside."""
+    needed: dict[str, None] = {}
+    made = {""}
+    for node in nodes:
+        names = list(node.input)
+        for graph in subgraphs(node):
+            own = {item.name for item in (*graph.input, *graph.initializer)}
+            returned = NodeProto(input=[info.name for info in graph.output])
+            names += [name for name in reads([*graph.node, returned]) if name not in own]
+        needed |= dict.fromkeys(name for name in names if name not in made)
+        made.update(node.output)
+    return list(needed)
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def _parse(path: Path) -> ModelProto:
+    try:
+        size = path.stat().st_size
+        if size > MODEL_BYTES:
+            raise ModelError("larger than 2 GiB, which is the limit; save it with external data")
+        with path.open("rb") as file:
+            data = file.read(size or MODEL_BYTES)
+    except OSError as error:
+        raise ModelError(f"cannot read it: {error.strerror or error}") from None
+    if data.startswith(b"version https://git-lfs"):
+        raise ModelError("not an ONNX model, but Git LFS's pointer to one; run git lfs pull")
+    try:
+        return onnx.load_model_from_string(data)
+    except DecodeError:
+        raise ModelError("not an ONNX model, or one that is damaged or cut short") from None
+
+
+def _inlined(model: ModelProto) -> ModelProto:
+    try:
+        return onnx.inliner.inline_local_functions(model)
+    except (onnx.checker.ValidationError, RuntimeError, ValueError) as cause:
+        raise ModelError(f"its functions are damaged: {cause}") from None
+
+
+def _inner_tensors(nodes: Iterable[NodeProto]) -> Iterator[TensorProto]:
+    for node in nodes:
+        for entry in node.attribute:
+            yield from [entry.t] if entry.HasField("t") else entry.tensors
+        for graph in subgraphs(node):
+            yield from graph.initializer
+            yield from _inner_tensors(graph.node)
+
+
+def _in_order(nodes: list[NodeProto], given: set[str], outputs: list[str]) -> list[NodeProto]:
+    """The file's order, as exporters write it; or else an order that works."""
+    maker = {name: index for index, node in enumerate(nodes) for name in node.output}
+    needs = [reads([node]) for node in nodes]
+    for name in (*(name for names in needs for name in names), *outputs):
+        if name not in maker and name not in given:
+            raise ModelError(f"it is damaged: nothing gives the tensor {name!r}")
+    after = {at: [maker[name] for name in names if name in maker] for at, names in enumerate(needs)}
+    if all(earlier < index for index in after for earlier in after[index]):
+        return nodes
+    try:
+        return [nodes[index] for index in graphlib.TopologicalSorter(after).static_order()]
+    except graphlib.CycleError:
+        raise ModelError("it is damaged: its nodes form a cycle") from None

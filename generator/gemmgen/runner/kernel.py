@@ -1,0 +1,104 @@
+"""The accelerator as the runner uses it: its types, what it holds already, and its time."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .geometry import Geometry
+from .weights import Array
+
+T = TypeVar("T")
+
+
+def integer_range(name: str) -> tuple[int, int] | None:
+    """The least and the greatest value of a type such as int4; None if it is no integer."""
+    found = re.fullmatch(r"(u?)int([0-9]+)", name)
+    if found is None:
+        return None
+    count = 1 << int(found[2])
+    return (0, count - 1) if found[1] else (-count // 2, count // 2 - 1)
+
+
+class Kernel:
+    def __init__(self, accelerator: Any, quantize: bool) -> None:
+        self.accelerator, self.design = accelerator, accelerator.design
+        #: Whether the user has allowed float operands to be quantised.
+        self.may_quantize = quantize
+        #: Wall time spent inside the driver.
+        self.seconds = 0.0
+        self._kept: dict[Hashable, Any] = {}
+
+    def has(self, step: str) -> bool:
+        return step in self.design.epilogue
+
+    def once(self, key: Hashable | None, make: Callable[[], T]) -> T:
+        """What `make` gives, kept for later calls unless `key` is None."""
+        if key is None:
+            return make()
+        if key not in self._kept:
+            self._kept[key] = make()
+        kept: T = self._kept[key]
+        return kept
+
+    def upload(self, values: Any, role: str) -> Any:
+        with self._timed():
+            return self.accelerator.upload(values, role)
+
+    def columns(self, layer: str, role: str, values: Array, geometry: Geometry) -> Any:
+        """A value for each column, on the device. It is sent again only when it has changed."""
+        stack = geometry.stack if values.size > values.shape[-1] else ()
+        values = np.broadcast_to(values, (*stack, 1, geometry.m)) if stack else values.reshape(-1)
+        values = values if stack else np.broadcast_to(values, geometry.m)
+        kept = self._kept.get((layer, role))
+        if kept is None or not np.array_equal(kept[0], values):
+            kept = self._kept[layer, role] = values.copy(), self.upload(values, role)
+        return kept[1]
+
+    def matmul(self, a: Any, b: Any, options: dict[str, Any]) -> Any:
+        """C, on the device."""
+        with self._timed():
+            return self.accelerator.matmul(a, b, on_device=True, **options)
+
+    def fetch(self, array: Any) -> Array:
+        with self._timed():
+            return np.asarray(array.numpy())
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        start = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.seconds += time.perf_counter() - start
+
+
+class Resident:
+    """A layer's output that is still on the device. The model's values are C plus `shift`."""
+
+    def __init__(
+        self, kernel: Kernel, c: Any, geometry: Geometry, dtype: np.dtype[Any], shift: int = 0
+    ) -> None:
+        self._kernel, self._c, self._geometry = kernel, c, geometry
+        self.shape, self.dtype, self.shift = geometry.shape, dtype, shift
+        self._fetched: Array | None = None
+
+    def view(self) -> Any:
+        """As a device array of the output's shape. Raises ValueError if that needs a copy."""
+        return self._geometry.to_output(self._c)
+
+    def numpy(self) -> Array:
+        if self._fetched is None:
+            c = self._kernel.fetch(self._c).astype(self.dtype, copy=False)
+            c = c + np.asarray(self.shift).astype(self.dtype) if self.shift else c
+            self._fetched = self._geometry.to_output(c)
+        return self._fetched
+
+
+def on_host(value: Any) -> Any:
+    return value.numpy() if isinstance(value, Resident) else value

@@ -1,0 +1,204 @@
+"""Takes a model's steps in order, and decides where each product runs."""
+
+from __future__ import annotations
+
+import time
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from onnx import NodeProto
+
+from .cpu import Segment, run_alone
+from .errors import ModelError, Unsupported
+from .feeds import check_feeds, describe_inputs
+from .floats import multiply_floats
+from .graph import Graph, Model, label, load_graph, reads
+from .integers import multiply_integers
+from .kernel import Kernel, integer_range, on_host
+from .layers import Layer, plan
+from .operands import Product
+from .result import Difference, Inference, LayerResult
+from .unclaimed import count_macs, has_products, why_unclaimed
+
+#: Called with (stage, done, total).
+Progress = Callable[[str, int, int], None]
+
+_RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
+
+
+@dataclass
+class _Step:
+    #: For a layer, this runs only if the kernel cannot.
+    segment: Segment
+    layer: Layer | None
+    #: The tensors that no later step reads.
+    last_reads: list[str]
+
+
+class Runner:
+    """A model that is ready to run. Its weights go to the device once, when first used.
+
+    Float operands are quantised for an integer or block design only if `quantize` is set.
+    """
+
+    def __init__(self, model: Model | Graph, accelerator: Any, *, quantize: bool = False) -> None:
+        self.graph = model if isinstance(model, Graph) else load_graph(model)
+        self._kernel = Kernel(accelerator, quantize)
+        self._steps = self._cut(self._fold_constants(plan(self.graph)))
+
+    def run(
+        self, inputs: Mapping[str, Any], *, compare: bool = True, progress: Progress | None = None
+    ) -> Inference:
+        """With `compare`, onnxruntime alone runs the model too, to give each output's error."""
+        feeds = check_feeds(self.graph.inputs, inputs)
+        try:
+            reference, expected = run_alone(self.graph.source, feeds) if compare else (None, [])
+            with np.errstate(all="ignore"):
+                result = self._run(feeds, progress)
+        except ModelError as error:
+            raise ModelError(f"{error}; {describe_inputs(self.graph.inputs)}") from None
+        pairs = zip(self.graph.outputs, expected, strict=False)
+        errors = {name: Difference.between(result.outputs[name], y) for name, y in pairs}
+        return replace(result, reference=reference, errors={k: e for k, e in errors.items() if e})
+
+    def _fold_constants(self, steps: list[Layer | NodeProto]) -> list[Layer | NodeProto]:
+        """Runs the nodes that depend on no input, such as a weight's Transpose, now and once."""
+        graph = self.graph
+        known = set(graph.constants)
+        folded, rest = [], []
+        for step in steps:
+            if isinstance(step, NodeProto) and _may_fold(step) and known.issuperset(reads([step])):
+                folded.append(step)
+                known.update(step.output)
+            else:
+                rest.append(step)
+        needed = {*graph.outputs, *(name for step in rest for name in reads(_nodes(step)))}
+        if outputs := sorted(needed & (known - set(graph.constants))):
+            segment = Segment(folded, outputs, graph.opsets, graph.constants)
+            graph.constants |= segment.run({name: graph.constants[name] for name in segment.inputs})
+        graph.constants = {name: graph.constants[name] for name in needed & set(graph.constants)}
+        return rest
+
+    def _cut(self, steps: list[Layer | NodeProto]) -> list[_Step]:
+        """Joins the nodes between products into segments."""
+        groups: list[list[Layer | NodeProto]] = []
+        for alone, run in groupby(
+            steps, lambda step: isinstance(step, Layer) or has_products(step)
+        ):
+            together = list(run)
+            groups += [[step] for step in together] if alone else [together]
+        graph = self.graph
+        needed, cut = set(graph.outputs), []
+        for group in reversed(groups):
+            layer = group[0] if isinstance(group[0], Layer) else None
+            nodes = [node for step in group for node in _nodes(step)]
+            made = [layer.output] if layer else [name for node in nodes for name in node.output]
+            outputs = [name for name in made if name in needed]
+            multiplies = any(map(has_products, nodes))
+            segment = Segment(
+                nodes, outputs, graph.opsets, graph.constants, has_products=multiplies
+            )
+            cut.append(
+                _Step(segment, layer, [name for name in segment.inputs if name not in needed])
+            )
+            needed.update(segment.inputs)
+        return cut[::-1]
+
+    def _run(self, feeds: dict[str, Any], progress: Progress | None) -> Inference:
+        start, in_driver = time.perf_counter(), self._kernel.seconds
+        live = dict(feeds)
+        tensors = ChainMap(live, self.graph.constants)
+        layers = []
+        for done, step in enumerate(self._steps):
+            if progress:
+                progress("running the model", done, len(self._steps))
+            if step.layer:
+                layers.append(self._run_layer(step.layer, step.segment, tensors))
+            else:
+                seconds = _run_segment(step.segment, tensors)
+                if has_products(node := step.segment.nodes[0]):
+                    layers.append(_unclaimed(node, tensors, seconds))
+            for name in step.last_reads:
+                live.pop(name, None)
+        outputs = {name: _own_copy(on_host(tensors[name])) for name in self.graph.outputs}
+        if progress and self._steps:
+            progress("running the model", len(self._steps), len(self._steps))
+        cpu_seconds = time.perf_counter() - start - (self._kernel.seconds - in_driver)
+        return Inference(outputs, tuple(layers), cpu_seconds, self._kernel.design.clock_mhz)
+
+    def _run_layer(
+        self, layer: Layer, segment: Segment, tensors: ChainMap[str, Any]
+    ) -> LayerResult:
+        kernel, design = self._kernel, self._kernel.design
+        result = LayerResult(layer.name, layer.op, "cpu")
+        cycles, seconds = kernel.accelerator.cycles, kernel.seconds
+        try:
+            product = Product(layer, tensors, self.graph.constants)
+            shape = product.geometry
+            macs = shape.batch * shape.n * shape.k * shape.m
+            result = replace(
+                result, shape=(shape.n, shape.k, shape.m), batch=shape.batch, macs=macs
+            )
+            tensors[layer.output], fused = self._multiply(product)
+        except ValueError as refusal:  # also the driver's, such as for weights beyond their bank
+            fix = refusal.fix if isinstance(refusal, Unsupported) else {}
+            return replace(
+                result, reason=str(refusal), fix=fix, seconds=_run_segment(segment, tensors)
+            )
+        result = replace(
+            result, where="kernel", fused=tuple(fused), seconds=kernel.seconds - seconds
+        )
+        if cycles := kernel.accelerator.cycles - cycles:
+            seconds, utilization = (
+                cycles / design.clock_mhz / 1e6,
+                macs / cycles / design.multipliers,
+            )
+            result = replace(result, cycles=cycles, seconds=seconds, utilization=utilization)
+        return result
+
+    def _multiply(self, product: Product) -> tuple[Any, list[str]]:
+        design, geometry = self._kernel.design, product.geometry
+        if (design.map_op, design.reduce_op) != ("multiply", "add"):
+            raise Unsupported(
+                f"the design's operators are {design.map_op} and {design.reduce_op}",
+                **{"map_op": "multiply", "reduce_op": "add"},
+            )
+        if geometry.is_depthwise and geometry.m < design.lanes:
+            raise Unsupported(
+                f"it is depthwise, and would use only {geometry.m} of the {design.lanes} lanes",
+                lanes=geometry.m,
+            )
+        multiply = multiply_integers if integer_range(design.acc_dtype) else multiply_floats
+        return multiply(self._kernel, product)
+
+
+def _nodes(step: Layer | NodeProto) -> list[NodeProto]:
+    return step.nodes if isinstance(step, Layer) else [step]
+
+
+def _may_fold(node: NodeProto) -> bool:
+    return not (has_products(node) or node.op_type.startswith(_RANDOM))
+
+
+def _own_copy(value: Any) -> Any:
+    """An output is the caller's to change, and may be a constant or a view."""
+    return np.array(value, order="C") if isinstance(value, np.ndarray | np.generic) else value
+
+
+def _run_segment(segment: Segment, tensors: ChainMap[str, Any]) -> float:
+    """Adds its outputs to `tensors`, and gives the seconds that it took."""
+    feeds = {name: on_host(tensors[name]) for name in segment.inputs}
+    start = time.perf_counter()
+    tensors.update(segment.run(feeds))
+    return time.perf_counter() - start
+
+
+def _unclaimed(node: NodeProto, tensors: Mapping[str, Any], seconds: float) -> LayerResult:
+    inputs = [getattr(tensors.get(name), "shape", ()) for name in node.input]
+    macs = count_macs(node, inputs, getattr(tensors.get(node.output[0]), "shape", ()))
+    reason = why_unclaimed(node)
+    return LayerResult(label(node), node.op_type, "cpu", reason, macs=macs, seconds=seconds)

@@ -1,0 +1,51 @@
+"""Operators that multiply matrices in ways that the runner leaves whole to onnxruntime."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+
+from onnx import NodeProto
+
+from .geometry import Shape
+from .graph import attributes, subgraphs
+
+_MULTIPLIES = re.compile(r".*(MatMul|Gemm|Conv|Attention|MoE).*|Einsum|.*(LSTM|GRU|RNN)")
+
+
+def has_products(node: NodeProto) -> bool:
+    inner = (one for graph in subgraphs(node) for one in graph.node)
+    return bool(_MULTIPLIES.fullmatch(str(node.op_type))) or any(map(has_products, inner))
+
+
+def why_unclaimed(node: NodeProto) -> str:
+    if any(subgraphs(node)):
+        return f"the products inside {node.op_type} stay with it; export the model without it"
+    return f"the runner does not take {node.op_type} apart; export it as MatMul or Conv"
+
+
+def count_macs(node: NodeProto, inputs: Sequence[Shape], output: Shape) -> int | None:
+    """The node's multiply-accumulates, from its shapes; None where those do not tell."""
+    op = node.op_type
+    if len(inputs) < 2 or not (inputs[0] and inputs[1]) or any(subgraphs(node)):
+        return None
+    if op == "ConvTranspose":
+        return math.prod(inputs[0]) * math.prod(inputs[1][1:])
+    if op == "FusedConv":
+        return math.prod(output) * math.prod(inputs[1][1:])
+    if op in ("LSTM", "GRU", "RNN"):
+        return math.prod(inputs[0][:2]) * sum(map(math.prod, inputs[1:3]))
+    if op in ("DynamicQuantizeMatMul", "MatMulNBits", "MatMulBnb4"):
+        return math.prod(output) * inputs[0][-1]
+    if op == "Einsum":
+        terms = attributes(node)["equation"].decode().partition("->")[0].replace(" ", "").split(",")
+        sizes: dict[str, int] = {}
+        for term, shape in zip(terms, inputs, strict=True):
+            before, _, after = term.partition("...")
+            rest = shape[len(before) : len(shape) - len(after)]
+            named = (*shape[: len(before)], math.prod(rest), *shape[len(shape) - len(after) :])
+            for letter, size in zip(f"{before}.{after}", named, strict=True):
+                sizes[letter] = max(size, sizes.get(letter, 1))
+        return math.prod(sizes.values())
+    return None

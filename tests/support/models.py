@@ -1,0 +1,41 @@
+"""Small ONNX models, written in ONNX's text format, and what onnxruntime makes of them."""
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import numpy_helper
+
+import gemmgen
+
+TINY = {"pes": 2, "lanes": 2, "tile_n": 8, "tile_m": 8}
+
+
+def design(**keys):
+    return gemmgen.Spec(**TINY | keys)
+
+
+def model(text, opset=21, **constants):
+    """`text` is the graph's signature and body, such as `(float[2] x) => (y) { y = Relu(x) }`."""
+    header = f'<ir_version: 10, opset_import: ["": {opset}, "com.microsoft": 1]>'
+    parsed = onnx.parser.parse_model(f"{header} graph {text}")
+    for name, value in constants.items():
+        array = np.float32(value) if isinstance(value, float) else value
+        parsed.graph.initializer.append(numpy_helper.from_array(np.asarray(array), name))
+    return parsed
+
+
+def expected(proto, inputs):
+    """The outputs, with no saturation of uint8 x int8 on x86, and no quantising of floats."""
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
+    return onnxruntime.InferenceSession(proto.SerializeToString(), options).run(None, inputs)
+
+
+def integers(rng, dtype, *shape):
+    limits = np.iinfo(dtype)
+    return rng.integers(limits.min, limits.max, shape, dtype, endpoint=True)
+
+
+def floats(rng, *shape):
+    return rng.normal(size=shape).astype(np.float32)
