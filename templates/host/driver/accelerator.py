@@ -86,7 +86,8 @@ class Accelerator:
         staging = Staging(self._memory, product, out)
         self._finish_running(timeout)
         for storage in staging.inputs:
-            storage.settle()
+            if storage.failures:
+                storage.settle()
         self._tally.last = []
         self._running = call
         call.launch(staging)

@@ -34,7 +34,8 @@ class Call:
         self, memory: Memory, tally: Tally, out: Any, on_device: bool, timeout: float
     ) -> None:
         self._memory, self._tally, self._timeout = memory, tally, timeout
-        self._out, self._on_device = out, on_device
+        self._out = out
+        self._to_fetch = not on_device if out is None else isinstance(out, np.ndarray)
         #: None once the call has ended.
         self._staging: Staging | None = None
         self._runs: dict[int, Run] = {}
@@ -49,19 +50,21 @@ class Call:
         self.settle(timeout)
         if self._errors:
             raise self._error()
-        if isinstance(self._out, np.ndarray) and self._result is not self._out:
-            self._out[...] = self._result.numpy()
-            self._result = self._out
-        elif self._out is None and not self._on_device and isinstance(self._result, DeviceArray):
-            self._result = self._result.numpy()[()]
+        if self._to_fetch:
+            values = self._result.numpy()
+            if self._out is not None:
+                self._out[...], values = values, self._out
+            elif not values.ndim:
+                values = values[()]
+            self._result, self._to_fetch = values, False
         return self._result
 
     def launch(self, staging: Staging) -> None:
         """Starts every unit that has work."""
         self._staging = staging
         self._result = self._out if isinstance(self._out, DeviceArray) else staging.result
-        self._result.storage.writer = self
-        self._result.storage.copies.clear()
+        storage = self._result.storage
+        storage.writer, storage.copies = self, {}
         HELD_FOR_KERNEL.setdefault(self._memory, []).append(staging)
         for job in staging.jobs:
             try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ class Memory:
         #: The storages that keep copies of themselves, which can go when room is short.
         self.copied: weakref.WeakSet[Any] = weakref.WeakSet()
         self._blocks: set[Block] = set()
-        self._pools: dict[tuple[int, str], list[Block]] = {}
+        self._pools: dict[tuple[int, str], list[Block]] = defaultdict(list)
 
     def __del__(self) -> None:
         self.close()
@@ -55,7 +56,7 @@ class Memory:
         """At least `size` bytes within reach of a unit's pointer, from the pool if `pooled`."""
         size = max(size, BUS_BYTES)
         if pooled:
-            pool = self._pools.get((unit, pointer), [])
+            pool = self._pools[unit, pointer]
             for block in reversed(pool):
                 if size <= block.size <= 2 * size:
                     pool.remove(block)
@@ -70,7 +71,7 @@ class Memory:
         if self.closed or not pooled:
             self._free(block)
             return
-        pool = self._pools.setdefault(block.home, [])
+        pool = self._pools[block.home]
         pool.append(block)
         while len(pool) > 2 and (
             len(pool) > _POOL_BUFFERS or sum([idle.size for idle in pool[:-2]]) > _POOL_BYTES

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
-from .memory import Memory
-from .storage import PlainStorage, Storage
+from .storage import PlainStorage
 from .values import as_numbers
 
 #: The operands that are stored in the order of use, whatever their letter of the layout.
@@ -15,8 +15,7 @@ QUANTIZED: tuple[str, ...] = ()
 BLOCKS: Any = None
 
 
-def host_operand(name: str, values: Any) -> Any:
-    return as_numbers(name, values)
+host_operand: Callable[[str, Any], Any] = as_numbers
 
 
 def encoded(name: str, values: Any) -> Any:
@@ -24,8 +23,5 @@ def encoded(name: str, values: Any) -> Any:
     return values
 
 
-def unit_storage(
-    memory: Memory, name: str, shape: tuple[int, ...], transposed: bool, unit: int, pooled: bool
-) -> Storage:
-    """A storage in the banks of one unit."""
-    return PlainStorage(memory, name, shape, transposed, unit, pooled)
+#: Makes a storage in the banks of one unit.
+unit_storage = PlainStorage

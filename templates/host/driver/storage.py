@@ -169,17 +169,21 @@ class PlainStorage(Storage):
             image = np.zeros(self.size, self.dtype)
             self.whole.within(image)[...] = values
             rows = image
-        self.memory.write(self._block, pack_bits(rows.reshape(-1), self._bits))
+        data = rows.ravel().view(np.uint8)
+        self.memory.write(self._block, pack_bits(data, 4) if self._bits == 4 else data)
 
     def read(self, view: View) -> np.ndarray:
         assert self._block is not None
-        start, size, rest = _words_around(view, self.name)
+        start, size, offset, strides = _words_around(view, self.name)
         data = self.memory.read(self._block, start, size)
-        return rest.within(unpack_bits(data, self.dtype, self._bits)).copy()
+        if self._bits < 8:
+            data = unpack_bits(data, self.dtype, self._bits).view(np.uint8)
+        return np.ndarray(view.shape, self.dtype, data, offset, strides).copy()
 
     def locate(self, view: View, unit: int, name: str, transposed: bool) -> Place | None:
         block, found = self._block, _as_argument(view, name, transposed)
-        if found is None or block is None or not block.is_within(BANKS[unit][name]):
+        assert block is not None
+        if found is None or not (block.home == (unit, name) or block.is_within(BANKS[unit][name])):
             return None
         start, size, pitch, stride = found
         return Place({name: Span(block.buffer, start, size)}, pitch, stride, 1.0)
@@ -196,11 +200,15 @@ def _padded_stack(name: str, shape: tuple[int, ...], transposed: bool) -> tuple[
 
 
 @remembered
-def _words_around(view: View, name: str) -> tuple[int, int, View]:
-    """The first byte and the size of the bus words that hold a view, and its place in them."""
+def _words_around(view: View, name: str) -> tuple[int, int, int, list[int]]:
+    """The start and size of the bus words that hold a view, then its offset and strides in them.
+
+    All count bytes. For the last two, a four-bit element has been unpacked to a byte.
+    """
     first, bits = view.offset - view.offset % PER_WORD[name], ELEMENTS[name][1]
     size = padded(name, view.offset - first + view.extent) * bits // 8 if view.extent else 0
-    return first * bits // 8 if size else 0, size, view._replace(offset=view.offset - first)
+    offset, *strides = [n * max(bits // 8, 1) for n in (view.offset - first, *view.strides)]
+    return first * bits // 8 if size else 0, size, offset, strides
 
 
 @remembered

@@ -1,11 +1,15 @@
 """Joins Python modules into the text of one file."""
 
 import ast
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+
+#: Only a module's heading is parsed, since parsing all of the driver would slow `generate`.
+_IMPORT = re.compile(r"^(import .*|from \S+ import (\([^)]*\)|.*))$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -21,26 +25,26 @@ class Part:
 @lru_cache(maxsize=64)
 def read_part(source: str, only: Collection[str] | None = None) -> Part:
     """`only` names the top-level functions to keep, where the rest of a module is not wanted."""
-    tree, lines = ast.parse(source), source.splitlines()
-    heading = [node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
-    kept = [node for node in tree.body[1:] if node not in heading]
-    body = "\n".join(lines[heading[-1].end_lineno :])
+    *_, last_import = _IMPORT.finditer(source)
+    heading, body = ast.parse(source[: last_import.end()]), source[last_import.end() :]
     if only is not None:
-        kept = [node for node in kept if isinstance(node, ast.FunctionDef) and node.name in only]
-        body = "\n\n\n".join("\n".join(lines[node.lineno - 1 : node.end_lineno]) for node in kept)
+        functions = (node for node in ast.parse(body).body if isinstance(node, ast.FunctionDef))
+        kept = (ast.get_source_segment(body, node) or "" for node in functions if node.name in only)
+        body = "\n\n\n".join(kept)
 
-    used = {name.id for node in kept for name in ast.walk(node) if isinstance(name, ast.Name)}
     imports = set()
-    for node in heading:
-        for alias in node.names:
-            if isinstance(node, ast.Import):
-                imports.add((ast.unparse(alias), ""))
-            elif node.level or not node.module or node.module.startswith("gemmgen"):
-                continue
-            elif alias.name in used or node.module == "__future__":
-                imports.add((node.module, alias.name))
+    for node in heading.body:
+        if isinstance(node, ast.Import):
+            imports |= {(ast.unparse(alias), "") for alias in node.names}
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            imports |= {(node.module, alias.name) for alias in node.names}
+    imports = {
+        (module, name)
+        for module, name in imports
+        if module == "__future__" or (name in body and not module.startswith("gemmgen"))
+    }
     # A sentence about being copied into the driver would be out of place in the copy.
-    text = (ast.get_docstring(tree) or "").replace(". The driver holds", ".\n\nThe driver holds")
+    text = (ast.get_docstring(heading) or "").replace(". The driver holds", ".\n\nThe driver holds")
     title = "\n\n".join(p for p in text.split("\n\n") if not p.startswith("The driver holds"))
     return Part(tuple(title.splitlines()), body.strip("\n"), frozenset(imports))
 
@@ -61,6 +65,6 @@ def import_groups(parts: Iterable[Part]) -> list[list[str]]:
         group = groups[0 if module == "__future__" else 1 if is_standard else 2]
         if "" in names[module]:
             group.append(f"import {module}")
-        if members := sorted(names[module] - {""}):
+        if members := sorted(names[module] - {""}, key=lambda name: (not name.isupper(), name)):
             group.append(f"from {module} import {', '.join(members)}")
     return groups
