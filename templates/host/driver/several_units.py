@@ -80,7 +80,7 @@ class SpreadStorage(Storage):
     ) -> None:
         super().__init__(memory, name, shape, transposed)
         self.is_packed = name in PACKED
-        self._pieces = []
+        self._pieces: list[tuple[list[range], Storage]] = []
         for unit, *box in shares:
             size = tuple(map(len, box))
             self._pieces.append((box, unit_storage(memory, name, size, transposed, unit, pooled)))
