@@ -27,7 +27,7 @@ layers: .venv/all
 	rm -rf build/layers && mkdir -p build/layers && cp -r generator/gemmgen sim/gemmgen build/layers
 	PYTHONPATH=build/layers $(BIN)/lint-imports --no-cache
 
-bench: .venv/all
+bench: .venv/bench
 	$(BIN)/python benchmarks/run.py
 
 # The real pynq, for the driver's test. It needs numpy 1, and its own list of packages is a board's.
@@ -39,6 +39,7 @@ bench: .venv/all
 
 EXTRAS_test := [test,report,dask]
 EXTRAS_all  := [test,report,dask,synth,soc,lint]
+EXTRAS_bench := [test,report,dask,synth,soc,bench]
 
 .venv/%: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

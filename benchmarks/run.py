@@ -17,6 +17,8 @@ PARTS = (
     "command_speed",
     "matrix_files",
     "driver",
+    "model_runs",
+    "model_speed",
     "designs",
     "silicon",
 )

@@ -148,3 +148,15 @@ def test_the_generated_runner_is_the_same_program_without_gemmgen(run, monkeypat
     assert "100.0% of the multiply-accumulates" in capsys.readouterr().out
     assert run("run s.json m.onnx --input x=x.npy --out here")[0] == 0
     assert Path("there/y.npy").read_bytes() == Path("here/y.npy").read_bytes()
+
+
+def test_report_shows_a_run(run):
+    onnx.save(product("<y>"), "m.onnx")
+    assert run("run s.json m.onnx --input x=x.npy --out results")[0] == 0
+    assert run("report s.json --run results -o page.html")[0] == 0
+    page = Path("page.html").read_text()
+    assert "<td>fc</td>\n<td>MatMul</td>\n<td>kernel</td>" in page
+    assert "&lt;y&gt; differs from onnxruntime by at most" in page
+    status, _, err = run("report s.json --pes 4 --run results -o page.html")
+    assert status == 2
+    assert "that run had pes 2, but this design has 4" in err

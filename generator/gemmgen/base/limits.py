@@ -21,6 +21,8 @@ PROBLEMS = 10_000
 CSV_MATRIX_BYTES = 64 * MIB
 #: A matrix as .npy.
 MATRIX_BYTES = 2 * GIB
+#: The run.json that `run` writes.
+RUN_RECORD_BYTES = 64 * MIB
 #: A Vitis csynth.xml.
 CSYNTH_BYTES = 128 * MIB
 #: Elements of A, B and C in one simulated call, padding included. 8192 x 8192 x 8192 fits.

@@ -9,7 +9,7 @@ from gemmgen.cli import options
 HELP = """
 write one self-contained HTML page about a design
 
-gemmgen report [SPEC] (--size N K M | --workload FILE) -o FILE.html
+gemmgen report [SPEC] (--size N K M | --workload FILE | --run DIR) -o FILE.html
 
 gemmgen report spec.yaml --size 512 512 512 -o design.html
 """
@@ -19,10 +19,13 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="FILE", required=True, help="the page to write")
     options.add_work(parser)
     options.add_memory(parser)
+    parser.add_argument(
+        "--run", dest="ran", metavar="DIR", help="show what `gemmgen run` wrote there"
+    )
     options.add_force(parser)
     options.add_spec(parser)
 
 
 def run(args: Namespace, progress: Progress) -> options.Result:
     own = options.given(args, ("output", "memory", "force"))
-    return gemmgen.report(options.read_spec(args), **options.work(args), **own)
+    return gemmgen.report(options.read_spec(args), **options.work(args), **own, run=args.ran)

@@ -31,9 +31,7 @@ def check(
         target = values.option("target", target, values.choice(("rtl", "hls")))
     spec = as_spec(spec)
     validate_memory(spec, memory)
-    work = resolve_work(
-        size, layout, batch, workload, letters, dims, default_layout=spec.layouts[0]
-    )
+    work = resolve_work(size, layout, batch, workload, letters, dims, layouts=spec.layouts)
     return judge(spec, work, memory, explain, target)
 
 
@@ -49,7 +47,7 @@ def require(
     """As `check`, but a design that a rule refuses raises `DesignError`."""
     spec = as_spec(spec)
     validate_memory(spec, memory)
-    work = resolve_work(size, layout, batch, workload, default_layout=spec.layouts[0])
+    work = resolve_work(size, layout, batch, workload, layouts=spec.layouts)
     result = judge(spec, work, memory, explain, quick=True)
     if not result.ok:
         raise DesignError(result.refusal(), result)

@@ -15,6 +15,7 @@ from gemmgen.base.errors import DesignError, InputError, ToolError
 from gemmgen.base.files import expand, guarding_inputs, write_file, writing
 from gemmgen.commands.check import check
 from gemmgen.inputs import PathLike, SpecLike, Workload, as_spec, resolve_work
+from gemmgen.inputs.run_record import read_run
 from gemmgen.rules import CheckResult
 
 __all__ = ["Report", "report"]
@@ -58,16 +59,20 @@ def report(
     letters: str | None = None,
     dims: Mapping[str, int] | None = None,
     memory: str = "ideal",
+    run: Any = None,
     force: bool = False,
 ) -> Report:
     """Draws a design at work, from the model alone, and writes the page to `output` if given.
 
     A design that only `feed`, `fit` or `capacity` refuses still gets its page; `ok` is false.
+    `run`, the result of `gemmgen.run` or its folder, adds that run's table. Its products on the
+    kernel are the work, unless other work is given.
     """
     spec = as_spec(spec)
-    work = resolve_work(
-        size, layout, batch, workload, letters, dims, default_layout=spec.layouts[0]
-    )
+    record = None if run is None else read_run(run, spec)
+    if record and size is None and workload is None:
+        workload = record.work or None
+    work = resolve_work(size, layout, batch, workload, letters, dims, layouts=spec.layouts)
     if not any(problem.count * problem.macs for problem in work):
         raise InputError(
             "a report needs work to show: --size N K M, none of them 0, or --workload FILE"
@@ -80,7 +85,7 @@ def report(
     require_plotting()
     from gemmgen.reporting.pages import design_page
 
-    html = design_page(checked, work)
+    html = design_page(checked, work, record)
     return Report(checked, html, None if output is None else write_page(output, html, force))
 
 

@@ -1,3 +1,63 @@
-"""The record that `run` leaves beside a model's outputs."""
+"""The record that `run` leaves beside a model's outputs, read back for `report`."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from gemmgen.base import limits
+from gemmgen.base.errors import InputError
+from gemmgen.base.files import expand
+from gemmgen.base.tables import Table
+from gemmgen.base.text import read_text
+from gemmgen.design.problem import Problem
+from gemmgen.design.spec import Spec
+from gemmgen.inputs.extras import require_onnx
 
 RECORD = "run.json"
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    model: str
+    backend: str | None
+    table: Table
+    #: The lines under the table, each with its label.
+    summary: list[tuple[str, str]]
+    #: The products that the kernel did.
+    work: list[Problem]
+
+
+def read_run(run: Any, spec: Spec) -> RunRecord:
+    """`run` is what `gemmgen.run` returned for this design, or the folder that it wrote."""
+    require_onnx()
+    from gemmgen.runner import Inference
+
+    source, text = "run", ""
+    if hasattr(run, "to_dict"):
+        text = json.dumps(run.to_dict())
+    elif isinstance(run, str | os.PathLike):
+        source = os.path.join(run, RECORD) if expand(run).is_dir() else os.fspath(run)
+        text = read_text(source, limits.RUN_RECORD_BYTES)
+    try:
+        fields = json.loads(text)
+        inference, ran = Inference.from_dict(fields), dict(fields["spec"])
+        heading, *rows = inference.rows()
+        work = [
+            Problem(*layer.shape, spec.layouts[0], layer.batch, name=layer.name)
+            for layer in inference.layers
+            if layer.where == "kernel" and layer.shape
+        ]
+        table = Table(heading, rows, left=5)
+        record = RunRecord(fields["model"], fields["backend"], table, inference.summary(), work)
+    except (ArithmeticError, AttributeError, KeyError, RecursionError, TypeError, ValueError):
+        raise InputError(f"{source}: this is not what `gemmgen run` gave; run it again") from None
+    for key, value in spec.to_dict().items():
+        if key != "device" and ran.get(key) != value:
+            raise InputError(
+                f"{source}: that run had {key} {ran.get(key)}, but this design has {value}; "
+                "give the same spec, or run it again"
+            )
+    return record

@@ -11,6 +11,7 @@ from gemmgen.base.units import format_bytes, format_seconds
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.inputs import dump_spec
+from gemmgen.inputs.run_record import RunRecord
 from gemmgen.reporting import board, charts, machine
 from gemmgen.reporting.canvas import svg
 from gemmgen.resources import KINDS, by_block, estimate_unit
@@ -21,7 +22,7 @@ from gemmgen.timing.bounds import bounds
 from gemmgen.timing.prediction import describe_problem
 
 
-def design_page(checked: CheckResult, work: Sequence[Problem]) -> str:
+def design_page(checked: CheckResult, work: Sequence[Problem], run: RunRecord | None = None) -> str:
     spec, predicted = checked.spec, checked.judged_prediction
     assert predicted is not None
     # The figures that show one call show the one that takes longest.
@@ -75,6 +76,7 @@ def design_page(checked: CheckResult, work: Sequence[Problem]) -> str:
             ("", *(kind.upper() for kind in KINDS)),
             [(name, *(f"{n:,}" for n in used.values())) for name, used in counts.items()],
         ),
+        run=run,
         as_flags=as_flags,
         spec_text=dump_spec(spec, device=spec.board.name if spec.board else None),
     )

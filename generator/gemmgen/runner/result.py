@@ -102,6 +102,14 @@ class Inference:
             "errors": {name: asdict(error) for name, error in self.errors.items()},
         }
 
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> Inference:
+        """What `to_dict` kept, which is all but the outputs."""
+        layers = tuple(LayerResult(**layer) for layer in fields["layers"])
+        errors = {name: Difference(**error) for name, error in fields["errors"].items()}
+        figures = fields["cpu_seconds"], fields["clock_mhz"]
+        return cls({}, layers, *figures, errors, fields["reference"])
+
     def rows(self) -> list[tuple[str, ...]]:
         """The table by layer, with its heading."""
         heading = ("layer", "op", "where", "fused", "N x K x M", "cycles", "time", "utilisation")
