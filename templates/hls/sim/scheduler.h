@@ -7,6 +7,9 @@
 
 #include "fiber.h"
 
+// For code that runs once in a call. Optimising it for speed would only slow the build.
+#define GG_COLD __attribute__((cold, noinline))
+
 namespace gg_sim {
 
 enum class Depths {
@@ -50,8 +53,8 @@ class Scheduler final : public Runtime {
   // Adds a process, given its function's name and the text of its arguments. The region runs when
   // its first stream goes out of scope.
   template <typename... Parameters, typename... Arguments>
-  __attribute__((noinline)) void start(const char *name, const char *text,
-                                       void (*function)(Parameters...), Arguments &&...arguments) {
+  GG_COLD void start(const char *name, const char *text, void (*function)(Parameters...),
+                     Arguments &&...arguments) {
     const auto body = bind(function, Held<Parameters>{arguments}...);
     struct Bound final : Process {
       Bound(decltype(body) &bound, size_t bytes) : Process(enter, bytes), call(bound) {}
@@ -79,41 +82,27 @@ class Scheduler final : public Runtime {
   // The streams in one argument. Streams add no member to a Channel.
   struct Streams {
     Channel *first;
-    std::vector<size_t> shape;  // empty for a single one
-
-    size_t count() const {
-      size_t count = 1;
-      for (const size_t size : shape) count *= size;
-      return count;
-    }
-
-    std::string subscripts(size_t index) const {
-      std::string text;
-      for (size_t dim = shape.size(); dim-- > 0; index /= shape[dim]) {
-        text = "[" + std::to_string(index % shape[dim]) + "]" + text;
-      }
-      return text;
-    }
+    size_t count;
+    size_t extents[2];  // 0 where the array has no such dimension
   };
 
   template <typename T>
   static Streams streams_in(T &argument) {
-    return {as_channel(&argument), {}};
+    return {as_channel(&argument), 1, {0, 0}};
   }
 
   template <typename T, size_t Count>
   static Streams streams_in(T (&array)[Count]) {
     static_assert(sizeof(std::remove_all_extents_t<T>) == sizeof(Channel),
                   "only streams may be passed in arrays");
-    Streams streams = streams_in(array[0]);
-    streams.shape.insert(streams.shape.begin(), Count);
-    return streams;
+    static_assert(std::rank<T>::value < 2, "an argument has at most two dimensions");
+    return {streams_in(array[0]).first, sizeof array / sizeof(Channel), {Count, std::extent<T>::value}};
   }
 
   static Channel *as_channel(Channel *stream) { return stream; }
   static Channel *as_channel(void *) { return nullptr; }
 
-  __attribute__((noinline)) void add(Process *process, const char *name) {
+  GG_COLD void add(Process *process, const char *name) {
     current() = this;
     process->name = name;
     processes_.push_back(process);
@@ -121,17 +110,21 @@ class Scheduler final : public Runtime {
   }
 
   // Takes the next argument's name from `text`, for its streams.
-  __attribute__((noinline)) void connect(const Streams &streams, const char *&text) {
-    const size_t length = std::strcspn(text, ",");
-    const std::string argument(text, length);
+  GG_COLD void connect(const Streams &streams, const char *&text) {
+    const char *argument = text;
+    const int length = int(std::strcspn(text, ","));
     text += length + std::strspn(text + length, ", ");
-    for (size_t i = 0; streams.first && i < streams.count(); ++i) {
+    for (size_t i = 0; streams.first && i < streams.count; ++i) {
       Channel &channel = streams.first[i];
       if (channel.link) {
         channel.link->reader = processes_.back();
         continue;
       }
-      const std::string name = argument + streams.subscripts(i);
+      const size_t inner = streams.extents[1];
+      const char *format = inner ? "%.*s[%zu][%zu]" : streams.extents[0] ? "%.*s[%zu]" : "%.*s";
+      char name[96];
+      std::snprintf(name, sizeof name, format, length, argument, inner ? i / inner : i,
+                    inner ? i % inner : 0);
       channel.link = new Link{name, &channel, processes_.back(), nullptr};
       links_.push_back(channel.link);
       if (depths == Depths::kDeclared) channel.limit = channel.depth;
@@ -170,7 +163,7 @@ class Scheduler final : public Runtime {
 
   bool is_in_call_order() const override { return depths == Depths::kUnbounded; }
 
-  void abandon(const char *message) override {
+  GG_COLD void abandon(const char *message) override {
     if (!running_) return;
     failure_ = running_->name + ": " + message;
     running_->fiber.switch_to(main_);
@@ -197,7 +190,7 @@ class Scheduler final : public Runtime {
   }
 
   // Once no process can run: the streams that hold one up, or else those with words left over.
-  std::string describe_stuck_streams() const {
+  GG_COLD std::string describe_stuck_streams() const {
     std::string full, empty, unread;
     size_t full_count = 0, empty_count = 0, unread_count = 0;
     for (const Link *link : links_) {
@@ -220,7 +213,7 @@ class Scheduler final : public Runtime {
            std::to_string(empty_count) + " empty" + full + empty;
   }
 
-  static std::string state_of(const Process *process) {
+  GG_COLD static std::string state_of(const Process *process) {
     if (!process) return "nobody";
     if (!process->blocked_on) return process->name + ", which has ended";
     return process->name + ", which is stuck on " + process->blocked_on->link->name;
@@ -228,7 +221,7 @@ class Scheduler final : public Runtime {
 
   // Adds a line to a list, of which only the head is worth reading.
   template <typename... Values>
-  static void list(std::string &lines, size_t &count, const char *format, Values... values) {
+  GG_COLD static void list(std::string &lines, size_t &count, const char *format, Values... values) {
     constexpr size_t kListed = 12;
     char line[256];
     std::snprintf(line, sizeof line, format, values...);

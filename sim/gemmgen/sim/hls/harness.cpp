@@ -50,7 +50,7 @@ class MemoryFile {
 // Converts to whichever type the kernel takes in its place.
 class Argument {
  public:
-  void read(char *device_memory) {
+  GG_COLD void read(char *device_memory) {
     const bool is_pointer = wire::read_number();
     if (!is_pointer) {
       value_ = wire::read_number();
@@ -92,7 +92,7 @@ void call_kernel(Argument *arguments, std::index_sequence<Index...>) {
 
 std::string failure;
 
-void run_call(char *device_memory) {
+GG_COLD void run_call(char *device_memory) {
   Scheduler &scheduler = Scheduler::get();
   scheduler.depths = Depths(wire::read_number());
   const uint64_t most_cycles = wire::read_number();
