@@ -6,7 +6,8 @@ import pytest
 
 from gemmgen import Problem
 from gemmgen.design.formats import ALL_FORMATS
-from gemmgen.design.keys import EPILOGUES, KEYS
+from gemmgen.design.interface import STEPS
+from gemmgen.design.keys import KEYS
 from gemmgen.design.operators import OPERATORS
 from gemmgen.sim import campaign
 from gemmgen.sim.cases.draws import Trial, draw_spec, draw_trial
@@ -21,7 +22,7 @@ def test_the_designs_vary_in_every_key(specs):
     assert [key for key in KEYS if len({getattr(spec, key) for spec in specs}) < 2] == []
     assert {dtype for spec in specs for dtype in (spec.dtype, spec.b_dtype)} == set(ALL_FORMATS)
     assert {spec.reduce_op for spec in specs} == set(OPERATORS)
-    assert {step for spec in specs for step in spec.epilogue} == set(EPILOGUES)
+    assert {step for spec in specs for step in spec.epilogue} == set(STEPS)
     assert any(spec.step_cycles < spec.feed_cycles for spec in specs)
 
 

@@ -1,6 +1,7 @@
 """Sizes that only the HLS kernel has: its ports' adapters, its feeders and its chains."""
 
 from dataclasses import dataclass
+from math import gcd
 from typing import NamedTuple
 
 from gemmgen.base.intmath import ceil_div, next_pow2
@@ -104,6 +105,17 @@ def column_words(spec: Spec) -> int:
     """A tile's words of the widest per-column array."""
     bits = max((pointer.format.bits for pointer in per_column(spec)), default=0)
     return max(ceil_div(spec.tile_m * bits, 8 * spec.bus_bytes), 1)
+
+
+def per_row(spec: Spec) -> list[Pointer]:
+    """The arrays with a value for each row of C that the epilogue reads."""
+    return [pointer for pointer in spec.interface.side_arrays if pointer.array.shape == "rows"]
+
+
+def row_words(spec: Spec) -> int:
+    """The most words that cover a tile's rows in any per-row array. They may begin inside one."""
+    counts = (spec.per_word(pointer.format) for pointer in per_row(spec))
+    return max((ceil_div(n - gcd(n, spec.tile_n) + spec.tile_n, n) for n in counts), default=1)
 
 
 def c_words(spec: Spec) -> int:

@@ -79,13 +79,13 @@ def jobs(spec: Spec) -> dict[str, str]:
         others.append("plan_inputs")
     if not all(pointer.used for pointer in spec.interface.pointers.values()):
         others.append("fetch_inputs")
-    others += [f"slice_{pointer.name}" for pointer in spec.interface.side_arrays]
+    others += [f"slice_{pointer.name}" for pointer in sizing.per_column(spec)]
     return found | dict.fromkeys([*others, "finish_rows", "plan_c"], "c")
 
 
 def tiles_per_turn(spec: Spec) -> int:
     """How many tiles the epilogue reads from one array before it goes on to the next."""
-    words = sizing.column_words(spec)
+    words = max(sizing.column_words(spec), sizing.row_words(spec))
     # With old C filling the port, a wait for memory cannot be made up, only made rare.
     is_full = sizing.reads_old_c(spec) and spec.store_elements == spec.per_word(spec.out)
     cycles = _TURN_CYCLES * (8 if is_full else 1)
@@ -146,5 +146,8 @@ def queues(spec: Spec) -> dict[str, Queue]:
         add("column_words", depth, bus, "reads ahead", drain=columns)
         depth = 2 * ceil_div(spec.tile_m, spec.store_elements)
         add("slices", depth, slice_bits(spec), "the next tile's values arrive early", drain=columns)
+    if rows := len(sizing.per_row(spec)):
+        depth = max(2 * tiles_per_turn(spec) * sizing.row_words(spec), _SHALLOW)
+        add("row_words", depth, bus, "two turns; less than one would deadlock", drain=rows)
     add("c_words", _LINK, bus, "the port's adapter gathers the bursts", drain=1)
     return found

@@ -10,6 +10,8 @@ from gemmgen.design.spec import Spec
 from gemmgen.resources import costs, dot, operators
 from gemmgen.resources.fabric import Fabric, delay
 
+_FLOAT32 = FORMATS["float32"]
+
 #: By all that the lanes depend on. A search makes thousands of specs, but few kinds of lanes.
 _LANES: dict[tuple[object, ...], Resources] = {}
 
@@ -49,12 +51,15 @@ def _terms(spec: Spec, fabric: Fabric) -> Resources:
 
 
 def epilogue_lanes(spec: Spec, fabric: Fabric) -> Resources:
-    """All instances of gg_epilogue_lane. They share what holds and unpacks alpha and beta."""
+    """All instances of gg_epilogue_lane. They share what holds and unpacks a common factor."""
     acc, steps, has_beta = spec.acc, spec.epilogue, spec.is_multiply_add
     lane = _epilogue_lane(fabric, acc, spec.out, steps, spec.reduce_op, has_beta)
     factors = ("scale" in steps) + ("accumulate" in steps and has_beta)
     factor = operators.unpack(fabric, acc) if factors and acc.is_float else Resources(ff=acc.bits)
-    return lane * spec.store_elements + factor * factors
+    shared = factor * factors
+    if "dequantize" in steps:
+        shared += operators.unpack(fabric, _FLOAT32) + Resources(ff=_FLOAT32.bits)
+    return lane * spec.store_elements + shared
 
 
 @lru_cache(maxsize=256)
@@ -87,13 +92,26 @@ def _epilogue_lane(
     if "bias" in steps:
         parts += [delay(fabric, cycles, acc.bits), operators.operator(fabric, "add", acc)]
         cycles += datapath.operator_latency("add", acc)
+    last = acc
+    if "dequantize" in steps:
+        last, converted = _FLOAT32, cycles + datapath.INT_TO_FLOAT_LATENCY
+        scaled = 1 + datapath.operator_latency("multiply", last)
+        normalize = costs.NORMALIZE_MUX * operators.shifter(acc.bits)
+        parts += [
+            fabric.price(
+                costs.INT_TO_FLOAT_BIT * acc.bits + normalize + costs.PACK_BIT * last.bits
+            ),
+            delay(fabric, abs(scaled - converted), last.bits),
+            operators.float_multiply(fabric, last, last, last) * 2 + operators.unpack(fabric, last),
+        ]
     if "requantize" in steps:
+        wide = Format("product", "int", max(acc.bits, 32) + 32)
         parts += [
             delay(fabric, cycles, 38),
             operators.int_multiply(fabric, acc.bits, 32, acc.bits + 32, acc.is_signed, True),
-            fabric.price(costs.REQUANTIZE),
-            operators.convert(fabric, FORMATS["int64"], out),
+            fabric.price(costs.REQUANTIZE_BIT * wide.bits),
+            operators.convert(fabric, wide, out),
         ]
     else:
-        parts += [Resources(ff=acc.bits * ("relu" in steps)), operators.convert(fabric, acc, out)]
+        parts += [Resources(ff=last.bits * ("relu" in steps)), operators.convert(fabric, last, out)]
     return total(parts) + Resources(ff=acc.bits * bool(steps))

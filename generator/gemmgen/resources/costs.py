@@ -32,8 +32,8 @@ DRAIN = Cost(290, 305, 170)
 WRITER = Cost(875, 1240, 790)
 EPILOGUE = Cost(40, 30, 25)
 SIDE_READER = Cost(750, 1000, 600)
+SIDE_ARRAY = Cost(85, 120, 64)
 CONTROL = Cost(860, 1630, 1720)
-REQUANTIZE = Cost(440, 750, 270)
 
 # For each bit of what is named.
 ARGUMENT_BIT = Cost(0.6, 1.3, 2.2)
@@ -49,6 +49,8 @@ FLOAT_ADD_TAGS = Cost(0, 0, 24)
 UNPACK_EXPONENT_BIT = Cost(2, 4)
 PACK_BIT = Cost(1.5, 3, 2)
 ROUND_BIT = Cost(0.5, 1.5, 2)
+REQUANTIZE_BIT = Cost(6.9, 11.7, 4.2)
+INT_TO_FLOAT_BIT = Cost(1, 2, 3)
 FUSED_TERM_BIT = Cost(1, 1, 1)
 
 # For each two-way multiplexer of a barrel shifter.

@@ -52,7 +52,8 @@ def by_block(spec: Spec) -> dict[str, Resources]:
     inputs = len(spec.interface.side_arrays) + sizing.reads_old_c(spec)
     slices = ceil_div(spec.tile_m, spec.store_elements)
     drain = [
-        _TILE_WALK * (2 + inputs + len(spec.interface.side_arrays)),
+        _TILE_WALK * (2 + inputs + columns),
+        Resources(lut=bus // 3, ff=bus) * len(sizing.per_row(spec)),
         _CUTTER * (2 if inputs else 1),
         _LOOP * (1 + inputs),
         *(_adapter(direction, bus) for direction in adapters["c"]),
@@ -127,7 +128,15 @@ def _epilogue_lane(spec: Spec, fabric: Fabric) -> Resources:
         Resources(lut=acc.bits, ff=acc.bits) * len(steps),
     ]
     if "requantize" in steps:
-        parts.append(Resources(lut=600, ff=500, dsp=multiplier(fabric, acc.bits, 32)))
+        rounding = Resources(lut=300, ff=250) * (max(acc.bits, 32) // 32 + 1)
+        parts += [rounding, Resources(dsp=multiplier(fabric, acc.bits, 32))]
+    if "dequantize" in steps:
+        dsp, lut = _FLOAT_CORES["multiply", 32]
+        if spec.mul_impl == "fabric":
+            dsp, lut = 0, lut + dsp * _LUTS_PER_DSP["multiply"]
+        # The core that makes a float of the sum is about the size of an adder's logic.
+        to_float = Resources(lut=8 * acc.bits, ff=8 * acc.bits)
+        parts += [Resources(lut=lut, ff=lut, dsp=dsp) * 2, to_float]
     return total(parts)
 
 

@@ -128,7 +128,7 @@ def _drain(spec: Spec, fabric: Fabric) -> Resources:
 
 def _epilogue(spec: Spec, fabric: Fabric) -> Resources:
     steps, bus, width = spec.epilogue, 8 * spec.bus_bytes, spec.store_elements
-    reads_memory = "accumulate" in steps or "bias" in steps or "requantize" in steps
+    reads_memory = "accumulate" in steps or spec.interface.side_arrays
     parts = [
         fabric.price(costs.EPILOGUE) + Resources(ff=bus),
         arithmetic.epilogue_lanes(spec, fabric),
@@ -140,23 +140,26 @@ def _epilogue(spec: Spec, fabric: Fabric) -> Resources:
         old_bits = width * spec.out.bits
         parts += [_skid(bus), mux(fabric, max(bus // old_bits, 1), old_bits)]
         parts.append(delay(fabric, 3, old_bits))
-    columns = [(spec.acc.bits, spec.acc.bits)] * ("bias" in steps)
-    for bits, kept_bits in columns + [(32, 32), (32, 6)] * ("requantize" in steps):
-        per_word = max(bus // bits, 1)
-        line = max(per_word, width)
+    for pointer in spec.interface.side_arrays:
+        per_word = max(spec.per_word(pointer.format), 1)
+        kept_bits = pointer.array.kept_bits(pointer.format)
+        count, per_beat = spec.tile_m, width
+        if pointer.array.shape == "rows":
+            count, per_beat = spec.tile_n + (per_word - 1 if spec.tile_n % per_word else 0), 1
+        line = max(per_word, per_beat)
         parts += [
-            ram(fabric, 2 * ceil_div(spec.tile_m, line), per_word * kept_bits) * (line // per_word),
-            mux(fabric, line // width, width * kept_bits),
-            Resources(ff=(line + width) * kept_bits),
+            fabric.price(costs.SIDE_ARRAY),
+            ram(fabric, 2 * ceil_div(count, line), per_word * kept_bits) * (line // per_word),
+            mux(fabric, line // per_beat, per_beat * kept_bits),
+            Resources(ff=(line + per_beat) * kept_bits),
         ]
     return total(parts)
 
 
 def _control(spec: Spec, fabric: Fabric) -> Resources:
     """The control registers, their copy for the running job, the counters and the sequencer."""
-    scalar = spec.acc.bits if spec.acc.bits > 32 else 32
-    arguments = {"scale": scalar, "accumulate": scalar, "bias": 64, "requantize": 160, "relu": 0}
-    bits = sum(arguments[step] for step in spec.epilogue)
+    arguments = spec.interface.arguments.values()
+    bits = sum(argument.bits for argument in arguments if argument.step and argument.used)
     logic = fabric.price(costs.CONTROL + costs.ARGUMENT_BIT * bits)
     return logic + _times_tile(fabric, spec.tile_n)
 

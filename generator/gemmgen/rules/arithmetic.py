@@ -24,9 +24,6 @@ def formats(subject: Subject) -> Finding:
 
 def _faults(spec: Spec) -> Iterator[Fault]:
     same_b = Proposal({"b_dtype": spec.dtype}, "B in the type of A")
-    if unbuilt := _not_built(spec):
-        yield f"{', '.join(unbuilt)} cannot be built yet", [_without_unbuilt(spec)]
-        return
     if any(fmt.block for fmt in (spec.a, spec.b, spec.acc, spec.out)):
         yield from block_faults(spec)
     elif spec.a.is_float != spec.b.is_float:
@@ -45,18 +42,6 @@ def _faults(spec: Spec) -> Iterator[Fault]:
     if spec.a.is_float and spec.b.is_float:
         yield from _float_faults(spec)
     yield from epilogue_faults(spec)
-
-
-def _without_unbuilt(spec: Spec) -> Proposal:
-    steps = tuple(step for step in spec.epilogue if step != "dequantize")
-    return Proposal({"epilogue": steps}, "without that")
-
-
-def _not_built(spec: Spec) -> list[str]:
-    features = {
-        "dequantize": "dequantize" in spec.epilogue,
-    }
-    return [name for name, wanted in features.items() if wanted]
 
 
 def _acc_need(spec: Spec, acc: Format) -> str | None:

@@ -33,6 +33,7 @@ class _Array(NamedTuple):
     name: str
     format: str
     step: str | None
+    shape: str = "matrix"
     limits: tuple[int, int] | None = None
 
 
@@ -106,7 +107,7 @@ def _transposes(layout: str) -> list[str]:
 def _epilogue(spec: Spec) -> dict[str, Any]:
     def array(pointer: Pointer) -> _Array:
         alias = spelling.format_alias(pointer.array.dtype)
-        return _Array(pointer.name, alias, pointer.step, pointer.array.limits)
+        return _Array(pointer.name, alias, pointer.step, pointer.array.shape, pointer.array.limits)
 
     steps, arguments = spec.interface.steps, spec.interface.arguments
     side_arrays = [array(pointer) for pointer in spec.interface.side_arrays]
@@ -125,6 +126,7 @@ def _epilogue(spec: Spec) -> dict[str, Any]:
         "built_steps": [spelling.constant(step.name) for step in steps],
         "side_arrays": side_arrays,
         "per_column": [array(pointer) for pointer in sizing.per_column(spec)],
+        "per_row": [array(pointer) for pointer in sizing.per_row(spec)],
         "reads_old_c": bool(old_c),
         "fetched": side_arrays + old_c,
         "tiles_per_turn": hls_streams.tiles_per_turn(spec),
@@ -141,7 +143,9 @@ def _network(spec: Spec) -> dict[str, Any]:
         "queues": hls_streams.queues(spec),
         "storage": hls_streams.storage(spec),
         "max_stream_bits": sizing.MAX_STREAM_BITS,
-        "most_c_words": max(sizing.c_words(spec), sizing.column_words(spec)),
+        "most_c_words": max(
+            sizing.c_words(spec), sizing.column_words(spec), sizing.row_words(spec)
+        ),
     }
 
 

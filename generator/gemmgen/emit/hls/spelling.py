@@ -37,13 +37,16 @@ def map_function(spec: Spec) -> str:
     return f"op_{spec.map_op}"
 
 
-def binding(spec: Spec, operator: str, of_integers: bool = False) -> str | None:
-    """The options of bind_op for `add` or `mul`, or None to leave the choice to Vitis."""
+def binding(spec: Spec, operator: str, of_floats: bool | None = None) -> str | None:
+    """The options of bind_op for `add` or `mul`, or None to leave the choice to Vitis.
+
+    By default the operands are of the accumulator's kind. Floats beside an integer sum are float32.
+    """
     impl = spec.add_impl if operator == "add" else spec.mul_impl
     if impl == "none":
         return None
-    if spec.acc.is_float and not of_integers:  # narrow floats compute in float32
+    if spec.acc.is_float if of_floats is None else of_floats:  # narrow floats compute in float32
         if impl == "dsp":
             impl = "fulldsp" if operator == "add" else "maxdsp"
-        operator = ("d" if spec.acc.bits == 64 else "f") + operator
+        operator = ("d" if spec.acc_dtype == "float64" else "f") + operator
     return f"op={operator} impl={impl}"
