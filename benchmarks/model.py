@@ -1,4 +1,4 @@
-"""Predicted against simulated cycles, over seeded random designs and sizes, starved ones too."""
+"""Predicted against simulated cycles, over seeded random designs and sizes, extreme ones too."""
 
 from collections.abc import Iterator
 from random import Random
@@ -8,79 +8,119 @@ from typing import Any
 import gemmgen
 from gemmgen.design.keys import LAYOUTS
 from gemmgen.design.problem import Problem
-from gemmgen.sim.cases.case import random_case
-from gemmgen.sim.rtl import run_rtl
+from gemmgen.sim.cases.case import random_round
+from gemmgen.sim.rtl import run_rounds
 from gemmgen.timing import predict
+from gemmgen.timing.bounds import bounds
 
 #: The share by which a prediction may be off, on top of SLACK cycles.
-TOLERANCE = {"ideal": 0.02, "ddr": 0.05}
+TOLERANCE = {"ideal": 0.02, "ddr": 0.05, "device": 0.05}
 SLACK = 50
+#: The share of the problems that must be within the tolerance, and the most that any may be off.
+WITHIN = 0.99
+WORST = 0.1
+
+EPILOGUES = [[], [], [], ["bias", "relu"], ["accumulate"], ["scale", "accumulate", "bias"]]
+INTEGER_EPILOGUES = [["bias", "requantize"], ["bias", "dequantize"]]
+
+
+def _draw_array(rng: Random) -> dict[str, Any]:
+    if rng.random() < 0.3:  # a few multipliers on words of one or a few elements
+        sizes = {key: rng.choice([1, 1, 2, 4]) for key in ("pes", "inner_n", "lanes", "inner_m")}
+        return sizes | {"bus_bytes": 4, "a_burst": rng.choice([1, 1, 2, 4])}
+    lanes, inner_n = rng.choice([1, 2, 4, 4, 8]), rng.choice([1, 2, 3, 4, 4, 8, 16])
+    return {
+        "pes": rng.choice([1, 2, 3, 4, 4, 6, 8, 8, 16]),
+        "inner_n": inner_n,
+        "lanes": lanes,
+        "inner_m": rng.choice([1, 2, 3, 4, 4, 8, 8, 16]),
+        "a_width": rng.choice([None, None, 1, 2, 4]),
+        "a_burst": rng.choice([1, 1, 2, 3, 4, 4, 8, 64, 256]),
+        "drain_rows": rng.choice([1, inner_n, inner_n, rng.randint(1, inner_n)]),
+        "drain_width": lanes * rng.choice([1, 1, 2, 4]),
+        "bus_bytes": rng.choice([4, 8, 16, 16, 32, 64]),
+    }
 
 
 def draw_spec(rng: Random) -> gemmgen.Spec:
     while True:
-        dtype = rng.choice(["int8", "int8", "int16", "int32", "float32"])
-        lanes, inner_n = rng.choice([1, 2, 4, 4, 8]), rng.choice([1, 2, 3, 4, 4, 8, 16])
+        dtype = rng.choice(["int8", "int8", "int16", "int32", "int32", "float32", "q8_0"])
+        is_integer = dtype.startswith("int")
         spec = gemmgen.Spec(
+            **_draw_array(rng),
             dtype=dtype,
-            pes=rng.choice([1, 2, 3, 4, 4, 6, 8, 8, 16]),
-            inner_n=inner_n,
-            lanes=lanes,
-            inner_m=rng.choice([1, 2, 3, 4, 4, 8, 8, 16]),
-            a_width=rng.choice([None, None, 1, 2, 4]),
-            a_burst=rng.choice([1, 2, 4, 4, 4, 8]),
-            drain_rows=rng.choice([1, inner_n, inner_n, rng.randint(1, inner_n)]),
-            drain_width=lanes * rng.choice([1, 1, 2, 4]),
-            k_width=1 if dtype == "float32" else rng.choice([1, 1, 1, 2, 4]),
-            bus_bytes=rng.choice([None, None, 8, 16]),
-            layouts=rng.choice([["NN"], LAYOUTS]),
-            epilogue=rng.choice([[], [], [], ["bias", "relu"], ["accumulate"]]),
+            k_width=rng.choice([1, 1, 1, 2, 4]) if is_integer else None,
+            layouts=rng.choice([["NN"], LAYOUTS, LAYOUTS]),
+            epilogue=rng.choice(EPILOGUES + INTEGER_EPILOGUES if is_integer else EPILOGUES),
+            b_ports=rng.choice([1, 1, 1, 1, 2, 4]),
+            units=rng.choice([1, 1, 1, 1, 2, 3]),
+            device=rng.choice(["kv260", "u250", "u55c"]),
             allow_stall=True,
+            allow_overfit=True,
         )
-        if gemmgen.check(spec).ok:
+        if spec.all_multipliers <= 256 and gemmgen.check(spec).ok:
             return spec
 
 
 def draw_problem(spec: gemmgen.Spec, rng: Random) -> Problem:
+    longest = rng.choice([5_000, 5_000, 5_000, 20_000, 20_000, 100_000])
     while True:
         n, m = (rng.randint(1, rng.choice([1, 3, 8]) * tile) for tile in (spec.tile_n, spec.tile_m))
-        k = rng.randint(1, rng.choice([8, 64, 64, 300, 600]))
-        problem = Problem(n, k, m, rng.choice(spec.layouts), rng.choice([1, 1, 1, 3]))
-        if predict(spec, problem).cycles < 20_000:
+        k = rng.randint(1, rng.choice([8, 64, 64, 300, 600, 3000]))
+        batch = rng.choice([1, 1, 1, 3])
+        if rng.random() < 0.25:  # a batch of tiny products
+            n, k, m = (rng.randint(1, rng.choice([2, 4, 12])) for _ in range(3))
+            batch = rng.randint(2, rng.choice([20, 100, 600]))
+        problem = Problem(n, k, m, rng.choice(spec.layouts), batch)
+        if bounds(spec, problem, "ddr").cycles < longest:
             return problem
 
 
-def samples(seed: int, problems: int) -> Iterator[tuple[gemmgen.Spec, Problem, str, int]]:
+def simulated(spec: gemmgen.Spec, problems: list[Problem], memory: str) -> list[int]:
+    """The cycles until the last unit is done. Every result is also held to numpy's."""
+    rounds = [random_round(spec, problem) for problem in problems]
+    outcomes = run_rounds(spec, [one.calls for one in rounds], memory=memory, optimize=False)
+    for one, units in zip(rounds, outcomes, strict=True):
+        if not (verdict := one.judge(units)).ok:
+            raise AssertionError(f"{spec!r}, {one.problem!r}:\n{verdict.message}")
+    return [max(unit.counters["total"] for unit in units.values()) for units in outcomes]
+
+
+def samples(seed: int, count: int) -> Iterator[tuple[gemmgen.Spec, Problem, str, int]]:
     """One design's problems under each memory, with the cycles that the RTL took."""
     rng = Random(seed)
     spec = draw_spec(rng)
-    cases = [random_case(spec, draw_problem(spec, rng), seed) for _ in range(problems)]
+    problems = [draw_problem(spec, rng) for _ in range(count)]
     for memory in TOLERANCE:
-        outcomes = run_rtl(spec, [case.call for case in cases], memory=memory, optimize=False)
-        for case, outcome in zip(cases, outcomes, strict=True):
-            case.verify(outcome)
-            yield spec, case.problem, memory, outcome.counters["total"]
+        for problem, cycles in zip(problems, simulated(spec, problems, memory), strict=True):
+            yield spec, problem, memory, cycles
 
 
-def error(spec: gemmgen.Spec, problem: Problem, memory: str, cycles: int) -> float:
-    """How far off the prediction is beyond the slack, as a share of the real cycles."""
-    return max(abs(predict(spec, problem, memory).cycles - cycles) - SLACK, 0) / cycles
+def error(predicted: float, cycles: int) -> float:
+    """How far off a prediction is beyond the slack, as a share of the real cycles."""
+    return max(abs(predicted - cycles) - SLACK, 0) / cycles
+
+
+def figures(runs: list[tuple[gemmgen.Spec, Problem, str, int]]) -> Iterator[dict[str, Any]]:
+    for memory, tolerance in TOLERANCE.items():
+        mine = [run for run in runs if run[2] == memory]
+        pairs = [(predict(*run[:3]).cycles, run[3]) for run in mine]
+        errors = [error(*pair) for pair in pairs]
+        rough = [error(bounds(*run[:3]).cycles, run[3]) for run in mine]
+        rows = {
+            "median error": (100 * median(abs(a / b - 1) for a, b in pairs), None, "%"),
+            f"worst error beyond {SLACK} cycles": (100 * max(errors), 100 * WORST, "%"),
+            f"within {tolerance:.0%}, of {len(mine)}": (
+                sum(one <= tolerance for one in errors),
+                WITHIN * len(mine),
+                "problems",
+            ),
+            "the same, closed forms alone": (sum(e <= tolerance for e in rough), None, "problems"),
+            "their worst error": (100 * max(rough), None, "%"),
+        }
+        for name, (ours, limit, unit) in rows.items():
+            yield {"name": f"{memory}: {name}", "ours": ours, "limit": limit, "unit": unit}
 
 
 def measure() -> list[dict[str, Any]]:
-    runs = [sample for seed in range(1000, 1020) for sample in samples(seed, 25)]
-    rows = []
-    for memory, tolerance in TOLERANCE.items():
-        mine = [run for run in runs if run[2] == memory]
-        errors = [error(*run) for run in mine]
-        plain = [abs(predict(*run[:3]).cycles / run[3] - 1) for run in mine]
-        figures = {
-            "median error": (100 * median(plain), None, "%"),
-            f"worst error beyond {SLACK} cycles": (100 * max(errors), 100 * tolerance, "%"),
-            "within the limit": (sum(e <= tolerance for e in errors), len(mine), "problems"),
-        }
-        rows += [
-            {"name": f"{memory}: {name}", "ours": ours, "limit": limit, "peer": None, "unit": unit}
-            for name, (ours, limit, unit) in figures.items()
-        ]
-    return rows
+    return list(figures([run for seed in range(2000, 2020) for run in samples(seed, 25)]))

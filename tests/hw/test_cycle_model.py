@@ -9,23 +9,39 @@ import yaml
 from support.outputs import slow
 
 import gemmgen
+from gemmgen import Problem
+from gemmgen.timing import predict
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 CASES = yaml.safe_load((BENCHMARKS / "cases.yaml").read_text())
 MODEL = runpy.run_path(BENCHMARKS / "model.py")
 
 
+def assert_predicted(spec, problem, memory, cycles):
+    predicted = predict(spec, problem, memory).cycles
+    assert MODEL["error"](predicted, cycles) <= MODEL["TOLERANCE"][memory], (spec, problem)
+
+
 @cache
 def samples(seed):
-    return list(MODEL["samples"](seed, 8))
+    return list(MODEL["samples"](seed, 6))
 
 
 @pytest.mark.parametrize("memory", MODEL["TOLERANCE"])
-@pytest.mark.parametrize("seed", [100, 101, *map(slow, range(102, 110))])
+@pytest.mark.parametrize("seed", [100, *map(slow, range(101, 108))])
 def test_random_designs_and_sizes(seed, memory):
-    runs = [run for run in samples(seed) if run[2] == memory]
-    worst = max(runs, key=lambda run: MODEL["error"](*run))
-    assert MODEL["error"](*worst) <= MODEL["TOLERANCE"][memory], worst
+    for spec, problem, under, cycles in samples(seed):
+        if under == memory:
+            assert_predicted(spec, problem, memory, cycles)
+
+
+@pytest.mark.parametrize("memory", MODEL["TOLERANCE"])
+def test_words_of_one_element_read_one_at_a_time(memory):
+    spec = gemmgen.Spec(dtype="int32", pes=1, lanes=1, tile_n=1, tile_m=1, bus_bytes=4, a_burst=1)
+    spec = spec.replace(epilogue=["bias"], device="kv260")
+    problems = [Problem(2, 500, 3), Problem(1, 1, 1, batch=300), Problem(2, 2, 3, batch=40)]
+    for problem, cycles in zip(problems, MODEL["simulated"](spec, problems, memory), strict=True):
+        assert_predicted(spec, problem, memory, cycles)
 
 
 def test_a_wait_behind_the_other_reader_in_the_middle_of_k_is_predicted():

@@ -2,6 +2,7 @@
 
 from gemmgen.design import datapath
 from gemmgen.design.spec import Spec
+from gemmgen.design.stream import Stream
 
 # The building blocks.
 
@@ -40,6 +41,8 @@ TRANSPOSER_BEATS = 4
 #: The blocks that gg_transposer holds of an operand along K, and the steps of one across K.
 TRANSPOSER_SLOTS = 2
 INTERLEAVER_SLOTS = 4
+#: gg_unpacker registers the words of a packed operand as a bundle.
+UNPACKER = 1
 #: gg_row_buffer, from the last beat of a step to the sequencer.
 ROW_BUFFER = FIFO + SKID
 
@@ -51,6 +54,11 @@ SIDE_TILE = 1
 #: gg_writer, from a burst's last word in its buffer to the address and to the first word on AXI.
 WRITE_ADDRESS = 1 + SKID
 WRITE_DATA = 2 + FIFO
+
+
+def run_length(stream: Stream) -> int:
+    """gg_packed_runs works out the length of a tile's run a bit a cycle, before it offers it."""
+    return max((stream.tile // stream.width - 1).bit_length(), 1) + 3
 
 
 def sums_to_queue(spec: Spec) -> int:

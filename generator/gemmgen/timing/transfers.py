@@ -99,7 +99,7 @@ class Transfers:
         delay = stages.READER + lead + (stages.ROW_BUFFER - 1 if is_b else 0)
         kind = storage(spec, self._problem, role)
         blocks = last_steps = first_words = 1
-        held = 0
+        held, turn = 0, stages.TILE_TURN
 
         if kind == "along":
             row = ceil_div(k, elements)
@@ -125,9 +125,10 @@ class Transfers:
             planes = (stream.zero_bits, stream.scale_bits, sizes.k_width * stream.element_bits)
             words = sum(ceil_div(groups * bits, stream.word_bits) for bits in planes)
             traffic = self._runs(1, words, 0, READ_BURST)
-            delay = delay + stages.SKID
+            preparing = stages.run_length(spec.streams[role])
+            delay, turn = delay + preparing + stages.UNPACKER + stages.SKID, turn + preparing
 
-        requests = larger(traffic.bursts + blocks, stages.TILE_TURN)
+        requests = larger(traffic.bursts + blocks, turn)
         cycles = larger(self.port_cycles(traffic), requests)
         ahead = held + READ_DEPTH - READ_BURST
         return Feed(traffic, cycles, blocks, first_words, delay, last_steps, ahead)

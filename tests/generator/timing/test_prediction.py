@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from gemmgen import Problem, Spec
-from gemmgen.timing import predict, predict_work
+from gemmgen.timing import call_cycles, predict, predict_work, sampling, timeline
 from gemmgen.timing.bounds import bounds
 from gemmgen.timing.sizes import Sizes
 
@@ -83,9 +83,10 @@ def test_the_largest_problem_is_arithmetic():
     )
 
 
-def test_the_bounds_of_many_designs_at_once_are_those_of_each():
+@pytest.mark.parametrize("units", [1, 3])
+def test_the_bounds_of_many_designs_at_once_are_those_of_each(units):
     rng = random.Random(1)
-    base = SPEC.replace(dtype="int8", device="kv260")
+    base = SPEC.replace(dtype="int8", device="kv260", units=units)
     specs = [
         base.replace(
             pes=rng.choice([4, 8, 16]),
@@ -103,3 +104,92 @@ def test_the_bounds_of_many_designs_at_once_are_those_of_each():
     for problem in (Problem(100, 77, 90, "NT", 2), Problem(48, 0, 96), Problem(1, 500, 7, "TN")):
         each = [bounds(spec, problem, "device").cycles for spec in specs]
         assert bounds(base, problem, "device", many).cycles == pytest.approx(each)
+
+
+def test_a_bus_wider_than_the_port_moves_at_the_speed_of_the_port():
+    spec = Spec(device="zcu102", pes=4, lanes=16, tile_n=4, tile_m=256, bus_bytes=64)
+    problem = Problem(4, 4096, 4096)
+    port_words = 4096 * 4096 * 4 // spec.board.port_bytes
+    assert port_words <= predict(spec, problem, "device").cycles <= 1.01 * port_words
+    assert predict(spec, problem).cycles < 0.26 * port_words
+
+
+def test_units_share_the_work_and_contend_for_one_memory():
+    spec = Spec(dtype="int8", device="u250", pes=16, lanes=16, tile_n=128, tile_m=128)
+    four, cube = spec.replace(units=4), Problem(1024, 1024, 1024)
+    one, all_four = predict(spec, cube, "device"), predict(four, cube, "device")
+    assert all_four.cycles == pytest.approx(one.cycles / 4, rel=0.01)
+    assert all_four.utilization == pytest.approx(one.utilization, rel=0.01)
+    assert all_four.traffic == one.traffic
+
+    weights = Problem(1, 4096, 4096)
+    wide = four.replace(pes=1, lanes=64, tile_n=1, tile_m=1024)
+    words = 4096 * 4096 // 64
+    assert predict(wide, weights, "ddr").cycles == pytest.approx(words, rel=0.02)
+    apart = predict(wide, weights, "device").cycles
+    crowded = predict(wide.replace(banks=[0] * 12), weights, "device").cycles
+    assert crowded == pytest.approx(4 * apart, rel=0.02)
+    # Only the last two units share a bank, and the call waits for them.
+    uneven = wide.replace(banks=[0, 0, 0, 1, 1, 1, 2, 2, 2, 2, 2, 2])
+    assert predict(uneven, weights, "device").cycles == pytest.approx(2 * apart, rel=0.02)
+
+
+def test_a_unit_with_no_work_claims_no_memory():
+    spec = Spec(dtype="int8", pes=4, lanes=4, tile_n=16, tile_m=16)
+    tiny = Problem(3, 500, 3)
+    alone, among_idle = predict(spec, tiny, "ddr"), predict(spec.replace(units=3), tiny, "ddr")
+    assert (among_idle.cycles, among_idle.traffic) == (alone.cycles, alone.traffic)
+    assert among_idle.utilization == pytest.approx(alone.utilization / 3)
+
+
+def test_weights_come_through_every_port_and_scales_cost_their_bytes():
+    keys = {"pes": 1, "lanes": 32, "tile_n": 1, "tile_m": 1024, "k_width": 32, "bus_bytes": 64}
+    spec, weights = Spec(dtype="int8", b_dtype="int4", b_ports=4, **keys), Problem(1, 4096, 8192)
+    plain = predict(spec, weights)
+    assert plain.traffic["b"] == 4096 * 8192 // 2
+    assert plain.cycles == pytest.approx(plain.traffic["b"] / (4 * 64), rel=0.01)
+    blocks = predict(spec.replace(dtype="q8_0", b_dtype="q4_0"), weights)
+    assert blocks.traffic["b"] == plain.traffic["b"] * 18 // 16
+    assert blocks.cycles == pytest.approx(plain.cycles * 18 / 16, rel=0.01)
+
+
+def test_a_step_that_is_switched_off_reads_nothing():
+    spec = SPEC.replace(epilogue="accumulate,bias")
+    off = predict(spec, CUBE, "ddr", steps=[])
+    assert off.traffic == predict(SPEC, CUBE, "ddr").traffic
+    assert predict(SPEC, CUBE, "ddr").cycles < off.cycles < predict(spec, CUBE, "ddr").cycles
+    assert call_cycles(spec, [CUBE], "ddr", steps=[]) == off.cycles
+
+
+STARVED = Spec(dtype="int8", pes=8, lanes=4, tile_n=16, tile_m=16, drain_rows=1, bus_bytes=4)
+
+
+@pytest.mark.parametrize(
+    "problem", [Problem(250, 30, 270), Problem(20, 3000, 24), Problem(5, 3, 7, batch=1700)]
+)
+def test_samples_of_a_large_call_give_what_following_all_of_it_does(problem):
+    closed = bounds(STARVED, problem, "ddr")
+    whole = timeline.cycles(STARVED, problem, closed.extent, closed.memory)
+    predicted = predict(STARVED, problem, "ddr")
+    assert 0 < predicted.events < sampling._events(STARVED, closed)
+    assert predicted.cycles == pytest.approx(whole, rel=0.005)
+
+
+def test_the_effort_is_bounded_whatever_the_size_and_the_number_of_calls():
+    huge = predict(STARVED, Problem(1 << 30, 1 << 30, 1 << 30), "ddr")
+    assert huge.events < 100_000 and not huge.rough
+
+    work = [Problem(40 + row, 50, 60) for row in range(500)]
+    total = predict_work(STARVED, work, "ddr")
+    assert total.events < 100_000 and total.rough
+    problem, rough = next(call for call in total.calls if call[1].rough)
+    assert f"~{rough.cycles:,}" in str(total)
+    alone = predict(STARVED, problem, "ddr")
+    assert not alone.rough
+    assert rough.cycles == pytest.approx(alone.cycles, rel=0.1)
+
+
+def test_one_call_is_listed_too_and_a_table_gives_times():
+    assert [call["n"] for call in predict_work(SPEC, [CUBE]).to_dict()["calls"]] == [512]
+    twice = predict_work(SPEC, [Problem(512, 512, 512, count=2)])
+    assert "time each" in str(twice) and "1.78 ms" in str(twice)

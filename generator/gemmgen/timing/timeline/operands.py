@@ -30,11 +30,15 @@ class Feeder:
         self.demand = Log()
         #: From an item's time in `supply` to its first beat at the feeder's output.
         self.latency = 0 if self._turns else stages.READER + stages.SKID
+        self._preparing = 0
+        if kind == "packed":
+            self.latency += stages.UNPACKER
+            self._preparing = stages.run_length(call.spec.streams[role])
 
     def processes(self) -> list[Process]:
         wanted = Log() if self._turns else self.demand
         blocks = (block for tile in self._call.tiles for block in self._blocks(tile))
-        reader = read(blocks, stages.FIRST_REQUEST, self._channel, wanted)
+        reader = read(blocks, stages.FIRST_REQUEST + self._preparing, self._channel, wanted)
         return [reader, self._transpose(wanted)] if self._turns else [reader]
 
     def items(self, lines: int) -> tuple[int, int]:
@@ -51,14 +55,15 @@ class Feeder:
         return tile.cols if self._role == "b" else tile.rows
 
     def _blocks(self, tile: Tile) -> Iterator[Block]:
-        """gg_operand_blocks."""
+        """gg_operand_blocks, or gg_packed_runs."""
         call, per_word, lines = self._call, self._per_word, self._lines(tile)
         whole, burst = call.whole, call.spec.a_burst
         first, length = (tile.left, whole.m) if self._role == "b" else (tile.top, whole.n)
         if self._storage == "packed":
             stream = call.spec.streams[self._role]
             address = tile.item * stream.words(length, whole.k) + stream.words(first, whole.k)
-            yield Block(address, 1, stream.tile_words(lines, call.k), 0, stages.TILE_TURN)
+            turn = stages.TILE_TURN + self._preparing
+            yield Block(address, 1, stream.tile_words(lines, call.k), 0, turn)
         elif self._storage == "across":
             pitch = ceil_div(length, per_word)
             address = tile.item * whole.k * pitch + first // per_word
@@ -116,13 +121,14 @@ def buffer_rows(call: Call, b: Feeder, steps_ready: Log, steps_done: Log) -> Pro
     for tile in call.tiles:
         beats = ceil_div(tile.cols, b.width)
         items, last_beats = b.items(tile.cols)
-        gap = beats * steps / items
+        gap = max(beats * steps / items, 1)
         for step in range(steps):
             count += 1
             yield steps_done, count - ROW_SLOTS
-            filled = max(filled, steps_done.at(count - ROW_SLOTS) + stages.CREDIT - 1) + beats
             first = before + step * items // steps + 1
             last = before + ceil_div((step + 1) * items, steps)
+            filled = max(filled, steps_done.at(count - ROW_SLOTS) + stages.CREDIT - 1)
+            filled += max(beats, last - demand.count)
             demand.extend(last, filled, gap)
             yield supply, last
             there = max(supply.at(first) + beats, supply.at(last) + last_beats)
@@ -170,8 +176,9 @@ class Sequencer:
                     beat += beats
                     last = before + ceil_div(beat * items, all_beats)
                     # A round of A is sent as soon as the round before has started.
-                    start += span + last_beats
-                    demand.extend(last, start - 1, (span + last_beats) / (last - first + 1))
+                    sending = max(span + last_beats, last - demand.count)
+                    start += sending
+                    demand.extend(last, start - 1, sending / (last - first + 1))
                     yield supply, last
                     tail = min(step_tail, beats) if index == len(groups) - 1 else 1
                     there = max(supply.at(first) + beats, supply.at(last) + tail)
