@@ -26,8 +26,8 @@ _SAMPLE_EVENTS = 18_000
 #: A call whose samples cannot be made smaller than this is left to the closed forms.
 _MOST_EVENTS = 3 * _SAMPLE_EVENTS
 #: What the calls of one workload may take together, and what the closed forms of each count for.
-_WORKLOAD_EVENTS = 80_000
-_CALL_EVENTS = 70
+_WORKLOAD_EVENTS = 110_000
+_CALL_EVENTS = 100
 #: What a tile and a step cost, beside one event for each burst and each block.
 _TILE_EVENTS = 6
 _STEP_EVENTS = 2
@@ -60,16 +60,15 @@ def refine(
         problem: Estimate(closed.cycles, rough=_doubt(closed) > _TRUSTED * closed.cycles)
         for problem, closed in limits.items()
     }
-
-    def worth(problem: Problem) -> float:
-        events = min(_events(spec, limits[problem]), 2 * _SAMPLE_EVENTS)
-        return counts[problem] * _doubt(limits[problem]) / events
-
-    doubtful = [problem for problem, estimate in estimates.items() if detail and estimate.rough]
+    costs = {
+        problem: min(_events(spec, limits[problem]), 2 * _SAMPLE_EVENTS)
+        for problem, estimate in estimates.items()
+        if detail and estimate.rough
+    }
     left = _WORKLOAD_EVENTS - _CALL_EVENTS * len(limits)
-    for problem in sorted(doubtful, key=worth, reverse=True):
-        if left <= 0:
-            break
+    for problem in sorted(costs, key=lambda one: -counts[one] * _doubt(limits[one]) / costs[one]):
+        if costs[problem] > left:
+            continue
         closed = limits[problem]
         samples = _Samples(spec, problem, closed)
         if (error := samples.error(closed.extent)) is not None:
