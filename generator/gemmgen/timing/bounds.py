@@ -88,6 +88,9 @@ class Bounds(NamedTuple):
     tail: Number = 0
     #: The part of `drained` in which the array is not clearly the slowest part.
     contested: Number = 0
+    #: Which unit this is, and the shares of all.
+    unit: int = 0
+    cut: Sequence[Extent] = ()
 
     @property
     def cycles(self) -> Number:
@@ -124,7 +127,8 @@ def slowest_unit(
         if xp.max(own == 0):
             break
         seen = wires.seen_by(unit, [share.elements / own for share in cut])
-        found.append(unit_bounds(spec, sizes, problem, cut[unit], seen))
+        limits = unit_bounds(spec, sizes, problem, cut[unit], seen)
+        found.append(limits._replace(unit=unit, cut=cut))
     return max(found, key=lambda limits: xp.max(limits.cycles))
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from gemmgen.base.errors import InputError
 from gemmgen.design.spec import Spec
+from gemmgen.timing.shares import Extent
 from gemmgen.timing.sizes import Number
 
 MEMORIES = ("ideal", "ddr", "device", "hostile")
@@ -110,6 +111,18 @@ class Wiring:
             firsts.setdefault(repr(pattern), unit)
         #: The first unit of each kind of wiring. No later one of its kind has more work.
         self.distinct_units = tuple(firsts.values())
+
+    def neighbours(self, unit: int, cut: Sequence[Extent]) -> list[tuple[Extent, Memory]]:
+        """The unit and those that share a bank with it. Units that work alike are listed as one."""
+        met = {user for users in self._banks[unit] for _, user in users} | {unit}
+        alike: dict[tuple[Extent, str], list[int]] = {}
+        for other in sorted(met):
+            if cut[other].elements:
+                alike.setdefault((cut[other], repr(self._together([other]))), []).append(other)
+        return [(extent, self._together(units)) for (extent, _), units in alike.items()]
+
+    def _together(self, units: list[int]) -> Memory:
+        return self.seen_by(units[0], [int(unit in units) for unit in range(len(self._banks))])
 
     def seen_by(self, unit: int, work: Sequence[Number]) -> Memory:
         """`work` is that of every unit, as a multiple of this one's."""

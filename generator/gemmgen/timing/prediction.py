@@ -17,7 +17,7 @@ from gemmgen.timing import stages
 from gemmgen.timing.bounds import Bounds, Tile, bounds, slowest_unit, unit_bounds
 from gemmgen.timing.memory import PORTS, validate_memory
 from gemmgen.timing.sampling import Estimate, refine
-from gemmgen.timing.shares import Extent, shares
+from gemmgen.timing.shares import Extent
 from gemmgen.timing.sizes import Sizes
 
 #: Where cycles go, in the order that a report lists them.
@@ -187,7 +187,7 @@ def predict_work(
     for problem, key in zip(work, keys, strict=True):
         counts[key] += problem.count
     limits = {key: bounds(spec, key, memory) for key in counts}
-    estimates = refine(spec, limits, counts, detail)
+    estimates = refine(spec, memory, limits, counts, detail)
     known = {key: _one_call(spec, key, memory, limits[key], estimates[key]) for key in counts}
     calls = tuple((problem, known[key]) for problem, key in zip(work, keys, strict=True))
 
@@ -222,14 +222,14 @@ def call_cycles(
         return stages.EMPTY_CALL
     cut += [cut[0]._replace(batch=0)] * (spec.units - len(cut))
     limits = slowest_unit(used, Sizes.of(used), parts[0], cut, memory)
-    estimate = refine(used, {parts[0]: limits}, {parts[0]: 1}, detail=True)[parts[0]]
+    estimate = refine(used, memory, {parts[0]: limits}, {parts[0]: 1})[parts[0]]
     return round(estimate.cycles) + passing
 
 
 def _one_call(
     spec: Spec, problem: Problem, memory: str, limits: Bounds, estimate: Estimate
 ) -> Prediction:
-    cycles = round(estimate.cycles)
+    cycles = max(round(estimate.cycles), limits.compute)
     loads, waits = _loads_and_waits(limits)
     return Prediction(
         cycles=cycles,
@@ -249,7 +249,7 @@ def _one_call(
 def _traffic(spec: Spec, problem: Problem, slowest: Bounds) -> dict[str, int]:
     """The bytes of all units."""
     sizes, traffic = Sizes.of(spec), dict.fromkeys(PORTS, 0)
-    for extent, units in Counter(shares(spec, problem, sizes)).items():
+    for extent, units in Counter(slowest.cut).items():
         if extent.elements:
             one = slowest
             if extent != slowest.extent:
@@ -311,5 +311,5 @@ def _breakdown(limits: Bounds, useful: int, cycles: int) -> dict[str, int]:
     }
     scale = (cycles - busy) / sum(losses.values())
     parts = {cause: int(lost * scale) for cause, lost in losses.items()}
-    parts["fill"] += cycles - busy - sum(parts.values())
+    parts[max(parts, key=parts.__getitem__)] += cycles - busy - sum(parts.values())
     return {"compute": useful, "padding": busy - useful, **parts}

@@ -11,10 +11,12 @@ from math import isqrt, lcm, prod
 from typing import NamedTuple
 
 from gemmgen.base.intmath import ceil_div
+from gemmgen.design.buffers import READ_DEPTH
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.timing import timeline
 from gemmgen.timing.bounds import Bounds, unit_bounds
+from gemmgen.timing.memory import Wiring, wiring
 from gemmgen.timing.shares import Extent
 from gemmgen.timing.sizes import Sizes
 from gemmgen.timing.transfers import per_word, storage
@@ -34,8 +36,6 @@ _STEP_EVENTS = 2
 
 #: The closed forms are trusted where their doubt is below this share of the cycles.
 _TRUSTED = 0.005
-#: The words that the other ports can get ahead of the one that the array first waits for.
-_HEAD_START = 512
 #: The cycles by which the closed forms may miss the last burst's way out.
 _LAST_BURST = 16
 #: Along an axis with at most this many tiles, the edge tile weighs too much to be left out.
@@ -53,7 +53,11 @@ class Estimate(NamedTuple):
 
 
 def refine(
-    spec: Spec, limits: Mapping[Problem, Bounds], counts: Mapping[Problem, int], detail: bool
+    spec: Spec,
+    memory: str,
+    limits: Mapping[Problem, Bounds],
+    counts: Mapping[Problem, int],
+    detail: bool = True,
 ) -> dict[Problem, Estimate]:
     """The cycles of each call. The effort goes first to the calls where it removes most doubt."""
     estimates = {
@@ -70,7 +74,7 @@ def refine(
         if costs[problem] > left:
             continue
         closed = limits[problem]
-        samples = _Samples(spec, problem, closed)
+        samples = _Samples(spec, problem, closed, wiring(spec, memory))
         if (error := samples.error(closed.extent)) is not None:
             estimates[problem] = Estimate(max(closed.cycles + error, closed.array), samples.events)
         left -= samples.events
@@ -78,10 +82,11 @@ def refine(
 
 
 def _doubt(limits: Bounds) -> float:
-    """The cycles that depend on the order of single bursts."""
+    """The cycles that depend on the order of single bursts, such as the other ports' head start."""
     if not limits.tiles:
         return 0
-    shared = [_HEAD_START / bank.words_per_cycle for bank in limits.banks if len(bank.claims) > 1]
+    ports = ((sum(bank.claims.values()), bank.words_per_cycle) for bank in limits.banks)
+    shared = [(count - 1) * READ_DEPTH / rate for count, rate in ports if count > 1]
     return float(limits.contested + max(shared, default=_LAST_BURST))
 
 
@@ -97,9 +102,10 @@ def _events(spec: Spec, limits: Bounds) -> int:
 class _Samples:
     """Smaller versions of one unit's call."""
 
-    def __init__(self, spec: Spec, problem: Problem, limits: Bounds) -> None:
+    def __init__(self, spec: Spec, problem: Problem, limits: Bounds, wires: Wiring) -> None:
         self._spec, self._sizes, self._problem = spec, Sizes.of(spec), problem
-        self._memory = limits.memory
+        self._memory, self._share = limits.memory, limits.extent
+        self._units = wires.neighbours(limits.unit, limits.cut)
         self._known = {limits.extent: limits}
         #: Those followed so far.
         self.events = 0
@@ -128,9 +134,15 @@ class _Samples:
         events = _events(self._spec, closed)
         if events > _MOST_EVENTS:
             return None
-        self.events += events
-        followed = timeline.cycles(self._spec, self._problem, extent, self._memory)
+        units = [(self._shrunk_like(extent, share), memory) for share, memory in self._units]
+        self.events += events * len(units)
+        followed = timeline.cycles(self._spec, self._problem, units)
         return float(followed - closed.cycles)
+
+    def _shrunk_like(self, sample: Extent, share: Extent) -> Extent:
+        """Another unit's share, with those sizes cut down that the sample has cut down."""
+        sizes = zip(share, sample, self._share, strict=True)
+        return Extent(*(own if cut == whole else min(own, cut) for own, cut, whole in sizes))
 
     def _bounds(self, extent: Extent) -> Bounds:
         if extent not in self._known:

@@ -169,7 +169,7 @@ STARVED = Spec(dtype="int8", pes=8, lanes=4, tile_n=16, tile_m=16, drain_rows=1,
 )
 def test_samples_of_a_large_call_give_what_following_all_of_it_does(problem):
     closed = bounds(STARVED, problem, "ddr")
-    whole = timeline.cycles(STARVED, problem, closed.extent, closed.memory)
+    whole = timeline.cycles(STARVED, problem, [(closed.extent, closed.memory)])
     predicted = predict(STARVED, problem, "ddr")
     assert 0 < predicted.events < sampling._events(STARVED, closed)
     assert predicted.cycles == pytest.approx(whole, rel=0.005)

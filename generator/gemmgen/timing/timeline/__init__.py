@@ -1,33 +1,49 @@
-"""The cycles of one unit's call, found by following every burst and every step through the RTL.
+"""The cycles of a call, found by following every burst and every step through the RTL.
 
 Each module of hw/ that can stall is a process here. It logs when it passes each word, beat or row
 on, and waits for the logs of its neighbours. The work grows with the size of the call.
 """
 
+from collections.abc import Sequence
+
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
-from gemmgen.timing.memory import Memory
+from gemmgen.timing.memory import PORTS, Memory
 from gemmgen.timing.shares import Extent
 from gemmgen.timing.timeline.contention import Banks, Channel
 from gemmgen.timing.timeline.drain import Drain
 from gemmgen.timing.timeline.events import Log, Process, run
-from gemmgen.timing.timeline.operands import Feeder, Sequencer, buffer_rows
+from gemmgen.timing.timeline.operands import Feeder, buffer_rows, sequence
 from gemmgen.timing.timeline.tiles import Call
 
 
-def cycles(spec: Spec, problem: Problem, extent: Extent, memory: Memory) -> float:
-    """From the accepted start to done. `problem` gives the layout and the pitches."""
-    call, banks = Call(spec, problem, extent), Banks(memory)
-    a_reads, b_reads, c_reads, writes = (
-        Channel(banks, role, priority) for priority, role in enumerate("abcc")
-    )
-    drain = Drain(call, c_reads, writes)
+def cycles(spec: Spec, problem: Problem, units: Sequence[tuple[Extent, Memory]]) -> float:
+    """From the accepted start until the last unit is done. `problem` gives layout and pitches."""
+    banks, drains = Banks(), []
     processes: list[Process] = []
-    if call.steps:
-        a, b = Feeder(call, "a", a_reads), Feeder(call, "b", b_reads)
-        steps_ready, steps_done = Log(), Log()
-        sequencer = Sequencer(call, a, steps_ready, steps_done)
-        processes += [*a.processes(), *b.processes(), buffer_rows(call, b, steps_ready, steps_done)]
-        processes.append(sequencer.process(drain.rounds_done, drain.rounds_drained))
-    run([*processes, *drain.processes()], banks.serve_next)
-    return drain.done
+    for number, (extent, memory) in enumerate(units):
+        call = Call(spec, problem, extent)
+        # Of the claims in one cycle, a bank serves the reads port by port, and then the writes.
+        a_reads, b_reads, c_reads = (
+            Channel(banks, memory, role, number * len(PORTS) + port)
+            for port, role in enumerate(PORTS)
+        )
+        writes = Channel(banks, memory, "c", len(units) * len(PORTS) + number)
+        drains.append(drain := Drain(call, c_reads, writes))
+        if call.steps:
+            processes += _compute(
+                call, Feeder(call, "a", a_reads), Feeder(call, "b", b_reads), drain
+            )
+        processes += drain.processes()
+    run(processes, banks.serve_next)
+    return max(drain.done for drain in drains)
+
+
+def _compute(call: Call, a: Feeder, b: Feeder, drain: Drain) -> list[Process]:
+    steps_ready, steps_done = Log(), Log()
+    return [
+        *a.processes(),
+        *b.processes(),
+        buffer_rows(call, b, steps_ready, steps_done),
+        sequence(call, a, steps_ready, steps_done, drain.rounds_done, drain.rounds_drained),
+    ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from heapq import heappop, heappush
 
 from gemmgen.timing.memory import LEAST_BURST, Memory
@@ -15,9 +16,9 @@ _SOONEST_EFFECT = 8
 class Banks:
     """Claims wait here until no earlier one can still turn up."""
 
-    def __init__(self, memory: Memory) -> None:
-        self.memory = memory
-        self.free_from = [0.0] * len(memory.banks)
+    def __init__(self) -> None:
+        #: By the bank's name.
+        self.free_from: dict[str, float] = defaultdict(float)
         self.claims: list[tuple[float, int, int, int, float, Channel]] = []
 
     def serve_next(self) -> bool:
@@ -33,19 +34,19 @@ class Banks:
 class Channel:
     """The reads or the writes of one operand. All of B's ports move together, as one channel."""
 
-    def __init__(self, banks: Banks, role: str, priority: int) -> None:
+    def __init__(self, banks: Banks, memory: Memory, role: str, priority: int) -> None:
         """Of claims in one cycle, that with the lowest `priority` is served first."""
         self._banks, self._priority = banks, priority
-        self._word_cycles = 1 / banks.memory.port_rate
-        #: For each bank in use: its number, its cycles a word, and the ports that claim it at once.
+        self._word_cycles = 1 / memory.port_rate
+        #: For each bank in use: its name, its cycles a word, and the ports that claim it at once.
         self._uses = [
-            (number, 1 / bank.words_per_cycle, bank.claims[role])
-            for number, bank in enumerate(banks.memory.banks)
-            if role in bank.claims
+            (bank.name, 1 / bank.words_per_cycle, bank.claims[role])
+            for bank in memory.banks
+            if bank.claims.get(role)
         ]
         self._claimed = 0
         self._free_from = 0.0
-        self.most_in_flight = banks.memory.in_flight
+        self.most_in_flight = memory.in_flight
         #: When each word moves, and when each burst ends.
         self.words = Log()
         self.bursts = Log()
@@ -62,9 +63,9 @@ class Channel:
         """Moves a burst, and returns the cycle of its first word."""
         first = max(time, ready, self._free_from)
         last, free_from = 0.0, self._banks.free_from
-        for number, word_cycles, ports in self._uses:
+        for bank, word_cycles, ports in self._uses:
             cost = max(words, LEAST_BURST) * word_cycles
-            free_from[number] = end = max(time, free_from[number]) + ports * cost
+            free_from[bank] = end = max(time, free_from[bank]) + ports * cost
             first = max(first, end - cost)
             last = max(last, end - cost + (words - 1) * word_cycles)
         last = max(last, first + (words - 1) * self._word_cycles)

@@ -147,56 +147,52 @@ class _Rounds(NamedTuple):
     span: int
 
 
-class Sequencer:
+def sequence(
+    call: Call, a: Feeder, steps_ready: Log, steps_done: Log, rounds_done: Log, rounds_drained: Log
+) -> Process:
     """gg_sequencer. Only the last step of a tile is followed round by round."""
-
-    def __init__(self, call: Call, a: Feeder, steps_ready: Log, steps_done: Log) -> None:
-        self._call, self._a = call, a
-        self._steps_ready, self._steps_done = steps_ready, steps_done
-
-    def process(self, rounds_done: Log, rounds_drained: Log) -> Process:
-        spec, steps, a = self._call.spec, self._call.steps, self._a
-        supply, demand = a.supply, a.demand
-        hazard = datapath.hazard_cycles(spec)
-        before = count = queued = 0
-        #: When the latest round started, and when the array could start another.
-        start = free = 0.0
-        for tile in self._call.tiles:
-            words = ceil_div(tile.cols, spec.lanes)
-            early_step, last_step = _rounds(spec, tile.rows, words)
-            items, step_tail = a.items(tile.rows)
-            all_beats = steps * ceil_div(tile.rows, spec.a_width)
-            beat, sums_back = 0, 0.0
-            for step in range(steps):
-                count += 1
-                is_last = step == steps - 1
-                groups = last_step if is_last else early_step
-                for index, (beats, last_beats, span) in enumerate(groups):
-                    first = before + beat * items // all_beats + 1
-                    beat += beats
-                    last = before + ceil_div(beat * items, all_beats)
-                    # A round of A is sent as soon as the round before has started.
-                    sending = max(span + last_beats, last - demand.count)
-                    start += sending
-                    demand.extend(last, start - 1, sending / (last - first + 1))
-                    yield supply, last
-                    tail = min(step_tail, beats) if index == len(groups) - 1 else 1
-                    there = max(supply.at(first) + beats, supply.at(last) + tail)
-                    start = max(start, free + span, there + a.latency)
-                    if is_last:
-                        queued += 1
-                        yield rounds_drained, queued - spec.drain_rows
-                        room = rounds_drained.at(queued - spec.drain_rows) + stages.CREDIT
-                        start = max(start, room)
-                    if not index:
-                        yield self._steps_ready, count
-                        start = max(start, self._steps_ready.at(count), sums_back)
-                        sums_back = start + hazard
-                    free = start + words
-                    if is_last:
-                        rounds_done.extend(queued, free - 1)
-                self._steps_done.extend(count, free - 1)
-            before += items
+    spec, steps = call.spec, call.steps
+    supply, demand = a.supply, a.demand
+    hazard = datapath.hazard_cycles(spec)
+    before = count = queued = 0
+    # When the latest round started, and when the array could start another.
+    start = free = 0.0
+    for tile in call.tiles:
+        words = ceil_div(tile.cols, spec.lanes)
+        early_step, last_step = _rounds(spec, tile.rows, words)
+        items, step_tail = a.items(tile.rows)
+        all_beats = steps * ceil_div(tile.rows, spec.a_width)
+        beat, sums_back = 0, 0.0
+        for step in range(steps):
+            count += 1
+            is_last = step == steps - 1
+            groups = last_step if is_last else early_step
+            for index, (beats, last_beats, span) in enumerate(groups):
+                first = before + beat * items // all_beats + 1
+                beat += beats
+                last = before + ceil_div(beat * items, all_beats)
+                # A round of A is sent as soon as the round before has started.
+                sending = max(span + last_beats, last - demand.count)
+                start += sending
+                demand.extend(last, start - 1, sending / (last - first + 1))
+                yield supply, last
+                tail = min(step_tail, beats) if index == len(groups) - 1 else 1
+                there = max(supply.at(first) + beats, supply.at(last) + tail)
+                start = max(start, free + span, there + a.latency)
+                if is_last:
+                    queued += 1
+                    yield rounds_drained, queued - spec.drain_rows
+                    room = rounds_drained.at(queued - spec.drain_rows) + stages.CREDIT
+                    start = max(start, room)
+                if not index:
+                    yield steps_ready, count
+                    start = max(start, steps_ready.at(count), sums_back)
+                    sums_back = start + hazard
+                free = start + words
+                if is_last:
+                    rounds_done.extend(queued, free - 1)
+            steps_done.extend(count, free - 1)
+        before += items
 
 
 def _rounds(spec: Spec, rows: int, words: int) -> tuple[list[_Rounds], list[_Rounds]]:
