@@ -17,6 +17,7 @@ gemmgen simulate [SPEC] (--size N K M | --workload FILE | --a FILE --b FILE)
 gemmgen simulate spec.yaml --size 64 64 64
 gemmgen simulate spec.yaml --size 100 33 70 --backend rtl --memory hostile --seed 7
 gemmgen simulate spec.yaml --a A.npy --b B.npy --out C.npy
+gemmgen simulate spec.yaml --size 100 33 70 --rtl build/rtl --memory hostile
 """
 
 _DATA = {
@@ -52,6 +53,11 @@ def configure(parser: ArgumentParser) -> None:
     options.add_memory(parser)
     parser.add_argument("--seed", type=int, help="of the random data and stalls (default: 0)")
     parser.add_argument("--waves", metavar="FILE", help="write the RTL's waveforms")
+    parser.add_argument(
+        "--rtl",
+        metavar="DIR",
+        help="run the Verilog in DIR in place of ours: an edited rtl/, or what Vitis made of hls/",
+    )
     data = parser.add_argument_group("your own data", "each FILE is .npy or CSV")
     for name, (metavar, meaning) in _DATA.items():
         data.add_argument(options.flag(name), metavar=metavar, help=meaning)
@@ -64,7 +70,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, progress: Progress) -> options.Result:
-    own = options.given(args, ("backend", "memory", "seed", "waves", *_DATA, *OPTION_STEPS))
+    own = options.given(args, ("backend", "memory", "seed", "waves", "rtl", *_DATA, *OPTION_STEPS))
     spec = options.read_spec(args)
     result = gemmgen.simulate(spec, **options.work(args), **own, progress=progress)
     for note in result.notes:

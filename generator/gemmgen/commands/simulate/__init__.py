@@ -21,6 +21,7 @@ from gemmgen.inputs import PathLike, SpecLike, Workload, as_spec
 from gemmgen.sim import backends
 from gemmgen.sim.backends import Simulator
 from gemmgen.sim.cases.case import Product, given_product, random_product
+from gemmgen.sim.foreign import ForeignKernel, find_kernel
 from gemmgen.sim.reference.arithmetic import Array
 from gemmgen.timing import predict
 from gemmgen.timing.prediction import describe_problem
@@ -52,6 +53,7 @@ def simulate(
     memory: str = "ideal",
     seed: int = 0,
     waves: PathLike | None = None,
+    rtl: PathLike | None = None,
     out: PathLike | None = None,
     b_zero: Any = None,
     progress: Progress | None = None,
@@ -64,7 +66,8 @@ def simulate(
     epilogue steps whose options are given run. With random data every built-in step runs, with
     random parameters in place of those not given. The options are `alpha`; `beta` and `c`; `bias`;
     `multiplier`, `shift` and `c_zero`; `row_scale` and `column_scale`; and `relu`.
-    `b_zero` is taken from every element of `b`: one value, or one for each column.
+    `b_zero` is taken from every element of `b`: one value, or one for each column. `rtl` names
+    a folder of Verilog with the kernel's ports, which runs in place of the generated RTL.
 
     Raises `DesignError` if a rule refuses the design. A mismatch or a hang is `ok=False`.
     """
@@ -75,6 +78,8 @@ def simulate(
     seed = values.option("seed", seed, values.whole((1 << 64) - 1, least=0))
     if waves is not None and "rtl" not in BACKENDS[backend]:
         raise InputError(f"waves come from the RTL, but backend is {backend}; use rtl or both")
+    if rtl is not None and "rtl" not in BACKENDS[backend]:
+        raise InputError(f"rtl names Verilog to run, but backend is {backend}; use rtl or both")
     matrices = None if a is None and b is None else request.read_matrices(spec, a, b)
     work = request.read_work(spec, matrices, size, layout, batch, workload, letters, dims)
     notes: list[str] = []
@@ -85,6 +90,10 @@ def simulate(
     modelled = "ideal" if memory == "hostile" else memory
     checked = require(spec, workload=work, memory=modelled)
     notes += [f"{rule.name}: {rule.message}" for rule in checked.rules if not rule.ok]
+
+    foreign = None if rtl is None else find_kernel(spec, rtl)
+    if foreign:
+        notes.append(f"the RTL is the module {foreign.top} in {foreign.folder}")
 
     given = options.read_options(spec, epilogue, notes)
     # Equal problems run once, under the name of the first.
@@ -116,7 +125,7 @@ def simulate(
         asked = options.only_given(spec, shaped[problem], problem)
         return given_product(spec, problem, first, second, asked, progress)
 
-    simulators = _simulators(spec, backend, memory, seed, waves, progress)
+    simulators = _simulators(spec, backend, memory, seed, waves, foreign, progress)
     runs, product = {}, None
     try:
         for group in _groups(spec, problems) if waves is None else [problems]:
@@ -160,6 +169,7 @@ def _simulators(
     memory: str,
     seed: int,
     waves: PathLike | None,
+    foreign: ForeignKernel | None,
     progress: Progress | None,
 ) -> dict[str, Simulator]:
     """By the name that results show."""
@@ -170,7 +180,7 @@ def _simulators(
         simulators["HLS C++ with bounded streams"] = bounded
     if "rtl" in BACKENDS[backend]:
         simulators["RTL"] = backends.rtl(
-            spec, memory=memory, seed=seed, waves=waves, progress=progress
+            spec, memory=memory, seed=seed, waves=waves, foreign=foreign, progress=progress
         )
     return simulators
 

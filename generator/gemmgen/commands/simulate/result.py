@@ -40,7 +40,7 @@ class Run:
     predicted_cycles: int
     comparisons: tuple[Comparison, ...]
     #: The RTL's, by the names in `registers.COUNTERS`. Those of the unit that ended last; empty
-    #: if one did not run to the end.
+    #: if one did not run to the end. Someone else's kernel may have only the total.
     counters: dict[str, int]
 
     @property
@@ -95,6 +95,7 @@ class SimulationResult:
         return {
             name: sum(run.counters[name] * run.problem.count for run in self.runs)
             for name in self.runs[0].counters
+            if all(name in run.counters for run in self.runs)
         }
 
     @property
@@ -151,8 +152,8 @@ class SimulationResult:
             blocks.append(self.message)
         if len(self.runs) > 1:
             blocks.append(self._run_table())
-        if total := self.cycles:
-            counters = self.counters
+        counters = self.counters
+        if (total := self.cycles) and counters.keys() >= _COUNTER_LABELS.keys():
             rows = [
                 (label, f"{counters[name]:,}", f"{counters[name] / total:.1%}")
                 for name, label in _COUNTER_LABELS.items()

@@ -16,6 +16,7 @@ from gemmgen.design.spec import Spec
 from gemmgen.inputs import PathLike
 from gemmgen.sim.cases.call import Call, Outcome
 from gemmgen.sim.cases.footprint import compute_cycles
+from gemmgen.sim.foreign import ForeignKernel
 from gemmgen.sim.rtl import bench_build, simulator
 from gemmgen.sim.rtl.bench_build import Patch
 from gemmgen.sim.rtl.memory import memory_model
@@ -52,6 +53,7 @@ def run_rounds(
     waves: PathLike | None = None,
     trace: bool = False,
     patch: Patch | None = None,
+    foreign: ForeignKernel | None = None,
     optimize: bool = True,
     progress: Progress | None = None,
 ) -> list[dict[int, Outcome]]:
@@ -59,7 +61,7 @@ def run_rounds(
 
     A unit sees only its own call's buffers, and is reset only after a call that failed. Checks no
     rules. `waves` names a .vcd or .fst file. Without `optimize` the build is quicker and the run
-    slower.
+    slower. A `foreign` kernel, from `find_kernel`, runs in place of ours.
     """
     model = memory_model(spec, memory, seed)
     units = 1 + max((unit for calls in rounds for unit in calls), default=0)
@@ -73,9 +75,13 @@ def run_rounds(
             progress("simulating the RTL", min(before + computed, total), total)
 
     with _scratch() as folder, _waves_file(waves, folder) as kind:
-        program = _build(spec, progress, waves=kind, patch=patch, optimize=optimize)
-        setup = Setup(spec, model, bench_build.memory_library(), units=units)
+        program = _build(
+            spec, progress, waves=kind, patch=patch, foreign=foreign, optimize=optimize
+        )
+        setup = Setup(spec, model, bench_build.memory_library(), units=units, foreign=foreign)
         with closing(Simulator(program, setup, folder)) as running:
+            if foreign:
+                _require_bus(spec, foreign, running.ask("word_bits"))
             for calls, cycles in zip(rounds, work, strict=True):
                 report(0)
                 results.append(running.ask("run", dict(calls), trace, report=report))
@@ -120,6 +126,15 @@ def run_cocotb(
             raise broken_off(f"the simulation of {path.name}", finished)
         tests = ElementTree.parse(folder / RESULTS_FILE).iter("testcase")
     return {test.attrib["name"]: _failure(test) for test in tests}
+
+
+def _require_bus(spec: Spec, kernel: ForeignKernel, word_bits: Sequence[int]) -> None:
+    for port, bits in zip(spec.interface.ports, word_bits, strict=True):
+        if bits != 8 * spec.bus_bytes:
+            raise InputError(
+                f"bus_bytes is {spec.bus_bytes}, but {port.bundle} of the module {kernel.top} in "
+                f"{kernel.folder} is {bits // 8} bytes wide; give the spec that it was made from"
+            )
 
 
 def _failure(test: ElementTree.Element) -> str | None:

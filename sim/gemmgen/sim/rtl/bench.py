@@ -34,7 +34,7 @@ class ControlError(AssertionError):
     """The control port did not answer, or answered with an error."""
 
 
-def _cycle() -> int:
+def cycle() -> int:
     return int(get_sim_time("ps")) // CLOCK_PERIOD
 
 
@@ -60,14 +60,14 @@ class Bench:
 
     # The control port.
 
-    async def reset(self) -> None:
+    async def reset(self, cycles: int = _RESET_CYCLES) -> None:
         """Resets the kernel and the memory's ports."""
         for name in ("AWVALID", "WVALID", "ARVALID", "BREADY", "RREADY"):
             self._pin(name).value = 0
         self.memory.watch(None)
         self._written.clear()
         self.dut.ap_rst_n.value = 0
-        await self.idle(_RESET_CYCLES)
+        await self.idle(cycles)
         self.dut.ap_rst_n.value = 1
         await self._edge
 
@@ -108,7 +108,7 @@ class Bench:
                 self._pin(f"{channel}VALID").value = 0
                 waiting.remove(channel)
             if not waiting:
-                return _cycle()
+                return cycle()
         raise ControlError(f"hang: the control port never raises {waiting[0]}READY")
 
     async def _answer(self, channel: str) -> None:
@@ -140,6 +140,11 @@ class Bench:
         return self._c
 
     @property
+    def computed(self) -> int:
+        """How far the call has come, in cycles in which the array took a word of B."""
+        return self.memory.computed
+
+    @property
     def arguments(self) -> dict[str, int]:
         """What has been written to the argument registers since the last reset."""
         return {
@@ -159,20 +164,16 @@ class Bench:
 
     async def start(self, control: int = CTRL_BITS["ap_start"].mask) -> None:
         self._started = await self.write(CONTROL["ctrl"].offset, control)
-        self.memory.watch(self._call)
+        self._watch()
 
     async def finish(self, report: Callable[[int], None] | None = None) -> Outcome:
         """Waits for the interrupt or a failure. `report` hears the cycles computed so far."""
         ended = await self._wait(report)
         if failure := await self.stop_watching():
             return Outcome(self._c, failure, streams=self._streams())
-        control = await self.read(CONTROL["ctrl"].offset)
-        await self.write(CONTROL["isr"].offset, 1)
-        status = await self.read_register(STATUS)
-        counters = {name: await self.read_register(entry) for name, entry in COUNTERS.items()}
-        cycles = None if ended is None else ended - self._started - _INTERRUPT_DELAY
-        failure = self.memory.failure or _audit(control, counters, cycles)
-        return Outcome(self._c, failure, status, counters, self._streams())
+        return await self._results(
+            None if ended is None else ended - self._started - _INTERRUPT_DELAY
+        )
 
     async def stop_watching(self) -> str | None:
         """Call it when the kernel is done or has failed. Returns what went wrong, if anything."""
@@ -198,6 +199,18 @@ class Bench:
             await self.reset()
         return outcome
 
+    def _watch(self) -> None:
+        self.memory.watch(self._call)
+
+    async def _results(self, cycles: int | None) -> Outcome:
+        """Reads the registers after a call that took `cycles` by the bench's own count."""
+        control = await self.read(CONTROL["ctrl"].offset)
+        await self.write(CONTROL["isr"].offset, 1)
+        status = await self.read_register(STATUS)
+        counters = {name: await self.read_register(entry) for name, entry in COUNTERS.items()}
+        failure = self.memory.failure or _audit(control, counters, cycles)
+        return Outcome(self._c, failure, status, counters, self._streams())
+
     async def _wait(self, report: Callable[[int], None] | None) -> int | None:
         """The cycle in which the interrupt rose; None if that was not seen."""
         interrupt, failed = RisingEdge(self.dut.interrupt), RisingEdge(self.dut.failed)
@@ -205,11 +218,11 @@ class Bench:
         while not self.dut.interrupt.value and not self.dut.failed.value:
             began = time.monotonic()
             if await First(interrupt, failed, Timer(cycles * CLOCK_PERIOD + 1, "ps")) is interrupt:
-                return _cycle()
+                return cycle()
             if time.monotonic() - began < _REPORT_SECONDS / 2:
                 cycles *= 2
             elif report:
-                report(self.memory.computed)
+                report(self.computed)
         return None
 
     def _streams(self) -> dict[str, Any]:

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from cocotb_tools import config as cocotb_config
 
-from gemmgen.base.errors import ToolError
+from gemmgen.base.errors import InputError, ToolError
 from gemmgen.base.jinja import render
 from gemmgen.base.progress import Progress
 from gemmgen.design.registers import ADDRESS_BITS
 from gemmgen.design.spec import Spec
 from gemmgen.emit import rtl
+from gemmgen.sim.foreign import ForeignKernel
 from gemmgen.sim.rtl import verilate
 
 #: Turns the generated files into others, to plant a fault.
@@ -32,10 +33,13 @@ _BENCH = (
     "gg_bench.vlt",
     "gg_bench_pkg.sv",
     "gg_handshake_checker.sv",
+    "gg_bench_memory.sv",
+)
+#: What looks inside our own kernel.
+_PROBES = (
     "gg_credit_checker.sv",
     "gg_hazard_checker.sv",
     "gg_stream_recorder.sv",
-    "gg_bench_memory.sv",
     "gg_bench_binds.sv",
 )
 #: Lint is a test's job, and a planted fault may fail it.
@@ -67,38 +71,62 @@ def build(
     bare: bool = False,
     waves: str | None = None,
     patch: Patch | None = None,
+    foreign: ForeignKernel | None = None,
     optimize: bool = True,
     progress: Progress | None = None,
 ) -> Path:
     """The simulator, from the cache if it is there. `waves` is "vcd" or "fst".
 
-    A `bare` one has the kernel itself as its top, with every port open to cocotb.
+    A `bare` one has the kernel itself as its top, with every port open to cocotb. A `foreign`
+    kernel takes the place of ours.
     """
-    sources = {**kernel_sources(spec, patch), **_read("simulator.h", "design.cpp")}
+    kernel = _read("shared_pe.vlt") if foreign else kernel_sources(spec, patch)
+    sources = {**kernel, **_read("simulator.h", "design.cpp")}
     options, defines = [*KERNEL_OPTIONS, "--vpi"], []
     libraries: list[str | Path] = [_main_loop(progress)]
     if bare:
         sources = {"gg_ports.vlt": render("bench/ports.vlt.j2", spec=spec), **sources}
     else:
-        top = render("bench/gg_bench.sv.j2", spec=spec, address_bits=ADDRESS_BITS)
-        sources = {**_read(*_BENCH), **sources, "gg_bench.sv": top}
+        top = render("bench/gg_bench.sv.j2", spec=spec, address_bits=ADDRESS_BITS, foreign=foreign)
+        probes = {} if foreign else _read(*_PROBES)
+        sources = {**_read(*_BENCH), **probes, **sources, "gg_bench.sv": top}
         libraries.append(memory_library(progress))
-    if not waves and _is_large(spec):
+    if foreign:
+        options += [*foreign.options, "--timescale-override", "1ps/1ps", "--error-limit", "3"]
+    elif not waves and _is_large(spec):
         libraries.insert(0, _pe_model(spec, sources, progress))
         sources["gg_pe.sv"] = _pe_proxy(sources["gg_pe.sv"])
     if waves:
         options += [_WAVES[waves], "--trace-structs", "--trace-max-width", "4096"]
         defines += ["-DVM_TRACE=1", f"-DVM_TRACE_{waves.upper()}=1"]
         libraries.append(_waves_library(waves, progress))
-    return verilate.executable(
-        sources,
-        spec.name if bare else BENCH_TOP,
-        options=options,
-        defines=defines,
-        libraries=libraries,
-        optimize=optimize,
-        progress=progress,
-    )
+    try:
+        return verilate.executable(
+            sources,
+            spec.name if bare else BENCH_TOP,
+            options=options,
+            files=foreign.sources if foreign else (),
+            defines=defines,
+            libraries=libraries,
+            optimize=optimize,
+            progress=progress,
+        )
+    except ToolError as error:
+        if foreign and (
+            faults := re.findall(r"^%Error\S* (\S.*:\d+:.*)", str(error), re.MULTILINE)
+        ):
+            raise _unreadable(foreign, faults) from None
+        raise
+
+
+def _unreadable(kernel: ForeignKernel, faults: list[str]) -> InputError:
+    lines = [f"Verilator cannot build the Verilog in {kernel.folder}:", *dict.fromkeys(faults)]
+    if any(re.search("(Cannot find|Can.t resolve).* module", fault) for fault in faults):
+        lines.append(
+            "Put the missing module's Verilog in that folder, and in files.f if there is one. "
+            "Vitis gives none for AMD's floating-point cores."
+        )
+    return InputError("\n  ".join(lines))
 
 
 def _read(*names: str) -> dict[str, str]:

@@ -140,15 +140,17 @@ class Memory:
         """Answers one burst of the loaded call with an error, after `after` good ones."""
         self.library.gg_inject_error(port, write, after, code)
 
-    def watch(self, call: Call | None) -> None:
-        """Starts the watchdog for a call, or stops it."""
+    def watch(self, call: Call | None, more_quiet: int = 0, more_busy: int = 0) -> None:
+        """Starts the watchdog for a call, or stops it. Its two limits may be raised."""
         if call is None:
             self.library.gg_watch(0, 0)
             return
         spec = self._spec
         quiet = _QUIET_CYCLES + 16 * spec.pes + 4 * (spec.step_cycles + spec.feed_cycles)
-        busy = min(footprint.most_busy_cycles(spec, call), 2**63)
-        self.library.gg_watch(quiet + self._longest_queue, busy)
+        busy = footprint.most_busy_cycles(spec, call) + more_busy
+        self.library.gg_watch(
+            min(quiet + self._longest_queue + more_quiet, 2**63), min(busy, 2**63)
+        )
 
     @property
     def computed(self) -> int:

@@ -15,6 +15,7 @@ from gemmgen.design.registers import CONTROL
 from gemmgen.sim import session
 from gemmgen.sim.cases.call import Call, Outcome
 from gemmgen.sim.rtl.bench import CLOCK_PERIOD, Bench, ControlError
+from gemmgen.sim.rtl.foreign_bench import ForeignBench
 from gemmgen.sim.rtl.simulator import LENGTH_BYTES, REPLY_DESCRIPTOR, Computed
 from gemmgen.sim.session import Arguments, Ending, map_buffer
 
@@ -30,6 +31,10 @@ class Units:
         #: For each unit that was started through its registers, the task that sees it end.
         self._watchers: dict[int, Task[str | None]] = {}
         self._failures: dict[int, str] = {}
+
+    async def word_bits(self) -> list[int]:
+        """The width of each memory port of a foreign kernel."""
+        return [int(bits) for bits in self._benches[0].dut.word_bits.value]
 
     async def run(self, calls: Mapping[int, Call], trace: bool) -> dict[int, Outcome]:
         for unit, call in calls.items():
@@ -90,7 +95,7 @@ class Units:
         benches = {unit: self._benches[unit] for unit in calls}
 
         def report(_: int) -> None:
-            self._report(sum(bench.memory.computed for bench in benches.values()))
+            self._report(sum(bench.computed for bench in benches.values()))
 
         async def finish(bench: Bench) -> Outcome:
             await bench.start()
@@ -151,7 +156,9 @@ async def serve(dut: Any) -> None:
             replies.writelines([len(data).to_bytes(LENGTH_BYTES), data])
             replies.flush()
 
-        benches = [Bench(_unit(dut, index), index) for index in range(session.load().units)]
+        setup = session.load()
+        kind = ForeignBench if setup.foreign else Bench
+        benches = [kind(_unit(dut, index), index) for index in range(setup.units)]
         units = Units(benches, lambda cycles: reply(Computed(cycles)))
         await gather(*(bench.reset() for bench in benches))
         while request := pickle.load(requests):

@@ -16,6 +16,7 @@ from gemmgen.base import process, toolchain
 from gemmgen.base.child import Child
 from gemmgen.base.errors import ToolError
 from gemmgen.design.spec import Spec
+from gemmgen.sim.foreign import ForeignKernel
 from gemmgen.sim.rtl.bench_build import BENCH_TOP
 from gemmgen.sim.rtl.memory import MemoryModel
 from gemmgen.sim.session import SETUP_FILE
@@ -43,6 +44,7 @@ class Setup:
     library: Path
     payload: Any = None
     units: int = 1
+    foreign: ForeignKernel | None = None
 
 
 def python_path() -> str:
@@ -52,6 +54,11 @@ def python_path() -> str:
 def prepare(program: Path, setup: Setup, folder: Path) -> tuple[process.Command, dict[str, str]]:
     """Readies a working folder. Returns the command and its environment, which names no tests."""
     (folder / SETUP_FILE).write_bytes(pickle.dumps(setup))
+    if setup.foreign:
+        for file in setup.foreign.contents:
+            link = folder / file.relative_to(setup.foreign.folder)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(file)
     model = setup.model
     arguments = [f"+units={setup.units}"]
     if model.name == "hostile":  # every register and RAM starts at random

@@ -73,6 +73,7 @@ def executable(
     top: str,
     *,
     options: Sequence[str] = (),
+    files: Sequence[Path] = (),
     defines: Sequence[str] = (),
     libraries: Sequence[str | Path] = (),
     optimize: bool = True,
@@ -81,10 +82,11 @@ def executable(
     """Builds the model `Vtop` of the module `top`, with a C++ main, and returns the program.
 
     `sources` maps names to text: .vlt and .sv files in compile order, .cpp and .h files for the
-    main. `options` go to Verilator. Without `optimize` the build is as quick as it can be.
+    main. `options` go to Verilator. `files` are compiled after `sources`, which must change when
+    they do. Without `optimize` the build is as quick as it can be.
     """
     link = [*libraries, runtime(progress), "-pthread"]
-    return _model(sources, top, "Vtop", options, defines, link, optimize, progress)
+    return _model(sources, top, "Vtop", options, defines, link, optimize, progress, files)
 
 
 def linkable(
@@ -108,9 +110,10 @@ def _model(
     link: Sequence[str | Path],
     optimize: bool,
     progress: Progress | None,
+    files: Sequence[Path] = (),
 ) -> Path:
     verilator, compiler = toolchain.verilator(progress), toolchain.compiler(progress)
-    hdl = [name for name in sources if name.endswith((".vlt", ".sv", ".v"))]
+    hdl = [name for name in sources if name.endswith((".vlt", ".sv", ".v"))] + list(map(str, files))
     arguments = ["--cc", "--prefix", prefix, "--top-module", top, "--Mdir", ".", *options, *hdl]
     name, subject = ("model.o", "PE") if "-r" in link else ("simulator", "design")
 

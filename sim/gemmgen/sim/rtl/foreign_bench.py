@@ -1,0 +1,49 @@
+"""The bench for someone else's kernel, of which it knows only the ports."""
+
+from gemmgen.base.intmath import ceil_div
+from gemmgen.design.registers import CONTROL, COUNTERS, CTRL_BITS, STATUS
+from gemmgen.sim.cases import footprint
+from gemmgen.sim.cases.call import Outcome
+from gemmgen.sim.rtl.bench import Bench, cycle
+
+#: Vitis passes the reset through a few registers.
+_RESET_CYCLES = 16
+#: More than either output needs for the shortest step along K.
+_LEAST_STEP = 64
+
+
+class ForeignBench(Bench):
+    """Counts the cycles itself, and sees no work but the transfers on the ports."""
+
+    async def reset(self, cycles: int = _RESET_CYCLES) -> None:
+        await super().reset(cycles)
+        await self.idle(cycles)
+
+    @property
+    def computed(self) -> int:
+        return min(cycle() - self._started, footprint.compute_cycles(self.spec, self._call))
+
+    def _watch(self) -> None:
+        """The kernel may read all its operands before it computes, or two for each product."""
+        spec, problem = self.spec, footprint.problem_of(self._call)
+        tiles = problem.batch * ceil_div(problem.n, spec.tile_n) * ceil_div(problem.m, spec.tile_m)
+        steps = tiles * ceil_div(problem.k, spec.k_width)
+        unseen = 2 * steps * max(spec.step_cycles, spec.feed_cycles, _LEAST_STEP)
+        self.memory.watch(self._call, more_quiet=unseen, more_busy=4 * problem.macs)
+
+    async def _results(self, cycles: int | None) -> Outcome:
+        control = await self.read(CONTROL["ctrl"].offset)
+        # Some releases of Vitis clear a pending interrupt on a read, and others on a write.
+        pending = CONTROL["isr"].offset
+        await self.read(pending)
+        await self.write(pending, await self.read(pending))
+        if cycles is None or not control & CTRL_BITS["ap_done"].mask:
+            return Outcome(self._c, "the interrupt came, but the kernel had not just finished")
+        status, counters = 0, {"total": cycles}
+        # A narrower address would wrap around to other registers.
+        if STATUS.offset < 1 << int(self.dut.control_bits.value):
+            status = await self.read_register(STATUS)
+            own = {name: await self.read_register(entry) for name, entry in COUNTERS.items()}
+            if own["total"] == cycles and sum(own.values()) == 2 * cycles:
+                counters = own
+        return Outcome(self._c, self.memory.failure, status, counters)
