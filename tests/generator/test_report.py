@@ -63,7 +63,6 @@ def test_a_page_is_whole_and_shows_the_designs_own_numbers(tmp_path):
         assert shown in page.text
 
 
-@pytest.mark.skip(reason="cannot be built yet")
 def test_a_page_draws_the_dies_units_and_banks_and_names_its_calls():
     spec = Spec(device="u55c", units=2, b_ports=4, pes=1, lanes=16, tile_n=1, tile_m=256)
     work = [{"name": "up", "n": 1, "k": 512, "m": 2048}, {"n": 2, "k": 64, "m": 64}]

@@ -53,7 +53,6 @@ def test_work_that_no_banks_hold_says_so():
     assert "split it into more calls" in rule.reasons[0]
 
 
-@pytest.mark.skip(reason="cannot be built yet")
 def test_weights_that_cannot_stay_on_the_board_are_a_warning():
     rule = check(DECODE, workload=LAYERS).rule("capacity")
     assert rule.severity == "warning" and "1 GiB for B in HBM bank 1" in rule.message
@@ -63,7 +62,6 @@ def test_weights_that_cannot_stay_on_the_board_are_a_warning():
         assert rule.ok and "512 MiB for B" in rule.message
 
 
-@pytest.mark.skip(reason="cannot be built yet")
 def test_block_scales_take_room_too():
     blocks = DECODE.replace(dtype="q8_0", b_dtype="q4_0", b_ports=2)
     assert "576 MiB for B" in check(blocks, workload=LAYERS).rule("capacity").message
@@ -87,7 +85,6 @@ def test_a_bus_wider_than_the_port_is_slow_and_says_so():
         ("pynq-z2", {"b_ports": 2}, {"units": 2}),
     ],
 )
-@pytest.mark.skip(reason="cannot be built yet")
 def test_a_board_takes_only_so_many_masters(device, most, too_many):
     assert check(DECODE.replace(device=device, **most)).rule("bus").ok
     rule = check(spec := DECODE.replace(device=device, **too_many)).rule("bus")
@@ -102,7 +99,6 @@ def test_more_ports_are_a_fix_for_weights_that_come_too_slowly():
     assert {"b_ports": 2} in result.rule("bandwidth").fixes
 
 
-@pytest.mark.skip(reason="cannot be built yet")
 def test_resources_cover_all_units():
     one, four = (check(HBM.replace(device="u250", banks=None, units=n)) for n in (1, 4))
     assert four.unit_resources == one.resources
@@ -111,7 +107,6 @@ def test_resources_cover_all_units():
     assert four.to_dict()["unit_resources"] == one.to_dict()["resources"]
 
 
-@pytest.mark.skip(reason="cannot be built yet")
 def test_each_unit_must_fit_its_own_die():
     spec = Spec(device="vcu1525", pes=28, lanes=8, inner_n=4, inner_m=32, units=2)
     assert check(spec, target="rtl").rule("fit").ok
@@ -120,7 +115,6 @@ def test_each_unit_must_fit_its_own_die():
     assert_cured(spec.replace(units=3), "fit")
 
 
-@pytest.mark.skip(reason="cannot be built yet")
 def test_a_chain_across_dies_is_offered_a_unit_on_each():
     spec = Spec(device="u250", pes=96, lanes=8, inner_n=2, inner_m=32)
     assert check(spec).rule("fit").fixes[0]["units"] == 4

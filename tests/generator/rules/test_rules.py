@@ -115,7 +115,7 @@ def test_a_narrower_bus_is_among_the_fixes():
 def test_all_errors_come_at_once_and_each_fix_mends_them_all():
     spec = Spec(
         dtype="float32",
-        k_width=2,
+        k_width=32,
         pes=96,
         lanes=8,
         tile_n=500,

@@ -109,7 +109,6 @@ def test_a_layout_that_is_built_in_is_fast_too():
         assert cycles <= 1.02 * best.cycles
 
 
-@pytest.mark.skip(reason="cannot be built yet")
 def test_a_card_gets_a_unit_on_each_die_unless_one_is_pinned():
     keys = {"device": "u250", "dtype": "float64", "size": (8192, 8192, 8192), "k_width": 1}
     die = routable(load_device("u250").die)
@@ -121,7 +120,6 @@ def test_a_card_gets_a_unit_on_each_die_unless_one_is_pinned():
 
 
 @pytest.mark.parametrize(("device", "tokens"), [("u55c", 85), ("kv260", 4.6)])
-@pytest.mark.skip(reason="cannot be built yet")
 def test_decoding_reads_its_weights_through_many_ports(device, tokens):
     work = WORKLOADS / "llama_7b_decode.yaml"
     keys = {"dtype": "int8", "b_dtype": "int4", "clock_mhz": 300}
@@ -138,7 +136,6 @@ def test_large_matrices_get_ranges_of_banks():
     assert "capacity" in explore(**keys, banks="0,1,2").error
 
 
-@pytest.mark.skip(reason="cannot be built yet")
 def test_it_says_when_its_winner_rounds_differently():
     keys = SMALL | {"dtype": "bfloat16", "size": (256, 256, 256), "lanes": 2}
     fused = explore(**keys)
