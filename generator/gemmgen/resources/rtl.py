@@ -11,6 +11,7 @@ from gemmgen.design import buffers
 from gemmgen.design.dot import chain_bits
 from gemmgen.design.resource_count import Resources, total
 from gemmgen.design.spec import Spec
+from gemmgen.design.stream import Stream
 from gemmgen.resources import arithmetic, costs, dot
 from gemmgen.resources.fabric import Fabric, delay, fabric_of, multiplier, mux, ram
 
@@ -47,19 +48,45 @@ def _pe(spec: Spec, fabric: Fabric) -> Resources:
 
 
 def _feeders(spec: Spec, fabric: Fabric) -> Resources:
+    """Both feeders, and gg_row_buffer."""
     shared = (fabric, 8 * spec.bus_bytes, spec.k_width, spec.a_burst)
     a_ways = frozenset(layout[0] == "N" for layout in spec.layouts)
     b_ways = frozenset(layout[1] == "T" for layout in spec.layouts)
-    beat_bits, banks = spec.b_width * spec.k_width * spec.b.bits, spec.lanes // spec.b_width
-    return total(
-        (
-            _feeder(*shared, spec.a.bits, spec.tile_n, spec.a_width, a_ways),
-            _feeder(*shared, spec.b.bits, spec.tile_m, spec.b_width, b_ways),
-            ram(fabric, buffers.ROW_SLOTS * spec.inner_m, beat_bits) * banks,
-            fabric.price(costs.ROW_BUFFER) + Resources(ff=beat_bits * banks),
-            Resources(lut=beat_bits - beat_bits // spec.k_width),
-        )
-    )
+    if spec.a_packed:
+        a = _packed_feeder(fabric, spec.streams["a"], is_b=False)
+    else:
+        a = _feeder(*shared, spec.a.bits, spec.tile_n, spec.a_width, a_ways)
+    if spec.b_packed:
+        b = _packed_feeder(fabric, spec.streams["b"], is_b=True)
+    else:
+        b = _feeder(*shared, spec.b.bits, spec.tile_m, spec.b_width, b_ways)
+    group_bits = spec.k_width * spec.b.bits + spec.b.scale_bits + spec.b.zero_bits
+    beat_bits, banks = spec.b_width * group_bits, spec.lanes // spec.b_width
+    rows = ram(fabric, buffers.ROW_SLOTS * spec.inner_m, beat_bits) * banks
+    return total((a, b, rows, fabric.price(costs.ROW_BUFFER), Resources(ff=beat_bits * banks)))
+
+
+@lru_cache(maxsize=4096)
+def _packed_feeder(fabric: Fabric, stream: Stream, is_b: bool) -> Resources:
+    """gg_feeder for a packed operand: a reader on each port, and gg_unpacker."""
+    bus, planes = 8 * stream.bus_bytes, stream.planes
+    beat_bits = stream.width * sum(planes.values())
+    slices = max(stream.word_bits // (stream.width * planes["elements"]), 1)
+    tag_bits = clog2(stream.tile // stream.width) + clog2(slices) + 1
+    parts = [
+        fabric.price(costs.PACKED_FEEDER),
+        _reader(fabric, bus, tag_bits + 2),
+        _reader(fabric, bus, 1) * (stream.ports - 1),
+        Resources(ff=slices * beat_bits),
+        mux(fabric, slices, beat_bits),
+    ]
+    for bits in filter(None, (stream.scale_bits, stream.zero_bits)):
+        part_bits = slices * stream.width * bits
+        parts.append(mux(fabric, max(stream.word_bits // part_bits, 1), part_bits))
+        parts.append(Resources(ff=stream.word_bits))
+    if slices > 1 or not is_b:
+        parts.append(_skid(beat_bits))
+    return total(parts)
 
 
 @lru_cache(maxsize=4096)
@@ -80,6 +107,7 @@ def _feeder(
         _reader(fabric, bus, clog2(per_word) + 3),
         _skid(beat_bits),
         Resources(lut=beat_bits * (len(along_k) - 1)),
+        Resources(lut=beat_bits - beat_bits // k_width),  # zeroes the elements past K
     ]
     if True in along_k:
         parts += [
@@ -160,6 +188,7 @@ def _control(spec: Spec, fabric: Fabric) -> Resources:
     """The control registers, their copy for the running job, the counters and the sequencer."""
     arguments = spec.interface.arguments.values()
     bits = sum(argument.bits for argument in arguments if argument.step and argument.used)
+    bits += 64 * (spec.b_ports - 1)
     logic = fabric.price(costs.CONTROL + costs.ARGUMENT_BIT * bits)
     return logic + _times_tile(fabric, spec.tile_n)
 

@@ -33,6 +33,9 @@ _FINALISTS = 20
 _LONG_WORKLOAD = 100
 #: A design whose estimate is this far above the best prediction so far will not beat it.
 _ESTIMATE_MARGIN = 1.06
+#: A design wins if it is within this share of the fastest, and needs at most this share of its
+#: resources. That share also makes a step of the Pareto front.
+_TIE, _SAVING = 0.001, 0.7
 _FRONT_POINTS = 6
 #: The front ends where designs take this many times as long as the best.
 _FRONT_SLOWDOWN = 8
@@ -60,8 +63,7 @@ def rank(
 
     listed = dict.fromkeys([*_varied(candidates, top), *_estimated_front(candidates)])
     for done, found in enumerate(listed, 1):
-        for_all = predictor.events * len(listed) / max(len(predictor.detailed), 1)
-        predictor.add(found, detail=predictor.events < effort or for_all <= _EVENTS_FOR_ALL)
+        predictor.add(found, detail=predictor.events < effort or predictor.affords(len(listed)))
         if progress and len(work) > _LONG_WORKLOAD:
             progress("predicting the best designs", done, len(listed))
     for found in candidates if whole else candidates[:_FINALISTS]:
@@ -72,11 +74,17 @@ def rank(
     if not exact:
         return [], []
 
-    # A design that beats the winner only at the cost of the other layouts is left out.
     winner = min(predictor.detailed, key=lambda found: (score(found), found.cost, found.key))
+    as_fast = [found for found in exact if score(found) <= (1 + _TIE) * score(winner)]
+    if (cheapest := min(as_fast, key=lambda found: found.cost)).cost <= _SAVING * winner.cost:
+        winner = cheapest
+        predictor.add(winner, detail=True)
+    for found in _varied([found for found in candidates if found.cycles >= winner.cycles], top):
+        predictor.add(found, detail=predictor.affords(len(exact) + 1))
+    # What beats the winner only by a hair, or at the cost of the other layouts, is left out.
     order = sorted(
         (found for found in exact if exact[found].cycles >= exact[winner].cycles),
-        key=lambda found: (exact[found].cycles, score(found), found.cost, found.key),
+        key=lambda found: (exact[found].cycles, found is not winner, found.cost, found.key),
     )
     designs = [exact[found] for found in order]
     on_front = {
@@ -100,12 +108,17 @@ class _Predictor:
         #: How far off the closed forms were for the first design. Rough times are scaled by it.
         self._correction = 1.0
 
+    def affords(self, count: int) -> bool:
+        """Whether so many designs can be predicted in full, going by those so far."""
+        return self.events * count <= _EVENTS_FOR_ALL * max(len(self.detailed), 1)
+
     def closed_form(self, found: Candidate) -> float:
         return Subject(found.spec, self._work, self._memory).cycles + found.other_layouts
 
     def add(self, found: Candidate, detail: bool) -> None:
         """Leaves out a design whose banks cannot hold the work."""
-        if found in self._tried:
+        is_rough = found in self.designs and found not in self.detailed
+        if found in self._tried and not (is_rough and detail):
             return
         self._tried.add(found)
         spec = with_room(found.spec, self._work) if self._choose_banks else found.spec
@@ -139,7 +152,7 @@ def _thinned(points: Sequence[T], measure: Callable[[T], float]) -> list[T]:
     """The first few of a front that each save a good part of what the one before needs."""
     kept = list(points[:1])
     for point in points[1:]:
-        if measure(point) <= 0.7 * measure(kept[-1]):
+        if measure(point) <= _SAVING * measure(kept[-1]):
             kept.append(point)
     return kept[:_FRONT_POINTS]
 

@@ -161,12 +161,15 @@ class ExploreResult:
     @property
     def notes(self) -> list[str]:
         """What the best design changes besides speed."""
-        spec = self.best.spec if self.designs else None
-        if spec is None or not (spec.a.is_float and spec.is_multiply_add and spec.k_width > 1):
+        if not self.designs:
+            return []
+        spec = self.best.spec
+        usual = spec.replace(k_width=None).k_width
+        if spec.k_width == usual or not (spec.acc.is_float and spec.is_multiply_add):
             return []
         return [
             f"With k_width {spec.k_width}, a lane sums {spec.k_width} products before it rounds, "
-            "so C rounds differently from k_width 1. Pin --k-width 1 to add them one by one."
+            f"so C rounds differently from k_width {usual}. Pin --k-width {usual} to avoid that."
         ]
 
     def table(self, designs: Sequence[Design]) -> Table:
