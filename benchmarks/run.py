@@ -19,7 +19,9 @@ PARTS = (
     "driver",
     "model_runs",
     "model_speed",
+    "accuracy",
     "designs",
+    "densities",
     "silicon",
 )
 

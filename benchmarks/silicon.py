@@ -25,6 +25,7 @@ INT8_SMALL = design("ecp5-85f", "int8", "8x4", "64x64")
 #: The same rows and columns per PE. Full drain queues would take more block RAM than there is.
 INT8_LARGE = design("ecp5-85f", "int8", "32x4", "256x64", drain_rows=1)
 FLOAT32 = design("ecp5-85f", "float32", "4x2", "32x32")
+FUSED = design("ecp5-85f", "bfloat16", "2x2", "32x32", k_width=4)
 
 #: No constant of the resource model was fitted to these. Keep it so: calibrate on others.
 HELD_OUT = {
@@ -50,6 +51,8 @@ HELD_OUT = {
     "int16 min-plus": design(
         "ecp5-85f", "int16", "6x4", "48x64", map_op="add", reduce_op="min", layouts=["TN", "TT"]
     ),
+    "fused float16": design("u250", "float16", "12x4", "96x128", k_width=8),
+    "mxfp8 x mxfp4": design("kv260", "mxfp8", "4x2", "64x64", b_dtype="mxfp4"),
     "float16": design("ecp5-85f", "float16", "4x4", "64x64", epilogue=["bias"]),
 }
 
@@ -70,6 +73,7 @@ def clock_rates() -> Iterator[Row]:
     yield row("ecp5-85f clock, int8 8x4", small, ">= 125", "MHz")
     yield row("ecp5-85f clock, int8 32x4", large, f">= {0.85 * small:.1f}", "MHz")
     yield row("ecp5-85f clock, float32 4x2", floats, ">= 80", "MHz")
+    yield row("ecp5-85f clock, bfloat16 2x2x4", gemmgen.synth(FUSED).fmax_mhz, ">= 100", "MHz")
 
 
 def densities(blocks: dict[str, dict[str, Resources]]) -> Iterator[Row]:

@@ -3,6 +3,7 @@
 import pytest
 
 from gemmgen.design.datapath import products_per_dsp
+from gemmgen.design.dot import dsp_use
 from gemmgen.design.spec import Spec
 
 
@@ -41,3 +42,33 @@ def test_no_more_products_share_a_dsp_than_there_are_lanes():
 
 def test_only_products_are_packed():
     assert products_per_dsp(design(dtype="int8", map_op="add", reduce_op="min")) == 1
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "ultrascale", "series_7"),
+    [  # products in a DSP, and DSPs in a cascade
+        ("int8", "int8", (2, 8), (2, 2)),
+        ("uint8", "int8", (2, 4), (2, 1)),
+        ("int8", "int4", (3, 1), (2, 8)),
+        ("uint8", "int4", (3, 0), (2, 8)),
+        ("int4", "int4", (4, 1), (3, 8)),
+        ("int16", "int16", (1, 8), (1, 8)),
+        ("int32", "int32", (1, 0), (1, 0)),
+        ("q8_0", "q4_0", (2, 8), (2, 8)),
+        ("mxfp4", "mxfp4", (3, 2), (2, 8)),
+        ("bfloat16", "bfloat16", (2, 0), (2, 0)),
+        ("float8_e4m3fn", "float8_e4m3fn", (3, 0), (3, 0)),
+        ("float16", "float16", (1, 0), (1, 0)),
+    ],
+)
+def test_cascades_by_family(a, b, ultrascale, series_7):
+    uses = [
+        dsp_use(design(dtype=a, b_dtype=b, k_width=16, device=device))[:2]
+        for device in ("u250", "pynq-z2", "ecp5-85f")
+    ]
+    assert uses == [ultrascale, series_7, (1, 0)]
+
+
+def test_three_products_share_a_dsp_only_where_that_saves_one():
+    designs = [design(dtype="int8", b_dtype="int4", lanes=n) for n in (2, 4, 8, 16)]
+    assert [products_per_dsp(spec) for spec in designs] == [2, 2, 3, 3]

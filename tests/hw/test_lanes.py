@@ -31,6 +31,7 @@ def sign_mixes(bits, count):
     return [lanes(a, b, "int32", lanes=count) for a, b in itertools.product(names, names)]
 
 
+BYTES = ["int8", "uint8"]
 PACKED_8, PACKED_4 = sign_mixes(8, 2), sign_mixes(4, 4)
 # Between them these hold every operator on both sides, and every integer width.
 SAMPLES = [
@@ -65,6 +66,15 @@ SAMPLES = [
     lanes("float16", "float16", "float16", "max", "multiply"),
     lanes("bfloat16", "bfloat16", "float32", "min", "add"),
     lanes("float8_e5m2", "float16", "float16", "multiply", "max"),
+]
+CASCADES = [
+    *(lanes(*pair, "int32", lanes=2, k_width=16) for pair in itertools.product(BYTES, BYTES)),
+    *(lanes(a, "int4", "int32", lanes=8, k_width=k) for a in BYTES for k in (1, 2)),
+    lanes("int8", "int8", "int32", lanes=2, k_width=4, device="pynq-z2"),
+    lanes("int4", "int4", "int16", lanes=4, k_width=2),
+    lanes("int4", "uint4", "int32", lanes=8, k_width=8, device="pynq-z2"),
+    lanes("uint16", "uint16", "uint64", k_width=16),
+    lanes("int16", "int16", "int16", k_width=8),
 ]
 
 
@@ -141,6 +151,18 @@ def test_two_8_bit_products_share_a_multiplier_for_all_operands(bench, dut):
 @pytest.mark.parametrize("dut", SAMPLES, ids=str)
 def test_lanes_equal_numpy(bench, dut):
     check_random(bench, dut)
+
+
+@pytest.mark.slow
+def test_full_cascades_with_every_lane_at_its_limits(tmp_path):
+    bench = Bench(CASCADES, tmp_path)
+    for dut in CASCADES:
+        spec, shared = dut.spec, datapath.products_per_dsp(dut.spec)
+        limits = [edge_classes(fmt)[[0, 1, -3, -1]] for fmt in (spec.a, *[spec.b] * shared)]
+        a, *b = (np.tile(grid.ravel(), 4 * spec.k_width) for grid in np.meshgrid(*limits))
+        columns = [[b[lane % shared]] * spec.k_width for lane in range(spec.lanes)]
+        check(bench, dut, [a] * spec.k_width, columns)
+        check_random(bench, dut)
 
 
 @pytest.mark.slow

@@ -5,8 +5,8 @@ from support.units import HW, LIBRARY, PACKAGES
 
 from gemmgen.base import process, toolchain
 
-PATTERNS = ("fp_*", "int_*", "lanes", "operator", "convert", "requantize", "epilogue_lane")
-MODULES = sorted(path for pattern in PATTERNS for path in HW.glob(f"*/gg_{pattern}.sv"))
+PATTERNS = ("arith/*", "epilogue/gg_requantize", "epilogue/gg_epilogue_lane")
+MODULES = sorted({path for pattern in PATTERNS for path in HW.glob(f"{pattern}.sv")} - {*PACKAGES})
 
 
 @pytest.mark.parametrize("module", MODULES, ids=lambda path: path.stem)

@@ -63,6 +63,11 @@ def _from_open_tools(spec: Spec, device: Device, progress: Progress | None) -> S
     used = total(blocks.values())
     excess = _excess(used, device)
     timing = None
+    if any(cell["type"] == "gg_dsp" for cell in mapped.pe.cells.values()):
+        notes.append(
+            "each gg_dsp is counted as one DSP with its registers and adder, which Yosys can "
+            "show only for the 7 series"
+        )
     if NEXTPNR not in tools:
         notes.append("no open router exists for this family, so there is no clock rate")
     elif excess:

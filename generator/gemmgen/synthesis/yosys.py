@@ -29,32 +29,36 @@ class Mapped:
 
 
 def map_design(spec: Spec, device: Device, progress: Progress | None) -> Mapped:
+    shell = _map_module(spec, device, spec.name, "Yosys: feeders, drain and control", progress)
+    return Mapped(shell, map_pe(spec, device, progress))
+
+
+def map_pe(spec: Spec, device: Device, progress: Progress | None = None) -> Netlist:
+    return _map_module(spec, device, PE_MODULE, "Yosys: one PE", progress)
+
+
+def _map_module(
+    spec: Spec, device: Device, top: str, stage: str, progress: Progress | None
+) -> Netlist:
     files = rtl.files(spec)
     sources = {name: files[name] for name in files["files.f"].split()}
-
-    def map_module(top: str, stage: str) -> Netlist:
-        script = render(
-            "synth/map.ys.j2",
-            name=spec.name,
-            top=top,
-            pe=PE_MODULE,
-            sources=list(sources),
-            family=device.family,
-            uram=device.uram > 0,
-            netlist=NETLIST,
-        )
-
-        def build(folder: Path) -> None:
-            write_files(folder, sources)
-            run_script(script, folder, stage, progress)
-
-        folder = cache.entry("yosys", [YOSYS.version, script, sources], build, progress=progress)
-        return Netlist(folder / NETLIST, top)
-
-    return Mapped(
-        shell=map_module(spec.name, "Yosys: feeders, drain and control"),
-        pe=map_module(PE_MODULE, "Yosys: one PE"),
+    script = render(
+        "synth/map.ys.j2",
+        name=spec.name,
+        top=top,
+        pe=PE_MODULE,
+        sources=list(sources),
+        family=device.family,
+        uram=device.uram > 0,
+        netlist=NETLIST,
     )
+
+    def build(folder: Path) -> None:
+        write_files(folder, sources)
+        run_script(script, folder, stage, progress)
+
+    folder = cache.entry("yosys", [YOSYS.version, script, sources], build, progress=progress)
+    return Netlist(folder / NETLIST, top)
 
 
 def run_script(script: str, folder: Path, stage: str, progress: Progress | None) -> None:

@@ -22,7 +22,8 @@ class FusedGroups(Summation):
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
-        self.values_per_sum = spec.k_width
+        # A group takes many numpy calls, so a block four times too large for the cache is faster.
+        self.values_per_sum = ceil_div(spec.k_width, 4)
         self.fraction = dot.fraction_bits(spec)
         self.integer = np.int32 if dot.sum_bits(spec) <= 32 else np.int64
         self.product_bits = spec.a.man_bits + spec.b.man_bits + 2
