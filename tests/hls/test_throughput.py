@@ -86,3 +86,11 @@ def test_the_epilogue_keeps_the_drain_rate(tmp_path, tile, start):
     spec = Spec(dtype="int8", out_dtype="int8", pes=4, lanes=16, epilogue=EPILOGUES, **tile)
     plain, fused = hls_cycles(tmp_path, spec, (512, 1, 512))
     assert 512 * 512 // 16 < plain <= fused <= plain + start
+
+
+@pytest.mark.slow
+def test_dequantize_keeps_the_drain_rate(tmp_path):
+    shape = dict(pes=3, lanes=16, tile_n=18, tile_m=64)
+    spec = Spec(dtype="int8", epilogue=["bias", "dequantize"], **shape)
+    plain, fused = hls_cycles(tmp_path, spec, (512, 1, 512))
+    assert 512 * 512 // 16 < plain <= fused <= plain + 3 * 64 + 3 * 64
