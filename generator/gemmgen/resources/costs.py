@@ -32,8 +32,8 @@ READER = Cost(350, 540, 350)
 DRAIN = Cost(290, 305, 170)
 WRITER = Cost(875, 1240, 790)
 EPILOGUE = Cost(40, 30, 25)
-SIDE_READER = Cost(750, 1000, 600)
-SIDE_ARRAY = Cost(85, 120, 64)
+SIDE_READER = Cost(560, 780, 440)
+SIDE_ARRAY = Cost(50, 75, 64)
 CONTROL = Cost(860, 1630, 1720)
 
 # For each bit of what is named.
