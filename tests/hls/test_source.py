@@ -23,7 +23,7 @@ each_spec = pytest.mark.parametrize("spec", SPECS, ids=range(len(SPECS)))
 #: Each pragma in use, with the whole of what may follow it.
 PRAGMAS = {
     "array_partition": r"variable=\w+(\.at)? type=complete dim=[12]",
-    "array_reshape": r"variable=\w+ type=complete dim=2",
+    "array_reshape": r"variable=\w+ type=complete dim=3",
     "bind_op": r"variable=\w+ (op=(add|mul) impl=(dsp|fabric)|op=[fd]add impl=(fulldsp|fabric)"
     r"|op=[fd]mul impl=(maxdsp|fabric))",
     "bind_storage": r"variable=\w+ type=(fifo impl=(srl|[bu]ram)|ram_s2p impl=(lutram|[bu]ram))",
@@ -148,7 +148,8 @@ def test_pragmas_are_spelt_as_vitis_knows_them(spec):
             assert vendor == "HLS" and re.fullmatch(PRAGMAS[name], " ".join(options)), found[0]
             if variable := re.search(r"variable=(\w+)", found[0]):
                 function = re.split(r"\n}\n", text[: found.start()])[-1]
-                assert re.search(rf"[\w>] {variable[1]}\b", function), f"undeclared: {found[0]}"
+                scope = text if variable[1].endswith("_") else function  # a member may come later
+                assert re.search(rf"[\w>] {variable[1]}\b", scope), f"undeclared: {found[0]}"
 
 
 @each_spec

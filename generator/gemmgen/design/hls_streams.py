@@ -5,7 +5,7 @@ The generated C++ and the resource estimate both follow this table.
 
 from typing import NamedTuple
 
-from gemmgen.base.intmath import ceil_div
+from gemmgen.base.intmath import ceil_div, next_pow2
 from gemmgen.design import hls_sizing as sizing
 from gemmgen.design.spec import Spec
 
@@ -59,6 +59,12 @@ def storage(spec: Spec) -> dict[str, str]:
         "b_row": _impl(spec, spec.inner_m, b_row_bits(spec), "lutram"),
         "column_row": _impl(spec, slices, slice_bits(spec), "lutram"),
     }
+
+
+def banks(spec: Spec) -> dict[str, int]:
+    """The RAMs side by side that hold a row, so that none is wider than Vitis's widest integer."""
+    bits = {"b_row": b_row_bits(spec), "column_row": max(slice_bits(spec), 1)}
+    return {name: next_pow2(ceil_div(n, sizing.MAX_STREAM_BITS)) for name, n in bits.items()}
 
 
 def slice_bits(spec: Spec) -> int:

@@ -29,7 +29,7 @@ _LUTS_PER_DSP = {"multiply": 200, "add": 60}
 _CONVERSION = Resources(lut=120, ff=60)
 #: A process with a flat loop; one that walks tiles; one that cuts blocks into bursts.
 _LOOP = Resources(lut=60, ff=40)
-_TILE_WALK = Resources(lut=700, ff=700)
+_TILE_WALK = Resources(lut=600, ff=600)
 _CUTTER = Resources(lut=400, ff=500)
 _CONTROL = Resources(lut=1500, ff=1800)
 

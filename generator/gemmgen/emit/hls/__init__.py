@@ -142,6 +142,7 @@ def _network(spec: Spec) -> dict[str, Any]:
         "jobs": hls_streams.jobs(spec),
         "queues": hls_streams.queues(spec),
         "storage": hls_streams.storage(spec),
+        "banks": hls_streams.banks(spec),
         "max_stream_bits": sizing.MAX_STREAM_BITS,
         "most_c_words": max(
             sizing.c_words(spec), sizing.column_words(spec), sizing.row_words(spec)
