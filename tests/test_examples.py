@@ -2,6 +2,7 @@
 
 import runpy
 
+import numpy as np
 import pytest
 from support.example_specs import EXAMPLES
 
@@ -44,6 +45,26 @@ def test_shortest_paths(dtype, backend, capsys):
     printed = capsys.readouterr().out
     assert printed.startswith(f"{dtype}: all 81 pairs equal scipy's")
     assert ", 0 without a path" not in printed
+
+
+def test_perplexity_of_a_small_random_model(capsys):
+    config = {"num_hidden_layers": 1, "num_attention_heads": 4}
+    config |= {"rope_theta": 100, "rms_norm_eps": 1e-5}
+    shapes = {"self_attn.k": (32, 64), "self_attn.v": (32, 64)}
+    shapes |= dict.fromkeys(
+        ("self_attn.q", "self_attn.o", "mlp.gate", "mlp.up", "mlp.down"), (64, 64)
+    )
+    shapes = {f"layers.0.{name}_proj": shape for name, shape in shapes.items()}
+    rng = np.random.default_rng(0)
+    weights = {n: rng.normal(0, 0.1, s) for n, s in (shapes | {"embed_tokens": (50, 64)}).items()}
+    for name in ("layers.0.input_layernorm", "layers.0.post_attention_layernorm", "norm"):
+        weights[name] = np.ones(64)
+    weights = {f"model.{name}.weight": values for name, values in weights.items()}
+    run_example("perplexity", model=(config, weights, rng.integers(0, 50, 20)))
+    lines = capsys.readouterr().out.splitlines()[1:]
+    alone, float32, *quantised = (float(line.split()[-1]) for line in lines)
+    assert float32 == pytest.approx(alone, abs=0.002)
+    assert [1e-4 < abs(figure / alone - 1) < 0.2 for figure in quantised] == [True, True]
 
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.yaml")), ids=lambda path: path.name)
