@@ -8,9 +8,6 @@ import pytest
 from support.example_specs import FLOAT_LAYERS, INT8_LAYERS
 
 import gemmgen
-from gemmgen.commands.accelerator import load_driver
-from gemmgen.sim.device.numpy_session import NumpySession
-from gemmgen.sim.device.runtime import PredictedRuntime
 
 BLAS = gemmgen.Spec(
     dtype="int32",
@@ -256,8 +253,7 @@ def test_dequantize_takes_scales_for_rows_columns_and_items():
     spec = INT8_LAYERS.replace(epilogue=["dequantize"], out_dtype="float32")
     a, b = numbers(2, 3, 5), numbers(5, 3)
     rows, columns = 2.0 ** numbers(2, 3, 1), 2.0 ** numbers(3)
-    driver = load_driver(spec)
-    device = driver.Accelerator(PredictedRuntime(spec, driver, NumpySession(spec), lambda _: 1))
+    device = gemmgen.accelerator(spec)
     for scales in ({"row_scale": rows, "column_scale": columns}, {"row_scale": rows[0]}):
         expected = a @ b * scales["row_scale"] * scales.get("column_scale", 1)
         np.testing.assert_array_equal(device.matmul(a, b, **scales), expected)

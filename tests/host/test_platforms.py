@@ -133,3 +133,12 @@ def test_xrt_opens_each_unit_in_a_context_and_slices_are_sub_buffers(monkeypatch
     device = load_driver(SPEC).Accelerator.xrt("x")
     device.matmul(device.upload(X, "a")[1:], W)
     assert parts == [(48, 16)]
+
+
+def test_a_float_with_no_infinity_refuses_what_would_saturate():
+    spec = SPEC.replace(dtype="float4_e2m1fn", tile_m=32, tile_n=32)
+    device = load_driver(spec).Accelerator(OwnRuntime())
+    assert device.upload([-6, 0.6, 1.5], "a").numpy().tolist() == [-6, 0.5, 1.5]
+    for value in (8.0, np.nan):
+        with pytest.raises(ValueError, match=f"a holds {value}"):
+            device.upload([value], "a")

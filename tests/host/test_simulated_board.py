@@ -40,6 +40,27 @@ def test_the_rtl_counts_the_cycles_of_simulate_and_survives_a_time_out():
         assert device.cycles == 3 * simulated["total"]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["hls", "rtl"])
+def test_units_share_packed_weights_and_take_the_predicted_time(backend):
+    keys = {"dtype": "nvfp4", "k_width": 8, "bus_bytes": 8, "units": 2, "b_ports": 2}
+    spec = gemmgen.Spec(pes=1, lanes=2, tile_n=4, tile_m=16, epilogue=["bias"], **keys)
+    rng = np.random.default_rng(0)
+    x, w, bias = (rng.normal(size=s).astype(np.float32) for s in ((2, 3, 70), (70, 52), (2, 1, 52)))
+    with (
+        gemmgen.accelerator(spec, backend, "ddr") as device,
+        gemmgen.accelerator(spec, "numpy", "ddr") as model,
+    ):
+        c, predicted = (d.matmul(x, d.upload(w, "b"), bias=bias) for d in (device, model))
+        np.testing.assert_array_equal(c, predicted, strict=True)
+        assert abs(device.cycles - model.cycles) <= 0.05 * device.cycles + 50
+        np.testing.assert_array_equal(
+            device.matmul(x[0, 0], w[:, 0]), model.matmul(x[0, 0], w[:, 0])
+        )
+    simulated = gemmgen.simulate(spec, x, w, bias=bias[:, 0], backend="numpy")
+    np.testing.assert_array_equal(c, simulated.c, strict=True)
+
+
 @pytest.mark.parametrize(
     ("options", "error"),
     [

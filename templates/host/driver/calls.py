@@ -61,6 +61,9 @@ class Call:
 
     def launch(self, staging: Staging) -> None:
         """Starts every unit that has work."""
+        runtime = self._memory.runtime
+        for job in staging.jobs:
+            runtime.prepare(job)
         self._staging = staging
         self._result = self._out if isinstance(self._out, DeviceArray) else staging.result
         storage = self._result.storage
@@ -68,7 +71,7 @@ class Call:
         HELD_FOR_KERNEL.setdefault(self._memory, []).append(staging)
         for job in staging.jobs:
             try:
-                self._runs[job.unit] = self._memory.runtime.start(job)
+                self._runs[job.unit] = runtime.start(job)
             except BaseException as error:
                 # Units that did start still run, and the next call waits for them.
                 self._errors[job.unit] = RuntimeError(f"{KERNEL} was not started: {error!r}")

@@ -14,6 +14,7 @@ class ControlPort:
 
     def __init__(self, bus: Any) -> None:
         self.bus = bus
+        self._is_cleared = False
 
     def is_idle(self) -> bool:
         """Reading also clears a done bit left over from a run that nobody waited for."""
@@ -21,27 +22,30 @@ class ControlPort:
 
     def start(self, arguments: Mapping[str, int]) -> None:
         """Writes every argument, since the registers keep the last call's."""
-        self.start_with({name: int(arguments.get(name, 0)) for name in ARGUMENTS})
+        self.load({name: int(arguments.get(name, 0)) for name in ARGUMENTS})
+        self.trigger()
 
-    def start_with(self, arguments: Mapping[str, int]) -> None:
-        """Leaves the other registers alone, so they must be of steps that are switched off."""
+    def load(self, arguments: Mapping[str, int]) -> None:
+        """Writes these arguments. After its first use, it leaves the other registers alone."""
+        if not self._is_cleared:
+            arguments = {**dict.fromkeys(ARGUMENTS, 0), **arguments}
+            self._is_cleared = True
         write = self.bus.write
         for name, value in arguments.items():
             offset, bits = ARGUMENTS[name]
             write(offset, value & 0xFFFFFFFF)
             if bits == 64:
                 write(offset + 4, value >> 32 & 0xFFFFFFFF)
-        write(CTRL, AP_START)
+
+    def trigger(self) -> None:
+        """Starts the unit on the arguments that its registers hold."""
+        self.bus.write(CTRL, AP_START)
 
     def wait(self, timeout: float) -> None:
         started = time.monotonic()
-        while not (state := self.bus.read(CTRL)) & AP_DONE:
+        while not self.bus.read(CTRL) & AP_DONE:
             waited = time.monotonic() - started
             if waited >= timeout:
-                if state & (AP_IDLE | AP_START) == AP_IDLE:
-                    if self.bus.read(CTRL) & AP_DONE:
-                        return
-                    raise RuntimeError(f"{KERNEL} is idle but never reported done; was it reset?")
                 raise TimeoutError(f"{KERNEL} did not finish within {timeout} s")
             if waited > 0.01:  # short calls are polled without a pause
                 time.sleep(min(waited / 100, 0.01))

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .control import ControlPort
-from .design import DESIGN, KERNEL
+from .design import AP_DONE, AP_IDLE, CTRL, DESIGN, KERNEL
 from .runtime import Buffer, Job, Run, Runtime
 
 #: A clock may be this much above the design's, since a PLL's rate is seldom a round number.
@@ -44,24 +44,22 @@ class PynqRuntime(Runtime):
         places = [self.overlay.ip_dict[name] for name in names]
         self.controls = [ControlPort(pynq.MMIO(p["phys_addr"], p["addr_range"])) for p in places]
         self.control = self.controls[0]
-        #: Those whose every register has been written once, so that none holds what it found.
-        self._cleared: set[ControlPort] = set()
 
     def allocate(self, unit: int, pointer: str, size: int) -> Buffer:
         return _PynqBuffer(self._allocate((size,), np.uint8))
 
-    def start(self, job: Job) -> Run:
+    def prepare(self, job: Job) -> None:
         control = self.controls[job.unit]
         if not control.is_idle():
             raise RuntimeError(f"{KERNEL} is still busy; wait, or load the overlay again")
         arguments = dict(job.scalars)
         for name, (buffer, offset, _) in job.pointers.items():
             arguments[name] = buffer.address + offset
-        if control in self._cleared:
-            control.start_with(arguments)
-        else:
-            control.start(arguments)
-            self._cleared.add(control)
+        control.load(arguments)
+
+    def start(self, job: Job) -> Run:
+        control = self.controls[job.unit]
+        control.trigger()
         return _PolledRun(control)
 
 
@@ -116,9 +114,16 @@ class _PynqBuffer:
         del self._buffer, self._bytes
 
 
-class _PolledRun(NamedTuple):
-    control: ControlPort
+class _PolledRun:
+    def __init__(self, control: ControlPort) -> None:
+        self._control, self._was_awaited = control, False
 
     def wait(self, timeout: float) -> dict[str, int]:
-        self.control.wait(timeout)
-        return self.control.counters()
+        # After a time-out, the user may have loaded the overlay again.
+        state = self._control.bus.read(CTRL) if self._was_awaited else 0
+        self._was_awaited = True
+        if not state & AP_DONE:
+            if state & AP_IDLE:
+                raise RuntimeError(f"{KERNEL} is idle but never reported done; was it reset?")
+            self._control.wait(timeout)
+        return self._control.counters()

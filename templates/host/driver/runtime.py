@@ -64,6 +64,9 @@ class Runtime:
         """A buffer that starts on a bus word, where that unit's port can reach it."""
         raise NotImplementedError
 
+    def prepare(self, job: Job) -> None:
+        """What can be done ahead. It runs for every unit first, so that all start together."""
+
     def start(self, job: Job) -> Run:
         raise NotImplementedError
 
@@ -80,7 +83,9 @@ class Runtime:
         }
         for name, data in contents.items():
             spans[name].buffer.write(data)
-        run = self.start(Job(0, {name: int(arguments.get(name, 0)) for name in ARGUMENTS}, spans))
+        job = Job(0, {name: int(arguments.get(name, 0)) for name in ARGUMENTS}, spans)
+        self.prepare(job)
+        run = self.start(job)
         # These are kept until a run of this runtime ends well, as the kernel may write to them.
         held = HELD_FOR_KERNEL.setdefault(self, [])
         held += spans.values()
@@ -132,17 +137,19 @@ class _DeferredRun(NamedTuple):
     transferred: dict[str, int]
 
     def wait(self, timeout: float) -> dict[str, int]:
+        # These are copies, so that the runtime may keep them.
         contents = {
-            name: span.buffer.read(span.offset, max(span.size, BUS_BYTES))
+            name: span.buffer.read(span.offset, max(span.size, BUS_BYTES)).copy()
             for name, span in self.job.pointers.items()
         }
         self.transferred["to_device"] += sum(data.size for data in contents.values())
         try:
-            c, counters = self.runtime.run(dict(self.job.scalars), contents, timeout)
+            c, counters = self.runtime.run({"c_zero": 0, **self.job.scalars}, contents, timeout)
         except TimeoutError as error:
             raise CallAbandoned(*error.args) from error
-        contents["c"][: self.job.pointers["c"].size] = c[: self.job.pointers["c"].size]
-        self.transferred["from_device"] += contents["c"].size
+        buffer, offset, size = self.job.pointers["c"]
+        buffer.read(offset, size)[:] = c.view(np.uint8)[:size]
+        self.transferred["from_device"] += size
         return dict(counters)
 
 

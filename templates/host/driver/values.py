@@ -82,9 +82,9 @@ def _pattern(name: str, value: Any) -> int:
 
 def is_on(name: str, value: Any) -> bool:
     """A switch, also as the text of a configuration file gives it."""
-    if value is True or value is False or value is None:
+    if not isinstance(value, (str, bytes)):
         return bool(value)
-    word = str(value).strip().lower()
-    if word not in ("true", "false", "yes", "no", "on", "off", "1", "0", "1.0", "0.0"):
+    word = value.strip().lower()
+    if word not in ("true", "false", "yes", "no", "on", "off", "1", "0"):
         raise ValueError(f"{name} is {value!r}, but it must be True or False")
-    return word in ("true", "yes", "on", "1", "1.0")
+    return word in ("true", "yes", "on", "1")

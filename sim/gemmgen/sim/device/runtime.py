@@ -81,6 +81,9 @@ class PredictedRuntime(SimulatedRuntime):
         self._endings: dict[int, Ending] = {}
         self._cycles, self._waited = 0, 0.0
 
+    def prepare(self, job: Any) -> None:
+        pass
+
     def start(self, job: Any) -> _Run:
         self._started[job.unit] = self._arguments(job)
         self._waited = 0
@@ -110,9 +113,12 @@ class RegisterRuntime(SimulatedRuntime):
         self.controls = [driver.ControlPort(session.bus(unit)) for unit in range(spec.units)]
         self._failures: dict[int, str] = {}
 
+    def prepare(self, job: Any) -> None:
+        self.controls[job.unit].load(self._arguments(job))
+
     def start(self, job: Any) -> _Run:
         self._failures.pop(job.unit, None)
-        self.controls[job.unit].start(self._arguments(job))
+        self.controls[job.unit].trigger()
         return _Run(self, job.unit)
 
     def wait(self, unit: int, timeout: float) -> dict[str, int]:
