@@ -40,13 +40,13 @@ def _array(value):
     return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
 
 
-def _passes(spec, op, device):
+def _passes(spec, op, device, compare=False):
     cases = _cases(op)
     assert cases
     for case in cases:
         (inputs, (wanted,)), graph = case.data_sets[0], case.model.graph
         feeds = {info.name: _array(x) for info, x in zip(graph.input, inputs, strict=True)}
-        run = gemmgen.run(spec, case.model, feeds, accelerator=device, compare=False)
+        run = gemmgen.run(spec, case.model, feeds, accelerator=device, compare=compare)
         assert [(layer.where, layer.reason) for layer in run.layers] == [("kernel", None)], (
             case.name
         )
@@ -62,7 +62,7 @@ def _passes(spec, op, device):
 )
 def test_on_the_reference(spec, op):
     with gemmgen.accelerator(spec) as device:
-        _passes(spec, op, device)
+        _passes(spec, op, device, compare=spec is FLOATS)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ import pytest
 from support.models import design, expected, floats, integers, model
 
 import gemmgen
-import gemmgen.commands.accelerator
 
 INTEGER_DESIGNS = {
     "sums": design(dtype="int8"),
@@ -16,6 +15,9 @@ INTEGER_DESIGNS = {
     "requantize, unsigned": design(
         dtype="uint8", acc_dtype="int32", out_dtype="uint8", epilogue="bias,requantize"
     ),
+    "two units": design(
+        dtype="int8", out_dtype="int8", epilogue="bias,requantize", units=2, b_ports=2, layouts="TN"
+    ),
     "dequantize": design(dtype="int8", out_dtype="float32", epilogue="bias,dequantize,relu"),
 }
 BLOCKS = {"dtype": "nbits8", "b_dtype": "nbits4", "k_width": 16, "epilogue": "bias"}
@@ -24,18 +26,6 @@ BLOCKS = {"dtype": "nbits8", "b_dtype": "nbits4", "k_width": 16, "epilogue": "bi
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
-
-
-@pytest.fixture(autouse=True)
-def only_what_is_built(monkeypatch):
-    real = gemmgen.commands.accelerator.require
-
-    def require(spec, **options):
-        if "cannot be built yet" in str(gemmgen.check(spec).rule("formats")):
-            pytest.skip("not built yet")
-        return real(spec, **options)
-
-    monkeypatch.setattr(gemmgen.commands.accelerator, "require", require)
 
 
 def agrees(spec, proto, inputs, tolerance, where="kernel", **options):
@@ -236,6 +226,19 @@ def test_a_float_model_is_quantised_only_on_request(rng, spec):
     assert "only with --quantize" in run.layers[0].reason
     run = agrees(spec, proto, inputs, 0.06, quantize=True)
     assert 1e-4 < run.errors["y"].max_error < 0.06
+
+
+@pytest.mark.parametrize("name", ["sums", "unsigned sums", "wide", "dequantize"])
+@pytest.mark.parametrize("least", [-127, 0])
+def test_quantising_keeps_values_that_fit(rng, name, least):
+    """Each row and column is whole numbers times a scale of its own, also between batch items."""
+    a, b = rng.integers(least, least + 255, (3, 5, 9)), rng.integers(-127, 128, (3, 9, 4))
+    a[..., 0], b[:, 0] = least + 255 if least == 0 else 127, -127
+    a = (a * 2.0 ** rng.integers(-9, -5, (3, 5, 1))).astype(np.float32)
+    b = (b * 2.0 ** rng.integers(-9, -5, (3, 1, 4))).astype(np.float32)
+    proto = model("(float[3,5,9] a, float[3,9,4] b) => (y) { y = MatMul(a, b) }")
+    tolerance = 2e-3 if name == "wide" else 1e-6  # int16 has steps of its own
+    agrees(INTEGER_DESIGNS[name], proto, {"a": a, "b": b}, tolerance, quantize=True)
 
 
 def _depthwise(rng):

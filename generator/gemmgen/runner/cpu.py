@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,7 +50,7 @@ class Segment:
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
         feeds = {name: _contiguous(value) for name, value in feeds.items()}
         if self._session is None:
-            self._session = _open(self._model(feeds), feeds, self._options())
+            self._session = _open(self._model(feeds), feeds, self._options)
         try:
             values = self._session.run(self.outputs, feeds)
         except Exception as error:  # onnxruntime's errors share no base class
@@ -83,10 +83,7 @@ class Segment:
 def run_alone(model: Model, feeds: Mapping[str, Any]) -> tuple[str, list[Any]]:
     """The outputs of the unchanged model with no kernel, and the name of what computed them."""
     feeds = {name: _contiguous(value) for name, value in feeds.items()}
-    options = _session_options()
-    # Packing would keep a second copy of the weights, for the sake of one run.
-    options.add_session_config_entry("session.disable_prepacking", "1")
-    session = _open(model, feeds, options)
+    session = _open(model, feeds, _options_for_one_run)
     is_runtime = isinstance(session, onnxruntime.InferenceSession)
     try:
         return "onnxruntime" if is_runtime else "onnx.reference", list(session.run(None, feeds))
@@ -102,13 +99,21 @@ def _session_options() -> Any:
     return options
 
 
-def _open(model: Model, feeds: Mapping[str, Any], options: Any) -> Any:
+def _options_for_one_run() -> Any:
+    options = _session_options()
+    # Packing would keep a second copy of the weights.
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    return options
+
+
+def _open(model: Model, feeds: Mapping[str, Any], make_options: Callable[[], Any]) -> Any:
     cause = "it takes no arrays of such types"
     if all(is_native(value.dtype) for value in feeds.values() if isinstance(value, np.ndarray)):
         source = model.SerializeToString() if isinstance(model, ModelProto) else os.fspath(model)
         # The option keeps uint8 x int8 from saturating on x86 processors that lack VNNI.
         # onnxruntime fails to apply it to some models, such as those that share a zero point.
         for is_precise in "10":
+            options = make_options()
             options.add_session_config_entry("session.x64quantprecision", is_precise)
             try:
                 return onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])

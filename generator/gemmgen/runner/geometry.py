@@ -61,7 +61,7 @@ def geometry_of(layer: Layer, a: Shape, b: Shape) -> Geometry:
     if "Conv" in layer.op:
         return Convolution(layer.options, a, b)
     if layer.op == "MatMulNBits":
-        b = (layer.options.get("K", -1), layer.options.get("N", -1))
+        b = (layer.options["K"], layer.options["N"])
     return Matrices(a, b, layer.a.transposed, layer.b.transposed)
 
 

@@ -12,7 +12,15 @@ from typing import Any
 import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
+from onnx import (
+    AttributeProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    ValueInfoProto,
+    helper,
+)
 
 from .errors import ModelError
 from .weights import Array, Weights
@@ -22,6 +30,19 @@ MODEL_BYTES = 2 << 30
 MODEL_NODES = 100_000
 
 Model = str | os.PathLike[str] | ModelProto
+
+_ATTRIBUTES = {
+    name: kind
+    for kind, names in {
+        AttributeProto.INT: "K N axis bits block_size end group output_dtype start to "
+        "transA transB transBatchA transBatchB",
+        AttributeProto.INTS: "dilations pads perm strides",
+        AttributeProto.FLOAT: "alpha beta",
+        AttributeProto.STRING: "auto_pad equation",
+        AttributeProto.TENSOR: "value",
+    }.items()
+    for name in names.split()
+}
 
 
 @dataclass
@@ -44,6 +65,8 @@ def load_graph(model: Model, *, weights: bool = True) -> Graph:
     whole = model if isinstance(model, ModelProto) else _parse(Path(model))
     if not (whole.graph.output and whole.opset_import):
         raise ModelError("not an ONNX model, or one that is cut short: it has no outputs or opset")
+    if not all(isinstance(name, str) for name in _names(whole)):
+        raise ModelError("it is damaged: a name in it is not text")
     reader = Weights(path, weights)
     constants = {tensor.name: reader.read(tensor) for tensor in whole.graph.initializer}
     # A copy without the weights, so that the parsed file can be freed.
@@ -54,7 +77,7 @@ def load_graph(model: Model, *, weights: bool = True) -> Graph:
     bare.graph.output.extend(whole.graph.output)
     for node in whole.graph.node:
         if node.op_type == "Constant" and node.output and "value" in attributes(node):
-            constants[node.output[0]] = reader.read(node.attribute[0].t)
+            constants[node.output[0]] = reader.read(attributes(node)["value"])
         else:
             bare.graph.node.append(node)
     if bare.functions:
@@ -74,10 +97,11 @@ def load_graph(model: Model, *, weights: bool = True) -> Graph:
 
 
 def attributes(node: NodeProto) -> dict[str, Any]:
-    try:
-        return {entry.name: helper.get_attribute_value(entry) for entry in node.attribute}
-    except ValueError:
-        raise ModelError(f"the node {label(node)!r} has a damaged attribute") from None
+    """Those of a node's attributes that the runner has a use for."""
+    used = [entry for entry in node.attribute if entry.name in _ATTRIBUTES]
+    if any(entry.type != _ATTRIBUTES[entry.name] or entry.ref_attr_name for entry in used):
+        raise ModelError(f"it is damaged: an attribute of {label(node)!r} has the wrong type")
+    return {entry.name: helper.get_attribute_value(entry) for entry in used}
 
 
 def label(node: NodeProto) -> str:
@@ -107,6 +131,15 @@ def reads(nodes: Iterable[NodeProto]) -> list[str]:
 
 def _domain(name: str) -> str:
     return "" if name == "ai.onnx" else name
+
+
+def _names(model: ModelProto) -> Iterator[object]:
+    """Protocol buffers give bytes for a name that is not UTF-8."""
+    graph = model.graph
+    yield from (opset.domain for opset in model.opset_import)
+    yield from (item.name for item in (*graph.input, *graph.output, *graph.initializer))
+    for node in graph.node:
+        yield from (node.name, node.domain, node.op_type, *node.input, *node.output)
 
 
 def _parse(path: Path) -> ModelProto:

@@ -120,7 +120,10 @@ def _fitted(
 
 
 def _quantized(kernel: Kernel, product: Product, real: Array, wanted: str, axis: int) -> Operand:
-    """Symmetrically, with a scale for each row of A or column of B."""
+    """With a scale for each row of A or column of B.
+
+    An A with no negative value, as after a ReLU or a softmax, has the whole range for the rest.
+    """
     if not kernel.may_quantize:
         raise needs_quantizing(kernel, product, wanted)
     largest = np.abs(real).max(axis, keepdims=True, initial=0).astype(np.float32)
@@ -128,9 +131,10 @@ def _quantized(kernel: Kernel, product: Product, real: Array, wanted: str, axis:
         raise Unsupported("it has a NaN or an infinity, which no integer can stand for")
     low, high = limits_of(wanted)
     room = min(limits_of(kernel.design.acc_dtype)[1] // max(product.geometry.k, 1), 1 << 40)
-    levels = max(min((high - low) // 2, math.isqrt(room)), 1)
+    is_positive = axis == -1 and real.min(initial=0) >= 0
+    levels = max(min((high - low) // (1 if is_positive else 2), math.isqrt(room)), 1)
     scale = np.where(largest / levels > 0, largest / levels, 1).astype(np.float32)
-    middle = 0 if low else levels
-    values = np.clip(np.rint(real / scale), -levels, levels) + middle
+    zero = min(high - levels, 0) if low or is_positive else levels
+    values = np.clip(np.rint(real / scale), -levels, levels) + zero
     dtype = np.dtype(wanted.replace("int4", "int8"))
-    return Operand(values.astype(dtype), wanted, scale, np.full((1, 1), middle))
+    return Operand(values.astype(dtype), wanted, scale, np.full((1, 1), zero))

@@ -135,6 +135,9 @@ class _Finder:
         options = attributes(node)
         if roles["block_order"] or options.get("transBatchA") or options.get("transBatchB"):
             return None
+        sizes = [options.get(key, 0) for key in ("K", "N", "block_size")]
+        if node.op_type == "MatMulNBits" and (min(sizes) < 1 or not roles["b_scale"]):
+            raise ModelError(f"it is damaged: the node {label(node)!r} lacks its sizes or scales")
         is_conv = "Conv" in node.op_type
         flip_a, flip_b = bool(options.get("transA")), bool(options.get("transB"))
         a = Source(roles["a"], roles["a_scale"], roles["a_zero"], -2, transposed=flip_a)
