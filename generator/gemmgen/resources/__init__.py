@@ -1,5 +1,6 @@
 """What a design costs on an FPGA, by arithmetic alone."""
 
+from functools import lru_cache
 from typing import Literal
 
 from gemmgen.base.errors import InputError
@@ -36,6 +37,12 @@ def by_block(spec: Spec, output: Output = "rtl") -> dict[str, Resources]:
 
 def estimate_unit(spec: Spec, output: Output = "rtl") -> Resources:
     """The estimate for one unit."""
+    return _remembered(spec, spec.board, output)
+
+
+@lru_cache(maxsize=16)
+def _remembered(spec: Spec, _board: object, output: Output) -> Resources:
+    """The board is part of the key, since a device file may change under its name."""
     return total(by_block(spec, output).values())
 
 

@@ -69,13 +69,6 @@ def capacity(subject: Subject) -> Finding:
     return Finding("warning", message, _ways(spec, subject.work))
 
 
-def with_room(spec: Spec, work: Sequence[Problem]) -> Spec:
-    """The design with banks that hold the work, if its own do not and any others do."""
-    finding = capacity(Subject(spec, tuple(work)))
-    ways = (way.changes for way in finding.proposals if "banks" in way.changes)
-    return next((spec.replace(**changes) for changes in ways), spec)
-
-
 def _in_words(spec: Spec, filling: Filling) -> str:
     board = spec.board
     assert board is not None and board.bank_megabytes is not None

@@ -27,11 +27,13 @@ _ALLOWED_SLOWDOWN: dict[Rule, float] = {
     **dict.fromkeys((hazard, bus), NEGLIGIBLE),
 }
 #: Fixes are sought on the calls that take longest, and only then verified on all the work.
-_SAMPLED_CALLS = 12
+_SAMPLED_CALLS = 8
+#: Before that, a long workload tries each on so many of its calls, which rules out most.
+_SCREENED_CALLS = 40
 #: The closed forms decide whether a fix is faster where it changes the time by this share.
 _CLEAR_CHANGE = 0.15
 #: A rule tries its fixes on so many calls in all, and predicts so many in full. One fix gets both.
-_TRIED_CALLS = 2000
+_TRIED_CALLS = 1000
 _PREDICTED_CALLS = 8
 #: How many of a rule's proposals may follow one another in one fix.
 _MOST_STEPS = 5
@@ -115,13 +117,16 @@ def _error_fixes(subject: Subject, rule: Rule, finding: Finding) -> _Found:
 def _warning_fixes(subject: Subject, rule: Rule, finding: Finding) -> _Found:
     """Those after which the design is as easy to route; failing any, the others."""
     is_routable = is_buildable(subject) and fit(subject).ok
-    sample = _heaviest(subject) if rule in _ALLOWED_SLOWDOWN else subject
+    sample = _heaviest(subject) if rule in _ALLOWED_SLOWDOWN or rule is fit else subject
     calls = len(subject.work) or 1
-    cures = islice(_cures(sample, rule, finding), ceil_div(_TRIED_CALLS, calls))
+    cures = _cures(sample, rule, finding)
+    if rule in _ALLOWED_SLOWDOWN and (stride := calls // _SCREENED_CALLS) > 1:
+        screen = replace(subject, work=subject.work[::stride], predict=None)
+        cures = (cure for cure in cures if rule(screen.with_design(cure[1].spec)).ok)
     predictions = ceil_div(_PREDICTED_CALLS, calls)
     crowded = []
     any_good = False
-    for proposal, tried in cures:
+    for proposal, tried in islice(cures, ceil_div(_TRIED_CALLS, calls)):
         after = tried if sample is subject else subject.with_design(tried.spec)
         if not rule(after).ok or first_error(after, REFUSING):
             continue

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from gemmgen.base.progress import Progress
 from gemmgen.design.problem import Problem
-from gemmgen.rules.capacity import capacity, with_room
+from gemmgen.rules.capacity import capacity
 from gemmgen.rules.finding import Subject
 from gemmgen.search.coarse import Candidate
 from gemmgen.search.estimates import MOST_CALLS
@@ -26,10 +26,10 @@ _EVENTS_IN_A_WHOLE_SPACE = 300_000
 #: What a prediction costs besides its events, for each call.
 _CALL_EVENTS = 300
 #: Where some calls stood in for the work, the fastest few are timed on all: so many calls in all.
-_RETIMED_CALLS = 8000
+_RETIMED_CALLS = 4000
 #: Of a large space, only so many of the fastest can win.
 _FINALISTS = 20
-#: With this many calls, predicting the designs that are listed takes long enough for a bar.
+#: With more calls than this, predicting is slow: it gets a progress bar, and a shorter front.
 _LONG_WORKLOAD = 100
 #: A design whose estimate is this far above the best prediction so far will not beat it.
 _ESTIMATE_MARGIN = 1.06
@@ -61,7 +61,8 @@ def rank(
     def score(found: Candidate) -> float:
         return exact[found].cycles + found.other_layouts
 
-    listed = dict.fromkeys([*_varied(candidates, top), *_estimated_front(candidates)])
+    points = _FRONT_POINTS // 2 if len(work) > _LONG_WORKLOAD else _FRONT_POINTS
+    listed = dict.fromkeys([*_varied(candidates, top), *_estimated_front(candidates, points)])
     for done, found in enumerate(listed, 1):
         predictor.add(found, detail=predictor.events < effort or predictor.affords(len(listed)))
         if progress and len(work) > _LONG_WORKLOAD:
@@ -116,16 +117,20 @@ class _Predictor:
         return Subject(found.spec, self._work, self._memory).cycles + found.other_layouts
 
     def add(self, found: Candidate, detail: bool) -> None:
-        """Leaves out a design whose banks cannot hold the work."""
+        """Gives it banks that hold the work, and leaves it out if there are none."""
         is_rough = found in self.designs and found not in self.detailed
         if found in self._tried and not (is_rough and detail):
             return
         self._tried.add(found)
-        spec = with_room(found.spec, self._work) if self._choose_banks else found.spec
-        subject = Subject(spec, self._work, self._memory)
         self.events += _CALL_EVENTS * len(self._work)
-        if capacity(subject).severity == "error":
+        subject = Subject(found.spec, self._work, self._memory)
+        room = capacity(subject)
+        ways = (way.changes for way in room.proposals if "banks" in way.changes)
+        if self._choose_banks and (banks := next(ways, None)):
+            subject = subject.with_design(found.spec.replace(**banks))
+        elif room.severity == "error":
             return
+        spec = subject.spec
         detail = detail or not self.designs
         predicted = predict_work(spec, self._work, self._memory, detail=detail)
         self.events += predicted.events
@@ -138,14 +143,15 @@ class _Predictor:
         self.designs[found] = Design(spec, predicted, found.unit_resources * spec.units)
 
 
-def _estimated_front(candidates: Sequence[Candidate]) -> list[Candidate]:
+def _estimated_front(candidates: Sequence[Candidate], points: int) -> list[Candidate]:
     measures: tuple[Callable[[Candidate], float], ...] = (
         lambda found: found.unit_resources.dsp * found.spec.units,
         lambda found: ram_blocks(found.unit_resources) * found.spec.units,
         lambda found: found.words,
     )
     near = [found for found in candidates if found.cycles <= _FRONT_SLOWDOWN * candidates[0].cycles]
-    return [found for measure in measures for found in _thinned(front(near, measure), measure)]
+    fronts = [_thinned(front(near, measure), measure)[:points] for measure in measures]
+    return [found for of_measure in fronts for found in of_measure]
 
 
 def _thinned(points: Sequence[T], measure: Callable[[T], float]) -> list[T]:
