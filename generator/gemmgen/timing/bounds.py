@@ -6,7 +6,7 @@ not grow with its size. The arithmetic works on numbers and on arrays of designs
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from typing import NamedTuple
@@ -25,8 +25,10 @@ from gemmgen.timing.transfers import Feed, Transfers
 #: The cycle in which the first word of an operand arrives.
 _FIRST_WORD = stages.FIRST_REQUEST + stages.SKID + LATENCY
 
-#: A part that needs at least this share of the array's time may stall it now and then.
+#: A part that needs at least this share of the array's time may stall it now and then. A bank may
+#: do so far sooner, since a burst can wait there behind all that the other ports have asked for.
 _CLOSE = 0.6
+_CLOSE_BANK = 0.2
 
 
 @dataclass(slots=True)
@@ -53,6 +55,8 @@ class Tile:
     #: The slowest of B's feeder, the ports and the banks; and the same without C.
     memory: Number
     operands: Number
+    #: The slower of `array` and `operands`.
+    computing: Number
     #: Time for the results to leave, and how much of it the array must sit through because the
     #: queues hold only `drain_rows`.
     drain: Number
@@ -144,47 +148,28 @@ def unit_bounds(
     """Of a unit that computes `extent`, in matrices with the layout and pitches of `problem`."""
     xp, larger = sizes.xp, sizes.xp.maximum
     transfers = Transfers(spec, sizes, problem, extent.k, memory)
-    columns = [(cols, n, transfers.feed("b", cols)) for cols, n in _split(sizes, extent.m, "m")]
-    tiles: list[Tile] = []
-    #: Which tile follows which, and how often. A band is taken to be followed by one of its kind.
-    pairs: list[tuple[Tile, Tile, Number]] = []
-    for rows, down in _split(sizes, extent.n, "n"):
-        a, bands = transfers.feed("a", rows), extent.batch * down
-        band = [
-            _tile(spec, sizes, transfers, memory, rows, cols, bands * across, (a, b))
-            for cols, across, b in columns
-        ]
-        tiles += band
-        full, edge = band[0], band[-1]
-        # The results of the call's last tile are followed by nothing; they are the tail.
-        wraps = bands - (len(tiles) > len(columns) or not xp.any(extent.n > sizes.tile_n))
-        wide = extent.m > sizes.tile_m
-        if full is not edge:
-            pairs += [(full, full, full.count - bands * wide), (full, edge, bands * wide)]
-            pairs.append((edge, full, wraps * wide))
-        if xp.any(extent.m <= sizes.tile_m):
-            pairs.append((edge, edge, wraps * (extent.m <= sizes.tile_m)))
+    across = _split(sizes, extent.m, sizes.tile_m)
+    columns = [(cols, count, transfers.feed("b", cols)) for cols, count in across]
+    bands = []
+    for rows, down in _split(sizes, extent.n, sizes.tile_n):
+        a = transfers.feed("a", rows)
+        bands.append(
+            [
+                _tile(spec, sizes, transfers, memory, rows, cols, extent.batch * down * n, (a, b))
+                for cols, n, b in columns
+            ]
+        )
+    tiles = [tile for band in bands for tile in band]
 
-    supplied = drained = xp.where(wide, _computing(sizes, full), _computing(sizes, edge))
-    contested = 0
-    for done, following, times in pairs:
-        computing = _computing(sizes, following)
-        others = larger(following.operands, done.port_cycles[2])
-        others = larger(others, larger(following.port_cycles[0], following.port_cycles[1]))
-        for bank, cycles in enumerate(following.bank_cycles):
-            others = larger(others, cycles - following.bank_results[bank] + done.bank_results[bank])
-        supply = larger(computing, others)
-        # While the array waits for the drain, the feeders read ahead for the next tile.
-        stalling = done.stalled + larger(following.array, following.operands * following.unread)
-        period = larger(larger(supply, stalling), larger(done.leaving, done.turn))
-        supplied = supplied + times * supply
-        drained = drained + times * period
-        rivals = larger(others, done.leaving)
-        clear = (period == following.array) & (rivals < _CLOSE * period)
-        contested = contested + times * xp.where(clear, 0, period)
-    contested = contested + edge.stalled
+    # Every tile but the first is computed while the one before it leaves.
+    supplied = drained = tiles[0].computing
+    contested = tiles[-1].stalled
+    for done, following, times in _successions(sizes, bands):
+        supply, period, is_clear = _period(sizes, done, following)
+        supplied, drained = supplied + times * supply, drained + times * period
+        contested = contested + times * xp.where(is_clear, 0, period)
     for tile in tiles:
-        contested = larger(contested, (tile.operands >= _CLOSE * tile.array) * tile.array)
+        contested = larger(contested, xp.where(_has_time(sizes, tile), 0, tile.array))
 
     return Bounds(
         tuple(tiles),
@@ -196,21 +181,61 @@ def unit_bounds(
         supplied=supplied,
         drained=drained,
         fill=_fill(sizes, transfers, memory, tiles),
-        tail=_tail(spec, sizes, transfers, edge),
+        tail=_tail(spec, sizes, transfers, tiles[-1]),
         contested=contested,
     )
 
 
-def _computing(sizes: Sizes, tile: Tile) -> Number:
-    return sizes.xp.maximum(tile.array, tile.operands)
-
-
-def _split(sizes: Sizes, length: Number, axis: str) -> list[tuple[Number, Number]]:
+def _split(sizes: Sizes, length: Number, tile: Number) -> list[tuple[Number, Number]]:
     """The size and number of the tiles along one axis: all but the last, if any, and the last."""
-    tile = sizes.tile_n if axis == "n" else sizes.tile_m
     before = ceil_div(length, tile) - 1
     last = (length - before * tile, 1)
     return [(sizes.xp.minimum(tile, length), before), last] if sizes.xp.any(before) else [last]
+
+
+def _successions(sizes: Sizes, bands: list[list[Tile]]) -> Iterator[tuple[Tile, Tile, Number]]:
+    """Which tile follows which, and how often. `bands` are the upper rows of tiles and the last."""
+    smaller = sizes.xp.minimum
+    for band in bands:
+        if len(band) > 1:
+            full, edge = band
+            to_edge = smaller(full.count, edge.count)
+            yield full, full, full.count - to_edge
+            yield full, edge, to_edge
+    upper, last = bands[0], bands[-1]
+    items = last[-1].count
+    if upper is not last:
+        to_last = smaller(upper[-1].count, items)
+        yield upper[-1], upper[0], upper[-1].count - to_last
+        yield upper[-1], last[0], to_last
+    if sizes.xp.any(items > 1):
+        yield last[-1], upper[0], items - 1
+
+
+def _has_time(sizes: Sizes, tile: Tile) -> Number:
+    """Whether the tile's own operands come well within the array's time."""
+    reads = (a - b for a, b in zip(tile.bank_cycles, tile.bank_results, strict=True))
+    banks = reduce(sizes.xp.maximum, reads, 0)
+    return sizes.xp.maximum(tile.operands / _CLOSE, banks / _CLOSE_BANK) < tile.array
+
+
+def _period(sizes: Sizes, done: Tile, following: Tile) -> tuple[Number, Number, Number]:
+    """The time in which one tile leaves and the next is computed.
+
+    Returns it without the drain and with it, and whether the array is clearly the slowest part.
+    """
+    larger = sizes.xp.maximum
+    a_port, b_port, _ = following.port_cycles
+    ports = larger(larger(a_port, b_port), larger(following.operands, done.port_cycles[-1]))
+    banks = 0
+    for bank, cycles in enumerate(following.bank_cycles):
+        banks = larger(banks, cycles - following.bank_results[bank] + done.bank_results[bank])
+    supply = larger(following.computing, larger(ports, banks))
+    # While the array waits for the drain, the feeders read ahead for the next tile.
+    stalling = done.stalled + larger(following.array, following.operands * following.unread)
+    period = larger(larger(supply, stalling), larger(done.leaving, done.turn))
+    has_time = larger(larger(ports, done.leaving) / _CLOSE, banks / _CLOSE_BANK) < period
+    return supply, period, has_time & (period == following.array)
 
 
 def _tile(
@@ -224,18 +249,18 @@ def _tile(
     feeds: tuple[Feed, Feed],
 ) -> Tile:
     larger, smaller = sizes.xp.maximum, sizes.xp.minimum
-    steps, (a, b) = transfers.steps, feeds
+    steps, has_terms, (a, b) = transfers.steps, transfers.k > 0, feeds
 
     # A round gives each PE one row, and lasts until its words are done and the next A is there.
     row_words = ceil_div(cols, sizes.lanes)
     rounds = ceil_div(rows, sizes.pes)
     last_rows = rows - (rounds - 1) * sizes.pes
     first_round = larger(row_words, round_feed_cycles(smaller(rows, sizes.pes), sizes.a_width))
-    step = (rounds - 1) * first_round + larger(
-        row_words, round_feed_cycles(last_rows, sizes.a_width)
-    )
+    last_round = larger(row_words, round_feed_cycles(last_rows, sizes.a_width))
+    step = (rounds - 1) * first_round + last_round
     array = larger(steps * step + larger(steps - 1, 0) * larger(sizes.hazard - step, 0), 1)
-    b_feed = (transfers.b_width < sizes.lanes) * steps * ceil_div(cols, transfers.b_width)
+    b_beats = steps * ceil_div(cols, transfers.b_width)
+    b_feed = sizes.xp.where(transfers.b_width < sizes.lanes, b_beats, 0)
 
     side, out = transfers.side_reads(rows, cols), transfers.written(rows, cols)
     c_cycles = larger(transfers.port_cycles(side), transfers.port_cycles(out))
@@ -254,9 +279,10 @@ def _tile(
     # A row of the queues is free again once its sums have been made and its slots sent.
     row_slots = ceil_div(cols, sizes.drain_elements)
     reuse = row_words + transfers.sums_to_queue + stages.CREDIT - 1
-    queue_turn = (rounds * reuse + rows * row_slots) / sizes.drain_rows
+    queue_turn = (rounds * reuse + rows * row_slots) / sizes.drain_rows if has_terms else 0
     unqueued = larger(rounds - sizes.drain_rows, 0)
     round_drain = larger(leaving / rows * sizes.pes, queue_turn / rounds)
+    emptying = larger(leaving, step - first_round + last_rows * row_drain)
     return Tile(
         rows,
         cols,
@@ -276,14 +302,14 @@ def _tile(
         bank_results=tuple(bank_results),
         memory=reduce(larger, (*port_cycles, *bank_cycles), operands),
         operands=operands,
+        computing=larger(array, operands),
         drain=rows * row_drain,
         held=unqueued * larger(sizes.pes * row_drain - row_words, 0),
         leaving=leaving,
         unread=larger(_unread(sizes, a), _unread(sizes, b)),
-        stalled=(steps > 0) * unqueued * larger(round_drain - first_round, 0),
-        turn=larger(larger((steps > 0) * queue_turn, rows * row_slots + 1), transfers.side_turn),
-        emptying=larger(leaving, step - first_round + last_rows * row_drain)
-        + (steps > 0) * (row_words - step),
+        stalled=unqueued * larger(round_drain - first_round, 0) if has_terms else 0,
+        turn=larger(larger(queue_turn, rows * row_slots + 1), transfers.side_turn),
+        emptying=emptying + row_words - step if has_terms else leaving,
         feeds=feeds,
         result_bursts=side.bursts + out.bursts,
     )
@@ -313,22 +339,20 @@ def _loading(sizes: Sizes, steps: Number, feed: Feed, array: Number) -> Number:
 
 def _fill(sizes: Sizes, transfers: Transfers, memory: Memory, tiles: list[Tile]) -> Number:
     """What the first tile takes beyond its share of the steady pace."""
-    if not sizes.xp.any(transfers.steps):
+    if not transfers.k:
         return stages.FIRST_TILE
     larger, smaller, first = sizes.xp.maximum, sizes.xp.minimum, tiles[0]
-    computing, wait = _computing(sizes, first), 0
+    computing, wait = first.computing, 0
     a, b = first.feeds
-    for role, feed, other in (("a", a, b), ("b", b, a)):
+    for role, feed, rival_role, rival in (("a", a, "b", b), ("b", b, "a", a)):
         loading = feed.first_words / memory.port_rate
-        price = feed.traffic.cost / feed.traffic.words
         for _, rate, claims in memory.banks:
             if role in claims:
                 # The other operand gets its turns meanwhile, until it has read as far as it can.
-                turns = larger(feed.first_words * feed.traffic.bursts / feed.traffic.words, 1)
-                rival = smaller(turns * other.traffic.words / other.traffic.bursts, other.ahead)
-                rival = rival * other.traffic.cost / other.traffic.words
-                rivals = claims.get("b" if role == "a" else "a", 0)
-                cost = claims[role] * feed.first_words * price + rivals * rival
+                turns = larger(feed.first_words / feed.traffic.burst_length, 1)
+                rival_words = smaller(turns * rival.traffic.burst_length, rival.ahead)
+                cost = claims[role] * feed.first_words * feed.traffic.price
+                cost = cost + claims.get(rival_role, 0) * rival_words * rival.traffic.price
                 loading = larger(loading, cost / rate)
         last_use = first.array * feed.last_steps / transfers.steps
         # If memory sets the pace, the first wait is part of it, but the last steps are not.

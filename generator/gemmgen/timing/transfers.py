@@ -26,6 +26,15 @@ class Traffic(NamedTuple):
     #: What a bank is charged, in words: a short burst costs more than it carries.
     cost: Number = 0
 
+    @property
+    def burst_length(self) -> Number:
+        return self.words / self.bursts
+
+    @property
+    def price(self) -> Number:
+        """The cost of a word."""
+        return self.cost / self.words
+
     def plus(self, other: Traffic) -> Traffic:
         return Traffic(self.words + other.words, self.bursts + other.bursts, self.cost + other.cost)
 
@@ -76,7 +85,7 @@ class Transfers:
         """`problem` gives the layout and the pitches."""
         self._spec, self._sizes, self._problem, self._memory = spec, sizes, problem, memory
         self._larger, self._smaller = sizes.xp.maximum, sizes.xp.minimum
-        self._k, self.steps = k, ceil_div(k, sizes.k_width)
+        self.k, self.steps = k, ceil_div(k, sizes.k_width)
         self.out_per_word = per_word(spec, spec.out)
         self.side_arrays, self.reads_old_c = side_arrays(spec), reads_old_c(spec)
         blocks = len(self.side_arrays) + self.reads_old_c
@@ -88,7 +97,7 @@ class Transfers:
 
     def feed(self, role: str, lines: Number) -> Feed:
         """`lines` are the tile's rows of A or its columns of B."""
-        spec, sizes, k = self._spec, self._sizes, self._k
+        spec, sizes, k = self._spec, self._sizes, self.k
         if not k:
             return Feed(Traffic(), 0, 1, 0, 0, 0, 0)
         is_b, larger, smaller = role == "b", self._larger, self._smaller

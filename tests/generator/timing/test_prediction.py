@@ -193,3 +193,22 @@ def test_one_call_is_listed_too_and_a_table_gives_times():
     assert [call["n"] for call in predict_work(SPEC, [CUBE]).to_dict()["calls"]] == [512]
     twice = predict_work(SPEC, [Problem(512, 512, 512, count=2)])
     assert "time each" in str(twice) and "1.78 ms" in str(twice)
+
+
+TALL = Spec(dtype="int32", pes=16, lanes=1, tile_n=512, tile_m=32, bus_bytes=16)
+
+
+@pytest.mark.parametrize(
+    ("spec", "problem", "memory"),
+    [
+        # A sliver of a tile has to wait until the full one before it has left.
+        (TALL.replace(tile_n=128), Problem(129, 40, 32, batch=6), "ideal"),
+        # The bank is idle for 40% of the time, yet C's bursts hold up A's.
+        (TALL.replace(epilogue="accumulate"), Problem(1602, 28, 20), "ddr"),
+    ],
+)
+def test_the_closed_forms_are_not_trusted_where_a_stall_can_hide(spec, problem, memory):
+    closed = bounds(spec, problem, memory)
+    whole = timeline.cycles(spec, problem, [(closed.extent, closed.memory)])
+    assert whole > 1.05 * closed.array
+    assert predict(spec, problem, memory).cycles == pytest.approx(whole, rel=0.005)
