@@ -21,6 +21,7 @@ PARTS = (
     "model_speed",
     "accuracy",
     "designs",
+    "boards",
     "densities",
     "silicon",
 )
