@@ -180,6 +180,10 @@ def test_memory_is_freed_and_pooled(device):
     assert device.allocated == 64 * 64 * 4
     del view
     assert device.allocated == 0
+    x = device.upload(numbers(8, 8), "a")
+    device.matmul(x, x, out=device.empty((8, 8)))
+    del x
+    assert device.allocated == 0
     gc.disable()  # a cycle of references would keep buffers for longer than this
     try:
         for _ in range(20):
@@ -207,6 +211,9 @@ def test_an_array_that_does_not_fit_its_bank_is_refused(tmp_path):
             device.upload(numbers(400, 400), "b")
         del first
         device.upload(numbers(512, 512), "b")
+        x, w = numbers(400, 400), numbers(400, 4)
+        calls = [device.start(x, w), device.start(-x, w)]  # A's bank holds only one of them
+        np.testing.assert_array_equal([call.wait() for call in calls], [x @ w, -x @ w])
 
 
 @pytest.mark.parametrize(
@@ -219,6 +226,7 @@ def test_an_array_that_does_not_fit_its_bank_is_refused(tmp_path):
         (lambda d, x: d.matmul(x, x, out=np.zeros((8, 8), np.int8)), "holds int32"),
         (lambda d, x: d.matmul(x, x, relu="perhaps"), "must be True or False"),
         (lambda d, x: d.matmul(x, x, bias=[1, 2]), "each of C's 8 columns"),
+        (lambda d, x: d.matmul(numbers(8, 8, 8), x, bias=numbers(8, 1)), "each of C's 8 columns"),
         (lambda d, x: d.upload([[1]], "weights"), "one of a, b, c, bias"),
         (lambda d, x: d.upload([[0.5]], "b"), "b holds 0.5"),
         (lambda d, x: x[:, :4].reshape(32), "rows lie apart"),

@@ -35,7 +35,6 @@ class Accelerator:
         self.runtime = runtime
         self._memory = Memory(as_runtime(runtime))
         self._tally = Tally()
-        self._running: Call | None = None
 
     @classmethod
     def pynq(
@@ -81,7 +80,7 @@ class Accelerator:
         call = Call(self._memory, self._tally, out, is_on("on_device", on_device), timeout)
         product = Product(self._memory, a, b, layout, epilogue)
         # A call that timed out may never end, and one that runs may be reading `out`.
-        if self._running and (self._running.timed_out or product.old_c is not None):
+        if self._memory.running and (self._memory.running.timed_out or product.old_c is not None):
             self._finish_running(timeout)
         staging = Staging(self._memory, product, out)
         self._finish_running(timeout)
@@ -89,7 +88,6 @@ class Accelerator:
             if storage.failures:
                 storage.settle()
         self._tally.last = []
-        self._running = call
         call.launch(staging)
         return call
 
@@ -144,9 +142,9 @@ class Accelerator:
         if self._memory.closed:
             return
         try:
-            if self._running:
+            if running := self._memory.running:
                 with contextlib.suppress(TimeoutError):
-                    self._running.settle(0 if self._running.timed_out else None)
+                    running.settle(0 if running.timed_out else None)
         finally:
             self._memory.close(everything=self._memory not in HELD_FOR_KERNEL)
             self._memory.runtime.close()
@@ -165,7 +163,7 @@ class Accelerator:
             raise ValueError("the accelerator has been closed")
 
     def _finish_running(self, timeout: float) -> None:
-        running = self._running
+        running = self._memory.running
         if running is None:
             return
         if not running.timed_out:
@@ -178,7 +176,6 @@ class Accelerator:
             except TimeoutError:
                 busy = f"{KERNEL} is still busy; wait, or load the overlay again"
                 raise RuntimeError(busy) from None
-        self._running = None
 
     def _checked_role(self, role: str) -> str:
         roles = ("a", "b", "c", *SIDE_ARRAYS)
@@ -190,6 +187,7 @@ class Accelerator:
         if layout is not None and layout not in LAYOUTS:
             raise ValueError(f"layout is {layout!r}, but the kernel has {', '.join(LAYOUTS)}")
         layout = layout or min(LAYOUTS, key=lambda layout: layout[0])
+        shape = shape or (1,)
         transposed = role in ("a", "b") and role not in PACKED and layout["ab".index(role)] == "T"
         if role in SIDE_ARRAYS:
             length = (

@@ -64,7 +64,7 @@ class Call:
         runtime = self._memory.runtime
         for job in staging.jobs:
             runtime.prepare(job)
-        self._staging = staging
+        self._staging, self._memory.running = staging, self
         self._result = self._out if isinstance(self._out, DeviceArray) else staging.result
         storage = self._result.storage
         storage.writer, storage.copies = self, {}
@@ -104,7 +104,7 @@ class Call:
         self._end(self._staging)
 
     def _end(self, staging: Staging) -> None:
-        self._staging = None
+        self._staging = self._memory.running = None
         held = HELD_FOR_KERNEL.pop(self._memory, [])
         if not (self._errors and any(isinstance(e, RunLost) for e in self._errors.values())):
             held.remove(staging)

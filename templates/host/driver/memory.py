@@ -40,6 +40,8 @@ class Memory:
         self.runtime = runtime
         self.transferred = {"to_device": 0, "from_device": 0}
         self.closed = False
+        #: The call that has not ended yet, if there is one.
+        self.running: Any = None
         #: The storages that keep copies of themselves, which can go when room is short.
         self.copied: weakref.WeakSet[Any] = weakref.WeakSet()
         self._blocks: set[Block] = set()
@@ -64,6 +66,8 @@ class Memory:
         try:
             return self._allocate(unit, pointer, size)
         except ValueError:
+            if self.running is not None and not self.running.timed_out:
+                self.running.settle()
             self.trim()
         return self._allocate(unit, pointer, size)
 

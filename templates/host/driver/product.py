@@ -155,7 +155,8 @@ class Product:
         fits = len(leading) <= len(self.stack) and all(
             size in (1, wanted) for size, wanted in zip(shape[::-1], (length, *self.stack[::-1]))
         )
-        if not fits:
+        # One value for each item must have C's axes, or it could be taken for one for each line.
+        if not fits or (leading and shape == given and shape[-1] != length):
             raise ValueError(
                 f"{name} has shape {given}, but it needs a value for each of C's "
                 f"{length} {SIDE_ARRAYS[name]}, for the whole batch or for each item"
