@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from gemmgen.base.intmath import ceil_div
@@ -185,14 +186,14 @@ def _bank_choices(spec: Spec, held: list[Held]) -> Iterator[tuple[tuple[Entry, .
     board = spec.board
     assert board is not None and board.bank_megabytes is not None
     bank_bytes = board.bank_megabytes * MIB
-    entries, first = [], 0
-    for one in held:
-        for size, ports in zip(one, (1, spec.b_ports, 1), strict=True):
-            count = ports * max(ceil_div(size, bank_bytes), 1)
-            entries.append(entry_of(range(first, first + count)))
-            first += count
-    if first <= board.bank_count:
-        yield tuple(entries), "ranges of banks that hold it"
+    counts = [
+        ports * max(ceil_div(size, bank_bytes), 1)
+        for one in held
+        for size, ports in zip(one, (1, spec.b_ports, 1), strict=True)
+    ]
+    if sum(counts) <= board.bank_count:
+        edges = pairwise(accumulate(counts, initial=0))
+        yield tuple(entry_of(range(*edge)) for edge in edges), "ranges of banks that hold it"
     if each := board.bank_count // spec.units:
         own = [entry_of(range(unit * each, (unit + 1) * each)) for unit in range(spec.units)]
         yield tuple(entry for entry in own for _ in "abc"), "one range for A, B and C together"

@@ -7,6 +7,7 @@ from typing import Any
 
 from gemmgen.base.intmath import ceil_div, next_pow2, round_up
 from gemmgen.design.spec import Spec
+from gemmgen.rules.arithmetic import formats
 from gemmgen.rules.feed import feed
 from gemmgen.rules.finding import Subject
 from gemmgen.rules.repair import override, repair
@@ -52,7 +53,7 @@ def nearest_within(spec: Spec, shares: Shares) -> list[dict[str, Any]]:
 
 
 def _legal(spec: Spec, changes: dict[str, int]) -> Spec | None:
-    return repair(Subject(spec), changes, (tiling, bus, feed))
+    return repair(Subject(spec), changes, (formats, tiling, bus, feed))
 
 
 def _on_every_die(spec: Spec) -> list[Spec]:

@@ -47,8 +47,9 @@ def test_capacity_at_its_boundary(banks, size, fits):
     assert check(HBM.replace(banks=banks), size=size).rule("capacity").ok == fits
 
 
-def test_work_that_no_banks_hold_says_so():
-    rule = check(HBM, size=(65536, 65536, 65536)).rule("capacity")
+@pytest.mark.parametrize(("side", "batch"), [(65536, 1), (2**32 - 1, 2**32 - 1)])
+def test_work_that_no_banks_hold_says_so(side, batch):
+    rule = check(HBM, size=(side, side, side), batch=batch).rule("capacity")
     assert rule.fixes == ({"allow_overfit": True},)
     assert "split it into more calls" in rule.reasons[0]
 
