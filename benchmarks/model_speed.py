@@ -19,6 +19,7 @@ import gemmgen
 
 LIMITS = {"numpy": 1, "hls": 15}
 #: The first inference also loads the model, uploads it and runs onnxruntime alone to compare.
+#: The process reads its own peak memory, since a child's usage starts from its parent's.
 INFER = """if True:
     import json, sys, time, numpy, gemmgen, gemmgen.runner, resource
     def seconds():
@@ -32,7 +33,8 @@ INFER = """if True:
         if backend == "numpy":
             marks.append(seconds())
             gemmgen.run(spec, model, inputs, accelerator=device, compare=False)
-    print(*numpy.diff([*marks, seconds()]))
+    peak = open("/proc/self/status").read().split("VmHWM:")[1].split()[0]
+    print(round(int(peak) * 1024 / 1e6), *numpy.diff([*marks, seconds()]))
 """
 
 
@@ -47,15 +49,22 @@ def measure() -> Iterator[dict[str, Any]]:
 def _measure(form: str, inputs: Path) -> Iterator[dict[str, Any]]:
     model = hub_models.minilm(form)
     spec = design_for(model, MINILM_DIMS)
+    timer = "import time, onnx, onnxruntime; start = time.process_time()"
     read = f"from gemmgen.inputs import read_model; read_model({str(model)!r}, {MINILM_DIMS})"
-    seconds = measure_process([sys.executable, "-c", read]).seconds
-    yield {"name": f"{form}: read as a workload", "ours": seconds, "limit": 2, "unit": "s"}
+    cost = measure_process(
+        [sys.executable, "-c", f"{timer}; {read}; print(time.process_time() - start)"]
+    )
+    for name, seconds in (
+        ("read", float(cost.output)),
+        ("read, from Python's start", cost.seconds),
+    ):
+        yield {"name": f"{form}: {name}", "ours": seconds, "limit": 2, "unit": "s"}
     room = round(3 * model.stat().st_size / 1e6 + 300)
     for backend, limit in LIMITS.items():
         gemmgen.accelerator(spec, backend).close()  # so that no compiler is measured
         arguments = json.dumps(spec.given), str(model), str(inputs), backend
         cost = measure_process([sys.executable, "-c", INFER, *arguments])
-        name = f"{form}, {backend}"
-        for which, seconds in zip(("first", "next"), map(float, cost.output.split()), strict=False):
+        name, (megabytes, *times) = f"{form}, {backend}", map(float, cost.output.split())
+        for which, seconds in zip(("first", "next"), times, strict=False):
             yield {"name": f"{name}: {which} run", "ours": seconds, "limit": limit, "unit": "s"}
-        yield {"name": f"{name}: memory", "ours": cost.megabytes, "limit": room, "unit": "MB"}
+        yield {"name": f"{name}: memory", "ours": megabytes, "limit": room, "unit": "MB"}
