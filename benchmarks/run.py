@@ -24,6 +24,7 @@ PARTS = (
     "boards",
     "densities",
     "silicon",
+    "system",
 )
 
 
