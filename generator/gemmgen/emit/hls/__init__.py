@@ -131,8 +131,6 @@ def _epilogue(spec: Spec) -> dict[str, Any]:
         "fetched": side_arrays + old_c,
         "tiles_per_turn": hls_streams.tiles_per_turn(spec),
         "factors": factors,
-        # Beta is only a switch where the reduction is not a sum.
-        "uses_factors": any(f.name != "beta" or spec.is_multiply_add for f in factors),
     }
 
 
