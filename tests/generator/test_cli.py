@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -228,6 +229,12 @@ def test_the_shapes_that_were_read_are_shown(run):
 def test_a_tilde_that_names_no_user_is_part_of_the_name(run):
     assert run("init ~spec.yaml")[0] == run("generate ~spec.yaml -o ~build")[0] == 0
     assert Path("./~build/README.md").is_file()
+
+
+def test_one_of_anything_is_singular(run):
+    out = run("check --pes 1 --lanes 1 --tile-n 1 --tile-m 1 --size 1 1 1 --explain")[1]
+    assert "= 1 cycle." in out
+    assert not re.search(r"(?<![0-9,.])1\s+(cycles|rows|words|elements|lanes|PEs|calls)", out)
 
 
 def test_ctrl_c_during_start_up():

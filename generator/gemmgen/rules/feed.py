@@ -118,7 +118,9 @@ def hazard(subject: Subject) -> Finding:
         output = "HLS" if subject.target == "hls" else "the RTL"
         needs, latency = {output: needs[output]}, f"{needs[output]} cycles in {output}"
     if step >= max(needs.values()):
-        return Finding("info", f"a step of {step:,} cycles covers the accumulate loop ({latency})")
+        return Finding(
+            "info", f"a step of {plural(step, 'cycle')} covers the accumulate loop ({latency})"
+        )
     slower = " and ".join(
         f"{output} {need / step:.3g}x" for output, need in needs.items() if need > step
     )
@@ -142,20 +144,22 @@ def explain_feed(spec: Spec) -> str:
     have, need = spec.tile_m * spec.a_width, spec.pes * spec.lanes
     sign = ">=" if is_fed(spec.pes, spec.a_width, spec.inner_m) else "<"
     verdict = (
-        f"holds: this tile and A path can keep {have:,} lanes busy, and there are {need:,}."
+        f"holds: this tile and A path can keep {plural(have, 'lane')} busy, "
+        f"and the array has {need:,}."
         if sign == ">="
         else f"is broken: this tile and A path can keep only {have:,} of {need:,} lanes busy."
     )
+    step, feed = plural(spec.step_cycles, "cycle"), plural(spec.feed_cycles, "cycle")
     return f"""\
 The feed rule, with this design's numbers:
 
 1. The array holds a {spec.tile_n} x {spec.tile_m} tile of C. A step adds one outer product to it:
-   a column of A ({spec.tile_n} elements) times a row of B ({spec.tile_m}).
-2. Each PE owns inner_n = tile_n / pes = {spec.tile_n} / {spec.pes} = {spec.inner_n} rows,
-   each of inner_m = tile_m / lanes = {spec.tile_m} / {spec.lanes} = {spec.inner_m} words.
-   At one word a cycle, a step takes {spec.inner_n} * {spec.inner_m} = {spec.step_cycles} cycles.
+   a column of A ({plural(spec.tile_n, "element")}) times a row of B ({spec.tile_m}).
+2. Each PE owns inner_n = tile_n / pes = {spec.tile_n} / {spec.pes} = {plural(spec.inner_n, "row")},
+   each of inner_m = tile_m / lanes = {spec.tile_m} / {spec.lanes} = {plural(spec.inner_m, "word")}.
+   At one word a cycle, a step takes {spec.inner_n} * {spec.inner_m} = {step}.
 3. Meanwhile the next column of A passes down the chain, a_width elements a cycle.
-   That takes tile_n / a_width = {spec.tile_n} / {spec.a_width} = {spec.feed_cycles} cycles.
+   That takes tile_n / a_width = {spec.tile_n} / {spec.a_width} = {feed}.
 4. The array never waits if the step is the longer of the two:
        inner_n * inner_m >= tile_n / a_width      here {spec.step_cycles} {sign} {spec.feed_cycles}
 5. Both sides grow with tile_n, so it cancels, and a taller tile never helps:

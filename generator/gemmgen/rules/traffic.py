@@ -40,8 +40,8 @@ def bandwidth(subject: Subject) -> Finding:
     gops = 2 * judged.macs * spec.clock_mhz / 1000 / run
     if subject.work:
         need = (
-            f"{ceil(cycles):,} cycles for a tile of {tile.rows} x {tile.cols} that the array "
-            f"computes in {tile.array:,}"
+            f"{plural(ceil(cycles), 'cycle')} for a tile of {tile.rows} x {tile.cols} that the "
+            f"array computes in {tile.array:,}"
         )
     else:
         need = f"{cycles / tile.array:.3g}x as long as the array, even for full tiles and a long K"
@@ -116,7 +116,7 @@ def drain(subject: Subject) -> Finding:
     if tile.drain > tile.array:
         cause = f"but at K = {problem.k} the next is computed in {tile.array:,}"
     else:
-        cause = f"and the queues hold only drain_rows = {spec.drain_rows} of {spec.inner_n} rows"
+        cause = f"and the queues hold only drain_rows = {spec.drain_rows} of {spec.inner_n}"
     stall = plural(round(lost), "cycle")
     cost = f"in all, the array stalls for {stall}, {lost / subject.cycles:.1%} of the run"
     return Finding("warning", f"{leaves}, {cause}; {cost}", _faster_drain(spec, tile))
