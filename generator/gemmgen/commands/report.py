@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from markupsafe import escape
 
-from gemmgen.base.errors import DesignError, InputError, ToolError
-from gemmgen.base.files import expand, guarding_inputs, write_file, writing
+from gemmgen.base.errors import DesignError, InputError
+from gemmgen.base.files import guarding_inputs
 from gemmgen.commands.check import check
 from gemmgen.inputs import PathLike, SpecLike, Workload, as_spec, resolve_work
 from gemmgen.inputs.run_record import read_run
+from gemmgen.reporting.files import require_plotting, write_page
 from gemmgen.rules import CheckResult
 
 __all__ = ["Report", "report"]
-
-_SEAL_START = b"<!-- gemmgen sha256 "
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,25 +84,3 @@ def report(
 
     html = design_page(checked, work, record)
     return Report(checked, html, None if output is None else write_page(output, html, force))
-
-
-def require_plotting() -> None:
-    try:
-        import_module("matplotlib")
-    except ImportError:
-        raise ToolError(
-            'the pictures need matplotlib: run pip install ".[report]" in gemmgen\'s folder'
-        ) from None
-
-
-def write_page(path: PathLike, html: str, force: bool) -> Path:
-    """A page ends with its own hash, so that one that nobody has edited can be replaced."""
-    target = expand(path)
-    with writing(path):
-        old = target.read_bytes() if target.is_file() else b""
-    untouched = old == _sealed(old.rpartition(_SEAL_START)[0])
-    return write_file(path, _sealed(html.encode(errors="replace")), force=force or untouched)
-
-
-def _sealed(page: bytes) -> bytes:
-    return page + _SEAL_START + hashlib.sha256(page).hexdigest().encode() + b" -->\n"

@@ -19,7 +19,7 @@ from gemmgen.timing import Prediction
 from gemmgen.timing.memory import peak_words
 from gemmgen.timing.prediction import CAUSES, describe_problem
 
-#: The roofline names the dots of so many calls, those that take the most time.
+#: The roofline names the dots of so many calls, those that take the most time, and the slowest.
 _NAMED_CALLS = 12
 #: The room that a name takes, as shares of the roofline's axes.
 _LETTER_WIDTH, _LINE_HEIGHT = 0.0075, 0.06
@@ -65,7 +65,8 @@ def roofline(figure: Figure, spec: Spec, predicted: Prediction) -> None:
     figure.legend(loc="outside upper right", ncols=2 if calls else 3)
     if calls:
         named.sort(key=lambda call: -call[0].count * call[1].cycles)
-        _name_dots(axes, named[:_NAMED_CALLS])
+        slowest = min(named[_NAMED_CALLS:], key=lambda call: call[1].gops, default=None)
+        _name_dots(axes, [*named[:_NAMED_CALLS], *filter(None, [slowest])])
 
 
 def _name_dots(axes: Axes, calls: list[tuple[Problem, Prediction]]) -> None:
@@ -80,7 +81,7 @@ def _name_dots(axes: Axes, calls: list[tuple[Problem, Prediction]]) -> None:
         width = _LETTER_WIDTH * len(name)
         places = [
             Bbox.from_bounds(left, y - _LINE_HEIGHT * (row + 1.2), width, _LINE_HEIGHT * 0.95)
-            for row in (0, 1, -2, 2, 3, 4, 5, 6, 7, -3)
+            for row in (0, 1, -2, *range(2, 13), -3)
             for left in (x + 0.012, x - 0.012 - width)
         ]
         inside = [
@@ -165,8 +166,11 @@ def pareto(figure: Figure, plots: Mapping[str, Mapping[str, Any]]) -> None:
         axes.scatter(*others, s=16, color=tint(GREY, 0.7), label="other listed designs")
         axes.step(*front, "o-", where="pre", color=WORK, ms=5, lw=1.2, label="Pareto front")
         axes.scatter(*best, s=150, marker="*", c=LOSS, zorder=3, label="fastest")
+        named = float("inf")
         for number, x, y in zip(plot["names"], *front, strict=True):
-            axes.annotate(number, (x, y), (5, 6), textcoords="offset points", size=8)
+            if number and x < 0.9 * named:  # a nearer point's name would cover the last one
+                axes.annotate(number, (x, y), (5, 6), textcoords="offset points", size=8)
+                named = x
         axes.set(xscale="log", yscale="log", xlabel=labels[name])
         axes.margins(0.15)
         log_axis(axes.xaxis, format_bytes if name == "traffic" else "{:,.10g}".format)

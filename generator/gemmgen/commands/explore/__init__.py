@@ -18,6 +18,7 @@ from gemmgen.design.keys import parse_keys
 from gemmgen.design.problem import Problem
 from gemmgen.inputs import PathLike, Workload, as_spec, dump_spec, read_model, resolve_work
 from gemmgen.inputs.table import note
+from gemmgen.reporting.files import require_plotting, write_page
 from gemmgen.resources import Output
 from gemmgen.search.best import best_designs
 from gemmgen.search.result import Design, ExploreResult
@@ -73,8 +74,6 @@ def explore(
     if output is not None and page is None and Path(output).suffix.lower() in (".html", ".htm"):
         output, page = None, output
     if page is not None:
-        from gemmgen.commands.report import require_plotting, write_page
-
         require_plotting()
 
     validate_memory(as_spec(Space(pins, work).base), memory)  # as_spec guards a device file
@@ -105,12 +104,8 @@ def explore(
     if page is not None:
         from gemmgen.reporting.pages import pareto_page
 
-        path = write_page(
-            page,
-            pareto_page(result.best.spec, result.best.predicted, work, result.for_page()),
-            force,
-        )
-        result = replace(result, written=(*result.written, path))
+        html = pareto_page(result.best.spec, result.best.predicted, work, result.for_page())
+        result = replace(result, written=(*result.written, write_page(page, html, force)))
     return result
 
 
