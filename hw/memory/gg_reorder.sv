@@ -74,6 +74,8 @@ module gg_reorder #(
   end
 
   if (HasAcrossK && KWidth == 1) begin : g_across_k
+    logic ends_row;
+
     gg_slicer #(
       .Width (Width * Bits),
       .Slices(PerWord / Width)
@@ -88,10 +90,11 @@ module gg_reorder #(
       .out_valid_o    (across_valid),
       .out_ready_i,
       .out_data_o     (across.data),
-      .out_ends_row_o (across.ends_step)
+      .out_ends_row_o (ends_row)
     );
 
-    assign across.ends_job = across.ends_step && in_ends_block_i && in_last_block_i;
+    assign across.ends_step = ends_row;
+    assign across.ends_job  = ends_row && in_ends_block_i && in_last_block_i;
   end else if (HasAcrossK) begin : g_interleave
     // KWidth rows of memory make one step: the same corner turn, with the axes swapped.
     logic [KWidth-1:0][Width-1:0][Bits-1:0] by_k;

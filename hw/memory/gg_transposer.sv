@@ -100,15 +100,16 @@ module gg_transposer #(
   logic [RowBits-1:0] band_q;
   logic [WordBits-1:0] word_q;
   logic [GroupBits-1:0] group_q;
-  logic queued_valid, queued_ready, block_valid, read, emptied_q;
+  logic queued_valid, queued_ready, block_valid, read, in_last_band, emptied_q;
   block_t queued, block;
   beat_t beat;
 
   assign read             = block_valid && out_ready_i;
+  assign in_last_band     = band_q == block.last_band;
   assign beat.chunk       = BankBits'(group_q >> $clog2(PerChunk));
   assign beat.part        = PerChunk > 1 ? PartBits'(group_q) : '0;
-  assign beat.ends_column = band_q == block.last_band;
-  assign beat.ends_block  = beat.ends_column && word_q == block.last_word &&
+  assign beat.ends_column = in_last_band;
+  assign beat.ends_block  = in_last_band && word_q == block.last_word &&
                             group_q == block.last_group;
   assign beat.ends_job    = block.ends_job;
 

@@ -95,7 +95,8 @@ def build(
         options += [*foreign.options, "--timescale-override", "1ps/1ps", "--error-limit", "3"]
     elif not waves and _is_large(spec):
         libraries.insert(0, _pe_model(spec, sources, progress))
-        sources["gg_pe.sv"] = _pe_proxy(sources["gg_pe.sv"])
+        sources = {**_read("pe_proxy.vlt"), **sources, "gg_pe.sv": _pe_proxy(sources["gg_pe.sv"])}
+        options += ["--expand-limit", "4"]  # a link is then one copy, not one for each 32 bits
     if waves:
         options += [_WAVES[waves], "--trace-structs", "--trace-max-width", "4096"]
         defines += ["-DVM_TRACE=1", f"-DVM_TRACE_{waves.upper()}=1"]
@@ -142,7 +143,7 @@ def _is_large(spec: Spec) -> bool:
 def _pe_proxy(source: str) -> str:
     """A module with the PE's own parameters and ports."""
     header = source[source.index("module gg_pe") : source.index("\n);") + len("\n);")]
-    return render("bench/gg_pe_proxy.sv.j2", header=header, links=_LINKS)
+    return render("bench/gg_pe_proxy.sv.j2", header=header)
 
 
 def _pe_model(spec: Spec, sources: dict[str, str], progress: Progress | None) -> Path:

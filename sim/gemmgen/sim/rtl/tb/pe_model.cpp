@@ -2,67 +2,82 @@
 #include <cstring>
 #include <deque>
 #include <string>
+#include <vector>
 
 #include "Vpe.h"
 #include "verilated_syms.h"
 
 namespace {
 
-// One of the variables around the PE in gg_pe_top.sv.j2. At any width it has the bytes of a DPI
-// vector, on a little-endian machine.
-class Pin {
+// Copies a variable of one model to the variable of the same name and width in another.
+class Wire {
  public:
-  Pin(const VerilatedScope &scope, const char *name)
-      : data_(scope.varFind(name)->datap()), bytes_(scope.varFind(name)->totalSize()) {}
+  Wire(const std::string &from, const std::string &to, const char *name)
+      : from_(find(from, name).datap()),
+        to_(find(to, name).datap()),
+        bytes_(find(to, name).totalSize()) {}
 
-  void set(const uint32_t *words) { std::memcpy(data_, words, bytes_); }
-  void get(uint32_t *words) const {
-    words[0] = 0;
-    std::memcpy(words, data_, bytes_);
-  }
+  void carry() const { std::memcpy(to_, from_, bytes_); }
 
  private:
-  void *data_;
+  static const VerilatedVar &find(const std::string &scope, const char *name) {
+    const VerilatedScope *found = Verilated::threadContextp()->scopeFind(scope.c_str());
+    if (!found || !found->varFind(name)) {
+      VL_FATAL_MT(__FILE__, __LINE__, "", (scope + " has no " + name).c_str());
+    }
+    return *found->varFind(name);
+  }
+
+  const void *from_;
+  void *to_;
   size_t bytes_;
 };
 
 struct Pe {
-  explicit Pe(const std::string &name) : name(name) {}
+  Pe(const std::string &proxy, const std::string &name) : model(name.c_str()) {
+    const std::string pins = name + ".gg_pe_top.u_idle.u_pins";
+    for (const char *pin : {"position_i", "control_i", "a_i", "b_i", "drain_i"}) {
+      inputs.emplace_back(proxy, pins, pin);
+    }
+    for (const char *pin : {"control_o", "a_o", "b_o", "drain_o"}) {
+      outputs.emplace_back(pins, proxy, pin);
+    }
+  }
 
-  const std::string name;
-  Vpe model{name.c_str()};
-  const VerilatedScope &scope =
-      *model.contextp()->scopeFind((name + ".gg_pe_top.u_idle.u_pins").c_str());
-  Pin position_i{scope, "position_i"};
-  Pin control_i{scope, "control_i"}, control_o{scope, "control_o"};
-  Pin a_i{scope, "a_i"}, a_o{scope, "a_o"};
-  Pin b_i{scope, "b_i"}, b_o{scope, "b_o"};
-  Pin drain_i{scope, "drain_i"}, drain_o{scope, "drain_o"};
+  Vpe model;
+  std::vector<Wire> inputs, outputs;
 };
 
-// Never destroyed, because the models' context goes first.
-std::deque<Pe> &pes = *new std::deque<Pe>;
+using Pes = std::deque<Pe>;
 
 }  // namespace
 
-extern "C" void *gg_pe_open() { return &pes.emplace_back("pe" + std::to_string(pes.size())); }
+// `scope` is that of a module in gg_array. The PEs are never destroyed, as their context goes first.
+extern "C" void *gg_pes_open(const char *scope, int count) {
+  static unsigned opened = 0;
+  const std::string array(scope, std::strrchr(scope, '.'));
+  Pes &pes = *new Pes;
+  for (int p = 0; p < count; ++p) {
+    const std::string proxy = array + ".g_pe[" + std::to_string(p) + "].u_pe";
+    pes.emplace_back(proxy, "pe" + std::to_string(opened++));
+  }
+  return &pes;
+}
 
-// One rising edge: the inputs from before it, and the outputs after it.
-extern "C" void gg_pe_clock(void *handle, const uint32_t *position, const uint32_t *control_i,
-                            const uint32_t *a_i, const uint32_t *b_i, const uint32_t *drain_i,
-                            uint32_t *control_o, uint32_t *a_o, uint32_t *b_o, uint32_t *drain_o) {
-  Pe &pe = *static_cast<Pe *>(handle);
-  pe.position_i.set(position);
-  pe.control_i.set(control_i);
-  pe.a_i.set(a_i);
-  pe.b_i.set(b_i);
-  pe.drain_i.set(drain_i);
-  pe.model.clk_i = 0;
-  pe.model.eval();
-  pe.model.clk_i = 1;
-  pe.model.eval();
-  pe.control_o.get(control_o);
-  pe.a_o.get(a_o);
-  pe.b_o.get(b_o);
-  pe.drain_o.get(drain_o);
+// A rising edge for every PE, on the inputs that its proxy has.
+extern "C" void gg_pes_step(void *pes) {
+  for (Pe &pe : *static_cast<Pes *>(pes)) {
+    for (const Wire &wire : pe.inputs) wire.carry();
+    pe.model.clk_i = 0;
+    pe.model.eval();
+    pe.model.clk_i = 1;
+    pe.model.eval();
+  }
+}
+
+// Gives each proxy its PE's outputs.
+extern "C" void gg_pes_show(void *pes) {
+  for (const Pe &pe : *static_cast<Pes *>(pes)) {
+    for (const Wire &wire : pe.outputs) wire.carry();
+  }
 }
