@@ -8,6 +8,7 @@ from support.operands import edge_classes, every_pair, every_value, random_patte
 from support.units import Bench, accepted_units, assert_same, unit, verilate
 
 from gemmgen.design import datapath
+from gemmgen.design.dot import is_fused
 from gemmgen.design.operators import OPERATORS
 from gemmgen.sim.reference.arithmetic import (
     add_with_infinity,
@@ -177,6 +178,7 @@ def test_every_operator_pair(tmp_path):
 @pytest.mark.slow
 def test_seeded_formats_that_check_accepts(tmp_path):
     units = accepted_units("lanes", 48, seed=0, lanes=[1, 2, 4], k_width=[1, 2, 4])
+    units = [dut for dut in units if not is_fused(dut.spec)]  # test_dot_lanes.py has those
     bench = Bench(units, tmp_path)
     for dut in units:
         check_random(bench, dut)

@@ -136,9 +136,11 @@ def _fused_sum(spec: Spec, fabric: Fabric, shared: int) -> Resources:
     window, search = dot.fraction_bits(spec) + 2, datapath.search_latency(spec)
     steps = window.bit_length()
     muxes = (min(a_bits + b_bits, window) + window) / 2 * steps
+    # A product's bits below the window need no register, in its lowest slice or in the slices' sum.
+    dropped = 0 if fabric.dsp_registers else max(a_bits + b_bits - window, 0)
     term = total(
         (
-            Resources(lut=2 * exponent + 4, ff=exponent + steps + 4),
+            Resources(lut=2 * exponent + 4, ff=exponent + steps + 4 - dropped - min(dropped, 17)),
             delay(fabric, search, exponent),
             delay(fabric, search + 2, 2),
             fabric.price(costs.ALIGN_MUX * muxes + costs.FUSED_TERM_BIT * (window + 1)),

@@ -1,20 +1,57 @@
-"""The resource models' arithmetic. tests/generator/synthesis compares the RTL's with Yosys."""
+"""The resource models, against counts from Yosys. tests/generator/synthesis runs Yosys itself."""
 
 import pytest
 
 from gemmgen import InputError, Spec
-from gemmgen.resources import BLOCKS, Resources, by_block, estimate, total
+from gemmgen.resources import Resources, by_block, estimate
 from gemmgen.resources.fabric import fabric_of, ram
 
 BASE = Spec(pes=8, lanes=4, tile_n=64, tile_m=64, device="u250")
 both_outputs = pytest.mark.parametrize("output", ["rtl", "hls"])
 
 
+def one_pe(output="rtl", **keys):
+    """What the eighth PE adds, in the shape that benchmarks/densities.py measures."""
+    shape = {"lanes": 8, "k_width": 16, "inner_n": 16, "inner_m": 16, "device": "u250"}
+    seven, eight = (
+        by_block(Spec(pes=pes, a_width=1, **shape | keys), output)["pes"].to_dict()
+        for pes in (7, 8)
+    )
+    return {kind: eight[kind] - seven[kind] for kind in eight}
+
+
+@pytest.mark.parametrize(
+    ("keys", "mapped"),
+    [  # as Yosys 0.69 maps one PE
+        ({"dtype": "int8"}, Resources(755, 2716, 64, 8)),
+        ({"dtype": "int8", "b_dtype": "int4"}, Resources(1939, 3500, 48, 8)),
+        ({"dtype": "q8_0", "b_dtype": "q4_0"}, Resources(5861, 6142, 80, 8)),
+        ({"dtype": "mxfp4"}, Resources(5765, 5669, 48, 8)),
+        ({"dtype": "bfloat16", "lanes": 2}, Resources(6617, 6466, 16, 2)),
+        ({"dtype": "float32", "lanes": 1}, Resources(4309, 5779, 32, 1)),
+        (
+            {"dtype": "int8", "lanes": 2, "k_width": 4, "device": "pynq-z2"},
+            Resources(167, 502, 4, 2),
+        ),
+    ],
+    ids=str,
+)
+def test_a_pe_costs_what_yosys_counts(keys, mapped):
+    estimated = one_pe(**keys)
+    for kind, count in mapped.to_dict().items():
+        assert estimated[kind] == pytest.approx(count, rel=0.1 if kind in ("lut", "ff") else 0)
+
+
+def test_fusing_leaves_one_float_adder_to_a_lane_in_hls():
+    # A significand product takes 2 DSPs, and AMD's adder 2 more.
+    assert one_pe("hls", dtype="float32")["dsp"] == 8 * (16 * 2 + 2)
+    assert one_pe("hls", dtype="float32", mul_impl="fabric")["dsp"] == 8 * 2
+
+
 @both_outputs
-def test_blocks_add_up(output):
-    blocks = by_block(BASE, output)
-    assert tuple(blocks) == BLOCKS
-    assert total(blocks.values()) == estimate(BASE, output)
+@pytest.mark.parametrize("k_width", [1, 16])
+def test_eight_lanes_of_int8_by_int4_take_three_dsps(output, k_width):
+    assert one_pe(output, dtype="int8", b_dtype="int4", k_width=k_width)["dsp"] == 3 * k_width
 
 
 @both_outputs
