@@ -13,7 +13,7 @@ from gemmgen.base import cache
 from gemmgen.design.problem import Problem
 from gemmgen.emit import rtl
 from gemmgen.sim.cases.case import random_case
-from gemmgen.sim.rtl import bench_build, run_cocotb, run_rtl
+from gemmgen.sim.rtl import bench_build, run_cocotb, run_rounds, run_rtl
 
 SPEC = Spec(dtype="int16", pes=4, tile_n=8, lanes=2, tile_m=8, a_width=2)
 CASES = [random_case(SPEC, Problem(*size), 1) for size in [(21, 9, 17), (3, 2, 1), (2, 0, 2)]]
@@ -157,6 +157,10 @@ def test_a_chain_of_separate_pe_models_is_the_same_cycle_for_cycle(monkeypatch, 
     monkeypatch.setattr(bench_build, "_is_large", lambda spec: True)
     for one, other in zip(whole, verify(cases, memory="hostile"), strict=True):
         assert one.counters == other.counters
+    calls = {unit: case.call for unit, case in enumerate(cases)}
+    [together] = run_rounds(spec.replace(units=len(calls)), [calls], optimize=False)
+    for unit, case in enumerate(cases):
+        case.verify(together[unit])
 
 
 @pytest.mark.parametrize("link", ["b", slow("a"), slow("control"), slow("drain")])
