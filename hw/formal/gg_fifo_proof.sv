@@ -64,7 +64,7 @@ module gg_fifo_proof #(
       assert (waited_q != 1 || in_registers != 0);
       if (following_q) begin
         assert (ahead_q < held_q);
-        if (ahead_q >= in_registers) assert (u_fifo.u_ram.words[followed_addr] == followed_q);
+        if (ahead_q >= in_registers) assert (u_fifo.u_ram.g_auto.words[followed_addr] == followed_q);
         else if (ahead_q == count_t'(out_valid_o)) assert (u_fifo.fetched == followed_q);
       end
     end
