@@ -32,7 +32,7 @@ SANITIZE = "-fsanitize=address,undefined -fno-sanitize-recover=all"
 
 def make(folder, *arguments, flags="-O0"):
     compiler = shlex.join(toolchain.compiler().command)
-    command = ["make", f"CXX={compiler}", f"CXXFLAGS=-Werror {flags}", *arguments]
+    command = ["make", f"CXX={compiler}", f"CXXFLAGS=-Werror {flags}", "AMD_HEADERS=", *arguments]
     return process.run(command, cwd=folder, check=False)
 
 
