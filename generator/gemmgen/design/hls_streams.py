@@ -83,8 +83,7 @@ def jobs(spec: Spec) -> dict[str, str]:
     others = ["sequence_b"]
     if sizing.reads_old_c(spec) or spec.interface.side_arrays:
         others.append("plan_inputs")
-    if not all(pointer.used for pointer in spec.interface.pointers.values()):
-        others.append("fetch_inputs")
+    others.append("fetch_inputs")
     others += [f"slice_{pointer.name}" for pointer in sizing.per_column(spec)]
     return found | dict.fromkeys([*others, "finish_rows", "plan_c"], "c")
 
