@@ -1,5 +1,7 @@
 """`run` against onnxruntime, for each form that exporters write and each kind of design."""
 
+from itertools import product
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -140,7 +142,7 @@ def test_qgemm(rng, name):
 
 
 def four_bit_model(rng, form):
-    scales = rng.uniform(0.01, 0.1, (6, 3)).astype(np.float32)
+    scales = rng.uniform(0.01, 0.1, (6, 3)).astype(np.float16).astype(np.float32)
     if form == "DequantizeLinear":
         return model(
             """(float[5,80] x) => (y) {
@@ -158,8 +160,13 @@ def four_bit_model(rng, form):
     )
 
 
-@pytest.mark.parametrize("form", ["symmetric", "zero points", "DequantizeLinear"])
-@pytest.mark.parametrize("keys", [{}, BLOCKS])
+@pytest.mark.parametrize(
+    ("form", "keys"),
+    [
+        *product(["symmetric", "zero points", "DequantizeLinear"], [{}, BLOCKS]),
+        ("symmetric", {"dtype": "q8_0", "b_dtype": "q4_0"}),
+    ],
+)
 def test_four_bit_weights(rng, form, keys):
     x = rng.integers(-127, 128, (5, 80)).astype(np.float32) / 64
     x[:, ::32] = 127 / 64  # so that int8 blocks hold every value
