@@ -41,6 +41,7 @@ def init(tmp_path):
         {"tile_m": 1, "dtype": "int8"},
         {"units": 3, "b_ports": 8, "device": "u55c"},
         {"dtype": "q8_0", "b_dtype": "q4_0", "device": "kv260"},
+        {"dtype": "mxfp8", "a_width": 8},
         {"pes": 6, "lanes": 2},
         {"pes": 128, "a_width": 1},
         {"tile_n": 100, "tile_m": 12},

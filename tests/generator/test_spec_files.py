@@ -119,6 +119,11 @@ def test_an_unclosed_bracket_is_placed_where_it_opens(load):
         load("pes: 4\nlayouts: [NN\nlanes: 2\ntile_n: 8\n")
 
 
+def test_a_model_in_a_specs_place():
+    with pytest.raises(InputError, match=r"^net.onnx is a model, .* as --workload"):
+        gemmgen.load("net.onnx")
+
+
 def test_a_missing_file(tmp_path):
     with pytest.raises(InputError) as refusal:
         gemmgen.load(tmp_path / "s.yaml")

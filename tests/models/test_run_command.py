@@ -48,6 +48,7 @@ def test_the_outputs_and_the_table(run):
     ]
     assert 0 < record["errors"]["y"]["max_error"] < 1e-4
     assert "y differs from onnxruntime by at most" in out
+    assert record["memory"] == "ideal" and "predicted, under ideal memory" in out
 
 
 def test_an_outputs_name_cannot_leave_the_folder(run):

@@ -216,3 +216,11 @@ def test_a_nearly_constant_c_gets_a_note():
 
     assert "nearly constant: 100% of its elements are 255" in notes(100)
     assert "constant" not in notes(0)
+
+
+def test_a_drivers_blocks_serve_as_an_operand():
+    spec = gemmgen.Spec(dtype="q8_0", b_dtype="q4_0", pes=2, lanes=2, tile_n=8, tile_m=16)
+    a = np.ones((2, 32))
+    with gemmgen.accelerator(spec, "numpy") as device:
+        b = device.Blocks.quantize(np.full((32, 3), 2.0), "q4_0", axis=-2)
+    assert gemmgen.simulate(spec, a, b, backend="numpy").c.tolist() == [[64] * 3] * 2

@@ -14,6 +14,17 @@ from gemmgen.inputs.specfile import combine
 from gemmgen.rules.result import describe_design
 from gemmgen.search.starting import starting_design
 
+#: The keys that leave their defaults only where the given ones demand it.
+_CHOSEN_IF_NEEDED = (
+    "dtype",
+    "b_dtype",
+    "acc_dtype",
+    "out_dtype",
+    "layouts",
+    "bus_bytes",
+    "k_width",
+)
+
 
 @dataclass(frozen=True, repr=False)
 class InitResult:
@@ -65,7 +76,7 @@ def init(
         conversion.notes += [
             f"{key} is {' '.join(spec.layouts) if key == 'layouts' else spec.given[key]}, since "
             "no design with its default passes with these keys."
-            for key in ("dtype", "b_dtype", "acc_dtype", "out_dtype", "layouts", "bus_bytes")
+            for key in _CHOSEN_IF_NEEDED
             if key in spec.given and key not in pins
         ]
     else:

@@ -36,6 +36,8 @@ class ModelRun:
     inference: Inference
     #: The file of each output, if they were saved.
     files: Mapping[str, Path]
+    #: The memory model that the cycles are for. None where the caller gave an accelerator.
+    memory: str | None = None
     ok = True
 
     @property
@@ -71,13 +73,19 @@ class ModelRun:
             for name, value in self.outputs.items()
         }
         head = {"ok": self.ok, "spec": self.spec.to_dict(), "model": self.model}
+        head["memory"] = self.memory
         fields = {**head, "backend": self.backend, "outputs": outputs, **self.inference.to_dict()}
         return dict(json.loads(json.dumps(fields)))
 
     def __repr__(self) -> str:
         lines = [repr(self.inference)]
         if self.backend in ("numpy", "hls") and self.cycles:
-            lines.append("The cycles are predicted; --backend rtl counts them.")
+            under = "ideal" if self.memory == "hostile" else self.memory
+            lines.append(
+                f"The cycles are predicted, under {under} memory; --backend rtl counts them."
+            )
+        elif self.backend and self.cycles:
+            lines.append(f"The cycles were counted in the RTL, under {self.memory} memory.")
         if self.files:
             lines.append(f"Wrote {', '.join(map(str, self.files.values()))}.")
         return "\n".join(lines)
@@ -126,15 +134,13 @@ def run(
         targets = _targets(out, graph.outputs)
         device = accelerator
         if accelerator is None:
-            backend = backend or "numpy"
-            device = stack.enter_context(
-                simulated(spec, backend, memory or "ideal", progress=progress)
-            )
+            backend, memory = backend or "numpy", memory or "ideal"
+            device = stack.enter_context(simulated(spec, backend, memory, progress=progress))
         runner = kept[1] if kept and graph is kept[1].graph else _runner(graph, device, quantize)
         _kept_runners(accelerator)[name, quantize] = _stamp(source, graph.files), runner
         inference = runner.run(feeds, compare=compare, progress=progress)
     arrays = {key: path for key, path in targets.items() if _is_array(inference.outputs[key])}
-    result = ModelRun(spec, name, backend, inference, arrays)
+    result = ModelRun(spec, name, backend, inference, arrays, memory)
     if out is not None:
         _save(result, expand(out))
     return result

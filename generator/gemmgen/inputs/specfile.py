@@ -70,6 +70,11 @@ def combine(keys: Mapping[str, Any], changes: Mapping[str, Any]) -> Spec:
 
 def read_keys(path: PathLike) -> tuple[dict[str, Any], dict[str, int]]:
     """The canonical value and the line of each key in a file. Reports every fault at once."""
+    if str(path).lower().endswith(".onnx"):
+        raise InputError(
+            f"{path} is a model, but a spec must stand here; give a model as --workload, or "
+            "after the spec in `run`"
+        )
     root = read_yaml(path)
     if root.pairs is None and root.plain() is not None:
         found = "a list" if root.items is not None else show(root.text)

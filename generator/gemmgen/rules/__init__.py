@@ -11,7 +11,7 @@ from gemmgen.resources import Output, estimate, estimate_unit
 from gemmgen.rules.feed import explain_feed
 from gemmgen.rules.finding import Finding, Rule, Subject
 from gemmgen.rules.fit import fit, load
-from gemmgen.rules.fixes import Fix, find_fixes, is_buildable, nearest_buildable
+from gemmgen.rules.fixes import Fix, find_fixes, find_relief, is_buildable, nearest_buildable
 from gemmgen.rules.result import CheckResult, RuleResult
 from gemmgen.rules.table import RULES
 from gemmgen.timing import Prediction, merge_calls, predict_work
@@ -77,10 +77,15 @@ def _result(subject: Subject, rule: Rule, finding: Finding, most: int) -> RuleRe
     def fixes() -> list[Fix]:
         return [] if finding.severity == "info" else find_fixes(subject, rule, finding, most)
 
+    def relief() -> Fix | None:
+        unfixed = finding.severity == "warning" and not fixes()
+        return find_relief(subject, rule) if unfixed else None
+
     return RuleResult(
         rule.__name__,
         finding.severity,
         finding.message,
         fixes=lambda: tuple(fix.changes for fix in fixes()),
         reasons=lambda: tuple(fix.reason for fix in fixes()),
+        relief=relief,
     )

@@ -92,6 +92,9 @@ def overflow(subject: Subject) -> Finding:
     safe = largest_safe_k(spec, spec.acc)
     k = max((problem.k for problem in subject.work), default=0)
     limit = f"a sum of worst-case terms fits {spec.acc_dtype} up to K = {safe:,}"
+    if not safe and (k or not subject.work):
+        too_large = f"even one worst-case term overflows {spec.acc_dtype}"
+        return Finding("note", f"{too_large}; such sums wrap, as numpy's do")
     if safe < _TINY_K and (k > safe or not subject.work):
         return Finding("note", f"{limit}; larger sums wrap, as numpy's do")
     if k <= safe:

@@ -7,7 +7,7 @@ from gemmgen.design.spec import Spec
 from gemmgen.rules.finding import Fault, Proposal
 
 #: Each group pays for a scale and a float addition, which fewer products would not be worth.
-_LEAST_GROUP = 8
+LEAST_GROUP = 8
 
 
 def _is_offered(a: Format, b: Format) -> bool:
@@ -55,11 +55,11 @@ def block_faults(spec: Spec) -> Iterator[Fault]:
             [Proposal({"acc_dtype": "float32"}, "a float32 accumulator")],
         )
     block = min(fmt.block.size for fmt in (spec.a, spec.b) if fmt.block)
-    if not _LEAST_GROUP <= spec.k_width <= block:
+    if not LEAST_GROUP <= spec.k_width <= block:
         yield (
-            f"k_width is {spec.k_width}, but a lane takes from {_LEAST_GROUP} elements to a whole "
+            f"k_width is {spec.k_width}, but a lane takes from {LEAST_GROUP} elements to a whole "
             f"block of {block} under one scale",
-            [Proposal({"k_width": min(max(spec.k_width, _LEAST_GROUP), block)}, "the nearest")],
+            [Proposal({"k_width": min(max(spec.k_width, LEAST_GROUP), block)}, "the nearest")],
         )
 
 

@@ -193,7 +193,7 @@ def _bank_choices(spec: Spec, held: list[Held]) -> Iterator[tuple[tuple[Entry, .
     ]
     if sum(counts) <= board.bank_count:
         edges = pairwise(accumulate(counts, initial=0))
-        yield tuple(entry_of(range(*edge)) for edge in edges), "ranges of banks that hold it"
+        yield tuple(entry_of(range(*edge)) for edge in edges), "enough banks for each port"
     if each := board.bank_count // spec.units:
         own = [entry_of(range(unit * each, (unit + 1) * each)) for unit in range(spec.units)]
         yield tuple(entry for entry in own for _ in "abc"), "one range for A, B and C together"

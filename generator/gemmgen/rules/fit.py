@@ -77,7 +77,9 @@ def fit(subject: Subject) -> Finding:
         needs = [f"{name} needs about {estimate(spec, output)}" for output, name in _NAMES.items()]
         return Finding("info", "; ".join(["no device is set", *needs]))
     unit = {output: estimate_unit(spec, output) for output in _NAMES}
-    judged = (subject.target,) if subject.target else tuple(_NAMES)
+    # Vitis cannot build for a Lattice chip, so the C++ need not suit one.
+    target = subject.target or ("rtl" if board.family == "ecp5" else None)
+    judged = (target,) if target else tuple(_NAMES)
     ways = _ways(spec, judged)
 
     limit = _fullest(unit["rtl"], hard_limits(board, spec.units))

@@ -81,13 +81,47 @@ def find_fixes(subject: Subject, rule: Rule, finding: Finding, most: int) -> lis
     spec = subject.spec
     search = _error_fixes if finding.severity == "error" else _warning_fixes
     found: dict[Spec, Fix] = {}
+    outcomes: list[tuple[int, list[str]]] = []
     for proposal, design, effects in search(subject, rule, finding):
         changes = override(spec, design)
         if changes and design not in found and try_replace(spec, changes) == design:
             found[design] = Fix(changes, _reason(spec, proposal, design, effects))
+            outcomes.append((design.all_multipliers, effects))
         if len(found) == most:
             break
-    return list(found.values())
+    # A fix that only adds keys to another, to the same effect, is not worth reading.
+    fixes = list(zip(found.values(), outcomes, strict=True))
+    return [
+        fix
+        for fix, outcome in fixes
+        if not any(
+            its == outcome and other.changes.items() < fix.changes.items() for other, its in fixes
+        )
+    ]
+
+
+def find_relief(subject: Subject, rule: Rule) -> Fix | None:
+    """For a warning on speed that has no fix: the proposal that saves most, if it saves much."""
+    if rule not in _ALLOWED_SLOWDOWN or not subject.work or not is_buildable(subject):
+        return None
+    sample, seen = _heaviest(subject.with_design(subject.spec)), {subject.spec}
+    tried = [
+        (proposal, after)
+        for proposal in rule(sample).proposals
+        if (after := _apply(sample, proposal, seen))
+    ]
+    if not tried:
+        return None
+    proposal, best = min(tried, key=lambda entry: entry[1].cycles)
+    after = best if len(subject.work) <= _SAMPLED_CALLS else subject.with_design(best.spec)
+    change = after.cycles / subject.cycles - 1
+    if change > -_CLEAR_CHANGE or first_error(after, REFUSING):
+        return None
+    effects = [f"about {change:+.0%} cycles"]
+    if fit(subject).ok and not fit(after).ok:
+        effects.append("but fit then warns")
+    spec = subject.spec
+    return Fix(override(spec, after.spec), _reason(spec, proposal, after.spec, effects))
 
 
 #: A proposal, the design that it led to, and what that changes, in words.
@@ -212,7 +246,7 @@ def _reason(spec: Spec, proposal: Proposal, design: Spec, effects: list[str]) ->
     if not keeps(design, proposal.changes):
         words = "the nearest design that passes"
     elif design != try_replace(spec, proposal.changes):
-        words = f"{proposal.why}, and the rest to pass"
+        words = f"{proposal.why}, plus what other rules need"
     else:
         words = proposal.why
     if design.all_multipliers != spec.all_multipliers:

@@ -54,6 +54,8 @@ class RuleResult:
     fixes: Lazy[tuple[dict[str, Any], ...]] = Lazy(())
     #: What each fix does, in words.
     reasons: Lazy[tuple[str, ...]] = Lazy(())
+    #: Where a warning has no fix, an override that still makes the work much faster, and why.
+    relief: Lazy[tuple[dict[str, Any], str] | None] = Lazy(None)
 
     __getstate__ = resolved_state
 
@@ -69,6 +71,7 @@ class RuleResult:
             "message": self.message,
             "fixes": list(self.fixes),
             "reasons": list(self.reasons),
+            "relief": self.relief and {"changes": self.relief[0], "reason": self.relief[1]},
         }
 
     def __str__(self) -> str:
@@ -82,6 +85,10 @@ class RuleResult:
                 lines.append(f"{start}{fix:<{column}}  {reason}")
             else:
                 lines += [start + fix, f"{'':<{len(start) + 2}}{reason}"]
+        if self.relief:
+            changes, reason = self.relief
+            lines.append(f"{_INDENT}no fix removes this, but {as_flags(changes)} helps:")
+            lines.append(f"{_INDENT}{reason}")
         return "\n".join(lines)
 
 

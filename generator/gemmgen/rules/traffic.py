@@ -45,10 +45,12 @@ def bandwidth(subject: Subject) -> Finding:
         )
     else:
         need = f"{cycles / tile.array:.3g}x as long as the array, even for full tiles and a long K"
-    message = (
-        f"{where} {name} needs {need}; expect {gops:,.1f} GOp/s instead of "
-        f"{gops * judged.cycles / (judged.cycles - lost):,.1f}"
-    )
+    speed, unhindered = f"{gops:,.1f}", f"{gops * judged.cycles / (judged.cycles - lost):,.1f}"
+    if speed == unhindered:
+        outcome = f"that costs {lost / judged.cycles:.1%} of the run, so expect {speed} GOp/s"
+    else:
+        outcome = f"expect {speed} GOp/s instead of {unhindered}"
+    message = f"{where} {name} needs {need}; {outcome}"
     return Finding("warning", message, _less_traffic(spec, limits, tile))
 
 

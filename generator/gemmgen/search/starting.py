@@ -12,6 +12,7 @@ from gemmgen.design.formats import FORMATS
 from gemmgen.design.keys import BUS_BYTES
 from gemmgen.design.spec import AXES, Spec
 from gemmgen.rules.arithmetic import formats
+from gemmgen.rules.blocks import LEAST_GROUP
 from gemmgen.rules.feed import feed
 from gemmgen.rules.finding import Subject
 from gemmgen.rules.fit import fit
@@ -36,8 +37,9 @@ def starting_design(pins: Mapping[str, Any]) -> Spec:
     if any(port_faults(usual)):
         return usual
     for types in _types(pins):
-        for layouts, bus_bytes in product(_layouts(pins), _buses(pins, usual)):
-            if found := _nearest({**pins, **types, **layouts, **bus_bytes}, arrays):
+        choices = product(_layouts(pins), _buses(pins, usual), _k_widths({**pins, **types}))
+        for layouts, bus_bytes, k_width in choices:
+            if found := _nearest({**pins, **types, **layouts, **bus_bytes, **k_width}, arrays):
                 return found
     return usual
 
@@ -139,6 +141,15 @@ def _types(pins: Mapping[str, Any]) -> Iterator[Keys]:
 def _layouts(pins: Mapping[str, Any]) -> list[Keys]:
     """With both operands stored along K, only C's tiles need to start on bus words."""
     return [{}] if "layouts" in pins else [{}, {"layouts": ("NT",)}]
+
+
+def _k_widths(keys: Mapping[str, Any]) -> list[Keys]:
+    """The default and, where that is a format's whole block, the parts of it that are offered."""
+    if "k_width" in keys:
+        return [{}]
+    fixed = {key: value for key, value in keys.items() if key not in _SIZES}
+    block = Spec(**fixed, pes=1, lanes=1, tile_n=1, tile_m=1).k_width
+    return [{}, *({"k_width": block // n} for n in (2, 4) if block // n >= LEAST_GROUP)]
 
 
 def _buses(pins: Mapping[str, Any], usual: Spec) -> list[Keys]:

@@ -112,3 +112,39 @@ def test_fixes_are_searched_once_and_only_when_read(monkeypatch):
 def test_a_result_can_be_pickled_with_its_fixes():
     result = check(DGEMM.replace(pes=2), size=(80, 512, 320), layout="NT")
     assert pickle.loads(pickle.dumps(result)).to_dict() == result.to_dict()
+
+
+def test_a_warning_that_nothing_removes_still_names_what_helps():
+    # Short bursts starve the long products, but the C port holds back the short one in any design.
+    array = {"pes": 10, "tile_n": 140, "lanes": 8, "tile_m": 80, "k_width": 16, "a_burst": 1}
+    spec = Spec(dtype="int8", **array, a_width=1, device="kv260")
+    work = [gemmgen.Problem(128, 384, 384, count=8), gemmgen.Problem(128, 32, 128, batch=12)]
+    before = check(spec, workload=work)
+    rule = before.rule("bandwidth")
+    assert not rule.ok and not rule.fixes
+    assert rule.to_dict()["relief"]["changes"] == {"a_burst": 4}
+    assert "no fix removes this, but --a-burst 4 helps" in str(rule)
+    after = check(spec.replace(a_burst=4), workload=work)
+    assert after.ok and after.judged_prediction.cycles < 0.7 * before.judged_prediction.cycles
+
+
+def test_no_fix_is_another_with_idle_keys_added():
+    spec = Spec(dtype="q8_0", pes=4, lanes=4, tile_n=16, tile_m=16, bus_bytes=4)
+    assert check(spec).rule("bandwidth").fixes == ({"bus_bytes": 64},)
+
+
+def test_a_small_loss_is_not_told_as_two_equal_speeds():
+    spec = Spec(dtype="q8_0", b_dtype="q4_0", pes=2, lanes=2, tile_n=8, tile_m=16)
+    message = check(spec, size=(2, 32, 2)).rule("bandwidth").message
+    assert re.search(r"that costs [0-9.]+% of the run, so expect 0.4 GOp/s$", message)
+
+
+def test_no_safe_k_of_zero_is_offered():
+    rule = check(Spec(dtype="int32", pes=4, lanes=4, tile_n=16, tile_m=16)).rule("overflow")
+    assert rule.message.startswith("even one worst-case term overflows int32")
+
+
+def test_a_lattice_chip_need_not_hold_the_hls_kernel():
+    spec = Spec(dtype="float16", pes=8, lanes=4, tile_n=32, tile_m=32, device="ecp5-85f")
+    assert not check(spec, target="hls").rule("fit").ok
+    assert check(spec).rule("fit").ok

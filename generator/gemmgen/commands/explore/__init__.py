@@ -135,7 +135,10 @@ def _read_work(
     )
     work = merge_calls(problems)
     if not any(call.count * call.batch * call.n * call.m for call in work):
-        raise InputError("explore needs work to be fast at: --size N K M, or --workload FILE")
+        raise InputError(
+            "explore needs work to be fast at: --size N K M or --workload FILE, with a C that "
+            "is not empty"
+        )
     needed = {problem.layout for problem in work}
     if missing := sorted(needed - set(pins.setdefault("layouts", sorted(needed)))):
         raise InputError(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from gemmgen.base.errors import InputError
 from gemmgen.commands.simulate.fitting import fit_operand, load_values
 from gemmgen.design.blocks import Blocks
+from gemmgen.design.formats import Format
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.inputs import Workload, resolve_work
@@ -54,13 +55,20 @@ class Matrices:
         return np.broadcast_to(values, self.stack + matrix).reshape(self.batch, *matrix)
 
 
+def _operand(name: str, given: Any, fmt: Format) -> Array | Blocks:
+    if isinstance(given, Blocks):
+        return given
+    # Each driver has a `Blocks` of its own, with the same fields.
+    parts = [field.name for field in fields(Blocks)]
+    if all(hasattr(given, part) for part in parts):
+        return Blocks(*(getattr(given, part) for part in parts))
+    return load_values(name, given, fmt)
+
+
 def read_matrices(spec: Spec, a: Any, b: Any) -> Matrices:
     if a is None or b is None:
         raise InputError(f"{'b' if a is None else 'a'} is given alone; give both a and b")
-    a, b = (
-        given if isinstance(given, Blocks) else load_values(name, given, fmt)
-        for name, given, fmt in (("a", a, spec.a), ("b", b, spec.b))
-    )
+    a, b = _operand("a", a, spec.a), _operand("b", b, spec.b)
     for name, values, wanted in (("a", a, "N x K"), ("b", b, "K x M")):
         if not values.ndim:
             raise InputError(
