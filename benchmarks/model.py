@@ -123,4 +123,4 @@ def figures(runs: list[tuple[gemmgen.Spec, Problem, str, int]]) -> Iterator[dict
 
 
 def measure() -> list[dict[str, Any]]:
-    return list(figures([run for seed in range(2000, 2016) for run in samples(seed, 25)]))
+    return list(figures([run for seed in range(2000, 2012) for run in samples(seed, 25)]))
