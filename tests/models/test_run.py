@@ -258,6 +258,13 @@ def _integer(rng):
     return model(text, w=integers(rng, "uint8", 40, 6)), {"x": integers(rng, "uint8", 6, 40)}
 
 
+def _short_blocks(rng):
+    text = """(float[5,32] x) => (y) {
+        y = com.microsoft.MatMulNBits <K = 32, N = 6, bits = 4, block_size = 16> (x, w, ws) }"""
+    proto = model(text, w=integers(rng, "uint8", 6, 2, 8), ws=floats(rng, 6, 2))
+    return proto, {"x": floats(rng, 5, 32)}
+
+
 def _quantized(rng):
     proto = quantized_convolution(rng, *CONVOLUTIONS[0], "uint8", "int8")
     return proto, {"x": integers(rng, "uint8", *CONVOLUTIONS[0][0])}
@@ -273,6 +280,8 @@ def _quantized(rng):
         (_integer, {"dtype": "int4"}, "it takes uint8, which the design's int4 cannot hold"),
         (_integer, {"dtype": "int8", "acc_dtype": "int16"}, "sums may not fit the design's int16"),
         (_integer, {"dtype": "int8", "out_dtype": "int8"}, "the design stores C as int8"),
+        (_short_blocks, {"dtype": "mxfp4"}, "become mxfp4 only with --quantize"),
+        (_short_blocks, {"dtype": "q8_0", "b_dtype": "q4_0"}, "its blocks have 16 weights"),
         (_quantized, {"dtype": "int8", "out_dtype": "int8", "epilogue": "requantize"}, "bias step"),
     ],
 )

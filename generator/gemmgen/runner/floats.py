@@ -96,19 +96,19 @@ def _blocks(kernel: Kernel, b: Operand) -> Any:
             f"its {b.type} weights become {design.b_dtype} only with --quantize",
             **fixes.for_floats(design, "float32"),
         )
+    values, zero = (np.ascontiguousarray((x - limits[0]).T, np.uint8) for x in (b.values, b.zero))
+    if design.b_dtype != "nbits4" and not (design.b_dtype == "q4_0" and (zero == 8).all()):
+        raise Unsupported(
+            f"its four-bit weights become {design.b_dtype} only with --quantize",
+            **fixes.for_four_bits(design, b.block),
+        )
     if b.block % design.k_width:
         raise Unsupported(
             f"its blocks have {b.block} weights, but the kernel takes {design.k_width} at a time",
             k_width=int(np.gcd(b.block, design.k_width)),
         )
-    values, zero = (np.ascontiguousarray((x - limits[0]).T, np.uint8) for x in (b.values, b.zero))
     scale = np.ascontiguousarray(b.scale.T, np.float32)
     if design.b_dtype == "nbits4":
         return kernel.accelerator.Blocks("nbits4", values, scale, zero, b.block).T
-    if design.b_dtype == "q4_0" and (zero == 8).all():
-        signed = values.view(np.int8) - 8
-        return kernel.accelerator.Blocks("q4_0", signed, scale.astype(np.float16), None, b.block).T
-    raise Unsupported(
-        f"its four-bit weights become {design.b_dtype} only with --quantize",
-        **fixes.for_four_bits(design, b.block),
-    )
+    signed = values.view(np.int8) - 8
+    return kernel.accelerator.Blocks("q4_0", signed, scale.astype(np.float16), None, b.block).T

@@ -10,7 +10,8 @@ from gemmgen.base.tables import Table
 from gemmgen.base.units import format_bytes, format_seconds
 from gemmgen.design.spec import Spec
 from gemmgen.resources import Resources
-from gemmgen.rules.fit import shares
+from gemmgen.rules.finding import Subject
+from gemmgen.rules.fit import fit, shares
 from gemmgen.rules.result import RuleResult, as_flags
 from gemmgen.search.budget import Budget
 from gemmgen.search.space import SEARCHED
@@ -160,17 +161,20 @@ class ExploreResult:
 
     @property
     def notes(self) -> list[str]:
-        """What the best design changes besides speed."""
+        """What to know of the best design besides its speed."""
         if not self.designs:
             return []
-        spec = self.best.spec
+        spec, notes = self.best.spec, []
         usual = spec.replace(k_width=None).k_width
-        if spec.k_width == usual or not (spec.acc.is_float and spec.is_multiply_add):
-            return []
-        return [
-            f"With k_width {spec.k_width}, a lane sums {spec.k_width} products before it rounds, "
-            f"so C rounds differently from k_width {usual}. Pin --k-width {usual} to avoid that."
-        ]
+        if spec.k_width != usual and spec.acc.is_float and spec.is_multiply_add:
+            notes.append(
+                f"With k_width {spec.k_width}, a lane sums {spec.k_width} products before it "
+                f"rounds, so C rounds differently from k_width {usual}. Pin --k-width {usual} to "
+                "avoid that."
+            )
+        if not fit(Subject(spec)).ok and fit(Subject(spec, target="rtl")).ok:
+            notes.append("This design is sized for the RTL. To build the C++, pass --target hls.")
+        return notes
 
     def table(self, designs: Sequence[Design]) -> Table:
         header = ("tile", "A", "drain", "time", "GOp/s", "busy")

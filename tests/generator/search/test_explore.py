@@ -142,7 +142,7 @@ def test_it_says_when_its_winner_rounds_differently():
     assert fused.best.spec.k_width > 1
     assert "rounds differently from k_width 1" in fused.to_dict()["notes"][0]
     assert "rounds differently" in " ".join(str(fused).split())
-    assert not explore(**keys, k_width=1).notes
+    assert "rounds" not in " ".join(explore(**keys, k_width=1).notes)
 
 
 def test_the_hls_target_counts_hls_resources():
@@ -210,3 +210,11 @@ def test_the_example_workloads_have_their_networks_published_size(name, gmacs):
     spec = Spec(pes=8, lanes=8, tile_n=64, tile_m=64, layouts="NN,NT")
     macs = check(spec, workload=WORKLOADS / f"{name}.yaml").predicted.macs
     assert macs / 1e9 == pytest.approx(gmacs, abs=0.01)
+
+
+def test_a_winner_too_large_for_hls_names_the_way_to_one_that_is_not():
+    keys = {"device": "kv260", "dtype": "int8", "size": (512, 512, 512), "units": 2, "b_ports": 1}
+    keys |= {"lanes": 4, "k_width": 16, "tile_m": 64, "a_width": 1, "a_burst": 4}
+    assert "--target hls" in explore(**keys).notes[0]
+    for_hls = explore(**keys, target="hls")
+    assert not for_hls.notes and "fit" not in [rule.name for rule in for_hls.warnings]
