@@ -14,7 +14,7 @@ MINE = "part: xczu3eg-sbva484-1-e\nlut: 70,560\ndsp: 360\nbram: 216\nbank_gbps: 
 
 def test_every_board_is_listed_and_takes_a_small_design():
     listed = json.loads(json.dumps(gemmgen.devices().to_dict()))["devices"]
-    assert len(listed) == 10
+    assert len(listed) == 11
     for device in listed:
         assert gemmgen.check(gemmgen.Spec(device=device["name"], **ARRAY)).ok, device["name"]
         assert device["die"]["dsp"] * device["dies"] <= device["dsp"]
