@@ -22,7 +22,7 @@ each_spec = pytest.mark.parametrize("spec", SPECS, ids=range(len(SPECS)))
 
 #: Each pragma in use, with the whole of what may follow it.
 PRAGMAS = {
-    "array_partition": r"variable=\w+(\.at)? type=complete dim=[12]",
+    "array_partition": r"variable=\w+(\.at)? type=complete dim=[012]",
     "array_reshape": r"variable=\w+ type=complete dim=3",
     "bind_op": r"variable=\w+ (op=(add|mul) impl=(dsp|fabric)|op=[fd]add impl=(fulldsp|fabric)"
     r"|op=[fd]mul impl=(maxdsp|fabric))",
@@ -229,6 +229,13 @@ def test_narrow_products_share_a_27_by_18_multiplier(dtype, products):
     spec = FULL.replace(dtype=dtype)
     assert constant(spec, "kProductsPerDsp") == products
     assert (products - 1) * (2 * spec.a.bits - 1) + spec.b.bits + 1 <= 27
+
+
+def test_the_block_of_a_that_a_pe_holds_is_partitioned_in_every_dimension():
+    """It is an array within an array, and the lanes read all of it in every cycle."""
+    files = kernel(Spec(dtype="q8_0", pes=2, lanes=4, tile_n=8, tile_m=64))
+    assert "AOperands = Vector<AGroup, 1>" in files["operands.h"]
+    assert "array_partition variable=a.at type=complete dim=0" in files["pe.h"]
 
 
 def test_deep_storage_is_bound_to_ram_blocks():
