@@ -9,6 +9,9 @@
 #include <new>
 #include <string>
 
+// This stands in for an XRT that opens kernels through a context, as current releases do.
+#define HAS_HW_CONTEXT
+
 enum xclBOSyncDirection { XCL_BO_SYNC_BO_TO_DEVICE, XCL_BO_SYNC_BO_FROM_DEVICE };
 enum ert_cmd_state { ERT_CMD_STATE_COMPLETED };
 
@@ -24,13 +27,21 @@ namespace xrt {
 
 struct uuid {};
 
+struct xclbin {
+  explicit xclbin(const std::string &) {}
+};
+
 struct device {
   explicit device(unsigned) {}
-  uuid load_xclbin(const std::string &) { return {}; }
+  uuid register_xclbin(const xclbin &) { return {}; }
+};
+
+struct hw_context {
+  hw_context(const device &, const uuid &) {}
 };
 
 struct kernel {
-  kernel(const device &, const uuid &, const std::string &) {}
+  kernel(const hw_context &, const std::string &) {}
   int group_id(int) const { return 0; }
 };
 
