@@ -97,6 +97,10 @@ def test_the_example_multiplies(tmp_path, spec, units):
         assert example(tmp_path, *size).stderr == ""
         c = np.fromfile(tmp_path / "c.bin", spec.out.dtype).reshape(size[::2])
         np.testing.assert_array_equal(c, reference.gemm(spec, a, b))
+    limit = tmp_path / f"{units[0]}.limit"
+    assert limit.read_text() == "60000"
+    example(tmp_path, *size, XCL_EMULATION_MODE="hw_emu")
+    assert limit.read_text() == "0", "an emulation may take as long as it needs"
     assert example(tmp_path, 4, 75, 41).stderr.startswith("a.bin: expected a file of ")
     assert example(tmp_path, -5, 75, 41).returncode == 1
 

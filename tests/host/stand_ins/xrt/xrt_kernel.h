@@ -1,5 +1,6 @@
 // A kernel that leaves the computing to the test. A start writes each argument to the file
 // `UNIT.INDEX`, and takes C's buffer from `UNIT.result` if an earlier run led the test to write it.
+// A wait writes its time limit to `UNIT.limit`.
 #pragma once
 
 #include <chrono>
@@ -47,7 +48,10 @@ class run {
     state_ = ERT_CMD_STATE_COMPLETED;
   }
 
-  ert_cmd_state wait(const std::chrono::milliseconds &) const { return state_; }
+  ert_cmd_state wait(const std::chrono::milliseconds &limit) const {
+    std::ofstream(unit_.name + ".limit") << limit.count();
+    return state_;
+  }
 
  private:
   std::ofstream file(int index) const {
