@@ -57,13 +57,17 @@ class Format:
     @property
     def dtype(self) -> np.dtype[Any]:
         """The numpy type of the elements. Four-bit ones take a byte each until they are packed."""
-        import ml_dtypes
         import numpy as np
 
         element = self.element
         if element.bits < 8 and not element.is_float:
             return np.dtype(f"{element.kind}8")
-        return np.dtype(getattr(ml_dtypes, element.name, element.name))
+        if hasattr(np, element.name):
+            return np.dtype(element.name)
+        import ml_dtypes  # only now, since its import can take a second
+
+        scalar: type[np.generic] = getattr(ml_dtypes, element.name)
+        return np.dtype(scalar)
 
     def pack(self, values: NDArray[Any]) -> NDArray[np.uint8]:
         """The bytes of each row of elements, as memory holds them."""

@@ -41,7 +41,6 @@ def load_matrix(path: PathLike, dtype: str | None = None) -> NDArray[Any]:
 
 def _read_npy(path: PathLike, start: bytes, rest: BinaryIO, dtype: str | None) -> NDArray[Any]:
     """Reads the header apart, since `numpy.load` would allocate whatever it claims."""
-    import ml_dtypes
     import numpy as np
     from numpy.lib import format as npy
 
@@ -62,6 +61,8 @@ def _read_npy(path: PathLike, start: bytes, rest: BinaryIO, dtype: str | None) -
             "save a numeric array"
         )
     if stored.kind == "V" and not stored.names:
+        import ml_dtypes
+
         named = getattr(ml_dtypes, dtype or "", None)
         if named is None or np.dtype(named).itemsize != stored.itemsize:
             raise InputError(
