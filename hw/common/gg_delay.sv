@@ -13,11 +13,15 @@ module gg_delay #(
     assign unused_clk = clk_i;
     assign data_o     = data_i;
   end else begin : g_stages
-    logic [Width-1:0] stage_q[Cycles];
-    always_ff @(posedge clk_i) stage_q[0] <= data_i;
-    for (genvar i = 1; i < Cycles; i++) begin : g_stage
-      always_ff @(posedge clk_i) stage_q[i] <= stage_q[i-1];
+    // Yosys would take an array for a RAM, and then keep the next register out of a DSP block.
+    for (genvar i = 0; i < Cycles; i++) begin : g_stage
+      logic [Width-1:0] stage_q;
+      if (i == 0) begin : g_first
+        always_ff @(posedge clk_i) stage_q <= data_i;
+      end else begin : g_next
+        always_ff @(posedge clk_i) stage_q <= g_stage[i-1].stage_q;
+      end
     end
-    assign data_o = stage_q[Cycles-1];
+    assign data_o = g_stage[Cycles-1].stage_q;
   end
 endmodule

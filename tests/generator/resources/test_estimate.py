@@ -31,7 +31,7 @@ def one_pe(output="rtl", **keys):
         ({"dtype": "float32", "lanes": 1}, Resources(4309, 5779, 32, 1)),
         (
             {"dtype": "int8", "lanes": 2, "k_width": 4, "device": "pynq-z2"},
-            Resources(167, 502, 4, 2),
+            Resources(167, 470, 4, 2),
         ),
     ],
     ids=str,

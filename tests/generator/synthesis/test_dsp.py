@@ -22,8 +22,9 @@ def test_the_7_series_takes_the_registers_and_the_adder_into_the_dsp():
     assert len(dsps) == 4
     for dsp in dsps:
         assert all(int(dsp["parameters"][f"{name}REG"], 2) for name in "ABMP")
-    sums = [dsp["connections"].get("PCOUT") for dsp in dsps]
-    assert sum(dsp["connections"]["PCIN"] in sums for dsp in dsps) == 3
+    # Three of them add the sum of another, with nothing in between.
+    sums = [dsp["connections"]["P"][:32] for dsp in dsps]
+    assert sum(dsp["connections"]["C"][:32] in sums for dsp in dsps) == 3
 
 
 def test_on_ultrascale_the_module_stays_whole():
