@@ -28,7 +28,7 @@ def one_pe(output="rtl", **keys):
         ({"dtype": "q8_0", "b_dtype": "q4_0"}, Resources(5861, 6142, 80, 8)),
         ({"dtype": "mxfp4"}, Resources(5765, 5669, 48, 8)),
         ({"dtype": "bfloat16", "lanes": 2}, Resources(6617, 6466, 16, 2)),
-        ({"dtype": "float32", "lanes": 1}, Resources(4309, 5779, 32, 1)),
+        ({"dtype": "float32"}, Resources(31756, 34108, 256, 8)),
         (
             {"dtype": "int8", "lanes": 2, "k_width": 4, "device": "pynq-z2"},
             Resources(167, 470, 4, 2),
