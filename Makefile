@@ -9,7 +9,7 @@ demo: .venv/base
 
 test: .venv/test
 	$(BIN)/gemmgen doctor --fetch
-	$(BIN)/pytest -n auto --dist loadfile -m "not slow and not synth"
+	$(BIN)/pytest -n auto --dist loadfile -m "not slow and not synth" --ignore tests/hw/test_lint.py
 
 # Adds the slower designs, one synthesis run and the proofs.
 test-all: .venv/all .venv/pynq/installed

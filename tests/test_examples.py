@@ -29,7 +29,7 @@ def test_float_layers(name, last_line, backend, capsys):
     assert capsys.readouterr().out.splitlines()[-1].startswith(last_line)
 
 
-@both_outputs
+@pytest.mark.parametrize("backend", ["hls", pytest.param("rtl", marks=pytest.mark.slow)])
 def test_quantized_linear(backend, capsys):
     pytest.importorskip("onnx")
     pytest.importorskip("onnxruntime")

@@ -30,13 +30,13 @@ def test_the_prediction_leaves_out_the_reads_of_steps_that_are_off():
 
 
 def test_a_workload_runs_each_shape_once_and_counts_it_often(monkeypatch):
-    sizes, real = [], rtl.run_rtl
+    sizes, real = [], rtl.run_rounds
 
-    def spy(spec, calls, **options):
-        sizes.append([call.arguments["n"] for call in calls])
-        return real(spec, calls, **options)
+    def spy(spec, rounds, **options):
+        sizes.append([calls[0].arguments["n"] for calls in rounds])
+        return real(spec, rounds, **options)
 
-    monkeypatch.setattr(rtl, "run_rtl", spy)
+    monkeypatch.setattr(rtl, "run_rounds", spy)
     workload = [
         {"name": "up", "n": 5, "k": 9, "m": 7, "count": 10},
         {"name": "back", "n": 6, "k": 3, "m": 2, "layout": "TN", "batch": 2},

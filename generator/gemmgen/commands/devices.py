@@ -28,7 +28,8 @@ class DeviceList:
 
     def _table(self) -> Table:
         def cell(device: Device, key: str) -> str:
-            return f"{getattr(device, key):,}" + "?" * (key in device.unconfirmed)
+            doubt = "?" if key in device.unconfirmed else ""
+            return f"{getattr(device, key):,}{doubt}"
 
         header = ("device", "part", "LUT", "DSP", "BRAM", "URAM", "dies", "memory, GB/s")
         rows = [

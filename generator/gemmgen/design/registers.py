@@ -42,7 +42,7 @@ ARGUMENTS = _registers(
     ).arguments.values()
 )
 
-#: The bits of `flags` that go with those arguments.
+#: The bits of `flags` that every kernel's register header has, built in or not.
 FLAG_BITS = {name: bit for name, bit in _ALL_FLAG_BITS.items() if bit.index < 7}
 
 #: Read-only, and in the RTL only. Each describes the last run.

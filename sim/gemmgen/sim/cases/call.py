@@ -20,7 +20,7 @@ class Buffer:
 class Call:
     """The arguments of one call and the memory that they point into."""
 
-    #: Unsigned values by the names in `registers.ARGUMENTS`; one left out is 0.
+    #: Unsigned values by the names of the kernel's arguments; one left out is 0.
     arguments: dict[str, int]
     #: By the name of the pointer argument that points into each, perhaps past its start.
     buffers: dict[str, Buffer]

@@ -1,0 +1,40 @@
+"""Random data shows a fault in the ports, the scales, the dot products and `dequantize`."""
+
+import pytest
+
+from gemmgen import Problem, Spec
+from gemmgen.sim import backends
+from gemmgen.sim.cases.case import random_round
+
+SHAPE = {"pes": 1, "lanes": 2, "tile_n": 2, "tile_m": 4, "bus_bytes": 8}
+PORTS = Spec(dtype="int8", k_width=2, b_ports=2, epilogue=["dequantize"], **SHAPE)
+BLOCKS = Spec(dtype="q8_0", b_dtype="q4_0", k_width=8, **SHAPE)
+FUSED = Spec(dtype="bfloat16", k_width=2, **SHAPE)
+MIN_PLUS = Spec(dtype="int8", map_op="add", reduce_op="min", **SHAPE | {"tile_m": 8})
+
+#: The output, the design, the file, and the text to replace in it.
+FAULTS = {
+    "a-late-port": ("rtl", PORTS, "gg_wide_reader.sv", "= &word_valid;", "= word_valid[0];"),
+    "no-row-scale": ("rtl", PORTS, "gg_epilogue_lane.sv", "? row_scale_i :", "? One :"),
+    "a-broken-cascade": ("rtl", PORTS, "gg_int_cascades.sv", "= g_k[k-1].sum;", "= offsets;"),
+    "a-stale-scale": ("rtl", BLOCKS, "gg_plane.sv", "<= index_q + 1'b1;", "<= index_q | 1'b1;"),
+    "a-lost-sign": ("rtl", FUSED, "gg_fused_sum.sv", "a[k].sign ^ b[lane][k].sign", "a[k].sign"),
+    "the-last-of-a-long-k": ("rtl", MIN_PLUS, "gg_job.sv", "args_q.k - 1;", "args_q.k - 2;"),
+    "swapped-ports": ("hls", PORTS, "kernel/splitter.h", "(word, port,", "(word, port ^ 1,"),
+    "two-column-scales": ("hls", PORTS, "kernel/finish.h", "element.row_", "element.column_"),
+    "an-unsigned-scale": ("hls", BLOCKS, "kernel/scales.h", "!= b.negative", "!= false"),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("output", "spec", "name", "old", "new"), FAULTS.values(), ids=FAULTS)
+def test_a_planted_fault_is_reported(output, spec, name, old, new):
+    def plant(files):
+        assert files[name].count(old) == 1
+        return {**files, name: files[name].replace(old, new)}
+
+    options = {"memory": "hostile"} if output == "rtl" else {}
+    simulator = getattr(backends, output)(spec, patch=plant, optimize=False, **options)
+    case = random_round(spec, Problem(3, 256, 7))
+    [outcomes] = simulator([case.calls])
+    assert case.judge(outcomes).mismatches > 0
