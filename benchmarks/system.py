@@ -8,7 +8,7 @@ from typing import Any
 import gemmgen
 
 SPEC = Path(__file__).parents[1] / "examples" / "ulx3s.yaml"
-SIZES = ((32, 32, 32), (64, 256, 64))
+SIZES = ((32, 32, 32),)
 
 
 def measure() -> Iterator[dict[str, Any]]:

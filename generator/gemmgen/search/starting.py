@@ -36,10 +36,11 @@ def starting_design(pins: Mapping[str, Any]) -> Spec:
     usual = _with_tile(dict(pins), arrays[0], *_TILES[0])
     if any(port_faults(usual)):
         return usual
-    for types in _types(pins):
+    for ports, types in product(_ports(pins), _types(pins)):
         choices = product(_layouts(pins), _buses(pins, usual), _k_widths({**pins, **types}))
         for layouts, bus_bytes, k_width in choices:
-            if found := _nearest({**pins, **types, **layouts, **bus_bytes, **k_width}, arrays):
+            keys = {**pins, **ports, **types, **layouts, **bus_bytes, **k_width}
+            if found := _nearest(keys, arrays):
                 return found
     return usual
 
@@ -136,6 +137,11 @@ def _types(pins: Mapping[str, Any]) -> Iterator[Keys]:
             if widths not in seen and not set(changes) & _SIZES:
                 seen.add(widths)
                 yield keys | changes
+
+
+def _ports(pins: Mapping[str, Any]) -> list[Keys]:
+    """With a second port B is packed, so its tiles need not start on bus words."""
+    return [{}] if "b_ports" in pins else [{}, {"b_ports": 2}]
 
 
 def _layouts(pins: Mapping[str, Any]) -> list[Keys]:
