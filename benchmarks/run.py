@@ -15,6 +15,7 @@ PARTS = (
     "hls_speed",
     "rtl_speed",
     "command_speed",
+    "numpy_backend",
     "matrix_files",
     "driver",
     "model_runs",
