@@ -121,7 +121,7 @@ def build_call(
 def _scalars(spec: Spec, problem: Problem, epilogue: Epilogue) -> dict[str, int]:
     flags = [*epilogue.steps]
     flags += [name for name in ("a_transposed", "b_transposed") if getattr(problem, name)]
-    if _is_per_item(epilogue):
+    if epilogue.columns_per_item:
         flags.append("columns_per_item")
     arguments = {name: getattr(problem, name) for name in ("n", "k", "m", "batch")}
     arguments["flags"] = sum(FLAG_BITS[name].mask for name in flags)
@@ -136,17 +136,12 @@ def _scalars(spec: Spec, problem: Problem, epilogue: Epilogue) -> dict[str, int]
     return arguments
 
 
-def _is_per_item(epilogue: Epilogue) -> bool:
-    names = (array.name for step in STEPS.values() for array in step.arrays)
-    return any(np.ndim(getattr(epilogue, name, ())) > 1 for name in names)
-
-
 def _side_values(pointer: Pointer, problem: Problem, epilogue: Epilogue) -> Array | None:
     """A per-column or per-row array as a stack of single rows, if its step is on."""
     values: Array | None = getattr(epilogue, pointer.name)
     if values is None:
         return None
-    items = problem.batch if _is_per_item(epilogue) else 1
+    items = problem.batch if epilogue.columns_per_item else 1
     return np.broadcast_to(values, (items, values.shape[-1]))[:, None]
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gemmgen.design.formats import FORMATS
+from gemmgen.design.interface import STEPS
 from gemmgen.design.spec import Spec
 from gemmgen.sim.reference.arithmetic import Array, convert, numpy_type, operator
 
@@ -47,8 +48,8 @@ class Epilogue:
     @property
     def columns_per_item(self) -> bool:
         """Whether any per-column or per-row values differ between batch items."""
-        arrays = (self.bias, self.multiplier, self.shift, self.row_scale, self.column_scale)
-        return any(values is not None and values.ndim > 1 for values in arrays)
+        names = (array.name for step in STEPS.values() for array in step.arrays)
+        return any(np.ndim(getattr(self, name)) > 1 for name in names)
 
 
 def finish(spec: Spec, sums: Array, epilogue: Epilogue) -> Array:
