@@ -7,6 +7,7 @@ cache entries that all designs share.
 
 import os
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from gemmgen.base import cache, process, toolchain
 from gemmgen.base.progress import Progress
 
 _FLAGS = ("-std=gnu++17", "-w", "-pipe", "-faligned-new", "-fno-stack-protector", "-DVERILATOR=1")
+#: For the generated C++, which neither throws nor catches.
+_MODEL_FLAGS = ("-fno-exceptions", "-fno-asynchronous-unwind-tables")
 #: The parts of Verilator's runtime that every design needs.
 _RUNTIME = ("verilated.cpp", "verilated_threads.cpp", "verilated_dpi.cpp", "verilated_vpi.cpp")
 _PRECOMPILED = ("verilated.h", "verilated_dpi.h")
@@ -65,7 +68,10 @@ def runtime_library(
 
 def runtime(progress: Progress | None = None) -> Path:
     """Verilator's runtime as a shared library."""
-    return runtime_library("runtime", _RUNTIME, progress=progress)
+    # Clang leaves a query on an atomic to the library, where GCC answers it inline.
+    atomic = toolchain.compiler(progress).is_clang and sys.platform == "linux"
+    libraries = ["-latomic"] if atomic else []
+    return runtime_library("runtime", _RUNTIME, libraries=libraries, progress=progress)
 
 
 def executable(
@@ -122,7 +128,7 @@ def _model(
             progress(f"verilating the {subject}", 0, 0)
         _write(folder, sources)
         process.run([verilator.path, *arguments], cwd=folder, env=verilator.env)
-        flags = [*_includes(verilator), *defines]
+        flags = [*_MODEL_FLAGS, *_includes(verilator), *defines]
         commands: list[process.Command] = [
             [level, *flags, "-include", _precompiled_header(level, progress), "-c", unit]
             for unit, level in _group_units(folder, optimize).items()
@@ -163,11 +169,12 @@ def _group_units(folder: Path, optimize: bool) -> dict[str, str]:
 
 def _precompiled_header(level: str, progress: Progress | None) -> Path:
     verilator, compiler = toolchain.verilator(progress), toolchain.compiler(progress)
-    command = [*compiler.command, *_FLAGS, level, *_includes(verilator), "-x", "c++-header"]
+    command = [*compiler.command, *_FLAGS, level, *_MODEL_FLAGS, *_includes(verilator)]
+    command += ["-fpch-instantiate-templates"] if compiler.is_clang else []
 
     def build(folder: Path) -> None:
         _write(folder, {"common.h": "".join(f"#include <{name}>\n" for name in _PRECOMPILED)})
-        process.run([*command, "common.h", "-o", "common.h.gch"], cwd=folder)
+        process.run([*command, "-x", "c++-header", "common.h", "-o", "common.h.gch"], cwd=folder)
 
     key = [verilator.version, compiler.version, command, _PRECOMPILED]
     return cache.entry("header", key, build, progress=progress) / "common.h"
