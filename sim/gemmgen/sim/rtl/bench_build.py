@@ -46,6 +46,8 @@ _PROBES = (
 _OPTIONS = (
     *("-Wno-fatal", "-Wno-lint", "-Wno-style", "--no-timing", "--output-split", "0"),
     *("--timescale", "1ps/1ps", "--x-assign", "unique", "--x-initial", "unique"),
+    # A compiler's time grows faster than the length of a function.
+    *("--no-decoration", "--output-split-cfuncs", "300"),
 )
 #: For any build of `kernel_sources`.
 KERNEL_OPTIONS = (*_OPTIONS, "-fno-dfg")

@@ -29,6 +29,11 @@ package gg_bench_pkg;
     logic failed;
   } verdict_t;
 
+  // As kFaults in memory.cpp.
+  typedef enum int {
+    OfferWithdrawn, OfferChanged, CreditsOverdrawn, CreditsMadeUp, EarlyRead
+  } fault_e;
+
   // Shared, so that a checker deep in the design needs no port for it.
   verdict_t verdict = '0;
 
@@ -42,9 +47,12 @@ package gg_bench_pkg;
     bit reset, int rready, int bready, bit computing, bit draining
   );
   import "DPI-C" function int gg_outputs(input int port, output bit [MaxWordBits-1:0] rdata);
-  import "DPI-C" function void gg_fail(string scope, string what);
-  import "DPI-C" function void gg_note_broken_offer(string scope, bit valid);
-  import "DPI-C" function void gg_note_stream(string scope, bit valid, bit ready);
-  import "DPI-C" function void gg_note_exhausted(string scope);
+
+  // A checker gives its name once and goes by the number after that. A string in code that runs in
+  // every cycle is slow to compile.
+  import "DPI-C" function int gg_name_checker(string name);
+  import "DPI-C" function void gg_check_failed(int id, int fault, int first, int second);
+  import "DPI-C" function void gg_note_stream(int id, bit valid, bit ready);
+  import "DPI-C" function void gg_note_exhausted(int id);
   import "DPI-C" function void gg_record(int stream, int unsigned word);
 endpackage

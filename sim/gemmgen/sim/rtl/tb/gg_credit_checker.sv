@@ -12,13 +12,13 @@ module gg_credit_checker
   input int   taken_i,
   input logic give_i
 );
+  int id = gg_name_checker($sformatf("%m"));
+
   always @(posedge clk_i) begin
-    if (!rst_i && taken_i > count_i) begin
-      gg_fail($sformatf("%m"), "more credits are taken than there are");
-    end
+    if (!rst_i && taken_i > count_i) gg_check_failed(id, CreditsOverdrawn, 0, 0);
     if (!rst_i && count_i - taken_i + int'(give_i) > Total) begin
-      gg_fail($sformatf("%m"), "more credits come back than were taken");
+      gg_check_failed(id, CreditsMadeUp, 0, 0);
     end
-    if (Initial != 0 && verdict.hung && count_i == 0) gg_note_exhausted($sformatf("%m"));
+    if (Initial != 0 && verdict.hung && count_i == 0) gg_note_exhausted(id);
   end
 endmodule

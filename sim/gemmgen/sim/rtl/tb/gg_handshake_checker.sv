@@ -11,14 +11,16 @@ module gg_handshake_checker
   input logic             ready_i,
   input logic [Width-1:0] data_i
 );
+  int id = gg_name_checker($sformatf("%m"));
+
   logic             stalled_q = 1'b0;
   logic [Width-1:0] offered_q;
 
   always @(posedge clk_i) begin
-    if (stalled_q && !rst_i) begin
-      if (!valid_i || data_i != offered_q) gg_note_broken_offer($sformatf("%m"), valid_i);
+    if (stalled_q && !rst_i && (!valid_i || data_i != offered_q)) begin
+      gg_check_failed(id, valid_i ? OfferChanged : OfferWithdrawn, 0, 0);
     end
-    if (verdict.hung) gg_note_stream($sformatf("%m"), valid_i, ready_i);
+    if (verdict.hung) gg_note_stream(id, valid_i, ready_i);
     // Blocking, as nothing else reads them: Verilator then keeps no second copy.
     stalled_q = valid_i && !ready_i && !rst_i;
     if (stalled_q) offered_q = data_i;

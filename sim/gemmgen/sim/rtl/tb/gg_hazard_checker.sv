@@ -12,14 +12,14 @@ module gg_hazard_checker
   input logic                writes_i,
   input logic [AddrBits-1:0] addr_i
 );
+  int id = gg_name_checker($sformatf("%m"));
+
   longint cycle = 0;
   longint readable_from[2**AddrBits] = '{default: 0};
 
   always @(posedge clk_i) begin
     if (!rst_i && reads_i && cycle < readable_from[addr_i]) begin
-      gg_fail($sformatf("%m"), $sformatf(
-              "accumulator word %0d is read %0d cycle(s) before its pending write lands",
-              addr_i, readable_from[addr_i] - cycle));
+      gg_check_failed(id, EarlyRead, int'(addr_i), int'(readable_from[addr_i] - cycle));
     end
     if (!rst_i && writes_i) readable_from[addr_i] = cycle + longint'(Distance);
     cycle++;

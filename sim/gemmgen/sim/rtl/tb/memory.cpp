@@ -1,5 +1,6 @@
 // The simulated memory as a C library. The bench's SystemVerilog calls it through DPI in every
 // cycle (gg_bench_pkg.sv), and its Python through ctypes between calls (memory.py).
+#include <cstdio>
 #include <cstring>
 
 #include "timing.h"
@@ -28,6 +29,16 @@ struct Unit {
 std::deque<Unit> units(1);
 Unit *unit = &units.front();
 gg::Banks banks;
+std::vector<std::string> checkers;  // their names, by number
+
+// In the order of gg_bench_pkg::fault_e.
+constexpr const char *kFaults[] = {
+    "a word was lost: valid fell before the stream was ready",
+    "a word was lost: its data changed before the stream was ready",
+    "more credits are taken than there are",
+    "more credits come back than were taken",
+    "accumulator word %d is read %d cycle(s) before its pending write lands",
+};
 
 // Bits of what gg_clock returns, as in gg_bench_pkg::verdict_t.
 enum Verdict { kFailed = 1, kHung = 2, kRecording = 4 };
@@ -184,23 +195,24 @@ int gg_outputs(int port, uint32_t *rdata) {
 
 // For the checkers.
 
+int gg_name_checker(const char *name) {
+  checkers.emplace_back(name);
+  return checkers.size() - 1;
+}
+
 // Registers hold anything before a reset has reached them, so the checkers count only after it.
-void gg_fail(const char *scope, const char *what) {
-  if (unit->settled >= kSettlingCycles) fail(std::string(scope) + ": " + what);
+void gg_check_failed(int id, int fault, int first, int second) {
+  if (unit->settled < kSettlingCycles) return;
+  char what[128];
+  std::snprintf(what, sizeof what, kFaults[fault], first, second);
+  fail(checkers[id] + ": " + what);
 }
 
-void gg_note_broken_offer(const char *scope, uint8_t valid) {
-  gg_fail(scope, valid ? "a word was lost: its data changed before the stream was ready"
-                       : "a word was lost: valid fell before the stream was ready");
+void gg_note_stream(int id, uint8_t valid, uint8_t ready) {
+  if (valid != ready) unit->notes += (valid ? "blocked " : "starved ") + checkers[id] + "\n";
 }
 
-void gg_note_stream(const char *scope, uint8_t valid, uint8_t ready) {
-  if (valid != ready) unit->notes += std::string(valid ? "blocked " : "starved ") + scope + "\n";
-}
-
-void gg_note_exhausted(const char *scope) {
-  unit->notes += std::string("exhausted ") + scope + "\n";
-}
+void gg_note_exhausted(int id) { unit->notes += "exhausted " + checkers[id] + "\n"; }
 
 void gg_record(int stream, uint32_t word) { unit->records[stream].push_back(word); }
 
