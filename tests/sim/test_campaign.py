@@ -23,16 +23,26 @@ def test_the_designs_vary_in_every_key(specs):
     assert {dtype for spec in specs for dtype in (spec.dtype, spec.b_dtype)} == set(ALL_FORMATS)
     assert {spec.reduce_op for spec in specs} == set(OPERATORS)
     assert {step for spec in specs for step in spec.epilogue} == set(STEPS)
+    assert {spec.a_burst for spec in specs} >= {1, 256}
+    assert any(spec.per_word(spec.a) == 1 for spec in specs)
     assert any(spec.step_cycles < spec.feed_cycles for spec in specs)
 
 
 def test_the_sizes_cluster_at_edges(specs):
     rng = Random(0)
-    drawn = [(spec, draw_trial(spec, rng).problem) for spec in specs for _ in range(10)]
+    drawn = [(spec, draw_trial(spec, rng, long=True).problem) for spec in specs * 10]
     assert {p.n - spec.tile_n for spec, p in drawn} >= {-1, 0, 1}
     assert {p.k - spec.per_word(spec.a) for spec, p in drawn} >= {-1, 0, 1}
     assert {p.m - 4096 * 8 // spec.out.bits for spec, p in drawn} >= {-1, 0, 1}
     assert all(any(getattr(p, name) == 0 for _, p in drawn) for name in ("n", "k", "m", "batch"))
+    assert any(p.k > 10_000 for _, p in drawn) and any(p.batch > 200 for _, p in drawn)
+
+
+def test_short_problems_still_cross_tiles_both_ways(specs):
+    rng = Random(0)
+    drawn = [(spec, draw_trial(spec, rng).problem) for spec in specs * 10]
+    crossing = [p for spec, p in drawn if p.n > spec.tile_n and p.m > spec.tile_m and p.k > 1]
+    assert len(crossing) > len(drawn) / 10
 
 
 def test_a_failure_shrinks_to_its_cause():
@@ -44,7 +54,7 @@ def test_a_failure_shrinks_to_its_cause():
 
 
 def test_a_failure_prints_how_to_repeat_it(monkeypatch, capsys):
-    def run_trials(spec, output, memory_seed, trials):
+    def run_trials(spec, output, memory_seed, trials, optimize):
         return ["planted" * (trial.problem.m > 1) for trial in trials]
 
     monkeypatch.setattr(campaign, "run_trials", run_trials)

@@ -1,6 +1,6 @@
 """Random designs on awkward problems, in the bounded C++ and in the RTL under hostile memory.
 
-python -m gemmgen.sim.campaign --designs 300 --problems 5000 --jobs 2
+python -m gemmgen.sim.campaign --designs 1000 --problems 15000 --jobs 2
 """
 
 import argparse
@@ -22,11 +22,15 @@ from gemmgen.base.errors import GemmgenError
 from gemmgen.base.intmath import ceil_div
 from gemmgen.design.spec import Spec
 from gemmgen.sim import backends
-from gemmgen.sim.cases.draws import Trial, draw_spec, draw_trial
+from gemmgen.sim.cases.draws import Trial, draw_spec, draw_trial, work
 
 OUTPUTS = ("hls", "rtl")
 #: Simulator runs that may be spent on making one failure smaller.
 _SHRINK_RUNS = 60
+#: One design in so many gets long problems. It takes about three times as long as the others.
+_LONG_EVERY = 16
+#: From this much work on, an optimised build of the RTL saves more time than it takes.
+_WORTH_OPTIMIZING = 15_000
 
 #: Gives what went wrong in each trial, which is empty where nothing did.
 Runner = Callable[[Sequence[Trial]], list[str]]
@@ -50,16 +54,24 @@ class Report:
     seconds: float
 
 
-def run_design(index: int, seed: int, problems: int, outputs: Sequence[str] = OUTPUTS) -> Report:
-    """Design number `index` of a campaign. It depends on no other, so each can be run again."""
-    started = time.monotonic()
+def draw_design(index: int, seed: int, problems: int) -> tuple[Spec, int, list[Trial]]:
+    """Design number `index` of a campaign, its memory's seed and its trials.
+
+    It depends on no other design, so each can be run again.
+    """
     rng = Random(f"{seed}/{index}")
-    spec = draw_spec(rng)
-    memory_seed = rng.randrange(1 << 31)
-    trials = [draw_trial(spec, rng) for _ in range(problems)]
+    spec, memory_seed = draw_spec(rng), rng.randrange(1 << 31)
+    long = index % _LONG_EVERY == _LONG_EVERY - 1
+    return spec, memory_seed, [draw_trial(spec, rng, long=long) for _ in range(problems)]
+
+
+def run_design(index: int, seed: int, problems: int, outputs: Sequence[str] = OUTPUTS) -> Report:
+    started = time.monotonic()
+    spec, memory_seed, trials = draw_design(index, seed, problems)
+    optimize = sum(work(spec, trial.problem) for trial in trials) >= _WORTH_OPTIMIZING
     findings = []
     for output in outputs:
-        runner = partial(run_trials, spec, output, memory_seed)
+        runner = partial(run_trials, spec, output, memory_seed, optimize=optimize)
         try:
             messages = runner(trials)
             first = next((i for i, message in enumerate(messages) if message), None)
@@ -72,13 +84,15 @@ def run_design(index: int, seed: int, problems: int, outputs: Sequence[str] = OU
     return Report(index, spec, memory_seed, tuple(findings), time.monotonic() - started)
 
 
-def run_trials(spec: Spec, output: str, memory_seed: int, trials: Sequence[Trial]) -> list[str]:
+def run_trials(
+    spec: Spec, output: str, memory_seed: int, trials: Sequence[Trial], *, optimize: bool = False
+) -> list[str]:
     """Runs the trials in one process, without a reset between them."""
     rounds = [trial.round(spec) for trial in trials]
     if output == "hls":
         simulator = backends.hls(spec, mode="bounded", optimize=False)
-    else:  # here the quickest build would lose more in the run than it saves
-        simulator = backends.rtl(spec, memory="hostile", seed=memory_seed)
+    else:
+        simulator = backends.rtl(spec, memory="hostile", seed=memory_seed, optimize=optimize)
     outcomes = simulator([one.calls for one in rounds])
     return [one.judge(outcome).message for one, outcome in zip(rounds, outcomes, strict=True)]
 

@@ -1,6 +1,6 @@
 """Random legal designs, and problems whose sizes cluster where hardware goes wrong."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
 
@@ -14,9 +14,9 @@ from gemmgen.design.spec import Spec
 from gemmgen.rules import judge
 from gemmgen.sim.cases.case import Case, Round, random_case, random_round
 
-#: Bounds that keep a build and a run to seconds.
+#: Bounds that keep a build and a run to seconds. The work of a problem is in rough cycles.
 _MAX_MULTIPLIERS = 128
-_MAX_WORK = 20_000
+_SHORT_WORK, _LONG_WORK = 1_000, 12_000
 _PAGE_BITS = 4096 * 8
 
 
@@ -162,35 +162,10 @@ def _setting(rng: Random) -> dict[str, Any]:
     }
 
 
-def draw_trial(spec: Spec, rng: Random) -> Trial:
-    a_word, b_word, c_word = (spec.per_word(fmt) for fmt in (spec.a, spec.b, spec.out))
-    a_page, b_page, c_page = (_PAGE_BITS // fmt.bits for fmt in (spec.a, spec.b, spec.out))
-    edges = (
-        (spec.pes, spec.tile_n, spec.tile_n, spec.a_width, spec.pes * spec.drain_rows, a_word),
-        (1, spec.k_width, a_word, b_word, a_word * spec.a_burst, b_word * spec.a_burst),
-        (spec.lanes, spec.tile_m, spec.tile_m, spec.drain_elements, b_word, c_word),
-    )
-    sizes = [_near(rng.choice(axis), rng) for axis in edges]
-    if rng.random() < 0.25:  # several tiles each way
-        sizes[0], sizes[2] = (_near(2 * tile, rng) for tile in (spec.tile_n, spec.tile_m))
-    kept = rng.randrange(3)  # this axis stays at its edge, and the others give way to it
-    if rng.random() < 0.15:
-        page = rng.choice(((a_page,), (a_page, b_page), (b_page, c_page))[kept])
-        sizes[kept] = page + rng.randint(-1, 1)
-    batch = rng.choice([1, 1, 1, 2, 3, 5]) if rng.random() < 0.98 else 0
-    if (extreme := rng.random()) < 0.03:  # a very long K
-        sizes[1], kept = spec.k_width * rng.randint(1000, 5000) + rng.randint(-1, 1), 1
-    elif extreme < 0.06:  # a large batch of tiny products
-        sizes, batch = [rng.randint(1, 3) for _ in sizes], rng.randint(60, 300)
-    others = [axis for axis in range(3) if axis != kept]
-    while _work(spec, sizes, batch) > _MAX_WORK and max(batch, *(sizes[i] for i in others)) > 1:
-        if batch > 1 and rng.random() < 0.3:
-            batch -= 1
-        axis = 1 if kept != 1 and sizes[1] > 8 else rng.choice(others)
-        sizes[axis] = ceil_div(sizes[axis], 2)
-    n, k, m = sizes
+def draw_trial(spec: Spec, rng: Random, *, long: bool = False) -> Trial:
+    """A problem for `spec`. Only a `long` one can have a very long K or a large batch."""
     return Trial(
-        Problem(n, k, m, rng.choice(spec.layouts), batch),
+        _problem(spec, rng, long),
         seed=rng.randrange(1 << 31),
         edges=rng.random() < 0.5,
         scatter=rng.random() < 0.8,
@@ -200,17 +175,64 @@ def draw_trial(spec: Spec, rng: Random) -> Trial:
     )
 
 
+def work(spec: Spec, problem: Problem) -> int:
+    """Roughly the cycles of a call: computing, draining C, and moving words."""
+    n, k, m = problem.n, problem.k, problem.m
+    steps = ceil_div(n, spec.pes) * ceil_div(k, spec.k_width)
+    lines = n * ceil_div(m, spec.tile_m) * spec.a.bits + m * ceil_div(n, spec.tile_n) * spec.b.bits
+    words = ceil_div(lines * k + n * m * spec.out.bits, 8 * spec.bus_bytes)
+    return problem.batch * (ceil_div(m, spec.lanes) * (steps + n) + words)
+
+
+def _problem(spec: Spec, rng: Random, long: bool) -> Problem:
+    """The axis that keeps its size can be too much work by itself; then another is drawn."""
+    most = _LONG_WORK if long else _SHORT_WORK
+    while work(spec, problem := _at_an_edge(spec, rng, long, most)) > 2 * most:
+        pass
+    return replace(problem, layout=rng.choice(spec.layouts))
+
+
+def _at_an_edge(spec: Spec, rng: Random, long: bool, most_work: int) -> Problem:
+    a_word, b_word, c_word = (spec.per_word(fmt) for fmt in (spec.a, spec.b, spec.out))
+    a_page, b_page, c_page = (_PAGE_BITS // fmt.bits for fmt in (spec.a, spec.b, spec.out))
+    edges = (
+        (spec.pes, spec.tile_n, spec.tile_n, spec.a_width, spec.pes * spec.drain_rows, a_word),
+        (1, spec.k_width, a_word, b_word, a_word * spec.a_burst, b_word * spec.a_burst),
+        (spec.lanes, spec.tile_m, spec.tile_m, spec.drain_elements, b_word, c_word),
+    )
+    sizes = [_near(rng.choice(axis), rng) for axis in edges]
+    if rng.random() < 0.3:  # several tiles each way
+        sizes[0], sizes[2] = (
+            rng.choice([_near(2 * tile, rng), tile + 1, tile + rng.randint(1, tile)])
+            for tile in (spec.tile_n, spec.tile_m)
+        )
+    kept = rng.randrange(3)  # this axis stays at its edge, and the others give way to it
+    if rng.random() < 0.15:
+        page = rng.choice(((a_page,), (a_page, b_page), (b_page, c_page))[kept])
+        sizes[kept] = page + rng.randint(-1, 1)
+    batch = rng.choice([1, 1, 1, 2, 3, 5]) if rng.random() < 0.99 else 0
+    if long and (extreme := rng.random()) < 0.15:  # a very long K
+        sizes[1], kept = spec.k_width * rng.randint(1000, 5000) + rng.randint(-1, 1), 1
+    elif long and extreme < 0.3:  # a large batch of tiny products
+        sizes, batch = [rng.randint(1, 3) for _ in sizes], rng.randint(60, 300)
+    others = [axis for axis in range(3) if axis != kept]
+    while True:
+        n, k, m = sizes
+        problem = Problem(n, k, m, batch=batch)
+        if work(spec, problem) <= most_work or max(batch, *(sizes[i] for i in others)) <= 1:
+            return problem
+        if batch > 1 and rng.random() < 0.3:
+            batch -= 1
+        # With K = 1 nothing is summed, so that is the last to go.
+        weights = [0.1 if axis == 1 and k <= 3 else 1 for axis in others]
+        [axis] = [1] if kept != 1 and k > 8 else rng.choices(others, weights)
+        sizes[axis] = ceil_div(sizes[axis], 2)
+
+
 def _near(edge: int, rng: Random) -> int:
     kind = rng.random()
-    if kind < 0.1:
-        return rng.choice([0, 1, 1, 1])
+    if kind < 0.08:
+        return rng.choice([0, 1, 1, 1, 1])
     if kind < 0.25:
         return rng.randint(1, 3 * edge + 5)
     return max(edge * rng.choice([1, 1, 2, 3]) + rng.choice([-1, 0, 1]), 1)
-
-
-def _work(spec: Spec, sizes: list[int], batch: int) -> int:
-    """Roughly the cycles of a call: computing, and draining C."""
-    n, k, m = sizes
-    words = ceil_div(m, spec.lanes)
-    return batch * words * (ceil_div(n, spec.pes) * ceil_div(k, spec.k_width) + n)

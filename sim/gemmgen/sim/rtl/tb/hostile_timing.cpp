@@ -28,10 +28,11 @@ class Dice {
 // Opens a channel at random, in spells of full speed, of gaps, and of no service at all.
 class Gate {
  public:
-  bool is_open(Dice &dice) {
+  // One spell without service in `rarity` is a long one.
+  bool is_open(Dice &dice, unsigned rarity) {
     if (spell_ == 0) {
       percent_ = dice.pick({100, 100, 100, 90, 70, 50, 20, 0});
-      spell_ = 1 + dice.below(percent_ == 0 && dice.below(8) == 0 ? kLongestStall : 120);
+      spell_ = 1 + dice.below(percent_ == 0 && dice.below(rarity) == 0 ? kLongestStall : 120);
     }
     --spell_;
     return percent_ == 100 || dice.below(100) < percent_;
@@ -58,7 +59,9 @@ struct Habits {
 
 class Hostile final : public Timing {
  public:
-  Hostile(unsigned ports, uint64_t seed, bool in_order) : dice_(seed), in_order_(in_order) {
+  // A long stall on any port stops the kernel. However many ports it has, it meets as many stalls.
+  Hostile(unsigned ports, uint64_t seed, bool in_order)
+      : dice_(seed), rarity_(8 * ports / 3), in_order_(in_order) {
     for (unsigned i = 0; i < ports; ++i) habits_.emplace_back(dice_);
   }
 
@@ -95,8 +98,8 @@ class Hostile final : public Timing {
     const Master &master = port.master;
     if (port.moved.r && port.slave.rlast) habits.read_delay = 1 + dice_.below(habits.longest_delay);
     if (port.moved.b) habits.response_delay = 1 + dice_.below(habits.longest_delay);
-    Grant grant{habits.ar.is_open(dice_), habits.aw.is_open(dice_), habits.w.is_open(dice_),
-                habits.r.is_open(dice_), habits.b.is_open(dice_)};
+    const auto open = [this](Gate &gate) { return gate.is_open(dice_, rarity_); };
+    Grant grant{open(habits.ar), open(habits.aw), open(habits.w), open(habits.r), open(habits.b)};
     grant.ar &= port.reads.size() < habits.most_in_flight;
     grant.aw &= port.writes.size() + port.responses.size() < habits.most_in_flight;
     grant.r &= !port.reads.empty() && port.reads.front().accepted + habits.read_delay <= cycle;
@@ -125,6 +128,7 @@ class Hostile final : public Timing {
   }
 
   Dice dice_;
+  unsigned rarity_;
   bool in_order_;
   std::vector<Habits> habits_;
   std::deque<Turn> queue_;
