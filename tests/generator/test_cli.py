@@ -219,6 +219,24 @@ def test_no_output_replaces_an_input(run, line):
     assert {name: Path(name).read_text() for name in files} == files
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "check {}",
+        "check s.yaml --workload {}.csv",
+        "init {}",
+        "generate s.yaml -o {}",
+        "simulate s.yaml --size 1 1 1 --rtl {}",
+        "simulate s.yaml --size 1 1 1 --backend numpy --out {}.npy",
+        "simulate s.yaml --size 1 1 1 --waves {}.vcd",
+        "report s.yaml --run {} -o page.html",
+    ],
+)
+def test_a_name_too_long_for_a_file_is_bad_input(run, line):
+    status, _, err = run(line.format("x" * 300))
+    assert (status, "too long for a file's name" in err) == (2, True), err
+
+
 def test_the_shapes_that_were_read_are_shown(run):
     Path("w.csv").write_text("Layer,M,N,K,\nproject,600,40,80,\n")
     status, _, err = run("check s.yaml --workload w.csv --letters blas")

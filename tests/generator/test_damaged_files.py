@@ -1,6 +1,6 @@
 """Our readers on seeded damage to good files: each gives a result or an `InputError`.
 
-FUZZ_ROUNDS=100000 makes this a long run, and FUZZ_SEED picks another.
+FUZZ_SECONDS=600 gives each reader that much processor time, and FUZZ_SEED picks other damage.
 """
 
 import io
@@ -8,49 +8,29 @@ import json
 import os
 import random
 import re
+import time
+import traceback
 from functools import cache
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support.damage import flipped, retyped, rewired
 from support.models import design, floats, integers, model
 
 import gemmgen
-from gemmgen.design.devices import load_device
-from gemmgen.inputs import load_matrix, resolve_work
+from gemmgen.emit import rtl
+from gemmgen.inputs import load_matrix
 from gemmgen.inputs.gemm_hls import convert
 from gemmgen.inputs.run_record import read_run
+from gemmgen.sim.foreign import find_kernel
 from gemmgen.synthesis import csynth
 
-ROUNDS, SEED = int(os.environ.get("FUZZ_ROUNDS", 60)), int(os.environ.get("FUZZ_SEED", 0))
-PIECES = [
-    *(bytes([mark]) for mark in b"\n\r\t ,;|\"'#:-.[]{}&*!<>=\\%~\0\xff"),
-    *(word.encode() for word in ("0", "-1", "1e999", "9" * 30, "9" * 5000, "nan", "null", "1,5")),
-    *(word.encode() for word in ("[]", "{}", "<<", "---", "²", "٣", "\u2028", "é", "1.000", "0:7")),
-]
+SECONDS, SEED = float(os.environ.get("FUZZ_SECONDS", 0)), int(os.environ.get("FUZZ_SEED", 0))
+ROUNDS = 60
 RNG = np.random.default_rng(0)
 X = floats(RNG, 1, 2, 4, 4)
-
-
-def damaged(data, rng):
-    for _ in range(rng.choice((1, 1, 2, 4))):
-        words = list(re.finditer(rb"[\w.]+", data))
-        start = rng.randrange(len(data) + 1)
-        spans = [(start, start), (start, start + rng.randrange(1, 9)), (start, len(data))]
-        start, end = rng.choice([*spans, *([rng.choice(words).span()] * 3 if words else [])])
-        other = rng.randrange(len(data) + 1)
-        piece = rng.choice([b"", data[other : other + 12], *rng.sample(PIECES, 4)])
-        data = data[:start] + piece + data[end:]
-    return data
-
-
-def flipped(data, rng):
-    """Keeps every length, so that a binary format is often still read to its end."""
-    changed = bytearray(data)
-    for _ in range(rng.choice((1, 1, 2))):
-        at = rng.randrange(len(data))
-        changed[at] = rng.choice((0, 1, 2, 3, 127, changed[at] ^ 1 << rng.randrange(8)))
-    return bytes(changed)
 
 
 def npy():
@@ -58,7 +38,7 @@ def npy():
     return file.getvalue()
 
 
-def onnx_file():
+def float_model():
     text = """(float[n,2,4,4] x) => (y) {
         q = QuantizeLinear(x, s, z)
         d = DequantizeLinear(q, s, z)
@@ -74,16 +54,36 @@ def onnx_file():
     return model(text, **constants).SerializeToString()
 
 
+def integer_model():
+    text = """(float[n,2,4,4] x) => (y, sums) {
+        q = QuantizeLinear(x, s, z)
+        c = QLinearConv <dilations = [1, 1], group = 2, kernel_shape = [1, 1], auto_pad = "VALID">
+            (q, s, z, w, s, wz, s, z, b)
+        t = Transpose <perm = [0, 1, 3, 2]> (c)
+        p = QLinearMatMul(c, s, z, t, s, z, s, z)
+        sums = MatMulInteger(p, v, z, wz)
+        f = Cast <to = 1> (sums)
+        m = Mul(f, s)
+        h = MatMul(m, x)
+        y = Add(h, s) }"""
+    constants = {"s": 0.1, "z": np.uint8(9), "wz": np.int8(0), "b": np.int32([3, -4])}
+    constants |= {"w": integers(RNG, "int8", 2, 1, 1, 1), "v": integers(RNG, "int8", 4, 4)}
+    return model(text, **constants).SerializeToString()
+
+
 @cache
 def device(dtype):
     return gemmgen.accelerator(design(dtype=dtype, epilogue="bias,relu"))
 
 
-def run_model(path):
-    for dtype in ("int8", "float32"):
-        spec = design(dtype=dtype, epilogue="bias,relu")
-        result = gemmgen.run(spec, path, {"x": X}, accelerator=device(dtype), compare=False)
-    return result
+def read_model(path):
+    """Both readers get their turn, even where the first refuses the file."""
+    try:
+        checked(workload=path, dims={"n": 1})
+    finally:
+        for dtype in ("int8", "float32"):
+            spec = design(dtype=dtype, epilogue="bias,relu")
+            gemmgen.run(spec, path, {"x": X}, accelerator=device(dtype), compare=False)
 
 
 def record():
@@ -91,65 +91,128 @@ def record():
     return json.dumps(gemmgen.run(design(), proto, {"x": X}).to_dict()).encode()
 
 
-def workload(**options):
-    return lambda path: resolve_work(workload=path, **options)
+def top():
+    return rtl.files(design())["gemm.sv"].partition("\n);")[0].encode() + b"\n);\nendmodule\n"
 
 
-#: The name of a file, a good one or what makes it, and its reader.
+def checked(spec=None, **work):
+    """What was read must also get through the rules and the models, and onto a terminal."""
+    result = gemmgen.check(spec or design(layouts="NN,NT,TN,TT"), **work)
+    (str(result) + json.dumps(result.to_dict(), allow_nan=False)).encode()
+
+
+def read_rtl(path):
+    if not re.search(rb"\+\s*/|\.\.", (path.parent / "files.f").read_bytes()):  # stay in the folder
+        find_kernel(design(), path.parent)
+
+
+#: Each reader, and good files for it or what makes them.
 READERS = {
-    "spec.yaml": (
-        b"dtype: &t int8\nb_dtype: *t\npes: 4\nlanes: 8\ntile_n: 16\ninner_m: 2\nname: 'k'\n"
-        b"layouts: [NN, NT]\nepilogue: [bias]\ndevice: u55c\nbanks: {a: 0, b: '1:4', c: 5}\n",
-        gemmgen.load,
+    "spec": (
+        checked,
+        {
+            "spec.yaml": b"dtype: &t int8\nb_dtype: *t\npes: 4\nlanes: 8\ntile_n: 16\ninner_m: 2\n"
+            b"name: 'k'\nlayouts: [NN, NT]\nepilogue: [bias]\ndevice: u55c\n"
+            b"banks: {a: 0, b: '1:4', c: 5}\n",
+            "blocks.yaml": b"dtype: q8_0\nb_dtype: q4_0\npes: 2\nlanes: 2\nk_width: 32\n"
+            b"inner_n: 4\ntile_m: 16\nb_ports: 2\nunits: 2\nbus_bytes: 16\nclock_mhz: 250.5\n"
+            b"a_burst: 4\nallow_stall: true\nlayouts:\n- NN\n",
+        },
     ),
-    "device.yaml": (
-        b"part: x\nlut: 9000\ndsp: 99\nbram: 99\nbank_gbps: 1.5\nbank_count: 2\n"
-        b"bank_dies: [0, 1]\ndie:\n- {lut: 4000}\n- {lut: 4000}\n",
-        load_device,
+    "device": (
+        lambda path: checked(design(device=str(path)), size=(8, 8, 8), memory="device"),
+        {
+            "device.yaml": b"part: x\nlut: 9000\ndsp: 99\nbram: 99\nbank_gbps: 1.5\nbank_count: 2\n"
+            b"bank_dies: [0, 1]\ndie:\n- {lut: 4000}\n- {lut: 4000}\n"
+        },
     ),
-    "layers.yaml": (b"- &a {name: q, n: 1, k: 2, m: 3}\n- {<<: *a, transB: T}\n", workload()),
-    "layers.csv": (
-        b'Title\nname;M;N;K;layout;count\n#1;1.024;2;3;NT;\n"a;b";4;5;6;;2\nTotal;;;\n',
-        workload(),
+    "workload": (
+        lambda path: checked(workload=path),
+        {
+            "layers.yaml": b"- &a {name: q, n: 1, k: 2, m: 3}\n- {<<: *a, transB: T}\n",
+            "layers.csv": b'Title\nname;M;N;K;layout;count\n#1;1.024;2;3;NT;\n"a;b";4;5;6;;2\n'
+            b"Total;;;\n",
+            "convolutions.csv": b"h,w,r,s,channels,filters,stride,groups\n9,9,3,3,4,8,2,2\n",
+        },
     ),
-    "convolutions.csv": (b"h,w,r,s,channels,filters,stride,groups\n9,9,3,3,4,8,2,2\n", workload()),
-    "config.json": (
-        b'{"model_type": "llama", "hidden_size": 64, "intermediate_size": 96, "vocab_size": 9,\n'
-        b' "num_attention_heads": 4, "num_key_value_heads": 2, "num_hidden_layers": 2}',
-        workload(dims={"tokens": 3}),
+    "config": (
+        lambda path: checked(workload=path, dims={"tokens": 3}),
+        {
+            "llama.json": b'{"model_type": "llama", "hidden_size": 64, "intermediate_size": 96,\n'
+            b' "vocab_size": 9, "num_attention_heads": 4, "num_key_value_heads": 2,\n'
+            b' "num_hidden_layers": 2, "head_dim": 8, "torch_dtype": "bfloat16"}',
+            "bert.json": b'{"model_type": "electra", "architectures": ["ElectraModel"], "dim": 8,\n'
+            b' "n_layers": 1, "n_heads": 2, "hidden_dim": 16, "embedding_size": 4}',
+        },
     ),
-    "matrix.csv": (b",a,b\n0,1.5,-2\n# c\n1,3e4,5\n", load_matrix),
-    "german.csv": (b"0;1;2\n1,5;2.000,5;3\n4;5;6\n", load_matrix),
-    "matrix.npy": (npy, load_matrix),
-    "cmake.txt": (
-        b"cmake .. -DMM_DATA_TYPE='unsigned int' -D MM_TWO_DIMMS=ON -DMM_PLATFORM:STRING=u50",
+    "matrix": (
+        load_matrix,
+        {
+            "matrix.csv": b",a,b\n0,1.5,-2\n# c\n1,3e4,5\n",
+            "german.csv": b"0;1;2\n1,5;2.000,5;3\n4;5;6\n",
+            "matrix.npy": npy,
+        },
+    ),
+    "cmake": (
         lambda path: convert(path.read_text(errors="replace")),
+        {
+            "types.txt": b"cmake .. -DMM_DATA_TYPE='unsigned int' -D MM_TWO_DIMMS=ON "
+            b"-DMM_PLATFORM:STRING=u50",
+            "tiles.txt": b"cmake ../ -DMM_DATA_TYPE=float -DMM_PARALLELISM_N=32 \\\n"
+            b" -DMM_PARALLELISM_M=8 -DMM_MEMORY_TILE_SIZE_N=512 -DMM_MEMORY_TILE_SIZE_M=512 "
+            b"-DMM_MEMORY_BUS_WIDTH_K=64 -DMM_TRANSPOSE_WIDTH=64 -DMM_MAP_OP=Add",
+        },
     ),
-    "csynth.xml": ((Path(__file__).parent / "synthesis/csynth.xml").read_bytes(), csynth.read),
-    "run.json": (record, lambda path: str(read_run(path, design()).table)),
-    "workload.onnx": (onnx_file, workload(dims={"n": 1})),
-    "model.onnx": (onnx_file, run_model),
+    "csynth": (
+        csynth.read,
+        {"csynth.xml": (Path(__file__).parent / "synthesis/csynth.xml").read_bytes()},
+    ),
+    "run": (lambda path: str(read_run(path, design()).table).encode(), {"run.json": record}),
+    "onnx": (read_model, {"float.onnx": float_model, "integer.onnx": integer_model}),
+    "rtl": (
+        read_rtl,
+        {"gemm.sv": top, "files.f": b"// sources\n+incdir+.+include\n+define+FAST=1\ngemm.sv\n"},
+    ),
 }
+DAMAGE = {".onnx": [rewired] * 4 + [flipped, retyped], ".npy": [flipped, retyped]}
+
+
+def rounds():
+    end = time.process_time() + SECONDS
+    for number in count():
+        if number >= ROUNDS and time.process_time() > end:
+            return
+        yield number
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("name", READERS)
-def test_only_an_input_error_comes_out(tmp_path, name):
-    good, read = READERS[name]
-    good, path = good() if callable(good) else good, tmp_path / name
-    path.write_bytes(good)
-    read(path)
-    rng, refused, faults = random.Random(SEED), 0, {}
-    for round in range(ROUNDS):
-        change = flipped if name.endswith((".onnx", ".npy")) and round % 4 else damaged
-        path.write_bytes(data := change(good, rng))
-        os.utime(path, ns=(round, round))
+@pytest.mark.parametrize("reader", READERS)
+def test_only_an_input_error_comes_out(tmp_path, reader):
+    read, files = READERS[reader]
+    good = {tmp_path / name: data() if callable(data) else data for name, data in files.items()}
+    for path, data in good.items():
+        path.write_bytes(data)
+    for path in good:
+        read(path)
+    # A file that was read, or that was refused in a new place, is damaged further.
+    rng, readable, refused, faults = random.Random(SEED), list(good.items()), {}, {}
+    for tried in rounds():
+        pools = [list(good.items()), readable, list(refused.values()) or readable]
+        path, data = rng.choice(rng.choice(pools))
+        path.write_bytes(data := rng.choice(DAMAGE.get(path.suffix, [retyped]))(data, rng))
+        os.utime(path, ns=(tried, tried))
         try:
             read(path)
-        except gemmgen.InputError:
-            refused += 1
-        except Exception as fault:
-            place = pytest.ExceptionInfo.from_current().traceback[-1]
-            faults.setdefault(f"{place.path}:{place.lineno + 1}", (repr(fault)[:200], data[:300]))
-    assert not faults, "\n".join(f"{place}: {fault}" for place, fault in faults.items())
+            readable = [*readable[-200:], (path, data[:20_000])]
+        except Exception as error:
+            places = tuple(line for _, line in traceback.walk_tb(error.__traceback__))
+            if isinstance(error, gemmgen.InputError):
+                refused.setdefault(places, (path, data))
+            elif places not in faults:
+                kept = tmp_path / f"fault{len(faults)}{path.suffix}.kept"
+                kept.write_bytes(data)
+                faults[places] = f"{kept}\n{''.join(traceback.format_exception(error, limit=-4))}"
+        path.write_bytes(good[path])
+    print(f"{reader}: {tried + 1} files, refused in {len(refused)} ways")
+    assert not faults, "\n".join(faults.values())
     assert refused

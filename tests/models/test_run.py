@@ -292,6 +292,22 @@ def test_the_cpu_takes_what_the_design_cannot_and_the_fix_moves_it(rng, make, ke
     agrees(design(**keys | layer.fix), proto, inputs, 1)
 
 
+def test_a_dequantised_tensor_may_be_both_operand_and_bias(rng):
+    text = """(int8[6,6] x) => (y) {
+        d = DequantizeLinear(x, s)
+        t = Transpose <perm = [1, 0]> (d)
+        y = Gemm(t, w, t) }"""
+    proto = model(text, s=0.1, w=floats(rng, 6, 6))
+    agrees(design(), proto, {"x": integers(rng, "int8", 6, 6)}, 1e-4)
+
+
+def test_four_bit_weights_that_are_not_packed_are_bad_input(rng):
+    proto, inputs = _short_blocks(rng)
+    proto.graph.node[0].input[1] = "ws"
+    with pytest.raises(gemmgen.InputError, match="MatMulNBits"):
+        gemmgen.run(design(), proto, inputs, compare=False)
+
+
 def test_other_nodes_stay_whole_and_are_counted(rng):
     proto = model(
         """(float[3,4] x, bool c) => (y, kept) {

@@ -161,3 +161,8 @@ def test_report_shows_a_run(run):
     status, _, err = run("report s.json --pes 4 --run results -o page.html")
     assert status == 2
     assert "that run had pes 2, but this design has 4" in err
+    record = Path("results/run.json").read_text()
+    for damage in ("1.5", "null", '"\\ud800"'):
+        Path("results/run.json").write_text(record.replace('"MatMul"', damage))
+        status, _, err = run("report s.json --run results -o page.html --force")
+        assert (status, "this is not what `gemmgen run` gave" in err) == (2, True)

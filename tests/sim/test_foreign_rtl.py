@@ -104,11 +104,12 @@ def test_any_change_to_a_source_or_header_needs_a_new_build(solution):
     [
         ({"gemm.v": ""}, {}, r"no \.v or \.sv file there has a module with the ports"),
         ({"files.f": "gemm.v\n// old\ngone.v\n"}, {}, r"files\.f:3: there is no file 'gone\.v'"),
+        ({"files.f": "x" * 300}, {}, r"files\.f:1: there is no file 'xxx"),
         ({}, {"b_ports": 2}, "lacks the port m_axi_gmem3_AWVALID"),
         ({"gemm_mul.v": ""}, {}, r"(?s)gemm\.v:\d+.*gemm_mul.*floating-point cores"),
         ({"gemm_mul.v": "module gemm_mul(;"}, {}, r"gemm_mul\.v:1:.*syntax error"),
     ],
-    ids=["no-kernel", "stale-list", "other-design", "missing-module", "syntax"],
+    ids=["no-kernel", "stale-list", "long-name", "other-design", "missing-module", "syntax"],
 )
 def test_a_folder_that_cannot_run_is_refused_with_the_cause(solution, files, keys, message):
     write(solution / "syn/verilog", files)

@@ -1,5 +1,6 @@
 """Opening and writing the user's files. A written file is whole or absent, and never an input."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -17,8 +18,19 @@ _inputs: ContextVar[list[Path]] = ContextVar("inputs")
 
 
 def expand(path: PathLike) -> Path:
-    """The path with `~` expanded as a shell does it: `~build` stays unless build is a user."""
-    return Path(os.path.expanduser(path))
+    """The path with `~` expanded as a shell does it: `~build` stays unless build is a user.
+
+    Refuses a name that no file can have, since even `Path.exists` raises on one.
+    """
+    try:
+        expanded = Path(os.path.expanduser(path))
+        expanded.lstat()
+    except ValueError:
+        raise InputError(f"{os.fspath(path)!r}: no file can have that name") from None
+    except OSError as error:
+        if error.errno == errno.ENAMETOOLONG:
+            raise InputError(f"{os.fspath(path)[:60]}...: too long for a file's name") from None
+    return expanded
 
 
 @contextmanager
@@ -58,8 +70,6 @@ def opened(path: PathLike) -> Iterator[BinaryIO]:
     """An input file, with any failure to read it turned into a message."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"expected the path of a file, but got a {type(path).__name__}")
-    if "\0" in os.fspath(path):
-        raise InputError(f"{os.fspath(path)!r}: no file can have that name")
     note_input(path)
     try:
         with open(expand(path), "rb") as file:

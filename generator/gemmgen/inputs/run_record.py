@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from gemmgen.base import limits
@@ -52,6 +53,8 @@ def read_run(run: Any, spec: Spec) -> RunRecord:
         ]
         table = Table(heading, rows, left=5)
         record = RunRecord(fields["model"], fields["backend"], table, inference.summary(), work)
+        texts = [record.model, record.backend or "", *chain(*rows, *record.summary)]
+        "".join(texts).encode()  # only text, and only what a page can hold
     except (ArithmeticError, AttributeError, KeyError, RecursionError, TypeError, ValueError):
         raise InputError(f"{source}: this is not what `gemmgen run` gave; run it again") from None
     for key, value in spec.to_dict().items():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -148,11 +148,18 @@ class _Finder:
         if roles["bias"] and options.get("beta") != 0:
             layer.bias, layer.bias_in_sums = Source(roles["bias"]), node.op_type.startswith("Q")
         if not (layer.is_integer_op or node.op_type == "MatMulNBits"):
-            layer.a, layer.b = self._quantized(layer, a), self._quantized(layer, b)
-            layer.bias = layer.bias and self._quantized(layer, layer.bias)
+            layer = self._with_dequantizers(layer)
         if not layer.y_scale:
             self._add_followers(layer)
         return layer
+
+    def _with_dequantizers(self, plain: Layer) -> Layer:
+        """They stay outside if the layer also reads what one makes, as A's scale for example."""
+        layer = replace(plain, nodes=list(plain.nodes))
+        layer.a, layer.b = self._quantized(layer, layer.a), self._quantized(layer, layer.b)
+        layer.bias = layer.bias and self._quantized(layer, layer.bias)
+        read = {*layer.a.names, *layer.b.names, *(layer.bias.names if layer.bias else ())}
+        return plain if any(read.intersection(node.output) for node in layer.nodes) else layer
 
     def _quantized(self, layer: Layer, source: Source) -> Source:
         """Looks behind a DequantizeLinear, also where its matrix is transposed on the way."""

@@ -164,6 +164,8 @@ class Product:
         bits, block = options.get("bits", 4), options["block_size"]
         if bits not in (2, 4, 8):
             raise Unsupported(f"its weights have {bits} bits, but the runner unpacks 2, 4 or 8")
+        if (packed := self._host(source.data)).dtype != np.uint8:
+            raise Unsupported(f"its weights are {packed.dtype}, but packed ones are uint8")
 
         def unpack(data: Array) -> Array:
             fields = [data >> shift & ((1 << bits) - 1) for shift in range(0, 8, bits)]
@@ -172,5 +174,5 @@ class Product:
         scale = self._host(source.scale).astype(np.float32).reshape(geometry.m, -1)
         zero = self._host(source.zero) if source.zero else np.full(scale.shape, 1 << (bits - 1))
         zero = unpack(zero)[:, : scale.shape[1]] if zero.dtype == np.uint8 else zero
-        values = unpack(self._host(source.data))[:, : geometry.k]
+        values = unpack(packed)[:, : geometry.k]
         return Operand(values.T, f"uint{bits}", scale.T, zero.reshape(scale.shape).T, block)

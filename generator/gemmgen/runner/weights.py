@@ -63,7 +63,7 @@ class Weights:
         file = Path(os.path.realpath(self._path.parent / location))
         if os.path.isabs(location) or not any(map(file.is_relative_to, folders)):
             raise ModelError(f"{subject}, outside the model's folder; move it there and save again")
-        if not file.is_file():
+        if not os.path.isfile(file):
             raise ModelError(f"{subject}, but that external data file is missing; copy it too")
         offset, size = int(entries.get("offset", 0)), file.stat().st_size
         length = (

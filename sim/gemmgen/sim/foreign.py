@@ -110,8 +110,8 @@ def _read_list(path: Path) -> tuple[list[Path], list[Path], list[str]]:
         if entry.startswith("+define+"):
             macros.append(entry)
         elif entry.startswith("+incdir+"):
-            includes += [path.parent / name for name in entry.split("+")[2:] if name]
-        elif (path.parent / entry).is_file():
+            includes += [expand(path.parent / name) for name in entry.split("+")[2:] if name]
+        elif os.path.isfile(path.parent / entry):
             sources.append(path.parent / entry)
         elif entry:
             raise InputError(
