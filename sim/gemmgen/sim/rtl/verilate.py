@@ -17,8 +17,8 @@ from gemmgen.base.progress import Progress
 _FLAGS = ("-std=gnu++17", "-w", "-pipe", "-faligned-new", "-fno-stack-protector", "-DVERILATOR=1")
 #: For the generated C++, which neither throws nor catches.
 _MODEL_FLAGS = ("-fno-exceptions", "-fno-asynchronous-unwind-tables")
-#: The parts of Verilator's runtime that every design needs.
-_RUNTIME = ("verilated.cpp", "verilated_threads.cpp", "verilated_dpi.cpp", "verilated_vpi.cpp")
+#: The parts of Verilator's runtime that every design needs, the slowest to compile first.
+_RUNTIME = ("verilated_vpi.cpp", "verilated.cpp", "verilated_dpi.cpp", "verilated_threads.cpp")
 _PRECOMPILED = ("verilated.h", "verilated_dpi.h")
 #: Generated C++ that is worth a compiler process of its own, by optimisation level.
 _UNIT_BYTES = {"-O0": 3_000_000, "-O1": 600_000}
