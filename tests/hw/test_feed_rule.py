@@ -42,7 +42,8 @@ def test_a_short_sum_waits_for_the_drain():
 
 
 @pytest.mark.parametrize("memory", ["ideal", "ddr", "hostile"])
-def test_the_counters_add_up(memory):
-    problems = [Problem(33, 70, 17), Problem(5, 0, 5), Problem(0, 1, 1)]
-    for spent in counters(AT_EQUALITY, *problems, memory=memory):
-        assert spent.pop("total") == sum(spent.values())
+def test_any_memory_leaves_the_computing_cycles_alone(memory):
+    """The bench itself fails a run whose counters do not add up to the total."""
+    problems = [Problem(32, 70, 16), Problem(5, 0, 5), Problem(0, 1, 1)]
+    computing = [spent["compute"] for spent in counters(AT_EQUALITY, *problems, memory=memory)]
+    assert computing == [problem.macs // AT_EQUALITY.multipliers for problem in problems]

@@ -46,8 +46,11 @@ def solve(folder, part, parameters, mode, depth, fault=None):
         ("gg_fifo", {"Depth": 4}),
         slow("gg_fifo", {"Depth": 2}),
         slow("gg_fifo", {"Depth": 16}),
+        slow("gg_fifo", {"Depth": buffers.WRITE_DEPTH}),
+        slow("gg_fifo", {"Depth": buffers.READ_DEPTH}),
         ("gg_burst_splitter", {"MaxBurst": buffers.READ_BURST, "BusBytes": 128, "WordBits": 12}),
         slow("gg_burst_splitter", {"MaxBurst": buffers.WRITE_BURST, "BusBytes": 4, "WordBits": 2}),
+        slow("gg_burst_splitter", {"MaxBurst": buffers.WRITE_BURST, "BusBytes": 4, "WordBits": 8}),
     ],
     ids=str,
 )

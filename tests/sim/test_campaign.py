@@ -1,10 +1,13 @@
 """The campaign: what it draws, how it reports a fault, and a slice of the real thing."""
 
+import shutil
+import sys
 from random import Random
 
 import pytest
 
 from gemmgen import Problem
+from gemmgen.base import process
 from gemmgen.design.formats import ALL_FORMATS
 from gemmgen.design.interface import STEPS
 from gemmgen.design.keys import KEYS
@@ -74,3 +77,10 @@ def test_a_failure_prints_how_to_repeat_it(monkeypatch, capsys):
 )
 def test_a_slice(options, capsys):
     assert campaign.main(options) == 0, capsys.readouterr().out
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("clang++"), reason="there is no clang++")
+def test_clang_builds_both_simulators():
+    command = [sys.executable, "-m", "gemmgen.sim.campaign", "--start=7", "--designs=1"]
+    assert process.run(command, env={"CXX": "clang++"}).output.rstrip().endswith("all exact")

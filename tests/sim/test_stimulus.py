@@ -54,12 +54,9 @@ def hidden(spec, size, terms, seed=0):
 @pytest.mark.parametrize("reduce_op", OPERATORS)
 @pytest.mark.parametrize("map_op", [name for name, op in OPERATORS.items() if op.maps])
 def test_a_lost_first_or_last_term_shows_at_large_k(map_op, reduce_op):
-    found = {
-        repr(spec): lost
-        for spec in designs(map_op, reduce_op)
-        if (lost := hidden(spec, (8, 200, 8), [0, 199]))
-    }
-    assert found == {}
+    found = {repr(spec): hidden(spec, (8, 200, 8), [0, 199]) for spec in designs(map_op, reduce_op)}
+    assert found
+    assert {spec: lost for spec, lost in found.items() if lost} == {}
 
 
 @pytest.mark.parametrize(

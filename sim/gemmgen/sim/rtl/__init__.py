@@ -105,8 +105,8 @@ def run_cocotb(
 ) -> dict[str, str | None]:
     """Runs a Python file of cocotb tests. Returns, by test name, its failure or None.
 
-    The tests get `gg_bench` to wrap in a `gemmgen.sim.bench.Bench`, or with `bare` the kernel's own
-    top and nothing but a running `ap_clk`. `gemmgen.sim.session.load()` gives them `payload`.
+    The tests get `gg_bench` to wrap in a `gemmgen.sim.rtl.bench.Bench`, or with `bare` the kernel's
+    own top and nothing but a running `ap_clk`. `gemmgen.sim.session.load()` gives them `payload`.
     """
     path = Path(module).absolute()
     model = memory_model(spec, memory, seed)
