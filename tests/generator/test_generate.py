@@ -78,3 +78,21 @@ def test_a_device_file_travels_with_the_project(tmp_path):
     assert gemmgen.load(root / "spec.yaml").board == spec.board
     assert not [name for name, data in contents(root).items() if bytes(tmp_path) in data]
     assert gemmgen.generate(root / "spec.yaml", root).changes.written == ()
+
+
+def test_the_project_is_the_same_whatever_the_cache_holds(tmp_path, monkeypatch):
+    def generated(name):
+        command = [sys.executable, "-m", "gemmgen", "generate", "spec.yaml", "-o", name]
+        subprocess.run(command, cwd=tmp_path, check=True)
+        return contents(tmp_path / name)
+
+    gemmgen.init(tmp_path / "spec.yaml")
+    monkeypatch.setenv("GEMMGEN_CACHE", str(tmp_path / "cache"))
+    first = generated("first")
+    compiled = sorted(tmp_path.glob("cache/templates/*/code"))
+    assert compiled
+    for path in compiled[::2]:
+        path.write_bytes(path.read_bytes().replace(b"gemm", b"harm"))
+    assert generated("second") == first
+    monkeypatch.setenv("GEMMGEN_CACHE", str(tmp_path / "spec.yaml/not a folder"))
+    assert generated("third") == first

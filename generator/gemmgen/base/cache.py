@@ -31,7 +31,11 @@ def root() -> Path:
     """$GEMMGEN_CACHE, or `gemmgen` in the user's cache folder."""
     if chosen := os.environ.get("GEMMGEN_CACHE"):
         return expand(chosen).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "gemmgen"
+    try:
+        caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    except RuntimeError:
+        raise ToolError("this user has no home folder for the cache; set GEMMGEN_CACHE") from None
+    return Path(caches).absolute() / "gemmgen"
 
 
 def digest(key: object) -> str:
