@@ -38,19 +38,24 @@ def bandwidth(subject: Subject) -> Finding:
     name, cycles = max(suppliers(limits, tile).items(), key=lambda entry: entry[1])
     run = judged.predicted_cycles if subject.predict and subject.work else judged.cycles
     gops = 2 * judged.macs * spec.clock_mhz / 1000 / run
-    if subject.work:
-        need = (
-            f"{plural(ceil(cycles), 'cycle')} for a tile of {tile.rows} x {tile.cols} that the "
-            f"array computes in {tile.array:,}"
+    if cycles <= tile.array:
+        cause = "memory keeps up within a tile, but the array waits for data between tiles"
+    elif subject.work:
+        cause = (
+            f"{name} needs {plural(ceil(cycles), 'cycle')} for a tile of {tile.rows} x {tile.cols} "
+            f"that the array computes in {tile.array:,}"
         )
     else:
-        need = f"{cycles / tile.array:.3g}x as long as the array, even for full tiles and a long K"
+        cause = (
+            f"{name} needs {cycles / tile.array:.3g}x as long as the array, even for full tiles "
+            "and a long K"
+        )
     speed, unhindered = f"{gops:,.1f}", f"{gops * judged.cycles / (judged.cycles - lost):,.1f}"
     if speed == unhindered:
         outcome = f"that costs {lost / judged.cycles:.1%} of the run, so expect {speed} GOp/s"
     else:
         outcome = f"expect {speed} GOp/s instead of {unhindered}"
-    message = f"{where} {name} needs {need}; {outcome}"
+    message = f"{where} {cause}; {outcome}"
     return Finding("warning", message, _less_traffic(spec, limits, tile))
 
 

@@ -148,3 +148,10 @@ def test_a_lattice_chip_need_not_hold_the_hls_kernel():
     spec = Spec(dtype="float16", pes=8, lanes=4, tile_n=32, tile_m=32, device="ecp5-85f")
     assert not check(spec, target="hls").rule("fit").ok
     assert check(spec).rule("fit").ok
+
+
+def test_a_wait_between_tiles_is_not_put_down_to_a_port_that_keeps_up():
+    keys = {"pes": 3, "lanes": 4, "k_width": 8, "a_burst": 4, "tile_n": 18, "tile_m": 32}
+    spec = Spec(dtype="int8", device="pynq-z2", layouts="NN", a_width=1, **keys)
+    message = check(spec, size=(64, 64, 64)).rule("bandwidth").message
+    assert "waits for data between tiles; expect 16.3 GOp/s instead of 16.5" in message
