@@ -106,7 +106,7 @@ module gg_transposer #(
 
   assign read             = block_valid && out_ready_i;
   assign in_last_band     = band_q == block.last_band;
-  assign beat.chunk       = BankBits'(group_q >> $clog2(PerChunk));
+  assign beat.chunk       = BankBits'(32'(group_q) >> $clog2(PerChunk));
   assign beat.part        = PerChunk > 1 ? PartBits'(group_q) : '0;
   assign beat.ends_column = in_last_band;
   assign beat.ends_block  = in_last_band && word_q == block.last_word &&
