@@ -141,10 +141,15 @@ def test_the_generated_runner_is_the_same_program_without_gemmgen(run, monkeypat
     def simulated(image):
         return gemmgen.accelerator(gemmgen.load("build/spec.yaml"))
 
-    monkeypatch.setattr(board_driver.Accelerator, "pynq", simulated)
     monkeypatch.setattr(
         sys, "argv", ["-", "board.bit", "m.onnx", "--input", "x=x.npy", "--out", "there"]
     )
+    monkeypatch.setitem(sys.modules, "pynq", None)
+    with pytest.raises(SystemExit, match="3"):
+        runpy.run_module("board_runner", run_name="__main__")
+    assert "a .bit file needs PYNQ" in capsys.readouterr().err
+
+    monkeypatch.setattr(board_driver.Accelerator, "pynq", simulated)
     runpy.run_module("board_runner", run_name="__main__")
     assert "100.0% of the multiply-accumulates" in capsys.readouterr().out
     assert run("run s.json m.onnx --input x=x.npy --out here")[0] == 0

@@ -46,6 +46,11 @@ def main() -> None:
     except (ValueError, EOFError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
+    except ImportError as error:
+        print(
+            f"error: {error}; a .bit file needs PYNQ, and an .xclbin XRT's pyxrt", file=sys.stderr
+        )
+        sys.exit(3)
 
 
 if __name__ == "__main__":

@@ -5,8 +5,12 @@ import os
 import sys
 from pathlib import Path
 
-from cocotb_tools.check_results import get_results
-from cocotb_tools.runner import get_runner
+try:
+    import cocotbext.axi  # noqa: F401  (the test needs it, which would show only after the build)
+    from cocotb_tools.check_results import get_results
+    from cocotb_tools.runner import get_runner
+except ImportError as missing:
+    sys.exit(f"{missing}; run pip install cocotb cocotbext-axi numpy")
 
 HERE = Path(__file__).resolve().parent
 VERILATOR_OPTIONS = ["-Wno-fatal", "--no-public-flat-rw", str(HERE / "ports.vlt")]
@@ -23,6 +27,7 @@ def main(simulator, *sources):
         sources=sources,
         hdl_toplevel=top,
         build_dir=folder,
+        timescale=("1ps", "1ps"),
         build_args=VERILATOR_OPTIONS if simulator == "verilator" else [],
     )
     # Bytes of a bus word that are not written may be unknown. In an element of C, that is a fault.
