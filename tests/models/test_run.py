@@ -1,5 +1,6 @@
 """`run` against onnxruntime, for each form that exporters write and each kind of design."""
 
+import contextlib
 from itertools import product
 
 import ml_dtypes
@@ -306,6 +307,42 @@ def test_four_bit_weights_that_are_not_packed_are_bad_input(rng):
     proto.graph.node[0].input[1] = "ws"
     with pytest.raises(gemmgen.InputError, match="MatMulNBits"):
         gemmgen.run(design(), proto, inputs, compare=False)
+
+
+def _refused_by_both_readers(tmp_path, proto, inputs, cause):
+    (path := tmp_path / "model.onnx").write_bytes(proto.SerializeToString())
+    with pytest.raises(gemmgen.InputError, match=cause):
+        gemmgen.check(design(), workload=path)
+    with pytest.raises(gemmgen.InputError, match=cause):
+        gemmgen.run(design(), path, inputs, compare=False)
+
+
+@pytest.mark.parametrize(("node", "position"), [(0, 0), (0, 1), (1, 0), (3, 1), (4, 1)])
+def test_a_neighbour_that_lacks_an_input_is_bad_input(rng, tmp_path, node, position):
+    text = """(float[6,6] x) => (y) {
+        d = DequantizeLinear(w, s)
+        t = Transpose <perm = [1, 0]> (d)
+        p = MatMul(x, t)
+        a = Add(p, b)
+        y = QuantizeLinear(a, s) }"""
+    proto = model(text, s=0.1, w=integers(rng, "int8", 6, 6), b=floats(rng, 6))
+    proto.graph.node[node].input[position] = ""
+    _refused_by_both_readers(tmp_path, proto, {"x": floats(rng, 6, 6)}, "empty|onnxruntime|inputs")
+
+
+@pytest.mark.parametrize("version", [-1, 2**31, 2**62])
+def test_an_impossible_opset_is_bad_input(rng, tmp_path, version):
+    proto = model("(float[2,2] x) => (y) { r = Relu(x) y = MatMul(r, x) }")
+    proto.opset_import[0].version = version
+    _refused_by_both_readers(tmp_path, proto, {"x": floats(rng, 2, 2)}, f"the version {version}")
+
+
+def test_onnxruntime_prints_nothing_about_a_damaged_node(rng, tmp_path, capsys):
+    data = model("(float[2,2] x) => (y) { y = Softmax <axis = 1> (x) }").SerializeToString()
+    (path := tmp_path / "model.onnx").write_bytes(data.replace(b"axis", b"ax\xefs"))
+    with contextlib.suppress(gemmgen.InputError):
+        gemmgen.run(design(), path, {"x": floats(rng, 2, 2)})
+    assert capsys.readouterr().out == ""
 
 
 def test_other_nodes_stay_whole_and_are_counted(rng):

@@ -116,7 +116,10 @@ def _open(model: Model, feeds: Mapping[str, Any], make_options: Callable[[], Any
             options = make_options()
             options.add_session_config_entry("session.x64quantprecision", is_precise)
             try:
-                return onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
+                # Its fallback would print to standard output, and try the CPU again.
+                return onnxruntime.InferenceSession(
+                    source, options, ["CPUExecutionProvider"], enable_fallback=False
+                )
             except Exception as error:
                 cause = _cause(error)
             if evaluator := _evaluator(model):

@@ -67,6 +67,9 @@ def load_graph(model: Model, *, weights: bool = True) -> Graph:
         raise ModelError("not an ONNX model, or one that is cut short: it has no outputs or opset")
     if not all(isinstance(name, str) for name in _names(whole)):
         raise ModelError("it is damaged: a name in it is not text")
+    for opset in (entry for part in (whole, *whole.functions) for entry in part.opset_import):
+        if not 0 <= opset.version < 1 << 31:
+            raise ModelError(f"it is damaged: no opset has the version {opset.version}")
     reader = Weights(path, weights)
     constants = {tensor.name: reader.read(tensor) for tensor in whole.graph.initializer}
     # A copy without the weights, so that the parsed file can be freed.

@@ -28,6 +28,9 @@ FORMS = {
     (_MICROSOFT, "MatMulNBits"): "a b b_scale b_zero block_order bias",
     (_MICROSOFT, "FusedMatMul"): "a b",
 }
+#: The operators beside a product that its layer may take over, and the inputs that each needs.
+_NEIGHBOURS = {"Transpose": 1, "Cast": 1, "Relu": 1, "Mul": 2, "Add": 2}
+_NEIGHBOURS |= {"DequantizeLinear": 2, "QuantizeLinear": 2}
 _QUANTIZED_TYPES = ("int8", "uint8", "int16", "uint16")
 
 
@@ -164,11 +167,11 @@ class _Finder:
     def _quantized(self, layer: Layer, source: Source) -> Source:
         """Looks behind a DequantizeLinear, also where its matrix is transposed on the way."""
         node, between, transposed = self._maker.get(source.data), [], source.transposed
-        if node and node.op_type == "Transpose" and node.input and source is not layer.bias:
+        if node and _is_whole(node, "Transpose") and source is not layer.bias:
             if attributes(node).get("perm") != [1, 0]:
                 return source
             node, between, transposed = self._maker.get(node.input[0]), [node], not transposed
-        if node is None or node.op_type != "DequantizeLinear" or len(node.input) < 2:
+        if node is None or not _is_whole(node, "DequantizeLinear"):
             return source
         options = attributes(node)
         if options.get("output_dtype"):
@@ -179,29 +182,28 @@ class _Finder:
         axis, block = options.get("axis", 1), options.get("block_size", 0)
         return Source(data, scale, zero, axis, block, transposed)
 
-    def _follower(self, layer: Layer, op: str, inputs: int = 1) -> NodeProto | None:
+    def _follower(self, layer: Layer, op: str) -> NodeProto | None:
         """The node that alone reads the layer's output, if it is an `op`."""
         readers = self._readers[layer.output]
         if len(readers) != 1 or layer.output in self._graph.outputs:
             return None
         node = readers[0]
-        is_whole = len(node.input) >= inputs and len(node.output) == 1
-        is_known = node.op_type == op and node.domain in ("", _MICROSOFT)
-        return node if is_known and is_whole and list(node.input).count(layer.output) == 1 else None
+        is_known = _is_whole(node, op) and node.domain in ("", _MICROSOFT)
+        return node if is_known and list(node.input).count(layer.output) == 1 else None
 
     def _add_followers(self, layer: Layer) -> None:
         gives_sums = layer.op in ("MatMulInteger", "ConvInteger")
         cast = self._follower(layer, "Cast") if gives_sums else None
         if cast and attributes(cast).get("to") == TensorProto.FLOAT:
             layer.nodes.append(cast)
-            mul = self._follower(layer, "Mul", 2)
+            mul = self._follower(layer, "Mul")
             factor = _other_input(mul, layer.output) if mul else ""
             if mul and not self._is_product(factor):
                 layer.factor = factor
                 layer.nodes.append(mul)
             else:
                 layer.nodes.pop()
-        add = None if layer.bias or "beta" in layer.options else self._follower(layer, "Add", 2)
+        add = None if layer.bias or "beta" in layer.options else self._follower(layer, "Add")
         if add and self._is_column_bias(layer, addend := _other_input(add, layer.output)):
             layer.bias, layer.bias_broadcasts = Source(addend), True
             layer.bias_in_sums = gives_sums and not layer.factor
@@ -209,7 +211,7 @@ class _Finder:
         if relu := self._follower(layer, "Relu"):
             layer.relu = True
             layer.nodes.append(relu)
-        if quantize := self._follower(layer, "QuantizeLinear", 2):
+        if quantize := self._follower(layer, "QuantizeLinear"):
             self._add_quantizer(layer, quantize)
 
     def _is_product(self, name: str) -> bool:
@@ -240,6 +242,13 @@ class _Finder:
         if dtype.name in _QUANTIZED_TYPES:
             layer.y_scale, layer.y_zero, layer.y_type = scale, zero, dtype
             layer.nodes.append(node)
+
+
+def _is_whole(node: NodeProto, op: str) -> bool:
+    """Whether it is an `op` that names all its tensors. A damaged one is left for the CPU."""
+    names = [*node.input[: _NEIGHBOURS[op]], *node.output]
+    is_complete = len(node.output) == 1 and len(names) == _NEIGHBOURS[op] + 1 and all(names)
+    return is_complete and node.op_type == op
 
 
 def _other_input(node: NodeProto, name: str) -> str:
