@@ -330,6 +330,21 @@ def test_a_neighbour_that_lacks_an_input_is_bad_input(rng, tmp_path, node, posit
     _refused_by_both_readers(tmp_path, proto, {"x": floats(rng, 6, 6)}, "empty|onnxruntime|inputs")
 
 
+@pytest.mark.parametrize(
+    ("nodes", "cause"),
+    [
+        ("e, p = MatMul(x, w) y = MatMul(p, x)", "the product 'e' has several outputs"),
+        ("p, e = MatMul(x, w) y = MatMul(p, e)", "the product 'p' has several outputs"),
+        ("p = MatMul(x, w) p = Relu(x) y = MatMul(p, x)", "several tensors have the name 'p'"),
+        ("w = Relu(x) y = MatMul(x, w)", "several tensors have the name 'w'"),
+        ("x = Relu(w) y = MatMul(x, w)", "several tensors have the name 'x'"),
+    ],
+)
+def test_an_output_too_many_is_bad_input(rng, tmp_path, nodes, cause):
+    proto = model(f"(float[2,2] x) => (y) {{ {nodes} }}", w=floats(rng, 2, 2))
+    _refused_by_both_readers(tmp_path, proto, {"x": floats(rng, 2, 2)}, cause)
+
+
 @pytest.mark.parametrize("version", [-1, 2**31, 2**62])
 def test_an_impossible_opset_is_bad_input(rng, tmp_path, version):
     proto = model("(float[2,2] x) => (y) { r = Relu(x) y = MatMul(r, x) }")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import graphlib
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -181,6 +182,9 @@ def _inner_tensors(nodes: Iterable[NodeProto]) -> Iterator[TensorProto]:
 def _in_order(nodes: list[NodeProto], given: set[str], outputs: list[str]) -> list[NodeProto]:
     """The file's order, as exporters write it; or else an order that works."""
     maker = {name: index for index, node in enumerate(nodes) for name in node.output}
+    makers = Counter([*given, *(name for node in nodes for name in node.output if name)])
+    if twice := [name for name, count in makers.items() if count > 1]:
+        raise ModelError(f"it is damaged: several tensors have the name {twice[0]!r}")
     needs = [reads([node]) for node in nodes]
     for name in (*(name for names in needs for name in names), *outputs):
         if name not in maker and name not in given:

@@ -135,6 +135,8 @@ class _Finder:
         roles = defaultdict(str, zip(form.split(), node.input, strict=False))
         if not (roles["a"] and roles["b"] and node.output and node.output[0]):
             raise ModelError(f"it is damaged: the node {label(node)!r} lacks an operand or output")
+        if len(node.output) > 1:
+            raise ModelError(f"it is damaged: the product {label(node)!r} has several outputs")
         options = attributes(node)
         if roles["block_order"] or options.get("transBatchA") or options.get("transBatchB"):
             return None
