@@ -345,6 +345,35 @@ def test_an_output_too_many_is_bad_input(rng, tmp_path, nodes, cause):
     _refused_by_both_readers(tmp_path, proto, {"x": floats(rng, 2, 2)}, cause)
 
 
+@pytest.fixture
+def small_machine(monkeypatch):
+    monkeypatch.setattr("gemmgen.runner.room.physical_bytes", lambda: 20_000)
+
+
+@pytest.mark.parametrize(
+    ("node", "x", "w", "size"),
+    [
+        ("MatMul(x, w)", (100, 1), (1, 100), "40,000"),
+        ("MatMul(x, w)", (40, 1, 2, 1), (40, 1, 2), "25,600"),
+        ("Conv <pads = [0, 0, 0, 9999]> (x, w)", (1, 1, 1, 1), (1, 1, 1, 1), "40,000"),
+    ],
+)
+def test_an_output_beyond_the_memory_is_refused(rng, small_machine, node, x, w, size):
+    proto = model(f"(float{list(x)} x) => (y) {{ y = {node} }}", w=floats(rng, *w))
+    with pytest.raises(gemmgen.InputError, match=f"takes {size} bytes .* has 20,000"):
+        gemmgen.run(design(), proto, {"x": floats(rng, *x)})
+
+
+@pytest.mark.parametrize(("side", "where"), [(8, "kernel"), (20, "cpu")])
+def test_an_image_too_large_to_unfold_runs_on_the_cpu(rng, small_machine, side, where):
+    proto = model("(float[1,2,h,h] x) => (y) { y = Conv(x, w) }", w=floats(rng, 2, 2, 3, 3))
+    feeds = {"x": floats(rng, 1, 2, side, side)}
+    result = gemmgen.run(design(), proto, feeds)
+    (layer,) = result.layers
+    assert (layer.where, "takes 26,528 bytes" in (layer.reason or "")) == (where, where == "cpu")
+    np.testing.assert_allclose(result.outputs["y"], expected(proto, feeds)[0], atol=1e-5)
+
+
 @pytest.mark.parametrize("version", [-1, 2**31, 2**62])
 def test_an_impossible_opset_is_bad_input(rng, tmp_path, version):
     proto = model("(float[2,2] x) => (y) { r = Relu(x) y = MatMul(r, x) }")

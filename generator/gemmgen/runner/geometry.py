@@ -30,6 +30,8 @@ class Geometry(ABC):
     #: Whether A is the layer's input as it lies, so that it can stay on the device.
     reads_in_place = True
     is_depthwise = False
+    #: The elements that `to_a` allocates to unfold an image.
+    unfolded = 0
 
     @property
     def batch(self) -> int:
@@ -148,6 +150,9 @@ class Convolution(Geometry):
         self.is_depthwise = self._groups > 1 and w[1] == 1
         is_pointwise = {*self._window, *self._strides, self._groups} == {1}
         self.reads_in_place = is_pointwise and not np.any(self._pads)
+        if not self.reads_in_place:
+            padded = [size + sum(pad) for size, pad in zip(x[2:], self._pads, strict=True)]
+            self.unfolded = math.prod([*x[:2], *padded]) + self.batch * self.n * self.k
 
     def _padding(self, options: dict[str, Any]) -> list[tuple[int, int]]:
         """Before and after, on each axis of the image."""

@@ -22,6 +22,7 @@ from .kernel import Kernel, integer_range, on_host
 from .layers import Layer, plan
 from .operands import Product
 from .result import Difference, Inference, LayerResult
+from .room import require_room
 from .unclaimed import count_macs, has_products, why_unclaimed
 
 #: Called with (stage, done, total).
@@ -143,7 +144,10 @@ class Runner:
             result = replace(
                 result, shape=(shape.n, shape.k, shape.m), batch=shape.batch, macs=macs
             )
+            require_room(product, tensors[layer.a.data].dtype.itemsize)
             tensors[layer.output], fused = self._multiply(product)
+        except ModelError:
+            raise
         except ValueError as refusal:  # also the driver's, such as for weights beyond their bank
             fix = refusal.fix if isinstance(refusal, Unsupported) else {}
             return replace(
