@@ -8,6 +8,7 @@ import json
 import os
 import random
 import re
+import resource
 import time
 import traceback
 from functools import cache
@@ -183,6 +184,16 @@ def rounds():
         if number >= ROUNDS and time.process_time() > end:
             return
         yield number
+
+
+@pytest.fixture(autouse=True)
+def bounded_memory():
+    """A node on the CPU may ask for any amount. In a long run that must fail, not kill pytest."""
+    before = resource.getrlimit(resource.RLIMIT_AS)
+    if SECONDS:
+        resource.setrlimit(resource.RLIMIT_AS, (6 << 30, before[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_AS, before)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
