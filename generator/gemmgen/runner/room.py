@@ -25,7 +25,7 @@ def require_room(product: Product, a_bytes: int) -> None:
     if output > have:
         raise ModelError(
             f"the output of {product.layer.name!r} has the shape {geometry.shape}. That takes "
-            f"{output:,} bytes of memory, {limit}. Give a smaller input or batch."
+            f"{output:,} bytes of memory, {limit}. Give a smaller input or batch"
         )
     if unfolded > have:
         raise Unsupported(f"its input as a matrix takes {unfolded:,} bytes of memory, {limit}")
