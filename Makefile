@@ -24,7 +24,8 @@ lint: .venv/all
 
 # import-linter wants the package in one folder.
 layers: .venv/all
-	rm -rf build/layers && mkdir -p build/layers && cp -r generator/gemmgen sim/gemmgen build/layers
+	rm -rf build/layers && mkdir -p build/layers
+	cp -r generator/gemmgen sim/gemmgen runtime/gemmgen_runtime build/layers
 	PYTHONPATH=build/layers $(BIN)/lint-imports --no-cache
 
 bench: .venv/bench

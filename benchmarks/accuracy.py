@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 import gemmgen
-from gemmgen.design.blocks import Blocks
-from gemmgen.sim import reference
+from gemmgen_runtime import reference
+from gemmgen_runtime.blocks import Blocks
 
 Row = dict[str, Any]
 Draw = Callable[[np.random.Generator, int], tuple[np.ndarray, np.ndarray]]

@@ -22,7 +22,7 @@ import numpy as np
 
 import gemmgen
 from gemmgen.commands.accelerator import load_driver
-from gemmgen.design.registers import CTRL_BITS
+from gemmgen_runtime.registers import CTRL_BITS
 
 RELEASE = "4c849c7"
 KEYS = {

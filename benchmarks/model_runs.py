@@ -73,7 +73,7 @@ def minilm(form: str, limit: float) -> list[dict[str, Any]]:
 
 
 def resnet() -> list[dict[str, Any]]:
-    from gemmgen.runner.cpu import run_alone
+    from gemmgen_runtime.models.cpu import run_alone
 
     model, inputs = hub_models.resnet50(), {"image": hub_models.images()[0]}
     run, rows = _run("ResNet-50", model, None, inputs)

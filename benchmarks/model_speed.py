@@ -21,7 +21,7 @@ LIMITS = {"numpy": 1, "hls": 15}
 #: The first inference also loads the model, uploads it and runs onnxruntime alone to compare.
 #: The process reads its own peak memory, since a child's usage starts from its parent's.
 INFER = """if True:
-    import json, sys, time, numpy, gemmgen, gemmgen.runner, resource
+    import json, sys, time, numpy, gemmgen, gemmgen_runtime.models, resource
     def seconds():
         children = resource.getrusage(resource.RUSAGE_CHILDREN)
         return time.process_time() + children.ru_utime + children.ru_stime

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import gemmgen
-from gemmgen.sim import reference
+from gemmgen_runtime import reference
 
 
 def _milliseconds(action: Callable[[], object]) -> float:

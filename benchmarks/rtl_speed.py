@@ -17,10 +17,10 @@ from hls_speed import SIZE, SPEC, _cpu_seconds, _row
 
 from gemmgen.base import process
 from gemmgen.design.problem import Problem
-from gemmgen.design.registers import ARGUMENTS, CONTROL
 from gemmgen.sim.cases.call import Outcome
 from gemmgen.sim.cases.case import random_case
 from gemmgen.sim.rtl import bench_build, run_rtl, verilate
+from gemmgen_runtime.registers import ARGUMENTS, CONTROL
 
 INT8 = SPEC.replace(dtype="int8")
 

@@ -7,7 +7,6 @@ that checking a design does not wait for numpy or the simulators.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from gemmgen import moved
 from gemmgen.base.errors import DesignError, GemmgenError, InputError, ToolError
 from gemmgen.base.version import __version__ as __version__
 
@@ -25,10 +24,10 @@ if TYPE_CHECKING:
     from gemmgen.commands.simulate import simulate
     from gemmgen.commands.soc import soc
     from gemmgen.commands.synth import synth
-    from gemmgen.design.blocks import Blocks
     from gemmgen.design.problem import Problem
     from gemmgen.design.spec import Spec
     from gemmgen.inputs import load
+    from gemmgen_runtime.blocks import Blocks
 
 
 __all__ = [
@@ -56,7 +55,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Blocks": "gemmgen.design.blocks",
+    "Blocks": "gemmgen_runtime.blocks",
     "Problem": "gemmgen.design.problem",
     "Spec": "gemmgen.design.spec",
     "accelerator": "gemmgen.commands.accelerator",
@@ -75,13 +74,9 @@ _HOMES = {
     "synth": "gemmgen.commands.synth",
 }
 
-moved.install()
-
 if not TYPE_CHECKING:  # hidden, so that a type checker still catches a misspelt name
 
     def __getattr__(name: str) -> Any:
-        if name in moved.MOVED:  # such as gemmgen.errors, without an import of its own
-            return import_module(f"gemmgen.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'gemmgen' has no attribute {name!r}")
         return getattr(import_module(_HOMES[name]), name)

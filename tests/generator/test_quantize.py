@@ -5,7 +5,7 @@ import pytest
 from support.example_specs import INT8_LAYERS
 
 import gemmgen
-from gemmgen.design.zero_points import fold_b_zero
+from gemmgen_runtime.zero_points import fold_b_zero
 
 UNIT = {"a_scale": 1, "b_scale": 1, "c_scale": 1}
 SHAPE = {"pes": 2, "lanes": 2, "tile_n": 16, "tile_m": 16}

@@ -11,13 +11,13 @@ from support.outputs import slow, verify
 
 from gemmgen import Spec
 from gemmgen.base import process, toolchain
-from gemmgen.design.formats import FORMATS
 from gemmgen.design.problem import Problem
 from gemmgen.emit.hls.spelling import cpp_format
 from gemmgen.sim.cases.case import make_case
 from gemmgen.sim.cases.stimulus import edge_values
-from gemmgen.sim.reference.arithmetic import convert, from_bits, numpy_type, same, to_bits
-from gemmgen.sim.reference.epilogue import Epilogue
+from gemmgen_runtime.formats import FORMATS
+from gemmgen_runtime.reference.arithmetic import convert, from_bits, same, to_bits
+from gemmgen_runtime.reference.epilogue import Epilogue
 
 FLOATS = [fmt for fmt in FORMATS.values() if fmt.is_float]
 SHAPE = dict(pes=2, lanes=4, tile_n=16, tile_m=32)
@@ -26,7 +26,7 @@ SHAPE = dict(pes=2, lanes=4, tile_n=16, tile_m=32)
 def every_value(fmt):
     if fmt.is_float:
         return from_bits(np.arange(1 << fmt.bits), fmt)
-    return np.arange(fmt.min, fmt.max + 1).astype(numpy_type(fmt))
+    return np.arange(fmt.min, fmt.max + 1).astype(fmt.dtype)
 
 
 def sample(fmt, count):

@@ -9,8 +9,8 @@ from cocotb.task import bridge, resume
 from support.runtimes import Board, fake_pynq, load_driver
 
 import gemmgen
-from gemmgen.design.registers import ARGUMENTS, CONTROL
 from gemmgen.sim.rtl.bench import Bench
+from gemmgen_runtime.registers import ARGUMENTS, CONTROL
 
 
 class RtlRegisters:

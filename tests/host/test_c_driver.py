@@ -12,12 +12,12 @@ import pytest
 
 from gemmgen import Spec
 from gemmgen.base import process
-from gemmgen.design.blocks import Blocks
-from gemmgen.design.interface import FLAG_BITS
-from gemmgen.design.packing import pack_stream
-from gemmgen.design.registers import CONTROL, COUNTERS, CTRL_BITS, STATUS_BITS
 from gemmgen.emit import host
 from gemmgen.sim.rtl import open_session
+from gemmgen_runtime.blocks import Blocks
+from gemmgen_runtime.interface import FLAG_BITS
+from gemmgen_runtime.packing import pack_stream
+from gemmgen_runtime.registers import CONTROL, COUNTERS, CTRL_BITS, STATUS_BITS
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 

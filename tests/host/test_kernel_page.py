@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from gemmgen.base.tables import Table
-from gemmgen.design import registers
+from gemmgen_runtime import registers
 
 PAGE = Path(__file__).parents[2] / "docs" / "kernel.md"
 

@@ -5,10 +5,10 @@ import pytest
 
 import gemmgen
 from gemmgen.commands.accelerator import load_driver
-from gemmgen.design.blocks import Blocks
 from gemmgen.sim.device.numpy_session import NumpySession
 from gemmgen.sim.device.runtime import PredictedRuntime
 from gemmgen.sim.session import Ending
+from gemmgen_runtime.blocks import Blocks
 
 SMALL = gemmgen.Spec(
     dtype="int8",

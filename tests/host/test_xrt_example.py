@@ -11,8 +11,8 @@ from support.xclbin import xclbin
 import gemmgen
 from gemmgen.base import toolchain
 from gemmgen.emit import host
-from gemmgen.sim import reference
 from gemmgen.sim.device.numpy_session import NumpySession
+from gemmgen_runtime import reference
 
 STAND_INS = Path(__file__).with_name("stand_ins")
 STRICT = "-Wall -Wextra -Werror -pedantic"

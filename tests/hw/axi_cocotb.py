@@ -10,10 +10,10 @@ from cocotb.triggers import ClockCycles, RisingEdge
 from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiRam
 
 from gemmgen.design.problem import Problem
-from gemmgen.design.registers import ARGUMENTS, CONTROL, COUNTERS, CTRL_BITS, STATUS
 from gemmgen.sim import session
 from gemmgen.sim.cases.call import Outcome
 from gemmgen.sim.cases.case import random_case
+from gemmgen_runtime.registers import ARGUMENTS, CONTROL, COUNTERS, CTRL_BITS, STATUS
 
 CTRL, GIE, IER, ISR = (CONTROL[name].offset for name in ("ctrl", "gie", "ier", "isr"))
 START, DONE, IDLE, READY, RESTART, INTERRUPT = (bit.mask for bit in CTRL_BITS.values())

@@ -9,11 +9,11 @@ from support.operands import near, random_patterns
 from support.units import Bench, assert_same, unit
 
 from gemmgen.design import datapath
-from gemmgen.design.blocks import Blocks
 from gemmgen.rules.blocks import OFFERED
-from gemmgen.sim import reference
 from gemmgen.sim.cases import stimulus
-from gemmgen.sim.reference.arithmetic import to_bits
+from gemmgen_runtime import reference
+from gemmgen_runtime.blocks import Blocks
+from gemmgen_runtime.reference.arithmetic import to_bits
 
 ROWS = 4000
 

@@ -8,10 +8,9 @@ from support.operands import every_pair, random_patterns
 from support.units import Bench, accepted_units, assert_same, unit
 
 from gemmgen.design.datapath import epilogue_latency
-from gemmgen.design.formats import FORMATS
 from gemmgen.sim.cases.stimulus import random_values
-from gemmgen.sim.reference.arithmetic import numpy_type
-from gemmgen.sim.reference.epilogue import Epilogue, finish
+from gemmgen_runtime.formats import FORMATS
+from gemmgen_runtime.reference.epilogue import Epilogue, finish
 
 STEPS = ("scale", "accumulate", "bias", "requantize", "relu", "dequantize")  # from bit 0 of steps_t
 INT_STEPS = STEPS[:-1]
@@ -160,7 +159,7 @@ def test_sums_round_to_the_nearest_even_float(bench, dut):
         for d in (-1, 0, 1)
     ]
     values = np.array([sign * v % 2**64 for v in around for sign in (1, -1)], np.uint64)
-    sums = values.astype(numpy_type(dut.spec.acc))
+    sums = values.astype(dut.spec.acc.dtype)
     check(bench, dut, [], sums, parameters(dut.spec, np.random.default_rng(4), len(sums)))
 
 
@@ -170,7 +169,7 @@ def test_ties_and_limits_at_every_shift(bench, dut):
     powers = (1, 15, 30, 31, 62, 63) if spec.acc.bits == 64 else (1, 15, 30, 31)
     near_powers = [s * ((1 << p) + d) for p in powers for d in (-1, 0, 1) for s in (1, -1)]
     values = np.array([v % 2**64 for v in (0, 5, -5, 3 << 29, -3 << 29, *near_powers)], np.uint64)
-    sums, multipliers = every_pair(values.astype(numpy_type(spec.acc)), values.astype(np.int32))
+    sums, multipliers = every_pair(values.astype(spec.acc.dtype), values.astype(np.int32))
     sums, shifts = every_pair(sums, np.arange(64, dtype=np.int32))
     fixed = {"multiplier": np.repeat(multipliers, 64), "shift": shifts}
     for c_zero in (0, INT32.min, INT32.max):

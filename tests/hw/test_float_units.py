@@ -8,8 +8,8 @@ from support.operands import edge_classes, every_pair, every_value, near, random
 from support.units import Bench, assert_same, unit
 
 from gemmgen.design.datapath import convert_latency, operator_latency
-from gemmgen.design.formats import FORMATS
-from gemmgen.sim.reference.arithmetic import convert, numpy_type, operator
+from gemmgen_runtime.formats import FORMATS
+from gemmgen_runtime.reference.arithmetic import convert, operator
 
 SEEDED = 1_000_000
 E4M3, E5M2 = "float8_e4m3fn", "float8_e5m2"
@@ -99,4 +99,4 @@ def around_ties(values, source, target):
     """Half a last place of `target` above each value, and the neighbours of that in `source`."""
     word = np.dtype(f"u{source.bits // 8}")
     ties = values.view(word) + word.type(1 << (source.man_bits - target.man_bits - 1))
-    return np.concatenate([ties - 1, ties, ties + 1]).view(numpy_type(source))
+    return np.concatenate([ties - 1, ties, ties + 1]).view(source.dtype)

@@ -8,15 +8,14 @@ from support.operands import edge_classes, every_pair, every_value, random_patte
 from support.units import Bench, accepted_units, assert_same, unit, verilate
 
 from gemmgen.design import datapath
-from gemmgen.design.dot import is_fused
-from gemmgen.design.operators import OPERATORS
-from gemmgen.sim.reference.arithmetic import (
+from gemmgen_runtime.operators import OPERATORS
+from gemmgen_runtime.reference.arithmetic import (
     add_with_infinity,
     convert,
     from_bits,
-    numpy_type,
     operator,
 )
+from gemmgen_runtime.widths import is_fused
 
 PAIRS = [(m, r) for m in OPERATORS if OPERATORS[m].maps for r in OPERATORS]
 FLOAT_PAIRS = [pair for pair in PAIRS if not any(OPERATORS[name].bitwise for name in pair)]
@@ -85,7 +84,7 @@ def bench(tmp_path_factory):
 
 
 def widen(values, fmt):
-    return convert(values, fmt) if fmt.is_float else values.astype(numpy_type(fmt))
+    return convert(values, fmt) if fmt.is_float else values.astype(fmt.dtype)
 
 
 def check(bench, dut, a, b):

@@ -7,8 +7,8 @@ from support.outputs import run, slow
 
 from gemmgen import Spec
 from gemmgen.design.problem import Problem
-from gemmgen.design.registers import STATUS_BITS
 from gemmgen.sim.cases.case import random_case
+from gemmgen_runtime.registers import STATUS_BITS
 
 DECODE = Spec(
     dtype="int8", b_dtype="int4", pes=1, inner_n=2, lanes=8, inner_m=4, k_width=4, bus_bytes=4

@@ -17,11 +17,11 @@ from support.icarus import icarus
 
 from gemmgen import Spec
 from gemmgen.base import toolchain
-from gemmgen.design.formats import FORMATS
 from gemmgen.emit.rtl import project
 from gemmgen.sim.cases.draws import draw_spec
 from gemmgen.sim.device.numpy_session import NumpySession
-from gemmgen.sim.reference.arithmetic import convert, to_bits
+from gemmgen_runtime.formats import FORMATS
+from gemmgen_runtime.reference.arithmetic import convert, to_bits
 
 SHAPE = {"pes": 2, "lanes": 2, "tile_n": 4, "tile_m": 8}
 SMALL = Spec(name="first", dtype="int8", **SHAPE)

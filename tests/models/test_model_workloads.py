@@ -70,7 +70,7 @@ def test_weights_are_not_read():
     w.external_data.add(key="location", value="w.bin")
     with open("w.bin", "wb") as file:
         file.truncate(4 << 30)
-    from gemmgen.runner.graph import load_graph
+    from gemmgen_runtime.models.graph import load_graph
 
     assert load_graph(saved(proto), weights=False).constants["w"].strides == (0, 0)
     assert resolve_work(workload="m.onnx") == (Problem(1, 32768, 32768, name="y"),)

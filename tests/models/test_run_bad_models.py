@@ -47,7 +47,7 @@ def test_an_output_too_many_is_bad_input(rng, tmp_path, nodes, cause):
 
 @pytest.fixture
 def small_machine(monkeypatch):
-    monkeypatch.setattr("gemmgen.runner.room.physical_bytes", lambda: 20_000)
+    monkeypatch.setattr("gemmgen_runtime.models.room.physical_bytes", lambda: 20_000)
 
 
 @pytest.mark.parametrize(

@@ -8,12 +8,12 @@ import pytest
 
 from gemmgen import Problem
 from gemmgen.base import process
-from gemmgen.design.formats import ALL_FORMATS
-from gemmgen.design.interface import STEPS
 from gemmgen.design.keys import KEYS
-from gemmgen.design.operators import OPERATORS
 from gemmgen.sim import campaign
 from gemmgen.sim.cases.draws import Trial, draw_spec, draw_trial
+from gemmgen_runtime.formats import ALL_FORMATS
+from gemmgen_runtime.interface import STEPS
+from gemmgen_runtime.operators import OPERATORS
 
 
 @pytest.fixture(scope="module")

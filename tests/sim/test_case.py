@@ -8,7 +8,7 @@ from gemmgen.design.problem import Problem
 from gemmgen.sim.cases import image
 from gemmgen.sim.cases.call import Outcome
 from gemmgen.sim.cases.case import make_case, random_case
-from gemmgen.sim.reference.epilogue import Epilogue
+from gemmgen_runtime.reference.epilogue import Epilogue
 
 SPEC = Spec(dtype="int8", pes=2, lanes=4, tile_n=8, tile_m=8, bus_bytes=8)
 

@@ -7,13 +7,13 @@ import pytest
 from support import fused_oracle
 
 from gemmgen import Spec
-from gemmgen.design.block_encodings import ENCODINGS
-from gemmgen.design.blocks import Blocks
 from gemmgen.rules.blocks import OFFERED
-from gemmgen.sim import reference
 from gemmgen.sim.cases import stimulus
-from gemmgen.sim.reference import in_order
-from gemmgen.sim.reference.arithmetic import convert, same
+from gemmgen_runtime import reference
+from gemmgen_runtime.block_encodings import ENCODINGS
+from gemmgen_runtime.blocks import Blocks
+from gemmgen_runtime.reference import in_order
+from gemmgen_runtime.reference.arithmetic import convert, same
 
 FLOATS = ["float4_e2m1fn", "float8_e4m3fn", "float8_e5m2", "float16", "bfloat16", "float32"]
 BOUND = 2.0**-20

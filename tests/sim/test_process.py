@@ -57,7 +57,7 @@ def test_the_first_failure_stops_the_commands_beside_it():
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_stopping_the_caller_leaves_no_process_behind(stop):
     script = (
-        "import signal; from gemmgen.sim import process; "
+        "import signal; from gemmgen.base import process; "
         "signal.signal(signal.SIGINT, signal.default_int_handler); "
         f"process.run({FAMILY}, on_line=print)"
     )

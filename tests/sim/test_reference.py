@@ -7,13 +7,13 @@ import pytest
 from support import oracle
 
 from gemmgen import Spec
-from gemmgen.design.formats import FORMATS
 from gemmgen.design.keys import EPILOGUES, ROUNDINGS
-from gemmgen.design.operators import OPERATORS
-from gemmgen.sim import reference
 from gemmgen.sim.cases import stimulus
-from gemmgen.sim.reference.arithmetic import convert, to_bits
-from gemmgen.sim.reference.epilogue import Epilogue, finish
+from gemmgen_runtime import reference
+from gemmgen_runtime.formats import FORMATS
+from gemmgen_runtime.operators import OPERATORS
+from gemmgen_runtime.reference.arithmetic import convert, to_bits
+from gemmgen_runtime.reference.epilogue import Epilogue, finish
 
 MAPS = [name for name, op in OPERATORS.items() if op.maps]
 FLOAT_OPS = [name for name, op in OPERATORS.items() if not op.bitwise]

@@ -9,10 +9,10 @@ import pytest
 
 from gemmgen import InputError, Spec, ToolError
 from gemmgen.design.problem import Problem
-from gemmgen.design.registers import CONTROL, COUNTERS, CTRL_BITS, STATUS, STATUS_BITS
 from gemmgen.sim.cases.case import random_case
 from gemmgen.sim.rtl import open_session, run_rounds
 from gemmgen.sim.session import RegisterSession
+from gemmgen_runtime.registers import CONTROL, COUNTERS, CTRL_BITS, STATUS, STATUS_BITS
 
 # The number of units is not part of a build, so this shares one with test_rtl_bench.py.
 SPEC = Spec(dtype="int16", pes=4, tile_n=8, lanes=2, tile_m=8, a_width=2, units=3)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from gemmgen import Problem, Spec, check
-from gemmgen.design.operators import OPERATORS
-from gemmgen.sim import reference
 from gemmgen.sim.cases.case import random_product
-from gemmgen.sim.reference.arithmetic import same
+from gemmgen_runtime import reference
+from gemmgen_runtime.operators import OPERATORS
+from gemmgen_runtime.reference.arithmetic import same
 
 INTEGERS = [
     ("int8", None, None),

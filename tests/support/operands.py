@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from gemmgen.sim.reference.arithmetic import from_bits, numpy_type, to_bits
+from gemmgen_runtime.reference.arithmetic import from_bits, to_bits
 
 
 def every_value(fmt):
     if fmt.is_float:
         return from_bits(np.arange(1 << fmt.bits), fmt)
-    return np.arange(fmt.min, fmt.max + 1).astype(numpy_type(fmt))
+    return np.arange(fmt.min, fmt.max + 1).astype(fmt.dtype)
 
 
 def every_pair(x, y):
@@ -20,7 +20,7 @@ def edge_classes(fmt):
     if not fmt.is_float:
         middle = fmt.max // 2
         values = [fmt.min, fmt.min + 1, fmt.min // 2, -1, 0, 1, 2, middle, middle + 1, fmt.max - 1]
-        return np.array([v for v in [*values, fmt.max] if v >= fmt.min], numpy_type(fmt))
+        return np.array([v for v in [*values, fmt.max] if v >= fmt.min], fmt.dtype)
     bits, top = fmt.man_bits, (1 << fmt.exp_bits) - 1
     bias, full, half = top // 2, (1 << bits) - 1, 1 << (bits - 1)
     # Near both ends, near 1, a mantissa's length from those, and where squares leave the range.
@@ -34,7 +34,7 @@ def edge_classes(fmt):
 def random_patterns(fmt, count, rng):
     """Any bit pattern. Half have runs of equal bits at an end, which make ties and subnormals."""
     if not fmt.is_float:
-        values = rng.integers(fmt.min, fmt.max, count, numpy_type(fmt), endpoint=True)
+        values = rng.integers(fmt.min, fmt.max, count, fmt.dtype, endpoint=True)
         values >>= _sometimes(fmt.bits, count, rng, 0.5).astype(values.dtype)
         return np.where(rng.random(count) < 0.1, rng.choice(edge_classes(fmt), count), values)
     word = np.dtype(f"u{fmt.dtype.itemsize}")

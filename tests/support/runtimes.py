@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import numpy as np
 
 from gemmgen.commands.accelerator import load_driver as load_driver
-from gemmgen.design.registers import ARGUMENTS, CTRL_BITS
 from gemmgen.sim.cases.call import Buffer, Call
+from gemmgen_runtime.registers import ARGUMENTS, CTRL_BITS
 
 POINTERS = [name for name, register in ARGUMENTS.items() if register.bits == 64]
 

@@ -9,13 +9,13 @@ import jinja2
 import numpy as np
 
 from gemmgen.base import cache, process, toolchain
-from gemmgen.design.formats import FORMATS
-from gemmgen.design.operators import OPERATORS
 from gemmgen.design.spec import Spec
 from gemmgen.emit.rtl.top import arith_counts
 from gemmgen.rules.arithmetic import formats
 from gemmgen.rules.finding import Subject
-from gemmgen.sim.reference.arithmetic import from_bits, same, to_bits
+from gemmgen_runtime.formats import FORMATS
+from gemmgen_runtime.operators import OPERATORS
+from gemmgen_runtime.reference.arithmetic import from_bits, same, to_bits
 
 HW = Path(str(files("gemmgen.hw")))
 BENCH = Path(__file__).parents[1] / "hw" / "units"

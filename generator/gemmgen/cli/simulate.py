@@ -7,7 +7,7 @@ from dataclasses import replace
 import gemmgen
 from gemmgen.base.progress import Progress
 from gemmgen.cli import options
-from gemmgen.design.interface import OPTION_STEPS, STEPS
+from gemmgen_runtime.interface import OPTION_STEPS, STEPS
 
 HELP = """
 run a design's C++ and RTL, and compare them with numpy bit for bit

@@ -24,7 +24,7 @@ from gemmgen.inputs.extras import require_onnx
 from gemmgen.inputs.run_record import RECORD
 
 if TYPE_CHECKING:
-    from gemmgen.runner import Inference, LayerResult, Runner
+    from gemmgen_runtime.models import Inference, LayerResult, Runner
 
 
 @dataclass(frozen=True, repr=False)
@@ -120,7 +120,7 @@ def run(
     if accelerator is not None:
         _require_own(spec, accelerator, backend, memory)
     require_onnx()
-    from gemmgen.runner.graph import load_graph
+    from gemmgen_runtime.models.graph import load_graph
 
     name, source = _model(model)
     with ExitStack() as stack, _naming(name):
@@ -177,7 +177,7 @@ def _model(model: Any) -> tuple[str, Any]:
 @contextmanager
 def _naming(model: str) -> Iterator[None]:
     """Turns the runner's and the driver's failures into gemmgen's."""
-    from gemmgen.runner import ModelError
+    from gemmgen_runtime.models import ModelError
 
     try:
         yield
@@ -205,13 +205,13 @@ def _stamp(source: Any, external: list[Path]) -> object:
 
 
 def _runner(graph: Any, device: Any, quantize: bool) -> Runner:
-    from gemmgen.runner import Runner
+    from gemmgen_runtime.models import Runner
 
     return Runner(graph, device, quantize=quantize)
 
 
 def _feeds(graph: Any, inputs: Mapping[str, Any]) -> dict[str, Any]:
-    from gemmgen.runner.feeds import check_feeds, declared_type
+    from gemmgen_runtime.models.feeds import check_feeds, declared_type
 
     types = {info.name: str(declared_type(info)) for info in graph.inputs}
     if "" in inputs and len(types) == 1:  # the only input needs no name
@@ -226,7 +226,7 @@ def _feeds(graph: Any, inputs: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _targets(out: PathLike | None, outputs: list[str]) -> dict[str, Path]:
-    from gemmgen.runner.result import file_names
+    from gemmgen_runtime.models.result import file_names
 
     if out is None:
         return {}

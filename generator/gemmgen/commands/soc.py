@@ -8,7 +8,6 @@ from typing import Any
 
 from gemmgen.base.errors import InputError
 from gemmgen.base.files import expand, guarding_inputs
-from gemmgen.base.intmath import round_up
 from gemmgen.base.progress import Progress
 from gemmgen.base.tree import write_tree
 from gemmgen.base.units import format_binary_size
@@ -21,6 +20,7 @@ from gemmgen.system import simulation
 from gemmgen.system.files import in_folder, system_files
 from gemmgen.timing import predict
 from gemmgen.timing.prediction import describe_problem
+from gemmgen_runtime.intmath import round_up
 
 BOARD = "ulx3s-85f"
 _DEFAULT_SIZE = (32, 32, 32)

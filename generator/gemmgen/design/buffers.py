@@ -1,7 +1,7 @@
 """Burst lengths and queue depths of the RTL, which its cycle and resource models share."""
 
-from gemmgen.base.intmath import next_pow2
 from gemmgen.design.spec import Spec
+from gemmgen_runtime.intmath import next_pow2
 
 #: Longest bursts, in words. Runs are cut at multiples of these, which even on the widest bus are
 #: at most 4 KiB apart.

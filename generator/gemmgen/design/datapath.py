@@ -3,11 +3,11 @@
 The RTL derives the same ones in its packages, and stops at elaboration if they differ.
 """
 
-from gemmgen.base.intmath import clog2
-from gemmgen.design import dot
 from gemmgen.design.dot import dsp_use
-from gemmgen.design.formats import FORMATS, Format
 from gemmgen.design.spec import Spec
+from gemmgen_runtime import widths
+from gemmgen_runtime.formats import FORMATS, Format
+from gemmgen_runtime.intmath import clog2
 
 #: Cycles of gg_prepare for a fused dot product, of gg_dot_round, and of a factor's multiplier.
 _UNPACK, _ROUND, _FACTOR = 3, 6, 2
@@ -34,7 +34,7 @@ def convert_latency(source: Format, target: Format) -> int:
 def sum_latency(spec: Spec) -> int:
     """Cycles from a lane's operands to the integer or fixed-point sum of `k_width` products."""
     levels = clog2(spec.k_width)
-    integers = dot.integer_operands(spec)
+    integers = widths.integer_operands(spec)
     if not integers:
         return 3 + search_latency(spec) + levels
     if cascade := dsp_use(spec).cascade:
@@ -45,13 +45,13 @@ def sum_latency(spec: Spec) -> int:
 
 def search_latency(spec: Spec) -> int:
     """Cycles to find the largest exponent in a group of float products."""
-    return 1 if dot.sums_exactly(spec) else clog2(spec.k_width)
+    return 1 if widths.sums_exactly(spec) else clog2(spec.k_width)
 
 
 def map_latency(spec: Spec) -> int:
     """Cycles from the operands, at the head of the chain, to the term that a lane adds."""
-    if dot.is_fused(spec):
-        return _UNPACK + sum_latency(spec) + (_FACTOR if dot.factor_bits(spec) else 0) + _ROUND
+    if widths.is_fused(spec):
+        return _UNPACK + sum_latency(spec) + (_FACTOR if widths.factor_bits(spec) else 0) + _ROUND
     if not spec.acc.is_float:
         return sum_latency(spec)
     operate = operator_latency(spec.map_op, spec.acc)

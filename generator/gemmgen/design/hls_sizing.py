@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from math import gcd
 from typing import NamedTuple
 
-from gemmgen.base.intmath import ceil_div, next_pow2
 from gemmgen.design import dot
-from gemmgen.design.formats import Format
-from gemmgen.design.interface import Pointer, Role
 from gemmgen.design.spec import Spec
-from gemmgen.design.stream import Stream
+from gemmgen_runtime import widths
+from gemmgen_runtime.formats import Format
+from gemmgen_runtime.interface import Pointer, Role
+from gemmgen_runtime.intmath import ceil_div, next_pow2
+from gemmgen_runtime.stream import Stream
 
 #: Words that a port keeps requested, which covers the latency of DDR.
 WORDS_IN_FLIGHT = 128
@@ -174,14 +175,14 @@ def _feeder(spec: Spec, name: Role, fmt: Format, tile: int, width: int, along: s
 def dsp_use(spec: Spec) -> dot.DspUse:
     """As in the RTL, but a multiplier that is built of LUTs gains nothing by being shared."""
     use = dot.DspUse() if spec.mul_impl == "fabric" else dot.dsp_use(spec)
-    if dot.is_fused(spec) and dot.integer_operands(spec) and not use.cascade:
+    if widths.is_fused(spec) and widths.integer_operands(spec) and not use.cascade:
         return dot.DspUse(cascade=spec.k_width)  # the plain sum along k
     return use
 
 
 def packed_bits(spec: Spec) -> int:
     """Of the signed word in which one multiplier takes its lanes' integers of B."""
-    use, integers = dsp_use(spec), dot.integer_operands(spec)
+    use, integers = dsp_use(spec), widths.integer_operands(spec)
     assert integers
     a, b = integers
     stride = use.stride if use.cascade else a.bits + b.bits - 1
@@ -192,10 +193,10 @@ def chain_bits(spec: Spec) -> dict[str, int]:
     """The data in a word of each chain. Floats travel widened or unpacked, and B already packed."""
     use = dsp_use(spec)
     a, b = dot.chain_bits(spec)
-    if spec.acc.is_float and not dot.is_fused(spec):
+    if spec.acc.is_float and not widths.is_fused(spec):
         a = b = spec.acc.bits
     row = spec.lanes * b
-    if dot.integer_operands(spec) and use.products > 1:
+    if widths.integer_operands(spec) and use.products > 1:
         word = packed_bits(spec) + (0 if use.cascade else use.products)
         scale = dot.unpacked_bits(spec.b.block.scale) if spec.b.block else 0
         row = ceil_div(spec.lanes, use.products) * (spec.k_width * word + use.products * scale)

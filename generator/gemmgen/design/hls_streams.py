@@ -5,9 +5,9 @@ The generated C++ and the resource estimate both follow this table.
 
 from typing import NamedTuple
 
-from gemmgen.base.intmath import ceil_div, next_pow2
 from gemmgen.design import hls_sizing as sizing
 from gemmgen.design.spec import Spec
+from gemmgen_runtime.intmath import ceil_div, next_pow2
 
 #: A word takes two cycles through a stream and its place a third to come free, so this depth keeps
 #: a word a cycle moving, with one to spare.

@@ -10,10 +10,10 @@ from gemmgen.base import values
 from gemmgen.base.errors import InputError
 from gemmgen.base.values import Parser, boolean, choice, subset, whole
 from gemmgen.design.banks import parse_banks
-from gemmgen.design.formats import ALL_FORMATS
 from gemmgen.design.identifiers import kernel_name
-from gemmgen.design.interface import STEPS
-from gemmgen.design.operators import OPERATORS
+from gemmgen_runtime.formats import ALL_FORMATS
+from gemmgen_runtime.interface import STEPS
+from gemmgen_runtime.operators import OPERATORS
 
 LAYOUTS = ("NN", "NT", "TN", "TT")
 #: The steps whose arguments every kernel has. One design may build in all of them.

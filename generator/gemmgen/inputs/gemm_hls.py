@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gemmgen.base.errors import InputError
-from gemmgen.base.intmath import ceil_div
 from gemmgen.base.values import Parser, closest, number, show, whole
 from gemmgen.design.banks import Entry, entry_of
 from gemmgen.design.devices import Device, known_devices, load_device
 from gemmgen.design.keys import KEYS
+from gemmgen_runtime.intmath import ceil_div
 
 
 def _switch(value: str) -> bool:

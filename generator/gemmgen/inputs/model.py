@@ -11,8 +11,8 @@ from typing import Any, Literal
 from gemmgen.base import limits
 from gemmgen.base.errors import InputError
 from gemmgen.base.values import closest, option, show, whole
-from gemmgen.design.formats import ALL_FORMATS, FORMATS
 from gemmgen.design.problem import Problem
+from gemmgen_runtime.formats import ALL_FORMATS, FORMATS
 
 #: The values of a model's free dimensions, or `NAME=VALUE` texts as the command line has them.
 Dims = Mapping[str, int] | Iterable[str]

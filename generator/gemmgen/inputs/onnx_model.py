@@ -20,14 +20,14 @@ from gemmgen.base.files import expand, note_input
 from gemmgen.design.problem import Problem
 from gemmgen.inputs.model import Kind, Model, ModelProduct, require_dims
 from gemmgen.inputs.table import note
-from gemmgen.runner.cpu import Segment
-from gemmgen.runner.errors import ModelError
-from gemmgen.runner.feeds import declared_shape, declared_type
-from gemmgen.runner.geometry import geometry_of
-from gemmgen.runner.graph import Graph, attributes, label, load_graph, reads, subgraphs
-from gemmgen.runner.layers import Layer, plan
-from gemmgen.runner.unclaimed import has_products
-from gemmgen.runner.weights import SMALL, Array, zeros
+from gemmgen_runtime.models.cpu import Segment
+from gemmgen_runtime.models.errors import ModelError
+from gemmgen_runtime.models.feeds import declared_shape, declared_type
+from gemmgen_runtime.models.geometry import geometry_of
+from gemmgen_runtime.models.graph import Graph, attributes, label, load_graph, reads, subgraphs
+from gemmgen_runtime.models.layers import Layer, plan
+from gemmgen_runtime.models.unclaimed import has_products
+from gemmgen_runtime.models.weights import SMALL, Array, zeros
 
 #: A node whose shape only running it can tell is not run on inputs larger than this.
 _PROBED_BYTES = 1 << 30

@@ -34,7 +34,7 @@ class RunRecord:
 def read_run(run: Any, spec: Spec) -> RunRecord:
     """`run` is what `gemmgen.run` returned for this design, or the folder that it wrote."""
     require_onnx()
-    from gemmgen.runner import Inference
+    from gemmgen_runtime.models import Inference
 
     source, text = "run", ""
     if hasattr(run, "to_dict"):

@@ -6,9 +6,9 @@ from typing import Any
 from gemmgen.base import limits
 from gemmgen.base.errors import InputError
 from gemmgen.base.values import show, whole
-from gemmgen.design.formats import FORMATS
 from gemmgen.design.problem import Problem
 from gemmgen.inputs.model import Model, ModelProduct, require_dims
+from gemmgen_runtime.formats import FORMATS
 
 #: The `model_type`s that are built like each family.
 FAMILIES = {

@@ -8,12 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch, Rectangle
 
-from gemmgen.base.intmath import ceil_div
 from gemmgen.base.units import format_binary_size, plural
 from gemmgen.design import buffers, datapath
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.reporting.canvas import GREY, INK, LOSS, WORK, A, B, C, tint
+from gemmgen_runtime.intmath import ceil_div
 
 #: Past so many tiles along an axis, their borders would be a smear.
 _MOST_BORDERS = 64

@@ -3,12 +3,13 @@
 from functools import lru_cache
 
 from gemmgen.design import datapath
-from gemmgen.design.dot import chain_bits, dsp_use, is_fused
-from gemmgen.design.formats import FORMATS, Format
+from gemmgen.design.dot import chain_bits, dsp_use
 from gemmgen.design.resource_count import Resources, total
 from gemmgen.design.spec import Spec
 from gemmgen.resources import costs, dot, operators
 from gemmgen.resources.fabric import Fabric, delay
+from gemmgen_runtime.formats import FORMATS, Format
+from gemmgen_runtime.widths import is_fused
 
 _FLOAT32 = FORMATS["float32"]
 

@@ -2,29 +2,30 @@
 
 from functools import lru_cache
 
-from gemmgen.base.intmath import ceil_div, clog2
 from gemmgen.design import datapath, dot
 from gemmgen.design.dot import DspUse
-from gemmgen.design.formats import E8M0, Format
 from gemmgen.design.resource_count import Resources, total
 from gemmgen.design.spec import Spec
 from gemmgen.resources import costs, operators
 from gemmgen.resources.fabric import Fabric, delay
+from gemmgen_runtime import widths
+from gemmgen_runtime.formats import E8M0, Format
+from gemmgen_runtime.intmath import ceil_div, clog2
 
 
 def terms(spec: Spec, fabric: Fabric, use: DspUse) -> Resources:
     """gg_int_terms or gg_dot_terms: one PE's multipliers, and all up to its accumulators."""
-    integers = dot.integer_operands(spec)
+    integers = widths.integer_operands(spec)
     if integers is None:
         sums = _fused_sum(spec, fabric, use.products)
     elif use.cascade:
         sums = _cascades(*integers, use, spec.lanes, spec.k_width)
     else:
-        bits = dot.sum_bits(spec) if dot.is_fused(spec) else spec.acc.bits
+        bits = widths.sum_bits(spec) if widths.is_fused(spec) else spec.acc.bits
         sums = _products(fabric, *integers, bits, spec.lanes, use.products) * spec.k_width
         node = min(integers[0].bits + integers[1].bits + 1, bits)
         sums += Resources(lut=node, ff=node) * ((spec.k_width - 1) * spec.lanes)
-    if not dot.is_fused(spec):
+    if not widths.is_fused(spec):
         return sums
     return sums + _scales(spec, fabric) + _round(spec, fabric) * spec.lanes
 
@@ -36,7 +37,7 @@ def skew(spec: Spec, fabric: Fabric, fmt: Format, bits: int) -> Resources:
     if cascade := dot.dsp_use(spec).cascade:
         each = (bits - scale) // spec.k_width
         return found + _staircase(fabric, cascade, each) * (spec.k_width // cascade)
-    if dot.is_fused(spec) and not dot.integer_operands(spec):
+    if widths.is_fused(spec) and not widths.integer_operands(spec):
         late = spec.k_width * fmt.element.man_bits
         return found + delay(fabric, datapath.search_latency(spec) - 1, late)
     return found
@@ -48,7 +49,7 @@ def prepare(spec: Spec, fabric: Fabric) -> Resources:
         return Resources()
     a_bits, b_bits = dot.chain_bits(spec)
     found = skew(spec, fabric, spec.b, b_bits) * spec.lanes
-    if dot.is_fused(spec):
+    if widths.is_fused(spec):
         found += _decode(spec, fabric, spec.a, a_bits) * spec.a_width
         masks = Resources(lut=spec.k_width * spec.b.bits)
         found += (_decode(spec, fabric, spec.b, b_bits) + masks) * spec.lanes
@@ -62,7 +63,7 @@ def _decode(spec: Spec, fabric: Fabric, fmt: Format, bits: int) -> Resources:
         return operators.unpack(fabric, fmt) + Resources(ff=dot.unpacked_bits(fmt))
 
     scale = unpack(fmt.block.scale) if fmt.block else Resources()
-    if not dot.integer_operands(spec):
+    if not widths.integer_operands(spec):
         return scale + unpack(fmt.element) * spec.k_width
     decodes = fmt.zero_bits or fmt.element.is_float
     return scale + delay(fabric, 3, bits) + Resources(lut=bits if decodes else 0)
@@ -131,9 +132,9 @@ def _significands(fabric: Fabric, a_bits: int, b_bits: int, lanes: int, shared: 
 
 def _fused_sum(spec: Spec, fabric: Fabric, shared: int) -> Resources:
     a, b, k_width = spec.a.element, spec.b.element, spec.k_width
-    a_bits, b_bits = dot.significand_bits(a), dot.significand_bits(b)
-    exponent = (dot.top_exponent(a) + dot.top_exponent(b)).bit_length()
-    window, search = dot.fraction_bits(spec) + 2, datapath.search_latency(spec)
+    a_bits, b_bits = widths.significand_bits(a), widths.significand_bits(b)
+    exponent = (widths.top_exponent(a) + widths.top_exponent(b)).bit_length()
+    window, search = widths.fraction_bits(spec) + 2, datapath.search_latency(spec)
     steps = window.bit_length()
     muxes = (min(a_bits + b_bits, window) + window) / 2 * steps
     # A product's bits below the window need no register, in its lowest slice or in the slices' sum.
@@ -147,7 +148,7 @@ def _fused_sum(spec: Spec, fabric: Fabric, shared: int) -> Resources:
         )
     )
     lane = term * k_width + _tree(k_width, window) + delay(fabric, 2 + search, 2)
-    if not dot.sums_exactly(spec):
+    if not widths.sums_exactly(spec):
         lane += fabric.price(costs.INT_MIN_MAX_BIT * exponent) * (k_width - 1)
         lane += delay(fabric, 3 + search, exponent)
     return lane * spec.lanes + _significands(fabric, a_bits, b_bits, spec.lanes, shared) * k_width
@@ -158,16 +159,16 @@ def _scales(spec: Spec, fabric: Fabric) -> Resources:
     if not (spec.a.block and spec.b.block):
         return Resources()
     a, b = spec.a.block.scale, spec.b.block.scale
-    exponent = (dot.top_exponent(a) + dot.top_exponent(b)).bit_length()
+    exponent = (widths.top_exponent(a) + widths.top_exponent(b)).bit_length()
     found = (Resources(lut=exponent + 3) + delay(fabric, 3, exponent + 3)) * spec.lanes
-    if dot.factor_bits(spec):
-        found += _significands(fabric, *map(dot.significand_bits, (a, b)), spec.lanes, 1)
+    if widths.factor_bits(spec):
+        found += _significands(fabric, *map(widths.significand_bits, (a, b)), spec.lanes, 1)
     return found
 
 
 def _round(spec: Spec, fabric: Fabric) -> Resources:
     """gg_dot_round."""
-    magnitude, factor = dot.sum_bits(spec) - 1, dot.factor_bits(spec)
+    magnitude, factor = widths.sum_bits(spec) - 1, widths.factor_bits(spec)
     return _round_of(fabric, spec.acc, magnitude, factor, _may_underflow(spec))
 
 
@@ -194,5 +195,5 @@ def _round_of(
 def _may_underflow(spec: Spec) -> bool:
     """Whether the last bit of a group's sum can be below the accumulator's normal range."""
     floats = [fmt.block.scale if fmt.block else fmt for fmt in (spec.a, spec.b)]
-    least = sum(operators.bias(fmt) + dot.significand_bits(fmt) - 1 for fmt in floats)
-    return least + dot.sum_bits(spec) > operators.bias(spec.acc)
+    least = sum(operators.bias(fmt) + widths.significand_bits(fmt) - 1 for fmt in floats)
+    return least + widths.sum_bits(spec) > operators.bias(spec.acc)

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from gemmgen.base.intmath import ceil_div
 from gemmgen.design.resource_count import Resources
 from gemmgen.design.spec import Spec
 from gemmgen.resources.costs import WIDE_MUX_INPUT, Cost
+from gemmgen_runtime.intmath import ceil_div
 
 
 class _Shape(NamedTuple):

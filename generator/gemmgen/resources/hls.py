@@ -6,15 +6,16 @@ pragmas and stream depths. The allowances for loop control and AXI adapters are 
 
 from dataclasses import replace
 
-from gemmgen.base.intmath import ceil_div
 from gemmgen.design import hls_sizing as sizing
 from gemmgen.design import hls_streams
-from gemmgen.design.dot import DspUse, chain_bits, factor_bits, is_fused
-from gemmgen.design.formats import Format
+from gemmgen.design.dot import DspUse, chain_bits
 from gemmgen.design.resource_count import Resources, total
 from gemmgen.design.spec import Spec
 from gemmgen.resources import dot
 from gemmgen.resources.fabric import Fabric, fabric_of, multiplier
+from gemmgen_runtime.formats import Format
+from gemmgen_runtime.intmath import ceil_div
+from gemmgen_runtime.widths import factor_bits, is_fused
 
 #: (DSPs, LUTs) of AMD's cores, by operator and bits. Narrower floats compute in float32.
 _FLOAT_CORES = {

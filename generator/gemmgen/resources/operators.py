@@ -1,12 +1,12 @@
 """What Yosys makes of the RTL's operators and conversions, module by module."""
 
-from gemmgen.base.intmath import ceil_div, clog2
 from gemmgen.design import datapath
 from gemmgen.design.dot import LEAST_DSP_BITS
-from gemmgen.design.formats import Format
 from gemmgen.design.resource_count import Resources, total
 from gemmgen.resources import costs
 from gemmgen.resources.fabric import Fabric, multiplier
+from gemmgen_runtime.formats import Format
+from gemmgen_runtime.intmath import ceil_div, clog2
 
 
 def operator(fabric: Fabric, name: str, fmt: Format) -> Resources:

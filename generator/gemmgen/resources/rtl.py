@@ -6,14 +6,14 @@ them hardly depend on the design, so each module's are a constant in costs.py.
 
 from functools import lru_cache
 
-from gemmgen.base.intmath import ceil_div, clog2, is_pow2
 from gemmgen.design import buffers
 from gemmgen.design.dot import chain_bits
 from gemmgen.design.resource_count import Resources, total
 from gemmgen.design.spec import Spec
-from gemmgen.design.stream import Stream
 from gemmgen.resources import arithmetic, costs, dot
 from gemmgen.resources.fabric import Fabric, delay, fabric_of, multiplier, mux, ram
+from gemmgen_runtime.intmath import ceil_div, clog2, is_pow2
+from gemmgen_runtime.stream import Stream
 
 
 def by_block(spec: Spec) -> dict[str, Resources]:

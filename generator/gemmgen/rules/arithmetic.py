@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import product
 
 from gemmgen.design.dot import MAX_FUSED
-from gemmgen.design.formats import FORMATS, Format
-from gemmgen.design.operators import OPERATORS
 from gemmgen.design.spec import Spec
 from gemmgen.rules.blocks import block_faults
 from gemmgen.rules.epilogue import epilogue_faults
 from gemmgen.rules.finding import Fault, Finding, Proposal, Subject, refuse_any
+from gemmgen_runtime.formats import FORMATS, Format
+from gemmgen_runtime.operators import OPERATORS
 
 #: With a largest safe K below this, nobody can be counting on worst-case values.
 _TINY_K = 16

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from gemmgen.design.formats import ALL_FORMATS, BLOCK_FORMATS, Format
 from gemmgen.design.spec import Spec
 from gemmgen.rules.finding import Fault, Proposal
+from gemmgen_runtime.formats import ALL_FORMATS, BLOCK_FORMATS, Format
 
 #: Each group pays for a scale and a float addition, which fewer products would not be worth.
 LEAST_GROUP = 8

@@ -5,15 +5,15 @@ from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from gemmgen.base.intmath import ceil_div
 from gemmgen.base.limits import MIB
 from gemmgen.base.units import format_binary_size
 from gemmgen.design.banks import Entry, entry_of
-from gemmgen.design.formats import Format
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.rules.finding import Finding, Proposal, Subject
 from gemmgen.timing.prediction import describe_problem
+from gemmgen_runtime.formats import Format
+from gemmgen_runtime.intmath import ceil_div
 
 
 class Held(NamedTuple):

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from gemmgen.base.intmath import ceil_div, is_pow2, next_pow2, round_up
 from gemmgen.base.units import plural
 from gemmgen.design import datapath
 from gemmgen.design.feed import is_fed, least_a_width, round_feed_cycles
 from gemmgen.design.spec import Spec
 from gemmgen.rules.finding import Finding, Proposal, Subject
 from gemmgen.rules.shape import tile_unit, widest_a
+from gemmgen_runtime.intmath import ceil_div, is_pow2, next_pow2, round_up
 
 
 def feed(subject: Subject) -> Finding:

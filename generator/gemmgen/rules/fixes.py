@@ -10,7 +10,6 @@ from itertools import islice
 from math import inf
 from typing import Any, NamedTuple
 
-from gemmgen.base.intmath import ceil_div
 from gemmgen.design.spec import Spec
 from gemmgen.rules.feed import edge, feed, hazard
 from gemmgen.rules.finding import NEGLIGIBLE, Finding, Proposal, Rule, Subject
@@ -19,6 +18,7 @@ from gemmgen.rules.repair import first_error, keeps, override, repair, try_repla
 from gemmgen.rules.shape import bus
 from gemmgen.rules.table import REFUSING, ROOM, STRUCTURE
 from gemmgen.rules.traffic import bandwidth, drain
+from gemmgen_runtime.intmath import ceil_div
 
 #: The rules on speed, and the share by which a fix may slow the work. `hazard` and `bus` get a
 #: little room, since their faults cost more than the prediction of the RTL shows.

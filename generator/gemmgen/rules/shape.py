@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from math import gcd, isqrt, lcm
 
-from gemmgen.base.intmath import ceil_div, is_pow2, next_pow2, round_up
 from gemmgen.base.units import format_binary_size, plural
-from gemmgen.design import interface
 from gemmgen.design.banks import default_banks, span
 from gemmgen.design.keys import B_PORTS, BUS_BYTES, LAYOUTS
 from gemmgen.design.spec import AXES, Spec
 from gemmgen.rules.finding import Fault, Finding, Proposal, Subject, refuse_any
+from gemmgen_runtime import interface
+from gemmgen_runtime.intmath import ceil_div, is_pow2, next_pow2, round_up
 
 #: The limits of the keys, which hold for a derived value as they do for a given one.
 MOST = {"pes": 4096, "tile_n": 65536, "lanes": 1024, "tile_m": 65536}

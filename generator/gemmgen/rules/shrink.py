@@ -5,13 +5,13 @@ from functools import cache
 from math import log2
 from typing import Any
 
-from gemmgen.base.intmath import ceil_div, next_pow2, round_up
 from gemmgen.design.spec import Spec
 from gemmgen.rules.arithmetic import formats
 from gemmgen.rules.feed import feed
 from gemmgen.rules.finding import Subject
 from gemmgen.rules.repair import override, repair
 from gemmgen.rules.shape import bus, tile_unit, tiling
+from gemmgen_runtime.intmath import ceil_div, next_pow2, round_up
 
 #: A design's share of each limit; above 1, it exceeds that limit.
 Shares = Callable[[Spec], list[float]]

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 from math import ceil
 
-from gemmgen.base.intmath import ceil_div, next_pow2, round_up
 from gemmgen.base.units import plural
 from gemmgen.design.banks import default_banks
 from gemmgen.design.keys import B_PORTS, BUS_BYTES
@@ -15,6 +14,7 @@ from gemmgen.rules.shape import has_masters_for, tile_unit
 from gemmgen.timing.bounds import Bounds, Tile, bounds
 from gemmgen.timing.memory import LEAST_BURST
 from gemmgen.timing.prediction import suppliers
+from gemmgen_runtime.intmath import ceil_div, next_pow2, round_up
 
 #: A final drain above this share of the run is worth a note.
 _LONG_TAIL = 0.1

@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 
 from gemmgen.base.errors import InputError
-from gemmgen.base.intmath import is_pow2
 from gemmgen.design import datapath
 from gemmgen.design.devices import Capacity
 from gemmgen.design.problem import Problem
@@ -29,6 +28,7 @@ from gemmgen.rules.repair import first_error
 from gemmgen.rules.shape import bus, tiling
 from gemmgen.search.estimates import Estimator, Timed
 from gemmgen.search.space import Row, Rows, Space, columns
+from gemmgen_runtime.intmath import is_pow2
 
 #: A space of at most this many rows is searched whole.
 WHOLE_SPACE = 6000

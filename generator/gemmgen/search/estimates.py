@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from gemmgen.base.intmath import ceil_div
 from gemmgen.design import datapath
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
@@ -18,6 +17,7 @@ from gemmgen.timing import stages
 from gemmgen.timing.bounds import bounds
 from gemmgen.timing.memory import peak_words
 from gemmgen.timing.sizes import Sizes
+from gemmgen_runtime.intmath import ceil_div
 
 #: A longer workload is played by so many of its calls.
 MOST_CALLS = 24

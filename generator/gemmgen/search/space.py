@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gemmgen.base.intmath import round_up
 from gemmgen.design.feed import is_fed, least_a_width, round_feed_cycles
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import AXES, Spec
 from gemmgen.rules.arithmetic import formats
 from gemmgen.rules.finding import Subject
 from gemmgen.rules.shape import tile_unit
+from gemmgen_runtime.intmath import round_up
 
 #: The columns of a row. The first three are the array, the next two its tile.
 COLUMNS = (

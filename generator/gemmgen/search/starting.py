@@ -6,9 +6,7 @@ from math import lcm, log2
 from typing import Any
 
 from gemmgen.base.errors import InputError
-from gemmgen.base.intmath import is_pow2, round_up
 from gemmgen.design.feed import round_feed_cycles
-from gemmgen.design.formats import FORMATS
 from gemmgen.design.keys import BUS_BYTES
 from gemmgen.design.spec import AXES, Spec
 from gemmgen.rules.arithmetic import formats
@@ -18,6 +16,8 @@ from gemmgen.rules.finding import Subject
 from gemmgen.rules.fit import fit
 from gemmgen.rules.repair import first_error, keeps, override, repair
 from gemmgen.rules.shape import MOST, bus, port_faults, tile_unit, tiling, widest_a
+from gemmgen_runtime.formats import FORMATS
+from gemmgen_runtime.intmath import is_pow2, round_up
 
 _USUAL = {"pes": 16, "lanes": 8}
 #: The side that a tile is rounded up to, and the least rows per PE and words per row: of the usual

@@ -14,11 +14,11 @@ from gemmgen.base.errors import ToolError
 from gemmgen.base.jinja import render
 from gemmgen.base.progress import Progress
 from gemmgen.design.problem import Problem
-from gemmgen.design.registers import ADDRESS_BITS
 from gemmgen.design.spec import Spec
 from gemmgen.emit import host, rtl
 from gemmgen.emit.host import c_driver
 from gemmgen.synthesis.tools import write_files
+from gemmgen_runtime.registers import ADDRESS_BITS
 
 _PACKAGES = ("litex", "litedram", "litex-boards", "migen", "pythondata-cpu-vexriscv")
 _COMPILERS = ("riscv64-unknown-elf", "riscv32-unknown-elf", "riscv-none-elf")

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from functools import lru_cache, reduce
 from typing import NamedTuple
 
-from gemmgen.base.intmath import ceil_div
 from gemmgen.design import buffers
 from gemmgen.design.feed import round_feed_cycles
 from gemmgen.design.problem import Problem
@@ -21,6 +20,7 @@ from gemmgen.timing.memory import LATENCY, Bank, Memory, wiring
 from gemmgen.timing.shares import Extent, shares
 from gemmgen.timing.sizes import Number, Sizes
 from gemmgen.timing.transfers import Feed, Transfers
+from gemmgen_runtime.intmath import ceil_div
 
 #: The cycle in which the first word of an operand arrives.
 _FIRST_WORD = stages.FIRST_REQUEST + stages.SKID + LATENCY

@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from math import isqrt, lcm, prod
 from typing import NamedTuple
 
-from gemmgen.base.intmath import ceil_div
 from gemmgen.design.buffers import READ_DEPTH
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
@@ -20,6 +19,7 @@ from gemmgen.timing.memory import Wiring, wiring
 from gemmgen.timing.shares import Extent
 from gemmgen.timing.sizes import Sizes
 from gemmgen.timing.transfers import per_word, storage
+from gemmgen_runtime.intmath import ceil_div
 
 # Effort is counted in the timeline's events, not in seconds, so that predictions repeat.
 

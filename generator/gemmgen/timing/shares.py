@@ -5,11 +5,11 @@ from __future__ import annotations
 from functools import reduce
 from typing import NamedTuple
 
-from gemmgen.base.intmath import ceil_div
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
-from gemmgen.design.split import AXES
 from gemmgen.timing.sizes import SCALAR, Number, Sizes
+from gemmgen_runtime.intmath import ceil_div
+from gemmgen_runtime.split import AXES
 
 
 class Extent(NamedTuple):

@@ -2,7 +2,7 @@
 
 from gemmgen.design import datapath
 from gemmgen.design.spec import Spec
-from gemmgen.design.stream import Stream
+from gemmgen_runtime.stream import Stream
 
 # The building blocks.
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from math import gcd
 from typing import Literal, NamedTuple
 
-from gemmgen.base.intmath import ceil_div
 from gemmgen.design.buffers import READ_BURST, READ_DEPTH, WRITE_BURST
-from gemmgen.design.formats import Format
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.timing import stages
 from gemmgen.timing.memory import LATENCY, LEAST_BURST, Memory
 from gemmgen.timing.sizes import Number, Sizes
+from gemmgen_runtime.formats import Format
+from gemmgen_runtime.intmath import ceil_div
 
 #: How memory holds an operand: in rows along K, in rows across K, or in the order of use.
 Storage = Literal["along", "across", "packed"]

@@ -19,10 +19,10 @@ from typing import Any
 
 from gemmgen.base import toolchain
 from gemmgen.base.errors import GemmgenError
-from gemmgen.base.intmath import ceil_div
 from gemmgen.design.spec import Spec
 from gemmgen.sim import backends
 from gemmgen.sim.cases.draws import Trial, draw_spec, draw_trial, work
+from gemmgen_runtime.intmath import ceil_div
 
 OUTPUTS = ("hls", "rtl")
 #: Simulator runs that may be spent on making one failure smaller.

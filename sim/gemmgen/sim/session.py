@@ -13,8 +13,8 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from gemmgen.base.errors import InputError
-from gemmgen.base.intmath import ceil_div
 from gemmgen.sim.cases.call import Buffer, Bytes, Call
+from gemmgen_runtime.intmath import ceil_div
 
 #: Unsigned values by the names of the kernel's arguments; one left out is 0.
 Arguments = Mapping[str, int]

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gemmgen.design.block_encodings import ENCODINGS
-from gemmgen.design.blocks import Blocks
+from gemmgen_runtime.block_encodings import ENCODINGS
+from gemmgen_runtime.blocks import Blocks
 
 from .design import DESIGN, STREAMS
 from .memory import Memory

@@ -1,8 +1,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gemmgen.design.split import Units
-from gemmgen.design.stream import Stream
+from gemmgen_runtime.split import Units
+from gemmgen_runtime.stream import Stream
 
 from .tables import Design, Step
 

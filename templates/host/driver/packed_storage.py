@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gemmgen.design.packing import pack_stream, unpack_stream
+from gemmgen_runtime.packing import pack_stream, unpack_stream
 
 from .design import BANKS, BUS_BYTES, STREAMS
 from .memory import Block, Memory

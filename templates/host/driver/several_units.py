@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gemmgen.design.split import Share
+from gemmgen_runtime.split import Share
 
 from .design import DESIGN, SPLIT
 from .memory import Memory, banks_of

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gemmgen.design.packing import pack_bits, unpack_bits
+from gemmgen_runtime.packing import pack_bits, unpack_bits
 
 from .design import BANKS, ELEMENTS
 from .memory import Block, Memory

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gemmgen.design.zero_points import fold_b_zero
+from gemmgen_runtime.zero_points import fold_b_zero
 
 from .arrays import DeviceArray
 from .design import DESIGN, ELEMENTS, EPILOGUE, LIMITS

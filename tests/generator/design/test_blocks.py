@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from gfloat import formats as ocp
 
-from gemmgen.design.block_encodings import E2M1, E4M3, ENCODINGS
-from gemmgen.design.blocks import Blocks
-from gemmgen.design.formats import BLOCK_FORMATS
+from gemmgen_runtime.block_encodings import E2M1, E4M3, ENCODINGS
+from gemmgen_runtime.blocks import Blocks
+from gemmgen_runtime.formats import BLOCK_FORMATS
 
 MX = {
     "mxfp4": ocp.format_info_mxfp4_e2m1,

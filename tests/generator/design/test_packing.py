@@ -2,9 +2,9 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gemmgen.design.formats import FORMATS
-from gemmgen.design.packing import pack_stream, unpack_stream
-from gemmgen.design.stream import Stream
+from gemmgen_runtime.formats import FORMATS
+from gemmgen_runtime.packing import pack_stream, unpack_stream
+from gemmgen_runtime.stream import Stream
 
 
 def test_four_bit_elements_go_low_nibble_first():

@@ -6,15 +6,15 @@ import random
 import pytest
 
 import gemmgen
-from gemmgen.design.formats import ALL_FORMATS
-from gemmgen.design.interface import STEPS
 from gemmgen.design.keys import B_PORTS, BUS_BYTES, LAYOUTS
-from gemmgen.design.operators import OPERATORS
 from gemmgen.design.spec import AXES
 from gemmgen.rules.finding import Subject
 from gemmgen.rules.repair import first_error
 from gemmgen.rules.result import as_flags
 from gemmgen.rules.table import REFUSING
+from gemmgen_runtime.formats import ALL_FORMATS
+from gemmgen_runtime.interface import STEPS
+from gemmgen_runtime.operators import OPERATORS
 
 BOARDS = [device.name for device in gemmgen.devices()]
 

@@ -8,8 +8,8 @@ import numpy as np
 
 import gemmgen
 from gemmgen.resources import estimate
-from gemmgen.sim.bench import Bench
 from gemmgen.sim.rtl import run_cocotb
+from gemmgen.sim.rtl.bench import Bench
 
 assert callable(run_cocotb) and callable(Bench)
 

@@ -14,7 +14,6 @@ from gemmgen.base.progress import Progress
 from gemmgen.commands.check import require
 from gemmgen.commands.simulate import budget, options, request, saving, weight_zero
 from gemmgen.commands.simulate.result import Comparison, Run, SimulationResult
-from gemmgen.design.interface import OPTION_STEPS
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.inputs import PathLike, SpecLike, Workload, as_spec
@@ -22,9 +21,10 @@ from gemmgen.sim import backends
 from gemmgen.sim.backends import Simulator
 from gemmgen.sim.cases.case import Product, given_product, random_product
 from gemmgen.sim.foreign import ForeignKernel, find_kernel
-from gemmgen.sim.reference.arithmetic import Array
 from gemmgen.timing import predict
 from gemmgen.timing.prediction import describe_problem
+from gemmgen_runtime.interface import OPTION_STEPS
+from gemmgen_runtime.reference.arithmetic import Array
 
 #: The outputs that each backend runs.
 BACKENDS = {"both": ("hls", "rtl"), "rtl": ("rtl",), "hls": ("hls",), "numpy": ()}

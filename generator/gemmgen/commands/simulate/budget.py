@@ -4,11 +4,11 @@ import os
 from collections.abc import Collection, Iterable
 
 from gemmgen.base.errors import InputError
-from gemmgen.base.intmath import ceil_div
 from gemmgen.base.limits import SIMULATED_ELEMENTS
 from gemmgen.base.units import format_binary_size
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
+from gemmgen_runtime.intmath import ceil_div
 
 #: A simulation that is expected to take longer than this says so first.
 LONG_SECONDS = 30

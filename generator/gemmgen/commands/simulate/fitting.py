@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from gemmgen.base.errors import InputError
-from gemmgen.design.blocks import Blocks
-from gemmgen.design.formats import FORMATS, Format
 from gemmgen.inputs import load_matrix
-from gemmgen.sim.reference.arithmetic import Array, convert, numpy_type
+from gemmgen_runtime.blocks import Blocks
+from gemmgen_runtime.formats import FORMATS, Format
+from gemmgen_runtime.reference.arithmetic import Array, convert
 
 
 def load_values(name: str, given: Any, fmt: Format) -> Array:
@@ -66,7 +66,7 @@ def parse_number(text: str) -> int | float | None:
 
 def fit_values(name: str, values: Array, fmt: Format, notes: list[str]) -> Array:
     """`values` in `fmt`. Floats that had to be rounded add a line to `notes`."""
-    dtype = numpy_type(fmt)
+    dtype = fmt.dtype
     if values.dtype == dtype and fmt.bits >= 8:
         return values
     values = _plain_numbers(name, values)

@@ -8,11 +8,11 @@ import numpy as np
 from gemmgen.base.errors import InputError
 from gemmgen.base.values import boolean, option
 from gemmgen.commands.simulate.fitting import fit_values, load_values, parse_number
-from gemmgen.design.interface import OPTION_STEPS, STEPS, Pointer
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
-from gemmgen.sim.reference.arithmetic import Array
-from gemmgen.sim.reference.epilogue import Epilogue
+from gemmgen_runtime.interface import OPTION_STEPS, STEPS, Pointer
+from gemmgen_runtime.reference.arithmetic import Array
+from gemmgen_runtime.reference.epilogue import Epilogue
 
 #: The options that only switch a step on.
 _SWITCHES = {name for name, step in STEPS.items() if not (step.scalars or step.arrays)}

@@ -9,12 +9,12 @@ import numpy as np
 
 from gemmgen.base.errors import InputError
 from gemmgen.commands.simulate.fitting import fit_operand, load_values
-from gemmgen.design.blocks import Blocks
-from gemmgen.design.formats import Format
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.inputs import Workload, resolve_work
-from gemmgen.sim.reference.arithmetic import Array
+from gemmgen_runtime.blocks import Blocks
+from gemmgen_runtime.formats import Format
+from gemmgen_runtime.reference.arithmetic import Array
 
 
 @dataclass(frozen=True)

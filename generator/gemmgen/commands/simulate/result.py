@@ -8,8 +8,8 @@ from gemmgen.base.tables import Table
 from gemmgen.base.units import plural
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
-from gemmgen.sim.reference.arithmetic import Array
 from gemmgen.timing.prediction import describe_problem
+from gemmgen_runtime.reference.arithmetic import Array
 
 _COUNTER_LABELS = {
     "compute": "computing",

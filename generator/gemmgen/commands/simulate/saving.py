@@ -8,8 +8,8 @@ import numpy as np
 
 from gemmgen.base.errors import InputError
 from gemmgen.base.files import write_file
-from gemmgen.design.formats import Format
-from gemmgen.sim.reference.arithmetic import Array
+from gemmgen_runtime.formats import Format
+from gemmgen_runtime.reference.arithmetic import Array
 
 
 def check_target(out: Path, shape: tuple[int, ...]) -> None:

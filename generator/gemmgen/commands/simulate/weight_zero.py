@@ -7,10 +7,10 @@ from typing import Any
 from gemmgen.base.errors import InputError
 from gemmgen.commands.simulate.fitting import fit_values, load_values
 from gemmgen.commands.simulate.request import Matrices
-from gemmgen.design.blocks import Blocks
 from gemmgen.design.spec import Spec
-from gemmgen.design.zero_points import fold_b_zero
-from gemmgen.sim.reference.arithmetic import Array
+from gemmgen_runtime.blocks import Blocks
+from gemmgen_runtime.reference.arithmetic import Array
+from gemmgen_runtime.zero_points import fold_b_zero
 
 
 def fold(

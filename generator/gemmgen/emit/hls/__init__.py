@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from gemmgen.base.jinja import render
 from gemmgen.design import hls_sizing as sizing
 from gemmgen.design import hls_streams
-from gemmgen.design.interface import FLAG_BITS, Pointer
 from gemmgen.design.spec import Spec
 from gemmgen.emit.hls import arithmetic, spelling, testbench
+from gemmgen_runtime.interface import FLAG_BITS, Pointer
 
 #: For a spec with no device, or with one that is not AMD's: the Alveo U250's.
 _DEFAULT_PART = "xcu250-figd2104-2L-e"

@@ -6,11 +6,12 @@ from gemmgen.design import datapath, dot
 from gemmgen.design import hls_sizing as sizing
 from gemmgen.design.spec import Spec
 from gemmgen.emit.hls import spelling
+from gemmgen_runtime import widths
 
 
 def templates(spec: Spec) -> dict[str, str]:
     """The template of each header, by its path below hls/."""
-    fused = dot.is_fused(spec)
+    fused = widths.is_fused(spec)
     lanes = "lanes_cascade" if sizing.dsp_use(spec).cascade else "lanes_fused" if fused else "lanes"
     paths = ["kernel/formats.h", "kernel/operands.h"]
     if fused:
@@ -24,7 +25,7 @@ def templates(spec: Spec) -> dict[str, str]:
 
 
 def context(spec: Spec) -> dict[str, Any]:
-    dsp, integers = sizing.dsp_use(spec), dot.integer_operands(spec)
+    dsp, integers = sizing.dsp_use(spec), widths.integer_operands(spec)
     stored = [pointer.format for pointer in spec.interface.pointers.values() if pointer.used]
     are_floats = [fmt.element.is_float for fmt in (*stored, spec.acc)]
     values: dict[str, Any] = {
@@ -43,7 +44,7 @@ def context(spec: Spec) -> dict[str, Any]:
         "bind_integer_multiply": spelling.binding(spec, "mul", of_floats=False),
         "bind_float_multiply": spelling.binding(spec, "mul", of_floats=True),
         "dsp": dsp,
-        "fused": dot.is_fused(spec),
+        "fused": widths.is_fused(spec),
         "integers": integers,
     }
     if integers and dsp.cascade:
@@ -54,13 +55,13 @@ def context(spec: Spec) -> dict[str, Any]:
             "packed_bits": sizing.packed_bits(spec),
             "factor_power": -sum(fmt.element.is_float for fmt in (spec.a, spec.b)),
         }
-    if dot.is_fused(spec):
+    if widths.is_fused(spec):
         scales = [fmt.block.scale for fmt in (spec.a, spec.b) if fmt.block]
         values |= {
-            "sum_bits": dot.sum_bits(spec),
-            "sums_exactly": dot.sums_exactly(spec),
-            "fraction_bits": dot.fraction_bits(spec),
-            "factor_bits": dot.factor_bits(spec),
-            "scale_product_bits": sum(map(dot.significand_bits, scales)),
+            "sum_bits": widths.sum_bits(spec),
+            "sums_exactly": widths.sums_exactly(spec),
+            "fraction_bits": widths.fraction_bits(spec),
+            "factor_bits": widths.factor_bits(spec),
+            "scale_product_bits": sum(map(widths.significand_bits, scales)),
         }
     return values

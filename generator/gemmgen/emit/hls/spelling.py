@@ -1,7 +1,7 @@
 """How formats, operators and flags are spelt in the C++ and its pragmas."""
 
-from gemmgen.design.formats import Format
 from gemmgen.design.spec import Spec
+from gemmgen_runtime.formats import Format
 
 _NATIVE_FLOATS = {32: "float", 64: "double"}
 

@@ -1,10 +1,10 @@
 """The calls that the generated testbench makes, and the buffers that co-simulation needs."""
 
-from gemmgen.base.intmath import ceil_div
-from gemmgen.design.formats import Format
-from gemmgen.design.interface import Pointer
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
+from gemmgen_runtime.formats import Format
+from gemmgen_runtime.interface import Pointer
+from gemmgen_runtime.intmath import ceil_div
 
 #: Each row of C is a burst of its own. This many is far more than the adapter holds responses.
 _MANY_BURSTS = 300

@@ -3,12 +3,12 @@
 from typing import Any
 
 from gemmgen.base.jinja import render
-from gemmgen.design import registers
 from gemmgen.design.spec import Spec
 from gemmgen.emit.host import c_driver
 from gemmgen.emit.host.board import board_context
 from gemmgen.emit.host.driver import driver
 from gemmgen.emit.host.register_map import register_map
+from gemmgen_runtime import registers
 
 _AMD_ONLY = (
     "Makefile",

@@ -4,10 +4,10 @@ from importlib import resources
 from typing import NamedTuple
 
 from gemmgen.base.jinja import render
-from gemmgen.design.formats import FORMATS, Format
 from gemmgen.design.keys import LAYOUTS
 from gemmgen.design.spec import Spec
 from gemmgen.emit.host.register_map import register_map
+from gemmgen_runtime.formats import FORMATS, Format
 
 _DRIVER = ("driver.h", "driver.c", "packing.c", "uio.h", "uio.c")
 _NATIVE_FLOATS = {"float32": "float", "float64": "double"}

@@ -5,11 +5,11 @@ from importlib import resources
 from typing import Any
 
 from gemmgen.base.jinja import render
-from gemmgen.design.formats import Format
-from gemmgen.design.interface import STEPS, Step
 from gemmgen.design.spec import Spec
 from gemmgen.emit.host.register_map import register_map
 from gemmgen.emit.host.stitching import Part, import_groups, read_part
+from gemmgen_runtime.formats import Format
+from gemmgen_runtime.interface import STEPS, Step
 
 _DESIGN_KEYS = (
     *("name", "dtype", "b_dtype", "acc_dtype", "out_dtype", "map_op", "reduce_op", "layouts"),
@@ -53,7 +53,7 @@ def _own(name: str) -> Part:
 
 def _shared(name: str, only: tuple[str, ...] | None = None) -> Part:
     """A module that gemmgen uses too, so that both lay out and share a call alike."""
-    source = resources.files("gemmgen.design") / f"{name}.py"
+    source = resources.files("gemmgen_runtime") / f"{name}.py"
     return read_part(source.read_text(encoding="utf-8"), only)
 
 

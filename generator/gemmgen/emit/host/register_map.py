@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from gemmgen.design import registers
 from gemmgen.design.spec import Spec
+from gemmgen_runtime import registers
 
 
 def register_map(spec: Spec) -> dict[str, Any]:

@@ -9,7 +9,7 @@ def files(spec: Spec) -> dict[str, str]:
     """NAME_runner/, for a design that multiplies and adds as models do."""
     if not spec.is_multiply_add:
         return {}
-    sources = (resources.files("gemmgen") / "runner").iterdir()
+    sources = (resources.files("gemmgen_runtime") / "models").iterdir()
     return {
         f"{spec.name}_runner/{source.name}": source.read_text(encoding="utf-8")
         for source in sorted(sources, key=lambda source: source.name)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gemmgen.design.registers import ADDRESS_BITS
+from gemmgen_runtime.registers import ADDRESS_BITS
 
 
 @dataclass(frozen=True)

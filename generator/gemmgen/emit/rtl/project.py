@@ -6,10 +6,10 @@ from importlib import resources
 from typing import Any
 
 from gemmgen.base.jinja import render
-from gemmgen.design import registers
-from gemmgen.design.formats import Format
 from gemmgen.design.spec import Spec
 from gemmgen.emit import rtl
+from gemmgen_runtime import registers
+from gemmgen_runtime.formats import Format
 
 #: The kernel of this name has the modules of hw/ under their own names.
 _DEFAULT_NAME = "gemm"
@@ -56,7 +56,7 @@ def test_files(spec: Spec) -> dict[str, str]:
     """What `make test` runs, by its path below rtl/."""
     texts = {name: _read("gemmgen.templates", f"rtl/project/test/{name}") for name in _TEST_MODULES}
     for name in _COPIED:
-        texts[name] = _read("gemmgen.design", name).replace("from gemmgen.design.", "from ")
+        texts[name] = _read("gemmgen_runtime", name).replace("from gemmgen_runtime.", "from ")
     texts["design.json"] = json.dumps(_describe(spec), indent=1) + "\n"
     texts["ports.vlt"] = render("rtl/project/ports.vlt.j2", spec=spec)
     return {f"test/{name}": text for name, text in texts.items()}

@@ -5,10 +5,10 @@ from typing import Any
 from gemmgen.base.jinja import render
 from gemmgen.design import buffers, datapath
 from gemmgen.design.dot import dsp_use
-from gemmgen.design.interface import Port
-from gemmgen.design.registers import ADDRESS_BITS, COUNTERS, STATUS, STATUS_BITS
 from gemmgen.design.spec import Spec
 from gemmgen.emit.rtl.pins import control_pins, master_pins
+from gemmgen_runtime.interface import Port
+from gemmgen_runtime.registers import ADDRESS_BITS, COUNTERS, STATUS, STATUS_BITS
 
 #: The layouts in the order of the bits of `shape_t.layouts`, highest first.
 _LAYOUT_BITS = ("TT", "NT", "TN", "NN")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from gemmgen.base.intmath import ceil_div
 from gemmgen.design import buffers
 from gemmgen.timing import stages
 from gemmgen.timing.memory import LATENCY
@@ -10,6 +9,7 @@ from gemmgen.timing.timeline.contention import Channel
 from gemmgen.timing.timeline.events import Log, Process
 from gemmgen.timing.timeline.tiles import Call, Tile
 from gemmgen.timing.timeline.traffic import Block, bursts, read
+from gemmgen_runtime.intmath import ceil_div
 
 #: The words of old C that wait in a skid buffer ahead of the epilogue.
 _OLD_WORDS_AHEAD = 2

@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gemmgen.base.intmath import ceil_div
 from gemmgen.design import datapath
 from gemmgen.design.buffers import ROW_SLOTS
 from gemmgen.design.spec import Spec
@@ -14,6 +13,7 @@ from gemmgen.timing.timeline.events import Log, Process
 from gemmgen.timing.timeline.tiles import Call, Tile
 from gemmgen.timing.timeline.traffic import Block, read
 from gemmgen.timing.transfers import storage
+from gemmgen_runtime.intmath import ceil_div
 
 
 class Feeder:

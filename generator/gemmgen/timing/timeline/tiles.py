@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from gemmgen.base.intmath import ceil_div
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.timing import transfers
 from gemmgen.timing.shares import Extent
+from gemmgen_runtime.intmath import ceil_div
 
 
 class Tile(NamedTuple):

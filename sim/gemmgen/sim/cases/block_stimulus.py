@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.random import Generator
 
-from gemmgen.base.intmath import ceil_div
-from gemmgen.design.block_encodings import ENCODINGS, Encoding
-from gemmgen.design.blocks import Blocks
-from gemmgen.design.formats import Format
-from gemmgen.sim.reference.arithmetic import Array, to_bits
+from gemmgen_runtime.block_encodings import ENCODINGS, Encoding
+from gemmgen_runtime.blocks import Blocks
+from gemmgen_runtime.formats import Format
+from gemmgen_runtime.intmath import ceil_div
+from gemmgen_runtime.reference.arithmetic import Array, to_bits
 
 
 def random_blocks(fmt: Format, shape: tuple[int, ...], rng: Generator, edges: bool) -> Blocks:

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from gemmgen.base.progress import Progress
-from gemmgen.design.blocks import Blocks
 from gemmgen.design.problem import Problem
-from gemmgen.design.registers import STATUS_BITS
 from gemmgen.design.spec import Spec
-from gemmgen.design.split import Share
-from gemmgen.sim import reference
 from gemmgen.sim.cases import image, stimulus
 from gemmgen.sim.cases.call import Call, Outcome
-from gemmgen.sim.reference.arithmetic import Array, same, to_bits
-from gemmgen.sim.reference.epilogue import Epilogue, finish
+from gemmgen_runtime import reference
+from gemmgen_runtime.blocks import Blocks
+from gemmgen_runtime.reference.arithmetic import Array, same, to_bits
+from gemmgen_runtime.reference.epilogue import Epilogue, finish
+from gemmgen_runtime.registers import STATUS_BITS
+from gemmgen_runtime.split import Share
 
 #: Mismatches that a message spells out.
 _LISTED = 8

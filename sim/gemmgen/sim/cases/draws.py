@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
 
-from gemmgen.base.intmath import ceil_div
 from gemmgen.design.devices import known_devices
-from gemmgen.design.formats import ALL_FORMATS, BLOCK_FORMATS, FORMATS, Format
 from gemmgen.design.keys import BUS_BYTES, EPILOGUES, LAYOUTS, ROUNDINGS
-from gemmgen.design.operators import OPERATORS
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.rules import judge
 from gemmgen.sim.cases.case import Case, Round, random_case, random_round
+from gemmgen_runtime.formats import ALL_FORMATS, BLOCK_FORMATS, FORMATS, Format
+from gemmgen_runtime.intmath import ceil_div
+from gemmgen_runtime.operators import OPERATORS
 
 #: Bounds that keep a build and a run to seconds. The work of a problem is in rough cycles.
 _MAX_MULTIPLIERS = 128

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gemmgen.base.intmath import ceil_div, round_up
-from gemmgen.design.formats import Format
-from gemmgen.design.interface import FLAG_BITS, Pointer
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.sim.cases.call import Buffer, Bytes, Call
+from gemmgen_runtime.formats import Format
+from gemmgen_runtime.interface import FLAG_BITS, Pointer
+from gemmgen_runtime.intmath import ceil_div, round_up
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from gemmgen.base.intmath import ceil_div
-from gemmgen.design.blocks import Blocks
-from gemmgen.design.interface import FLAG_BITS, STEPS, Pointer
-from gemmgen.design.packing import pack_stream
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
-from gemmgen.design.stream import Stream
 from gemmgen.sim.cases.call import Buffer, Bytes, Call
-from gemmgen.sim.reference.arithmetic import Array, to_bits
-from gemmgen.sim.reference.epilogue import Epilogue
+from gemmgen_runtime.blocks import Blocks
+from gemmgen_runtime.interface import FLAG_BITS, STEPS, Pointer
+from gemmgen_runtime.intmath import ceil_div
+from gemmgen_runtime.packing import pack_stream
+from gemmgen_runtime.reference.arithmetic import Array, to_bits
+from gemmgen_runtime.reference.epilogue import Epilogue
+from gemmgen_runtime.stream import Stream
 
 _PAGE = 4096
 

@@ -16,9 +16,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from gemmgen.base.intmath import ceil_div
 from gemmgen.design.spec import Spec
-from gemmgen.sim.reference.arithmetic import Array, convert
+from gemmgen_runtime.intmath import ceil_div
+from gemmgen_runtime.reference.arithmetic import Array, convert
 
 #: Draws values of a shape.
 Draw = Callable[[tuple[int, ...]], Array]

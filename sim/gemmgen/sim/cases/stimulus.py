@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from gemmgen.design.formats import FORMATS, Format
 from gemmgen.design.spec import Spec
 from gemmgen.sim.cases import planting
 from gemmgen.sim.cases.block_stimulus import random_blocks
-from gemmgen.sim.reference.arithmetic import Array, convert, from_bits, numpy_type, to_bits
-from gemmgen.sim.reference.epilogue import Epilogue
+from gemmgen_runtime.formats import FORMATS, Format
+from gemmgen_runtime.reference.arithmetic import Array, convert, from_bits, to_bits
+from gemmgen_runtime.reference.epilogue import Epilogue
 
 Shape = tuple[int, ...]
 
@@ -20,7 +20,7 @@ Shape = tuple[int, ...]
 def random_values(fmt: Format, shape: Shape, rng: Generator, spread: float = 3) -> Array:
     """Integers over the whole range, or floats of both signs within 2**±spread."""
     if not fmt.is_float:
-        return rng.integers(fmt.min, fmt.max, shape, dtype=numpy_type(fmt), endpoint=True)
+        return rng.integers(fmt.min, fmt.max, shape, dtype=fmt.dtype, endpoint=True)
     values = np.exp2(rng.uniform(-spread, spread, shape))
     return convert(np.where(rng.integers(0, 2, shape, dtype=bool), values, -values), fmt)
 
@@ -30,7 +30,7 @@ def edge_values(fmt: Format) -> tuple[Array, Array]:
     if not fmt.is_float:
         mild = [0, 1, 2, -1 if fmt.is_signed else 3]
         extreme = [fmt.min, fmt.min + 1, fmt.max - 1, fmt.max]
-        return np.array(mild, numpy_type(fmt)), np.array(extreme, numpy_type(fmt))
+        return np.array(mild, fmt.dtype), np.array(extreme, fmt.dtype)
     all_ones = (1 << (fmt.bits - 1)) - 1
     largest = all_ones - (int(fmt.has_nan) if fmt.finite_only else 1 << fmt.man_bits)
     tiny, normal, top = from_bits([1, 1 << fmt.man_bits, largest], fmt).astype(np.float64)
@@ -80,7 +80,7 @@ def _operand(spec: Spec, fmt: Format, shape: Shape, rng: Generator) -> Array:
 
 
 def _random_bits(fmt: Format, shape: Shape, density: float, rng: Generator) -> Array:
-    values = np.zeros(shape, numpy_type(fmt))
+    values = np.zeros(shape, fmt.dtype)
     for bit in range(fmt.bits):
         values |= (rng.random(shape) < density).astype(values.dtype) << bit
     spare = 8 * values.itemsize - fmt.bits

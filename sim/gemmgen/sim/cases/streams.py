@@ -6,11 +6,11 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from gemmgen.base.intmath import ceil_div, round_up
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
-from gemmgen.design.stream import Stream
 from gemmgen.sim.cases.call import Bytes
+from gemmgen_runtime.intmath import ceil_div, round_up
+from gemmgen_runtime.stream import Stream
 
 #: In the order of the recorders' numbers.
 STREAMS = ("a", "b", "drain")

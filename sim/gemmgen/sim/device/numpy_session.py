@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from gemmgen.design.block_encodings import ENCODINGS
-from gemmgen.design.blocks import Blocks
-from gemmgen.design.formats import Format
-from gemmgen.design.interface import FLAG_BITS, Step
-from gemmgen.design.packing import unpack_stream
-from gemmgen.design.registers import STATUS_BITS
 from gemmgen.design.spec import Spec
-from gemmgen.sim import reference
 from gemmgen.sim.cases.call import Bytes
-from gemmgen.sim.reference.arithmetic import Array, from_bits
-from gemmgen.sim.reference.epilogue import Epilogue, finish
 from gemmgen.sim.session import Arguments, Ending
+from gemmgen_runtime import reference
+from gemmgen_runtime.block_encodings import ENCODINGS
+from gemmgen_runtime.blocks import Blocks
+from gemmgen_runtime.formats import Format
+from gemmgen_runtime.interface import FLAG_BITS, Step
+from gemmgen_runtime.packing import unpack_stream
+from gemmgen_runtime.reference.arithmetic import Array, from_bits
+from gemmgen_runtime.reference.epilogue import Epilogue, finish
+from gemmgen_runtime.registers import STATUS_BITS
 
 #: An address is an allocation's number, above an offset of this many bits.
 _OFFSET_BITS = 40

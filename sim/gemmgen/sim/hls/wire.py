@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gemmgen.base.intmath import ceil_div
 from gemmgen.design import hls_sizing as sizing
 from gemmgen.design.datapath import hls_hazard_cycles
 from gemmgen.design.spec import Spec
 from gemmgen.sim.cases import footprint
 from gemmgen.sim.cases.call import Buffer, Call
 from gemmgen.sim.cases.streams import STREAMS
+from gemmgen_runtime.intmath import ceil_div
 
 _NO_BUFFER = Buffer(0, np.zeros(0, np.uint8))
 #: In call order a stream holds all its traffic at once. Above this total, streams are bounded.

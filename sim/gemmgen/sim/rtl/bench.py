@@ -13,11 +13,11 @@ import numpy as np
 from cocotb.simtime import get_sim_time
 from cocotb.triggers import ClockCycles, First, RisingEdge, Timer
 
-from gemmgen.design.registers import CONTROL, COUNTERS, CTRL_BITS, STATUS, Register
 from gemmgen.sim import session
 from gemmgen.sim.cases import footprint, streams
 from gemmgen.sim.cases.call import Call, Outcome
 from gemmgen.sim.rtl.memory import Memory
+from gemmgen_runtime.registers import CONTROL, COUNTERS, CTRL_BITS, STATUS, Register
 
 #: In picoseconds, as in tb/simulator.cpp.
 CLOCK_PERIOD = 4000

@@ -10,11 +10,11 @@ from cocotb_tools import config as cocotb_config
 from gemmgen.base.errors import InputError, ToolError
 from gemmgen.base.jinja import render
 from gemmgen.base.progress import Progress
-from gemmgen.design.registers import ADDRESS_BITS
 from gemmgen.design.spec import Spec
 from gemmgen.emit import rtl
 from gemmgen.sim.foreign import ForeignKernel
 from gemmgen.sim.rtl import verilate
+from gemmgen_runtime.registers import ADDRESS_BITS
 
 #: Turns the generated files into others, to plant a fault.
 Patch = Callable[[dict[str, str]], dict[str, str]]

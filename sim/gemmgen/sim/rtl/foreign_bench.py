@@ -1,10 +1,10 @@
 """The bench for someone else's kernel, of which it knows only the ports."""
 
-from gemmgen.base.intmath import ceil_div
-from gemmgen.design.registers import CONTROL, COUNTERS, CTRL_BITS, STATUS
 from gemmgen.sim.cases import footprint
 from gemmgen.sim.cases.call import Outcome
 from gemmgen.sim.rtl.bench import Bench, cycle
+from gemmgen_runtime.intmath import ceil_div
+from gemmgen_runtime.registers import CONTROL, COUNTERS, CTRL_BITS, STATUS
 
 #: Vitis passes the reset through a few registers.
 _RESET_CYCLES = 16

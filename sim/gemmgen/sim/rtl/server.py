@@ -11,13 +11,13 @@ from cocotb.handle import HierarchyObject
 from cocotb.task import Task
 from cocotb.triggers import FallingEdge, First, RisingEdge, Timer, gather, select
 
-from gemmgen.design.registers import CONTROL
 from gemmgen.sim import session
 from gemmgen.sim.cases.call import Call, Outcome
 from gemmgen.sim.rtl.bench import CLOCK_PERIOD, Bench, ControlError
 from gemmgen.sim.rtl.foreign_bench import ForeignBench
 from gemmgen.sim.rtl.simulator import LENGTH_BYTES, REPLY_DESCRIPTOR, Computed
 from gemmgen.sim.session import Arguments, Ending, map_buffer
+from gemmgen_runtime.registers import CONTROL
 
 #: The allocation that each of a call's pointers points into.
 Allocations = Mapping[str, range]

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Self
 
 from gemmgen.base.errors import InputError
-from gemmgen.design.registers import ADDRESS_BITS, CONTROL, CTRL_BITS
 from gemmgen.sim.rtl.simulator import Setup, Simulator
 from gemmgen.sim.session import Arguments, DeviceMemory, Ending
+from gemmgen_runtime.registers import ADDRESS_BITS, CONTROL, CTRL_BITS
 
 
 class RtlSession:

@@ -1,15 +1,17 @@
 """Fused dot products: each group of `k_width` products enters the sum with one addition."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import numpy as np
 
-from gemmgen.base.intmath import ceil_div
-from gemmgen.design import dot
-from gemmgen.design.formats import Format
-from gemmgen.design.spec import Spec
-from gemmgen.sim.reference.arithmetic import Array, convert
-from gemmgen.sim.reference.summation import Planes, Summation, widened
+from gemmgen_runtime import widths
+from gemmgen_runtime.formats import Format
+from gemmgen_runtime.intmath import ceil_div
+from gemmgen_runtime.machine import Machine
+from gemmgen_runtime.reference.arithmetic import Array, convert
+from gemmgen_runtime.reference.summation import Planes, Summation, widened
 
 #: Stands for the exponent of a zero: so low that a product with it is never the largest.
 _NO_EXPONENT = -8000
@@ -20,12 +22,12 @@ _MODEST_EXPONENT = 48
 class FusedGroups(Summation):
     """Products are cut, toward zero, to `fraction_bits` below their group's largest exponent."""
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Machine) -> None:
         super().__init__(spec)
         # A group takes many numpy calls, so a block four times too large for the cache is faster.
         self.values_per_sum = ceil_div(spec.k_width, 4)
-        self.fraction = dot.fraction_bits(spec)
-        self.integer = np.int32 if dot.sum_bits(spec) <= 32 else np.int64
+        self.fraction = widths.fraction_bits(spec)
+        self.integer = np.int32 if widths.sum_bits(spec) <= 32 else np.int64
         self.product_bits = spec.a.man_bits + spec.b.man_bits + 2
 
     def prepare(self, planes: Planes, fmt: Format) -> tuple[Array, ...]:
@@ -70,7 +72,7 @@ class ExactGroups(Summation):
     def prepare(self, planes: Planes, fmt: Format) -> tuple[Array, ...]:
         """The finite elements, the scales, and what stands in for the elements among NaNs."""
         k_width, k = self.spec.k_width, planes["elements"].shape[1]
-        dtype = np.float32 if dot.sum_bits(self.spec) <= 25 else np.float64
+        dtype = np.float32 if widths.sum_bits(self.spec) <= 25 else np.float64
         values = widened(planes["elements"], fmt.element, dtype)
         if "zeros" in planes:
             values -= planes["zeros"].repeat(k_width, 1)[:, :k]
@@ -93,11 +95,11 @@ class ExactGroups(Summation):
 
     def _factors(self, x: Array, y: Array) -> Array:
         """The products of the scales, cut toward zero where a significand has too many bits."""
-        if dot.factor_bits(self.spec) < dot.MAX_FACTOR_BITS:
+        if widths.factor_bits(self.spec) < widths.MAX_FACTOR_BITS:
             return np.asarray(x * y)
         (x, x_exponents), (y, y_exponents) = np.frexp(x), np.frexp(y)
-        factors: Array = np.trunc(np.ldexp(x, dot.MAX_FACTOR_BITS) * y)
-        factors *= np.ldexp(1.0, x_exponents - dot.MAX_FACTOR_BITS)
+        factors: Array = np.trunc(np.ldexp(x, widths.MAX_FACTOR_BITS) * y)
+        factors *= np.ldexp(1.0, x_exponents - widths.MAX_FACTOR_BITS)
         factors *= np.ldexp(1.0, y_exponents)
         return factors
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from gemmgen.design.formats import FORMATS, Format
+from gemmgen_runtime.formats import FORMATS, Format
 
 #: Which operand's port: A's, one of B's, or the one that writes C and reads for the epilogue.
 Role = Literal["a", "b", "c"]

@@ -1,18 +1,17 @@
-"""Arrays in a block format: elements that share a scale along K.
-
-The driver holds a copy of this file, so it needs only numpy and Python 3.8.
-"""
+"""Arrays in a block format: elements that share a scale along K."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gemmgen.design.block_encodings import ENCODINGS, Encoding, quantize_blocks
+from gemmgen_runtime.block_encodings import ENCODINGS, Encoding, quantize_blocks
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 
 @dataclass(frozen=True, eq=False)

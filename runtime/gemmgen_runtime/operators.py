@@ -1,9 +1,11 @@
 """The table of operators, and the identity that starts each reduction."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gemmgen.design.formats import Format
+from gemmgen_runtime.formats import Format
 
 
 def _one(fmt: Format) -> int:

@@ -1,26 +1,27 @@
 """The sum one k at a time, under any operators."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 
-from gemmgen.design.formats import Format
-from gemmgen.design.spec import Spec
-from gemmgen.sim.reference.arithmetic import (
+from gemmgen_runtime.formats import Format
+from gemmgen_runtime.machine import Machine
+from gemmgen_runtime.reference.arithmetic import (
     Array,
     Binary,
     add_with_infinity,
     from_bits,
-    numpy_type,
     operator,
 )
-from gemmgen.sim.reference.summation import Planes, Summation, widened
+from gemmgen_runtime.reference.summation import Planes, Summation, widened
 
 
 class InOrder(Summation):
     def prepare(self, planes: Planes, fmt: Format) -> tuple[Array, ...]:
-        return (widened(planes["elements"], fmt, numpy_type(self.spec.acc)),)
+        return (widened(planes["elements"], fmt, self.spec.acc.dtype),)
 
     def sums(self, a: Sequence[Array], b: Sequence[Array]) -> Array:
         spec, [x], [y] = self.spec, a, b
@@ -31,7 +32,7 @@ class InOrder(Summation):
         )
 
 
-def _map_operator(spec: Spec) -> Binary:
+def _map_operator(spec: Machine) -> Binary:
     if spec.map_op == "add" and spec.reduce_op in ("min", "max") and not spec.acc.is_float:
         return add_with_infinity(from_bits(spec.identity, spec.acc), spec.acc)
     return operator(spec.map_op, spec.acc)
@@ -48,7 +49,7 @@ def _einsum(a: Array, b: Array) -> Array:
     return np.asarray(np.einsum("ikn,ikm->inm", a, b))
 
 
-@cache
+@lru_cache(maxsize=None)
 def _einsum_rounds_in_order(fmt: Format) -> bool:
     """Whether einsum, which is several times faster, rounds each product and then each sum.
 
@@ -57,6 +58,6 @@ def _einsum_rounds_in_order(fmt: Format) -> bool:
     if fmt.bits < 32:
         return False
     rng = np.random.default_rng(0)
-    a, b = (rng.standard_normal((1, 24, lines)).astype(numpy_type(fmt)) for lines in (3, 79))
+    a, b = (rng.standard_normal((1, 24, lines)).astype(fmt.dtype) for lines in (3, 79))
     expected = _step_by_step(np.zeros((1, 3, 79), a.dtype), a, b, np.multiply, np.add)
     return np.array_equal(_einsum(a, b), expected)

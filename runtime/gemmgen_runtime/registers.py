@@ -1,10 +1,12 @@
 """The registers that every kernel has. interface.py gives one design's arguments."""
 
-from gemmgen.design import interface
-from gemmgen.design.formats import FORMATS
-from gemmgen.design.interface import FLAG_BITS as _ALL_FLAG_BITS
-from gemmgen.design.interface import Bit as Bit
-from gemmgen.design.interface import Register as Register
+from __future__ import annotations
+
+from gemmgen_runtime import interface
+from gemmgen_runtime.formats import FORMATS
+from gemmgen_runtime.interface import FLAG_BITS as _ALL_FLAG_BITS
+from gemmgen_runtime.interface import Bit as Bit
+from gemmgen_runtime.interface import Register as Register
 
 
 def _bits(*bits: Bit) -> dict[str, Bit]:

@@ -1,7 +1,5 @@
 """The packed layout: an operand stored in the order in which the array uses it.
 
-The driver holds a copy of this file, so it needs only Python 3.8.
-
 - A *line* is a row of A or a column of B. A *group* is `k_width` elements of one line, with their
   scale and zero point in a block format. A *beat* is one group from each of `width` lines.
 - Memory holds tile after tile. A tile holds step after step along K, and a step holds its beats.

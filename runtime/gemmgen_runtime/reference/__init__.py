@@ -1,16 +1,19 @@
 """The bit-exact answer, in numpy. It shares no code with the C++ or the RTL."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
+
 import numpy as np
 
-from gemmgen.base.progress import Progress
-from gemmgen.design import dot
-from gemmgen.design.blocks import Blocks
-from gemmgen.design.spec import Spec
-from gemmgen.sim.reference.arithmetic import Array, numpy_type
-from gemmgen.sim.reference.epilogue import Epilogue, finish
-from gemmgen.sim.reference.fused import ExactGroups, FusedGroups
-from gemmgen.sim.reference.in_order import InOrder
-from gemmgen.sim.reference.summation import Planes, Summation
+from gemmgen_runtime import widths
+from gemmgen_runtime.blocks import Blocks
+from gemmgen_runtime.machine import Machine
+from gemmgen_runtime.reference.arithmetic import Array
+from gemmgen_runtime.reference.epilogue import Epilogue, finish
+from gemmgen_runtime.reference.fused import ExactGroups, FusedGroups
+from gemmgen_runtime.reference.in_order import InOrder
+from gemmgen_runtime.reference.summation import Planes, Summation
 
 #: Values worked on at a time, so that they stay in the processor's cache.
 _BLOCK = 1 << 16
@@ -22,14 +25,17 @@ _EXACT_TERMS = 1 << (53 - 2 * _LIMB_BITS)
 
 
 def gemm(
-    spec: Spec, a: Array | Blocks, b: Array | Blocks, epilogue: Epilogue | None = None
+    spec: Machine, a: Array | Blocks, b: Array | Blocks, epilogue: Epilogue | None = None
 ) -> Array:
     """C in `out_dtype`. See `product` for the operands."""
     return finish(spec, product(spec, a, b), epilogue or Epilogue())
 
 
 def product(
-    spec: Spec, a: Array | Blocks, b: Array | Blocks, progress: Progress | None = None
+    spec: Machine,
+    a: Array | Blocks,
+    b: Array | Blocks,
+    progress: Callable[[str, int, int], None] | None = None,
 ) -> Array:
     """The accumulators after the last k.
 
@@ -42,7 +48,7 @@ def product(
         return _wrapping_matmul(spec, a, b)
     n, m = a.shape[-2], b.shape[-1]
     stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    sums = np.empty((stack[0] if stack else 1, n, m), numpy_type(spec.acc))
+    sums = np.empty((stack[0] if stack else 1, n, m), spec.acc.dtype)
     a_planes, b_planes = _planes(spec, a, "a"), _planes(spec, b, "b")
     # numpy copies rows into its buffer to lengthen its loops, which pays only for short rows.
     buffer_size = np.setbufsize(256 if m >= 256 else np.getbufsize())
@@ -54,13 +60,13 @@ def product(
     return sums.reshape(*stack, n, m)
 
 
-def _summation(spec: Spec) -> Summation:
-    if not dot.is_fused(spec):
+def _summation(spec: Machine) -> Summation:
+    if not widths.is_fused(spec):
         return InOrder(spec)
-    return ExactGroups(spec) if spec.a.block or dot.sums_exactly(spec) else FusedGroups(spec)
+    return ExactGroups(spec) if spec.a.block or widths.sums_exactly(spec) else FusedGroups(spec)
 
 
-def _planes(spec: Spec, operand: Array | Blocks, name: str) -> Planes:
+def _planes(spec: Machine, operand: Array | Blocks, name: str) -> Planes:
     if isinstance(operand, Blocks):
         if operand.transposed != (name == "b"):
             raise ValueError(f"the blocks of {name} must run along K")
@@ -71,7 +77,11 @@ def _planes(spec: Spec, operand: Array | Blocks, name: str) -> Planes:
 
 
 def _fill(
-    sums: Array, summation: Summation, a: Planes, b: Planes, progress: Progress | None
+    sums: Array,
+    summation: Summation,
+    a: Planes,
+    b: Planes,
+    progress: Callable[[str, int, int], None] | None,
 ) -> None:
     """Computes the sums in blocks of batch items, rows and columns."""
     if sums.size == 0:
@@ -102,7 +112,7 @@ def _fill(
                     progress("numpy reference", done, sums.size)
 
 
-def _wrapping_matmul(spec: Spec, a: Array, b: Array) -> Array:
+def _wrapping_matmul(spec: Machine, a: Array, b: Array) -> Array:
     """Integer sums do not depend on order, so BLAS can do them: exactly, on 16-bit limbs."""
     stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     total = np.zeros((*stack, a.shape[-2], b.shape[-1]), np.int64)
@@ -113,7 +123,7 @@ def _wrapping_matmul(spec: Spec, a: Array, b: Array) -> Array:
             for b_shift, b_limb in b_limbs.items():
                 if a_shift + b_shift < spec.acc.bits:
                     total += (a_limb @ b_limb).astype(np.int64) << (a_shift + b_shift)
-    return total.astype(numpy_type(spec.acc))
+    return total.astype(spec.acc.dtype)
 
 
 def _limbs(values: Array) -> dict[int, Array]:

@@ -1,4 +1,4 @@
-"""How the units share a call. The driver holds a copy of this file, so it needs only Python 3.8."""
+"""How the units share a call."""
 
 from __future__ import annotations
 

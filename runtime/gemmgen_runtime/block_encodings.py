@@ -1,15 +1,14 @@
-"""What the elements and scales of each block format mean, and how floats become them.
-
-The driver holds a copy of this file, so it needs only numpy and Python 3.8.
-"""
+"""What the elements and scales of each block format mean, and how floats become them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 
 class Minifloat(NamedTuple):

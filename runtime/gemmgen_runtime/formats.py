@@ -71,13 +71,13 @@ class Format:
 
     def pack(self, values: NDArray[Any]) -> NDArray[np.uint8]:
         """The bytes of each row of elements, as memory holds them."""
-        from gemmgen.design.packing import pack_bits
+        from gemmgen_runtime.packing import pack_bits
 
         return pack_bits(values, self.bits)
 
     def unpack(self, data: NDArray[np.uint8]) -> NDArray[Any]:
         """The elements in each row of bytes."""
-        from gemmgen.design.packing import unpack_bits
+        from gemmgen_runtime.packing import unpack_bits
 
         return unpack_bits(data, self.dtype, self.bits)
 
@@ -174,4 +174,4 @@ BLOCK_FORMATS: dict[str, Format] = {
     )
 }
 
-ALL_FORMATS = FORMATS | BLOCK_FORMATS
+ALL_FORMATS = {**FORMATS, **BLOCK_FORMATS}

@@ -1,14 +1,16 @@
-"""Elements as bytes, and back. The driver holds a copy, so this needs only numpy and Python 3.8."""
+"""Elements as bytes, and back."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gemmgen.design.stream import Stream
+from gemmgen_runtime.stream import Stream
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 
 def pack_bits(values: NDArray[Any], bits: int) -> NDArray[np.uint8]:

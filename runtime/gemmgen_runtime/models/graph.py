@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import graphlib
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import graphlib
 import onnx
 import onnx.inliner
 from google.protobuf.message import DecodeError

@@ -1,17 +1,20 @@
 """What the ways of summing over k have in common."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Dict
 
 import numpy as np
 
-from gemmgen.design.formats import Format
-from gemmgen.design.spec import Spec
-from gemmgen.sim.reference.arithmetic import Array, from_bits, numpy_type, to_bits
+from gemmgen_runtime.formats import Format
+from gemmgen_runtime.machine import Machine
+from gemmgen_runtime.reference.arithmetic import Array, from_bits, to_bits
 
 #: An operand as batch × K × lines, where a line is a row of A or a column of B. Beside "elements",
 #: a block format has "scales" and perhaps "zeros", as batch × groups × lines.
-Planes = dict[str, Array]
+Planes = Dict[str, Array]
 
 
 class Summation(ABC):
@@ -20,7 +23,7 @@ class Summation(ABC):
     #: Values that it holds at a time for each sum.
     values_per_sum = 1
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Machine) -> None:
         self.spec = spec
 
     @abstractmethod
@@ -39,7 +42,7 @@ class Summation(ABC):
 def widened(values: Array, fmt: Format, dtype: type | np.dtype[np.generic]) -> Array:
     """Values or bit patterns of `fmt`, as a contiguous array of a type that holds them."""
     if fmt.is_float and fmt.bits <= 8:  # a table is faster than ml_dtypes, and serves every pair
-        table = np.arange(1 << fmt.bits, dtype=np.uint8).view(numpy_type(fmt)).astype(np.float32)
+        table = np.arange(1 << fmt.bits, dtype=np.uint8).view(fmt.dtype).astype(np.float32)
         return np.asarray(table.astype(dtype).take(to_bits(values)))
     if fmt.is_float and fmt.bits < 32:
         values = values.astype(np.float32)

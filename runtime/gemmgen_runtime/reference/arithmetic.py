@@ -1,20 +1,15 @@
 """The operators and conversions of the kernel, element by element on numpy arrays."""
 
-from collections.abc import Callable
-from typing import Any
+from __future__ import annotations
+
+from typing import Any, Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gemmgen.design.formats import Format
+from gemmgen_runtime.formats import Format
 
-Array = NDArray[Any]
+Array = np.ndarray
 Binary = Callable[[Array, Array], Array]
-
-
-def numpy_type(fmt: Format) -> np.dtype[Any]:
-    """The type of an array of `fmt`. Four-bit values take a byte each until they are packed."""
-    return fmt.dtype
 
 
 def to_bits(values: Array) -> Array:
@@ -23,22 +18,22 @@ def to_bits(values: Array) -> Array:
 
 
 def from_bits(patterns: Any, fmt: Format) -> Array:
-    dtype = numpy_type(fmt)
+    dtype = fmt.dtype
     return np.asarray(patterns, f"u{dtype.itemsize}").view(dtype)
 
 
-def same(x: Array, y: Array, fmt: Format) -> NDArray[np.bool_]:
+def same(x: Array, y: Array, fmt: Format) -> Array:
     """Where two arrays agree bit for bit. Any NaN equals any other."""
-    equal: NDArray[np.bool_] = to_bits(x) == to_bits(y)
+    equal: Array = to_bits(x) == to_bits(y)
     if not fmt.is_float:
         return equal
     with np.errstate(invalid="ignore"):
-        return equal | (np.isnan(x) & np.isnan(y))
+        return np.asarray(equal | (np.isnan(x) & np.isnan(y)))
 
 
 def convert(values: Array, fmt: Format) -> Array:
     """Values of the same family as `fmt`: floats are rounded once, integers saturate."""
-    dtype = numpy_type(fmt)
+    dtype = fmt.dtype
     if not fmt.is_float:
         source = np.iinfo(values.dtype)
         low, high = (values.dtype.type(v) for v in _overlap(source.min, source.max, fmt))
@@ -100,7 +95,7 @@ def _ordering_zeros(pick: Binary, merge_signs: Binary) -> Binary:
 
 def add_with_infinity(infinity: Array, fmt: Format) -> Binary:
     """Integer addition in which `infinity` absorbs and finite sums saturate."""
-    low, high = (numpy_type(fmt).type(limit) for limit in (fmt.min, fmt.max))
+    low, high = (fmt.dtype.type(limit) for limit in (fmt.min, fmt.max))
 
     def apply(x: Array, y: Array) -> Array:
         # Clamping y to what x leaves room for needs no wider type.

@@ -1,5 +1,7 @@
 """Exact integer helpers."""
 
+from math import gcd
+
 
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
@@ -7,6 +9,11 @@ def ceil_div(a: int, b: int) -> int:
 
 def round_up(value: int, multiple: int) -> int:
     return ceil_div(value, multiple) * multiple
+
+
+def lcm(a: int, b: int) -> int:
+    """Python 3.8 has no `math.lcm`."""
+    return a * b // gcd(a, b)
 
 
 def is_pow2(value: int) -> bool:

@@ -1,13 +1,15 @@
 """The steps after the sum: their parameters for one call, and their exact result."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
 
-from gemmgen.design.formats import FORMATS
-from gemmgen.design.interface import STEPS
-from gemmgen.design.spec import Spec
-from gemmgen.sim.reference.arithmetic import Array, convert, numpy_type, operator
+from gemmgen_runtime.formats import FORMATS
+from gemmgen_runtime.interface import STEPS
+from gemmgen_runtime.machine import Machine
+from gemmgen_runtime.reference.arithmetic import Array, convert, operator
 
 _INT32 = np.iinfo(np.int32)
 _FLOAT32 = FORMATS["float32"]
@@ -52,7 +54,7 @@ class Epilogue:
         return any(np.ndim(getattr(self, name)) > 1 for name in names)
 
 
-def finish(spec: Spec, sums: Array, epilogue: Epilogue) -> Array:
+def finish(spec: Machine, sums: Array, epilogue: Epilogue) -> Array:
     """C in `out_dtype`, from the accumulators."""
     value = sums
     with np.errstate(all="ignore"):
@@ -90,7 +92,7 @@ def _dequantize(value: Array, epilogue: Epilogue) -> Array:
     return np.asarray(real * (epilogue.row_scale[..., None] * _by_column(epilogue.column_scale)))
 
 
-def _requantize(spec: Spec, value: Array, epilogue: Epilogue) -> Array:
+def _requantize(spec: Machine, value: Array, epilogue: Epilogue) -> Array:
     assert epilogue.multiplier is not None and epilogue.shift is not None
     # int64 holds the product of two values of 32 bits. Larger sums need Python's integers.
     is_wide = max(int(value.max(initial=0)), -int(value.min(initial=0))) >= 1 << 32
@@ -99,11 +101,11 @@ def _requantize(spec: Spec, value: Array, epilogue: Epilogue) -> Array:
     scaled = _round(spec, product, _by_column(epilogue.shift).astype(exact) & 63)
     result = (np.maximum(scaled, 0) if epilogue.relu else scaled) + epilogue.c_zero
     if is_wide:
-        return np.asarray(result.clip(spec.out.min, spec.out.max), numpy_type(spec.out))
+        return np.asarray(result.clip(spec.out.min, spec.out.max), spec.out.dtype)
     return convert(result, spec.out)
 
 
-def _round(spec: Spec, product: Array, shift: Array) -> Array:
+def _round(spec: Machine, product: Array, shift: Array) -> Array:
     """product / 2**shift, rounded as the spec says."""
     if spec.rounding == "half_even":
         return _shift_right(product, shift, tie_up=(product >> shift) & 1 == 1)

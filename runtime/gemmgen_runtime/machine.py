@@ -1,0 +1,177 @@
+"""The keys that shape a kernel, and the sizes that follow from them. It imports no numpy."""
+
+from __future__ import annotations
+
+from functools import cached_property, lru_cache
+
+from gemmgen_runtime import interface as table
+from gemmgen_runtime.formats import ALL_FORMATS, Format
+from gemmgen_runtime.intmath import lcm, next_pow2
+from gemmgen_runtime.operators import OPERATORS
+from gemmgen_runtime.split import Units
+from gemmgen_runtime.stream import Stream
+
+
+class Machine:
+    """What the generator's `Spec` and the runtime's `Design` share. Each sets these keys."""
+
+    name: str
+    dtype: str
+    b_dtype: str
+    acc_dtype: str
+    out_dtype: str
+    pes: int
+    tile_n: int
+    inner_n: int
+    lanes: int
+    tile_m: int
+    inner_m: int
+    a_width: int
+    drain_width: int
+    k_width: int
+    bus_bytes: int
+    b_ports: int
+    layouts: tuple[str, ...]
+    map_op: str
+    reduce_op: str
+    epilogue: tuple[str, ...]
+    rounding: str
+    clock_mhz: float
+    units: int
+
+    # Number formats and operators.
+
+    @property
+    def a(self) -> Format:
+        return ALL_FORMATS[self.dtype]
+
+    @property
+    def b(self) -> Format:
+        return ALL_FORMATS[self.b_dtype]
+
+    @property
+    def acc(self) -> Format:
+        return ALL_FORMATS[self.acc_dtype]
+
+    @property
+    def out(self) -> Format:
+        return ALL_FORMATS[self.out_dtype]
+
+    @property
+    def is_multiply_add(self) -> bool:
+        return (self.map_op, self.reduce_op) == ("multiply", "add")
+
+    @property
+    def sums_integers(self) -> bool:
+        return self.is_multiply_add and not self.acc.is_float
+
+    @property
+    def identity(self) -> int:
+        """The accumulator's bit pattern before the first k."""
+        return OPERATORS[self.reduce_op].identity(self.acc)
+
+    # Sizes that the rules, the models, both outputs and the driver share.
+
+    @property
+    def all_multipliers(self) -> int:
+        return self.units * self.pes * self.lanes * self.k_width
+
+    @cached_property
+    def interface(self) -> table.Interface:
+        """One unit's ports, arguments and epilogue steps."""
+        return _interface(
+            self.dtype, self.b_dtype, self.acc_dtype, self.out_dtype, self.epilogue, self.b_ports
+        )
+
+    @property
+    def a_packed(self) -> bool:
+        """Whether memory holds A in the packed layout, whatever the call's layout says."""
+        return self.a.block is not None
+
+    @property
+    def b_packed(self) -> bool:
+        return self.b.block is not None or self.b_ports > 1
+
+    @cached_property
+    def streams(self) -> dict[str, Stream]:
+        """The layout of each packed operand, under "a" or "b"."""
+
+        def stream(fmt: Format, tile: int, width: int, ports: int) -> Stream:
+            bits = (fmt.bits, fmt.scale_bits, fmt.zero_bits)
+            return Stream(tile, width, self.k_width, *bits, self.bus_bytes, ports)
+
+        streams = {}
+        if self.a_packed:
+            streams["a"] = stream(self.a, self.tile_n, self.a_width, 1)
+        if self.b_packed:
+            streams["b"] = stream(self.b, self.tile_m, self.b_width, self.b_ports)
+        return streams
+
+    @cached_property
+    def word_grains(self) -> tuple[int, int]:
+        """The rows and columns of C at whose multiples every array starts a bus word."""
+        grains = {"tile_n": 1, "tile_m": 1}
+        for key, fmt in self.tile_edges.values():
+            grains[key] = lcm(grains[key], max(self.per_word(fmt), 1))
+        for pointer in self.interface.side_arrays:
+            if pointer.array.shape == "rows":
+                grains["tile_n"] = lcm(grains["tile_n"], max(self.per_word(pointer.format), 1))
+        return grains["tile_n"], grains["tile_m"]
+
+    @cached_property
+    def sharing(self) -> Units:
+        """How the units share a call."""
+
+        def rate(fmt: Format) -> float:
+            return 8 * self.bus_bytes / (fmt.bits + (fmt.scale_bits + fmt.zero_bits) / self.k_width)
+
+        return Units(
+            *(self.units, self.pes, self.lanes, self.k_width, self.tile_n, self.tile_m),
+            a_width=self.a_width,
+            row_grain=lcm(self.pes, self.word_grains[0]),
+            column_grain=lcm(self.lanes, self.word_grains[1]),
+            a_rate=rate(self.a),
+            b_rate=rate(self.b) * self.b_ports,
+            c_rate=self.store_elements,
+        )
+
+    def per_word(self, fmt: Format) -> int:
+        """Elements of a format in one bus word."""
+        return self.bus_bytes * 8 // fmt.bits
+
+    @property
+    def b_width(self) -> int:
+        """Columns of B that leave its feeder per cycle."""
+        return max(min(self.lanes, self.b_ports * self.per_word(self.b) // self.k_width), 1)
+
+    @property
+    def drain_elements(self) -> int:
+        """The drain chain's width as built: `drain_width` rounded up to a power of two."""
+        return next_pow2(max(self.drain_width, self.lanes))
+
+    @property
+    def store_elements(self) -> int:
+        """Elements of C that pass the epilogue per cycle; more than a bus word could not leave."""
+        return max(min(self.drain_elements, self.per_word(self.out)), 1)
+
+    @property
+    def tile_edges(self) -> dict[str, tuple[str, Format]]:
+        """For each array whose tiles must start on bus words: the tile key and the element."""
+        edges = {"C": ("tile_m", self.out)}
+        if not self.a_packed and any(layout[0] == "T" for layout in self.layouts):
+            edges["transposed A"] = ("tile_n", self.a)
+        if not self.b_packed and any(layout[1] == "N" for layout in self.layouts):
+            edges["B"] = ("tile_m", self.b)
+        for pointer in self.interface.side_arrays:
+            if pointer.array.shape == "columns":
+                edges[pointer.name] = ("tile_m", pointer.format)
+        return edges
+
+
+@lru_cache(maxsize=None)
+def _interface(
+    a: str, b: str, acc: str, out: str, epilogue: tuple[str, ...], b_ports: int
+) -> table.Interface:
+    """A search makes thousands of specs, which have few interfaces between them."""
+    names = {"dtype": a, "b_dtype": b, "acc_dtype": acc, "out_dtype": out}
+    return table.build({key: ALL_FORMATS[name] for key, name in names.items()}, epilogue, b_ports)
