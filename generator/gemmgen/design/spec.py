@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from gemmgen.base.errors import InputError
-from gemmgen.design import banks as placement
+from gemmgen.design import placement
+from gemmgen.design.banks import Entry
 from gemmgen.design.feed import is_fed
 from gemmgen.design.keys import BUS_BYTES, KEYS, parse_keys
 from gemmgen_runtime.design import Design
@@ -50,7 +51,7 @@ class Spec(Machine):
     add_impl: str
     mul_impl: str
     device: str | None
-    banks: tuple[placement.Entry, ...]
+    banks: tuple[Entry, ...]
     allow_stall: bool
     allow_overfit: bool
     _given: dict[str, Any]

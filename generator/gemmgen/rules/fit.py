@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
-from gemmgen.design.banks import unit_dies
 from gemmgen.design.devices import Capacity, Device
+from gemmgen.design.placement import unit_dies
 from gemmgen.design.spec import Spec
 from gemmgen.resources import KINDS, Output, Resources, estimate, estimate_unit
 from gemmgen.rules.finding import Finding, Proposal, Subject

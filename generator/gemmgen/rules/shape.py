@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from math import gcd, isqrt, lcm
 
 from gemmgen.base.units import format_binary_size, plural
-from gemmgen.design.banks import default_banks, span
+from gemmgen.design.banks import span
 from gemmgen.design.keys import B_PORTS, BUS_BYTES, LAYOUTS
+from gemmgen.design.placement import default_banks
 from gemmgen.design.spec import AXES, Spec
 from gemmgen.rules.finding import Fault, Finding, Proposal, Subject, refuse_any
 from gemmgen_runtime import interface

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from math import ceil
 
 from gemmgen.base.units import plural
-from gemmgen.design.banks import default_banks
 from gemmgen.design.keys import B_PORTS, BUS_BYTES
+from gemmgen.design.placement import default_banks
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.rules.finding import NEGLIGIBLE, Finding, Proposal, Subject
