@@ -19,7 +19,7 @@ from gemmgen.timing import Prediction
 from gemmgen.timing.memory import peak_words
 from gemmgen.timing.prediction import CAUSES, describe_problem
 
-#: The roofline names the dots of so many calls, those that take the most time, and the slowest.
+#: The roofline names the slowest call's dot, and this number of those that take the most time.
 _NAMED_CALLS = 12
 #: The room that a name takes, as shares of the roofline's axes.
 _LETTER_WIDTH, _LINE_HEIGHT = 0.0075, 0.06

@@ -15,7 +15,7 @@ from gemmgen.design.spec import Spec
 from gemmgen.reporting.canvas import GREY, INK, LOSS, WORK, A, B, C, tint
 from gemmgen_runtime.intmath import ceil_div
 
-#: Past so many tiles along an axis, their borders would be a smear.
+#: The most tiles along an axis whose borders are drawn. More would be a smear.
 _MOST_BORDERS = 64
 
 

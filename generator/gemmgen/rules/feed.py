@@ -75,10 +75,10 @@ def edge(subject: Subject) -> Finding:
             return Finding("info", "an edge tile of any width is fed in time")
         return Finding("info", f"an edge tile is fed in time if it has {least} columns or more")
     starved = [
-        (problem.count * tile.count * (tile.fed - tile.compute), problem, tile)
+        (problem.count * tile.count * (tile.fed_cycles - tile.multiply_cycles), problem, tile)
         for problem, limits in subject.bounds
         for tile in limits.tiles
-        if tile.cols < spec.tile_m and tile.fed > tile.compute
+        if tile.cols < spec.tile_m and tile.fed_cycles > tile.multiply_cycles
     ]
     if not starved:
         return Finding("info", "no edge tile waits for A")
@@ -89,7 +89,8 @@ def edge(subject: Subject) -> Finding:
     others = " with the other such tiles" if len({call for _, call, _ in starved}) > 1 else ""
     message = (
         f"M = {problem.m}{name} leaves an edge tile of {plural(tile.cols, 'column')}, where a step "
-        f"computes for {plural(tile.compute // steps, 'cycle')} but A takes {tile.fed // steps:,}; "
+        f"computes for {plural(tile.multiply_cycles // steps, 'cycle')} "
+        f"but A takes {tile.fed_cycles // steps:,}; "
         f"that costs {plural(lost, 'cycle')}{others}, {lost / subject.cycles:.1%} of the run"
     )
     return Finding("warning", message, _edge_ways(spec, problem.m, tile.cols))

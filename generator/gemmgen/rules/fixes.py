@@ -28,11 +28,12 @@ _ALLOWED_SLOWDOWN: dict[Rule, float] = {
 }
 #: Fixes are sought on the calls that take longest, and only then verified on all the work.
 _SAMPLED_CALLS = 8
-#: Before that, a long workload tries each on so many of its calls, which rules out most.
+#: In between, a fix is tried on this number of a long workload's calls, which rules out most.
 _SCREENED_CALLS = 40
 #: The closed forms decide whether a fix is faster where it changes the time by this share.
 _CLEAR_CHANGE = 0.15
-#: A rule tries its fixes on so many calls in all, and predicts so many in full. One fix gets both.
+#: The calls that all of a rule's fixes may put through the closed forms, and through the full
+#: prediction. The first fix gets both, however long the workload is.
 _TRIED_CALLS = 1000
 _PREDICTED_CALLS = 8
 #: How many of a rule's proposals may follow one another in one fix.

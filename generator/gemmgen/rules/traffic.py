@@ -34,21 +34,23 @@ def bandwidth(subject: Subject) -> Finding:
         name, share = _busiest(judged)
         return Finding("info", f"{where} the busiest is {name}, for {share:.0%} of the run")
 
-    _, limits, tile = max(tiles, key=lambda entry: entry[0] * (entry[2].memory - entry[2].array))
+    _, limits, tile = max(
+        tiles, key=lambda entry: entry[0] * (entry[2].memory_cycles - entry[2].array_cycles)
+    )
     name, cycles = max(suppliers(limits, tile).items(), key=lambda entry: entry[1])
     run = judged.predicted_cycles if subject.predict and subject.work else judged.cycles
     gops = 2 * judged.macs * spec.clock_mhz / 1000 / run
-    if cycles <= tile.array:
+    if cycles <= tile.array_cycles:
         cause = "memory keeps up within a tile, but the array waits for data between tiles"
     elif subject.work:
         cause = (
             f"{name} needs {plural(ceil(cycles), 'cycle')} for a tile of {tile.rows} x {tile.cols} "
-            f"that the array computes in {tile.array:,}"
+            f"that the array computes in {tile.array_cycles:,}"
         )
     else:
         cause = (
-            f"{name} needs {cycles / tile.array:.3g}x as long as the array, even for full tiles "
-            "and a long K"
+            f"{name} needs {cycles / tile.array_cycles:.3g}x as long as the array, even for "
+            "full tiles and a long K"
         )
     speed, unhindered = f"{gops:,.1f}", f"{gops * judged.cycles / (judged.cycles - lost):,.1f}"
     if speed == unhindered:
@@ -71,11 +73,11 @@ def _busiest(subject: Subject) -> tuple[str, float]:
 
 
 def _less_traffic(spec: Spec, limits: Bounds, tile: Tile) -> Iterator[Proposal]:
-    ratio = tile.memory / tile.array
+    ratio = tile.memory_cycles / tile.array_cycles
     grow = next_pow2(ceil(ratio))
     if limits.banks and spec.a_burst < LEAST_BURST:
         yield Proposal({"a_burst": LEAST_BURST}, "bursts long enough for the memory")
-    if max(tile.port_cycles) > max(tile.array, *tile.words.values()):
+    if max(tile.port_cycles) > max(tile.array_cycles, *tile.words.values()):
         yield Proposal({"a_burst": ceil_div(spec.a_burst, 2)}, "blocks that divide K more evenly")
     if spec.board and spec.banks != (own := default_banks(spec.board, spec.units, spec.b_ports)):
         yield Proposal({"banks": own}, "spread the ports over the banks")
@@ -104,7 +106,7 @@ def drain(subject: Subject) -> Finding:
     if not subject.work:
         return Finding("info", _drain_in_general(spec))
     lost = subject.total(lambda limits: limits.drained - limits.supplied)
-    tail = subject.total(lambda limits: limits.tiles[-1].drain if limits.tiles else 0)
+    tail = subject.total(lambda limits: limits.tiles[-1].drain_cycles if limits.tiles else 0)
     tail_share = tail / subject.cycles
     if lost <= NEGLIGIBLE * subject.cycles:
         calls = sum(problem.count for problem in subject.work)
@@ -117,11 +119,11 @@ def drain(subject: Subject) -> Finding:
         return Finding("info", f"{message}; {stalls}")
 
     problem, limits = max(subject.bounds, key=lambda e: e[0].count * (e[1].drained - e[1].supplied))
-    tile = max(limits.tiles, key=lambda tile: tile.count * tile.drain)
+    tile = max(limits.tiles, key=lambda tile: tile.count * tile.drain_cycles)
     rate = plural(spec.store_elements, "element")
-    leaves = f"a tile leaves in {plural(tile.drain, 'cycle')}, at {rate} a cycle"
-    if tile.drain > tile.array:
-        cause = f"but at K = {problem.k} the next is computed in {tile.array:,}"
+    leaves = f"a tile leaves in {plural(tile.drain_cycles, 'cycle')}, at {rate} a cycle"
+    if tile.drain_cycles > tile.array_cycles:
+        cause = f"but at K = {problem.k} the next is computed in {tile.array_cycles:,}"
     else:
         cause = f"and the queues hold only drain_rows = {spec.drain_rows} of {spec.inner_n}"
     stall = plural(round(lost), "cycle")
@@ -131,23 +133,24 @@ def drain(subject: Subject) -> Finding:
 
 def _drain_in_general(spec: Spec) -> str:
     tile = bounds(spec, Problem(spec.tile_n, spec.k_width, spec.tile_m)).tiles[0]
-    leaves = f"a tile leaves in {plural(tile.drain, 'cycle')}"
-    if tile.held:
-        return f"{leaves}; with drain_rows = {spec.drain_rows} the array waits for {tile.held:,}"
-    k = ceil_div(tile.drain, tile.array) * spec.k_width
+    leaves = f"a tile leaves in {plural(tile.drain_cycles, 'cycle')}"
+    if tile.queue_stall:
+        waits = f"the array waits for {tile.queue_stall:,}"
+        return f"{leaves}; with drain_rows = {spec.drain_rows} {waits}"
+    k = ceil_div(tile.drain_cycles, tile.array_cycles) * spec.k_width
     return f"{leaves}, hidden behind the next from K = {k:,} up"
 
 
 def _faster_drain(spec: Spec, tile: Tile) -> Iterator[Proposal]:
     queue = {"drain_rows": spec.inner_n} if spec.drain_rows < spec.inner_n else {}
-    factor = next_pow2(max(ceil_div(tile.drain, tile.array), 1))
+    factor = next_pow2(max(ceil_div(tile.drain_cycles, tile.array_cycles), 1))
     word = round_up(spec.per_word(spec.out), spec.lanes)
     width = min(spec.drain_elements * factor, word) if factor > 1 else word
     if queue and factor == 1:
         yield Proposal(queue, "queue a whole tile, so that it leaves during the next")
     if width > spec.drain_width:
         yield Proposal({"drain_width": width, **(queue if factor > 1 else {})}, "a wider drain")
-    short = next_pow2(ceil_div(tile.words["out"], tile.array))
+    short = next_pow2(ceil_div(tile.words["out"], tile.array_cycles))
     if short > 1:
         why = "only as many multipliers as the C port can serve"
         pes = max(spec.pes // short, 1)

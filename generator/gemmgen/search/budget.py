@@ -21,7 +21,7 @@ class Budget:
     several_units: bool = True
 
     def unit_room(self, board: Device, units: int) -> Capacity:
-        """What each of so many units may use."""
+        """What one unit may use, in a design that has `units` of them."""
         places = [Region("", self.room, units), *hard_limits(board, units)]
         if self.per_die:
             places += [die._replace(room=routable(die.room)) for die in regions(board, units)]

@@ -16,7 +16,7 @@ from gemmgen.design.feed import round_feed_cycles
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.timing import stages
-from gemmgen.timing.memory import LATENCY, Bank, Memory, wiring
+from gemmgen.timing.memory import LATENCY, Bank, UnitMemory, wiring
 from gemmgen.timing.shares import Extent, shares
 from gemmgen.timing.sizes import Number, Sizes
 from gemmgen.timing.transfers import Feed, Transfers
@@ -40,40 +40,38 @@ class Tile:
     #: How many there are in the unit's share of the call.
     count: Number
     #: The multipliers alone; then also waiting for the A chain; then also with hazard bubbles.
-    compute: Number
-    fed: Number
-    array: Number
+    multiply_cycles: Number
+    fed_cycles: Number
+    array_cycles: Number
     #: B's feeder, where a word of lanes is wider than B's ports; else 0, as it keeps up.
-    b_feed: Number
+    b_feeder_cycles: Number
     #: Bus words: `a`, `b` (on all its ports) and `c` read, and `out` written through C's port.
     words: dict[str, Number]
     #: Time on the ports of `a`, `b` and `c`, and on each of `Bounds.banks`.
     port_cycles: tuple[Number, ...]
     bank_cycles: tuple[Number, ...]
     #: The part of each bank's time that goes to C's port.
-    bank_results: tuple[Number, ...]
+    bank_c_cycles: tuple[Number, ...]
     #: The slowest of B's feeder, the ports and the banks; and the same without C.
-    memory: Number
-    operands: Number
-    #: The slower of `array` and `operands`.
-    computing: Number
-    #: Time for the results to leave, and how much of it the array must sit through because the
-    #: queues hold only `drain_rows`.
-    drain: Number
-    held: Number
-    #: The same two at the pace that memory allows.
-    leaving: Number
-    stalled: Number
-    #: The share of its operands that cannot be read before the array starts on it.
-    unread: Number
+    memory_cycles: Number
+    operand_cycles: Number
+    #: The slower of the array and its operands.
+    supplied_cycles: Number
+    #: The drain's own time, and the array's wait for it when the queues hold only `drain_rows`.
+    drain_cycles: Number
+    queue_stall: Number
+    #: The same two at the pace at which memory takes C.
+    output_cycles: Number
+    output_stall: Number
+    #: The share of the operands that cannot be read before the array starts on the tile.
+    unbuffered_share: Number
     #: The least time from one such tile to the next, for the handshakes between the parts.
-    turn: Number
-    #: From the end of the tile's `array` time until its last sums enter the epilogue, less the
-    #: fixed latencies.
-    emptying: Number
+    handshake_cycles: Number
+    #: From the array's last step until the last sums enter the epilogue, less fixed latencies.
+    last_sums_delay: Number
     feeds: tuple[Feed, Feed]
     #: Bursts on C's port, read and written.
-    result_bursts: Number
+    c_bursts: Number
 
 
 class Bounds(NamedTuple):
@@ -81,7 +79,7 @@ class Bounds(NamedTuple):
 
     tiles: tuple[Tile, ...]
     extent: Extent
-    memory: Memory
+    memory: UnitMemory
     compute: Number = 0
     fed: Number = 0
     array: Number = 0
@@ -143,7 +141,7 @@ def _remembered(spec: Spec, _board: object, problem: Problem, memory: str) -> Bo
 
 
 def unit_bounds(
-    spec: Spec, sizes: Sizes, problem: Problem, extent: Extent, memory: Memory
+    spec: Spec, sizes: Sizes, problem: Problem, extent: Extent, memory: UnitMemory
 ) -> Bounds:
     """Of a unit that computes `extent`, in matrices with the layout and pitches of `problem`."""
     xp, larger = sizes.xp, sizes.xp.maximum
@@ -162,22 +160,22 @@ def unit_bounds(
     tiles = [tile for band in bands for tile in band]
 
     # Every tile but the first is computed while the one before it leaves.
-    supplied = drained = tiles[0].computing
-    contested = tiles[-1].stalled
+    supplied = drained = tiles[0].supplied_cycles
+    contested = tiles[-1].output_stall
     for done, following, times in _successions(sizes, bands):
         supply, period, is_clear = _period(sizes, done, following)
         supplied, drained = supplied + times * supply, drained + times * period
         contested = contested + times * xp.where(is_clear, 0, period)
     for tile in tiles:
-        contested = larger(contested, xp.where(_has_time(sizes, tile), 0, tile.array))
+        contested = larger(contested, xp.where(_has_time(sizes, tile), 0, tile.array_cycles))
 
     return Bounds(
         tuple(tiles),
         extent,
         memory,
-        compute=sum(tile.count * tile.compute for tile in tiles),
-        fed=sum(tile.count * tile.fed for tile in tiles),
-        array=sum(tile.count * tile.array for tile in tiles),
+        compute=sum(tile.count * tile.multiply_cycles for tile in tiles),
+        fed=sum(tile.count * tile.fed_cycles for tile in tiles),
+        array=sum(tile.count * tile.array_cycles for tile in tiles),
         supplied=supplied,
         drained=drained,
         fill=_fill(sizes, transfers, memory, tiles),
@@ -214,9 +212,9 @@ def _successions(sizes: Sizes, bands: list[list[Tile]]) -> Iterator[tuple[Tile, 
 
 def _has_time(sizes: Sizes, tile: Tile) -> Number:
     """Whether the tile's own operands come well within the array's time."""
-    reads = (a - b for a, b in zip(tile.bank_cycles, tile.bank_results, strict=True))
+    reads = (a - b for a, b in zip(tile.bank_cycles, tile.bank_c_cycles, strict=True))
     banks = reduce(sizes.xp.maximum, reads, 0)
-    return sizes.xp.maximum(tile.operands / _CLOSE, banks / _CLOSE_BANK) < tile.array
+    return sizes.xp.maximum(tile.operand_cycles / _CLOSE, banks / _CLOSE_BANK) < tile.array_cycles
 
 
 def _period(sizes: Sizes, done: Tile, following: Tile) -> tuple[Number, Number, Number]:
@@ -226,23 +224,25 @@ def _period(sizes: Sizes, done: Tile, following: Tile) -> tuple[Number, Number, 
     """
     larger = sizes.xp.maximum
     a_port, b_port, _ = following.port_cycles
-    ports = larger(larger(a_port, b_port), larger(following.operands, done.port_cycles[-1]))
+    ports = larger(larger(a_port, b_port), larger(following.operand_cycles, done.port_cycles[-1]))
     banks = 0
     for bank, cycles in enumerate(following.bank_cycles):
-        banks = larger(banks, cycles - following.bank_results[bank] + done.bank_results[bank])
-    supply = larger(following.computing, larger(ports, banks))
+        banks = larger(banks, cycles - following.bank_c_cycles[bank] + done.bank_c_cycles[bank])
+    supply = larger(following.supplied_cycles, larger(ports, banks))
     # While the array waits for the drain, the feeders read ahead for the next tile.
-    stalling = done.stalled + larger(following.array, following.operands * following.unread)
-    period = larger(larger(supply, stalling), larger(done.leaving, done.turn))
-    has_time = larger(larger(ports, done.leaving) / _CLOSE, banks / _CLOSE_BANK) < period
-    return supply, period, has_time & (period == following.array)
+    stalling = done.output_stall + larger(
+        following.array_cycles, following.operand_cycles * following.unbuffered_share
+    )
+    period = larger(larger(supply, stalling), larger(done.output_cycles, done.handshake_cycles))
+    has_time = larger(larger(ports, done.output_cycles) / _CLOSE, banks / _CLOSE_BANK) < period
+    return supply, period, has_time & (period == following.array_cycles)
 
 
 def _tile(
     spec: Spec,
     sizes: Sizes,
     transfers: Transfers,
-    memory: Memory,
+    memory: UnitMemory,
     rows: Number,
     cols: Number,
     count: Number,
@@ -287,10 +287,10 @@ def _tile(
         rows,
         cols,
         count,
-        compute=steps * rounds * row_words,
-        fed=steps * step,
-        array=array,
-        b_feed=b_feed,
+        multiply_cycles=steps * rounds * row_words,
+        fed_cycles=steps * step,
+        array_cycles=array,
+        b_feeder_cycles=b_feed,
         words={
             "a": a.traffic.words,
             "b": b.traffic.words * spec.b_ports,
@@ -299,23 +299,23 @@ def _tile(
         },
         port_cycles=port_cycles,
         bank_cycles=tuple(bank_cycles),
-        bank_results=tuple(bank_results),
-        memory=reduce(larger, (*port_cycles, *bank_cycles), operands),
-        operands=operands,
-        computing=larger(array, operands),
-        drain=rows * row_drain,
-        held=unqueued * larger(sizes.pes * row_drain - row_words, 0),
-        leaving=leaving,
-        unread=larger(_unread(sizes, a), _unread(sizes, b)),
-        stalled=unqueued * larger(round_drain - first_round, 0) if has_terms else 0,
-        turn=larger(larger(queue_turn, rows * row_slots + 1), transfers.side_turn),
-        emptying=emptying + row_words - step if has_terms else leaving,
+        bank_c_cycles=tuple(bank_results),
+        memory_cycles=reduce(larger, (*port_cycles, *bank_cycles), operands),
+        operand_cycles=operands,
+        supplied_cycles=larger(array, operands),
+        drain_cycles=rows * row_drain,
+        queue_stall=unqueued * larger(sizes.pes * row_drain - row_words, 0),
+        output_cycles=leaving,
+        unbuffered_share=larger(_unbuffered(sizes, a), _unbuffered(sizes, b)),
+        output_stall=unqueued * larger(round_drain - first_round, 0) if has_terms else 0,
+        handshake_cycles=larger(larger(queue_turn, rows * row_slots + 1), transfers.side_turn),
+        last_sums_delay=emptying + row_words - step if has_terms else leaving,
         feeds=feeds,
-        result_bursts=side.bursts + out.bursts,
+        c_bursts=side.bursts + out.bursts,
     )
 
 
-def _unread(sizes: Sizes, feed: Feed) -> Number:
+def _unbuffered(sizes: Sizes, feed: Feed) -> Number:
     """The last block of the tile before still takes up its slot."""
     return 1 - (feed.ahead - feed.first_words) / sizes.xp.maximum(feed.traffic.words, 1)
 
@@ -337,12 +337,12 @@ def _loading(sizes: Sizes, steps: Number, feed: Feed, array: Number) -> Number:
     return larger(feed.cycles, (full > 0) * (paced > array + 0.5) * paced)
 
 
-def _fill(sizes: Sizes, transfers: Transfers, memory: Memory, tiles: list[Tile]) -> Number:
+def _fill(sizes: Sizes, transfers: Transfers, memory: UnitMemory, tiles: list[Tile]) -> Number:
     """What the first tile takes beyond its share of the steady pace."""
     if not transfers.k:
         return stages.FIRST_TILE
     larger, smaller, first = sizes.xp.maximum, sizes.xp.minimum, tiles[0]
-    computing, wait = first.computing, 0
+    computing, wait = first.supplied_cycles, 0
     a, b = first.feeds
     for role, feed, rival_role, rival in (("a", a, "b", b), ("b", b, "a", a)):
         loading = feed.first_words / memory.port_rate
@@ -354,9 +354,11 @@ def _fill(sizes: Sizes, transfers: Transfers, memory: Memory, tiles: list[Tile])
                 cost = claims[role] * feed.first_words * feed.traffic.price
                 cost = cost + claims.get(rival_role, 0) * rival_words * rival.traffic.price
                 loading = larger(loading, cost / rate)
-        last_use = first.array * feed.last_steps / transfers.steps
+        last_use = first.array_cycles * feed.last_steps / transfers.steps
         # If memory sets the pace, the first wait is part of it, but the last steps are not.
-        beyond = larger(loading + first.array - computing, last_use * (computing > first.array))
+        beyond = larger(
+            loading + first.array_cycles - computing, last_use * (computing > first.array_cycles)
+        )
         wait = larger(wait, feed.delay + beyond)
     return _FIRST_WORD - 1 + wait
 
@@ -369,7 +371,7 @@ def _tail(spec: Spec, sizes: Sizes, transfers: Transfers, last: Tile) -> Number:
     # A burst leaves once all its words are there, and may queue behind a longer one.
     row = ceil_div(last.cols, transfers.out_per_word)
     last_burst = (row - 1) % buffers.WRITE_BURST + 1
-    slower = last.drain / last.rows / row - 1
+    slower = last.drain_cycles / last.rows / row - 1
     sending = larger(last_burst, smaller(row, buffers.WRITE_BURST) - slower * last_burst)
     to_memory = stages.epilogue(spec, reads_memory) + stages.WRITE_DATA + sending - 1
-    return larger(last.emptying - 1 + to_epilogue + to_memory + LATENCY + stages.JOB_END, 0)
+    return larger(last.last_sums_delay - 1 + to_epilogue + to_memory + LATENCY + stages.JOB_END, 0)

@@ -46,7 +46,7 @@ class Bank(NamedTuple):
         return tuple(self.claims)
 
 
-class Memory(NamedTuple):
+class UnitMemory(NamedTuple):
     """What limits the ports of one unit. Of banks that are loaded alike, one stands for all."""
 
     banks: tuple[Bank, ...]
@@ -112,7 +112,7 @@ class Wiring:
         #: The first unit of each kind of wiring. No later one of its kind has more work.
         self.distinct_units = tuple(firsts.values())
 
-    def neighbours(self, unit: int, cut: Sequence[Extent]) -> list[tuple[Extent, Memory]]:
+    def neighbours(self, unit: int, cut: Sequence[Extent]) -> list[tuple[Extent, UnitMemory]]:
         """The unit and those that share a bank with it. Units that work alike are listed as one."""
         met = {user for users in self._banks[unit] for _, user in users} | {unit}
         alike: dict[tuple[Extent, str], list[int]] = {}
@@ -121,10 +121,10 @@ class Wiring:
                 alike.setdefault((cut[other], repr(self._together([other]))), []).append(other)
         return [(extent, self._together(units)) for (extent, _), units in alike.items()]
 
-    def _together(self, units: list[int]) -> Memory:
+    def _together(self, units: list[int]) -> UnitMemory:
         return self.seen_by(units[0], [int(unit in units) for unit in range(len(self._banks))])
 
-    def seen_by(self, unit: int, work: Sequence[Number]) -> Memory:
+    def seen_by(self, unit: int, work: Sequence[Number]) -> UnitMemory:
         """`work` is that of every unit, as a multiple of this one's."""
         rate, seen = self._channel.bank_rate, []
         for users, name in self._banks[unit].items():
@@ -132,7 +132,7 @@ class Wiring:
             for role, user in users:
                 claims[role] = claims.get(role, 0) + work[user]
             seen.append(Bank(name, rate, claims))
-        return Memory(tuple(seen), self._channel.port_rate, self._channel.in_flight)
+        return UnitMemory(tuple(seen), self._channel.port_rate, self._channel.in_flight)
 
 
 def wiring(spec: Spec, memory: str) -> Wiring:

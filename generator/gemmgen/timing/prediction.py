@@ -279,7 +279,7 @@ def describe_problem(problem: Problem) -> str:
 def suppliers(limits: Bounds, tile: Tile) -> dict[str, float]:
     """The cycles that each port, bank and feeder needs for one tile."""
     needs = dict(zip(_PORT_NAMES, tile.port_cycles, strict=True))
-    needs["B's feeder"] = tile.b_feed
+    needs["B's feeder"] = tile.b_feeder_cycles
     for bank, cycles in zip(limits.banks, tile.bank_cycles, strict=True):
         needs[f"{bank.name} ({', '.join(bank.ports).upper()})"] = cycles
     return needs
@@ -292,9 +292,11 @@ def _loads_and_waits(limits: Bounds) -> tuple[dict[str, float], dict[str, float]
         needs = suppliers(limits, tile)
         for name, cycles in needs.items():
             loads[name] = loads.get(name, 0) + tile.count * cycles
-        if tile.memory > tile.array:
+        if tile.memory_cycles > tile.array_cycles:
             slowest = max(needs, key=needs.__getitem__)
-            waits[slowest] = waits.get(slowest, 0) + tile.count * (tile.memory - tile.array)
+            waits[slowest] = waits.get(slowest, 0) + tile.count * (
+                tile.memory_cycles - tile.array_cycles
+            )
     return loads, waits
 
 

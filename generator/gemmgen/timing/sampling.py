@@ -95,7 +95,7 @@ def _events(spec: Spec, limits: Bounds) -> int:
     events = 0
     for tile in limits.tiles:
         feeding = sum(feed.traffic.bursts + feed.blocks for feed in tile.feeds)
-        events += tile.count * int(per_tile + feeding + tile.result_bursts)
+        events += tile.count * int(per_tile + feeding + tile.c_bursts)
     return events
 
 
@@ -156,7 +156,7 @@ class _Samples:
         return {"batch": extent.batch, "n": down, "m": across}
 
     def _with_counts(self, extent: Extent, counts: Mapping[str, int], edges: set[str]) -> Extent:
-        """The call with so many tiles. Along the axes in `edges` the last stays an edge tile."""
+        """The call with `counts` tiles. Along the axes in `edges` the last stays an edge tile."""
         sizes = {}
         for axis, tile in (("batch", 1), ("n", self._spec.tile_n), ("m", self._spec.tile_m)):
             last = (getattr(extent, axis) - 1) % tile + 1 if axis in edges else tile
@@ -194,7 +194,7 @@ class _Samples:
         # Even the shorter K must outlast the drain and the readers' queues, as the call's does.
         first = closed.tiles[0]
         ahead = max(feed.ahead / max(feed.traffic.words, 1) for feed in first.feeds)
-        least = 4 * max(first.leaving / first.array, ahead)
+        least = 4 * max(first.output_cycles / first.array_cycles, ahead)
         share = max(_SAMPLE_EVENTS / needed / 2, min(least, _MOST_EVENTS / needed / 2))
         periods = max(int(share * extent.k / period / 2), 2)
         lengths = [n * periods * period + (extent.k - 1) % period + 1 for n in (2, 1)]

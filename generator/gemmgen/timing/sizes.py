@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from math import lcm
 from types import SimpleNamespace
 from typing import Any
 
@@ -27,6 +28,7 @@ def smaller(a: float, b: float) -> float:
 SCALAR = SimpleNamespace(
     maximum=larger,
     minimum=smaller,
+    lcm=lcm,
     any=bool,
     max=lambda number: number,
     where=lambda condition, if_true, if_false: if_true if condition else if_false,

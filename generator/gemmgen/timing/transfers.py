@@ -9,7 +9,7 @@ from gemmgen.design.buffers import READ_BURST, READ_DEPTH, WRITE_BURST
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.timing import stages
-from gemmgen.timing.memory import LATENCY, LEAST_BURST, Memory
+from gemmgen.timing.memory import LATENCY, LEAST_BURST, UnitMemory
 from gemmgen.timing.sizes import Number, Sizes
 from gemmgen_runtime.formats import Format
 from gemmgen_runtime.intmath import ceil_div
@@ -81,7 +81,9 @@ def reads_old_c(spec: Spec) -> bool:
 class Transfers:
     """The traffic of any tile of one call."""
 
-    def __init__(self, spec: Spec, sizes: Sizes, problem: Problem, k: int, memory: Memory) -> None:
+    def __init__(
+        self, spec: Spec, sizes: Sizes, problem: Problem, k: int, memory: UnitMemory
+    ) -> None:
         """`problem` gives the layout and the pitches."""
         self._spec, self._sizes, self._problem, self._memory = spec, sizes, problem, memory
         self._larger, self._smaller = sizes.xp.maximum, sizes.xp.minimum

@@ -56,7 +56,7 @@ def _axis_of_weights(items: int, k: int, m: int) -> str | None:
     cycles = {}
     for axis in ("columns", "items", "rows"):
         _, batch, rows, columns = SPLIT.cut(items, DESIGN.units * DESIGN.tile_n, m, axis)[0]
-        cycles[axis] = len(batch) * SPLIT._cycles(len(rows), k, len(columns))
+        cycles[axis] = len(batch) * SPLIT.cycles(len(rows), k, len(columns))
     best = "items" if items > 1 and cycles["items"] < cycles["columns"] else "columns"
     return best if cycles[best] <= _WORTH_COPIES * cycles["rows"] else None
 

@@ -8,21 +8,21 @@ from collections.abc import Sequence
 
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
-from gemmgen.timing.memory import PORTS, Memory
+from gemmgen.timing.memory import PORTS, UnitMemory
 from gemmgen.timing.shares import Extent
 from gemmgen.timing.timeline.contention import Banks, Channel
 from gemmgen.timing.timeline.drain import Drain
 from gemmgen.timing.timeline.events import Log, Process, run
 from gemmgen.timing.timeline.operands import Feeder, buffer_rows, sequence
-from gemmgen.timing.timeline.tiles import Call
+from gemmgen.timing.timeline.tiles import TiledCall
 
 
-def cycles(spec: Spec, problem: Problem, units: Sequence[tuple[Extent, Memory]]) -> float:
+def cycles(spec: Spec, problem: Problem, units: Sequence[tuple[Extent, UnitMemory]]) -> float:
     """From the accepted start until the last unit is done. `problem` gives layout and pitches."""
     banks, drains = Banks(), []
     processes: list[Process] = []
     for number, (extent, memory) in enumerate(units):
-        call = Call(spec, problem, extent)
+        call = TiledCall(spec, problem, extent)
         # Of the claims in one cycle, a bank serves the reads port by port, and then the writes.
         a_reads, b_reads, c_reads = (
             Channel(banks, memory, role, number * len(PORTS) + port)
@@ -39,7 +39,7 @@ def cycles(spec: Spec, problem: Problem, units: Sequence[tuple[Extent, Memory]])
     return max(drain.done for drain in drains)
 
 
-def _compute(call: Call, a: Feeder, b: Feeder, drain: Drain) -> list[Process]:
+def _compute(call: TiledCall, a: Feeder, b: Feeder, drain: Drain) -> list[Process]:
     steps_ready, steps_done = Log(), Log()
     return [
         *a.processes(),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from heapq import heappop, heappush
 
-from gemmgen.timing.memory import LEAST_BURST, Memory
+from gemmgen.timing.memory import LEAST_BURST, UnitMemory
 from gemmgen.timing.timeline.events import Log
 
 #: No burst can cause a claim sooner than this after its own start. The shortest way leads from a
@@ -34,7 +34,7 @@ class Banks:
 class Channel:
     """The reads or the writes of one operand. All of B's ports move together, as one channel."""
 
-    def __init__(self, banks: Banks, memory: Memory, role: str, priority: int) -> None:
+    def __init__(self, banks: Banks, memory: UnitMemory, role: str, priority: int) -> None:
         """Of claims in one cycle, that with the lowest `priority` is served first."""
         self._banks, self._priority = banks, priority
         self._word_cycles = 1 / memory.port_rate

@@ -7,8 +7,8 @@ from gemmgen.timing import stages
 from gemmgen.timing.memory import LATENCY
 from gemmgen.timing.timeline.contention import Channel
 from gemmgen.timing.timeline.events import Log, Process
-from gemmgen.timing.timeline.tiles import Call, Tile
-from gemmgen.timing.timeline.traffic import Block, bursts, read
+from gemmgen.timing.timeline.tiles import Tile, TiledCall
+from gemmgen.timing.timeline.traffic import AddressBlock, bursts, read
 from gemmgen_runtime.intmath import ceil_div
 
 #: The words of old C that wait in a skid buffer ahead of the epilogue.
@@ -16,7 +16,7 @@ _OLD_WORDS_AHEAD = 2
 
 
 class Drain:
-    def __init__(self, call: Call, reads: Channel, writes: Channel) -> None:
+    def __init__(self, call: TiledCall, reads: Channel, writes: Channel) -> None:
         self._call, self._reads, self._writes = call, reads, writes
         self._per_word = call.spec.per_word(call.spec.out)
         #: When each round of a last step ends, and when its row of the queues is free again.
@@ -42,21 +42,21 @@ class Drain:
         written = self._writes.words
         return written.at(written.count) + LATENCY + stages.JOB_END
 
-    def _c_block(self, tile: Tile) -> Block:
+    def _c_block(self, tile: Tile) -> AddressBlock:
         whole, per_word = self._call.whole, self._per_word
         pitch = ceil_div(whole.m, per_word)
         address = (tile.item * whole.n + tile.top) * pitch + tile.left // per_word
-        return Block(address, tile.rows, ceil_div(tile.cols, per_word), pitch)
+        return AddressBlock(address, tile.rows, ceil_div(tile.cols, per_word), pitch)
 
-    def _array_blocks(self, tile: Tile) -> list[Block]:
+    def _array_blocks(self, tile: Tile) -> list[AddressBlock]:
         blocks = []
         for per_row, per_word in self._call.side_arrays:
             first, length = (tile.top, tile.rows) if per_row else (tile.left, tile.cols)
             words = ceil_div(first % per_word + length, per_word)
-            blocks.append(Block(first // per_word, 1, words, 0))
+            blocks.append(AddressBlock(first // per_word, 1, words, 0))
         return blocks
 
-    def _side_blocks(self) -> Iterator[Block]:
+    def _side_blocks(self) -> Iterator[AddressBlock]:
         """gg_side_reader."""
         for tile in self._call.tiles:
             blocks = self._array_blocks(tile)

@@ -10,8 +10,8 @@ from gemmgen.design.spec import Spec
 from gemmgen.timing import stages
 from gemmgen.timing.timeline.contention import Channel
 from gemmgen.timing.timeline.events import Log, Process
-from gemmgen.timing.timeline.tiles import Call, Tile
-from gemmgen.timing.timeline.traffic import Block, read
+from gemmgen.timing.timeline.tiles import Tile, TiledCall
+from gemmgen.timing.timeline.traffic import AddressBlock, read
 from gemmgen.timing.transfers import storage
 from gemmgen_runtime.intmath import ceil_div
 
@@ -19,7 +19,7 @@ from gemmgen_runtime.intmath import ceil_div
 class Feeder:
     """gg_feeder. It hands over *items*: beats if it has a transposer, and else bus words."""
 
-    def __init__(self, call: Call, role: str, channel: Channel) -> None:
+    def __init__(self, call: TiledCall, role: str, channel: Channel) -> None:
         self._call, self._role, self._channel = call, role, channel
         self._storage = kind = storage(call.spec, call.whole, role)
         self._per_word = call.spec.per_word(call.spec.b if role == "b" else call.spec.a)
@@ -42,7 +42,7 @@ class Feeder:
         return [reader, self._transpose(wanted)] if self._turns else [reader]
 
     def items(self, lines: int) -> tuple[int, int]:
-        """The items of a tile with so many lines, and the beats in the last item of a step."""
+        """A tile's items for `lines` rows or columns, and the beats in a step's last item."""
         beats, steps = ceil_div(lines, self.width), self._call.steps
         if self._turns:
             return steps * beats, 1
@@ -54,7 +54,7 @@ class Feeder:
     def _lines(self, tile: Tile) -> int:
         return tile.cols if self._role == "b" else tile.rows
 
-    def _blocks(self, tile: Tile) -> Iterator[Block]:
+    def _blocks(self, tile: Tile) -> Iterator[AddressBlock]:
         """gg_operand_blocks, or gg_packed_runs."""
         call, per_word, lines = self._call, self._per_word, self._lines(tile)
         whole, burst = call.whole, call.spec.a_burst
@@ -63,17 +63,17 @@ class Feeder:
             stream = call.spec.streams[self._role]
             address = tile.item * stream.words(length, whole.k) + stream.words(first, whole.k)
             turn = stages.TILE_TURN + self._preparing
-            yield Block(address, 1, stream.tile_words(lines, call.k), 0, turn)
+            yield AddressBlock(address, 1, stream.tile_words(lines, call.k), 0, turn)
         elif self._storage == "across":
             pitch = ceil_div(length, per_word)
             address = tile.item * whole.k * pitch + first // per_word
-            yield Block(address, call.k, ceil_div(lines, per_word), pitch, stages.TILE_TURN)
+            yield AddressBlock(address, call.k, ceil_div(lines, per_word), pitch, stages.TILE_TURN)
         else:
             pitch, row = ceil_div(whole.k, per_word), ceil_div(call.k, per_word)
             address = (tile.item * length + first) * pitch
             for offset in range(0, row, burst):
                 turn = stages.BLOCK_TURN if offset else stages.TILE_TURN
-                yield Block(address + offset, lines, min(burst, row - offset), pitch, turn)
+                yield AddressBlock(address + offset, lines, min(burst, row - offset), pitch, turn)
 
     def _slot_contents(self) -> Iterator[tuple[int, int]]:
         """The words that fill each slot of the transposer, and the beats that empty it."""
@@ -113,7 +113,7 @@ class Feeder:
             held.append((beat, emptied))
 
 
-def buffer_rows(call: Call, b: Feeder, steps_ready: Log, steps_done: Log) -> Process:
+def buffer_rows(call: TiledCall, b: Feeder, steps_ready: Log, steps_done: Log) -> Process:
     """gg_row_buffer, which takes a step's row of B whenever one of its slots is free."""
     supply, demand, steps = b.supply, b.demand, call.steps
     before = count = 0
@@ -148,7 +148,12 @@ class _Rounds(NamedTuple):
 
 
 def sequence(
-    call: Call, a: Feeder, steps_ready: Log, steps_done: Log, rounds_done: Log, rounds_drained: Log
+    call: TiledCall,
+    a: Feeder,
+    steps_ready: Log,
+    steps_done: Log,
+    rounds_done: Log,
+    rounds_drained: Log,
 ) -> Process:
     """gg_sequencer. Only the last step of a tile is followed round by round."""
     spec, steps = call.spec, call.steps

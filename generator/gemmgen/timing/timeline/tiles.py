@@ -18,7 +18,7 @@ class Tile(NamedTuple):
     cols: int
 
 
-class Call:
+class TiledCall:
     """The call that computes `extent`, in matrices with the layout and pitches of `whole`."""
 
     def __init__(self, spec: Spec, whole: Problem, extent: Extent) -> None:

@@ -10,7 +10,7 @@ from gemmgen.timing.timeline.contention import Channel
 from gemmgen.timing.timeline.events import Log, Process
 
 
-class Block(NamedTuple):
+class AddressBlock(NamedTuple):
     """Rows of equal length in memory. Addresses and lengths are in bus words."""
 
     address: int
@@ -21,7 +21,7 @@ class Block(NamedTuple):
     turn: int = 0
 
 
-def bursts(block: Block, longest: int) -> Iterator[int]:
+def bursts(block: AddressBlock, longest: int) -> Iterator[int]:
     """The length of each burst. A row is cut at every multiple of `longest` words."""
     address, rows, words, pitch, _ = block
     for _ in range(rows):
@@ -33,7 +33,9 @@ def bursts(block: Block, longest: int) -> Iterator[int]:
         address += pitch
 
 
-def read(blocks: Iterable[Block], first_request: int, channel: Channel, wanted: Log) -> Process:
+def read(
+    blocks: Iterable[AddressBlock], first_request: int, channel: Channel, wanted: Log
+) -> Process:
     """gg_reader. `wanted` says from when each word could leave its queue, if it were there."""
     arrived, ended, most = channel.words, channel.bursts, channel.most_in_flight
     asked = count = 0
