@@ -47,6 +47,11 @@ class Format:
         return self.block.element if self.block else self
 
     @property
+    def stored(self) -> Format:
+        """The format in which memory and registers hold a value: 64 bits for one of 48."""
+        return FORMATS[f"{self.kind}64"] if self.name in ACCUMULATOR_FORMATS else self
+
+    @property
     def scale_bits(self) -> int:
         return self.block.scale.bits if self.block else 0
 
@@ -59,7 +64,7 @@ class Format:
         """The numpy type of the elements. Four-bit ones take a byte each until they are packed."""
         import numpy as np
 
-        element = self.element
+        element = self.element.stored
         if element.bits < 8 and not element.is_float:
             return np.dtype(f"{element.kind}8")
         if hasattr(np, element.name):
@@ -148,6 +153,15 @@ FORMATS: dict[str, Format] = {
     )
 }
 
+#: For `acc_dtype` only. They are as wide as the adder of an AMD DSP, and numpy has no such types.
+ACCUMULATOR_FORMATS: dict[str, Format] = {
+    entry.name: entry
+    for entry in (
+        Format("int48", "int", 48, aliases=("i48",)),
+        Format("uint48", "uint", 48, aliases=("u48",)),
+    )
+}
+
 #: A scale that is only an exponent, with no sign: 2 ** (byte - 127), and 0xFF is NaN.
 E8M0 = Format("float8_e8m0fnu", "float", 8, 8, finite_only=True)
 
@@ -174,4 +188,4 @@ BLOCK_FORMATS: dict[str, Format] = {
     )
 }
 
-ALL_FORMATS = {**FORMATS, **BLOCK_FORMATS}
+ALL_FORMATS = {**FORMATS, **ACCUMULATOR_FORMATS, **BLOCK_FORMATS}

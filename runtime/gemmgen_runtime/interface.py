@@ -57,7 +57,9 @@ class Array:
 
     def kept_bits(self, fmt: Format) -> int:
         """The low bits of each element that the kernel looks at."""
-        return self.limits[1].bit_length() if self.limits else fmt.bits
+        if not self.limits:
+            return fmt.bits
+        return self.limits[1].bit_length() + (self.limits[0] < 0)
 
 
 @dataclass(frozen=True)
@@ -218,12 +220,14 @@ class Port:
 class Argument(Register):
     """An argument of one design's kernel, in its register."""
 
-    #: Of the value, or of the elements that it points to.
+    #: Of the value, or of the elements that it points to, as registers and memory hold them.
     format: Format
     #: The step that it serves, if any.
     step: str | None
     #: Whether this design ever looks at it.
     used: bool
+    #: The least and the greatest value, where `format` holds more.
+    limits: tuple[int, int] | None
 
     @property
     def is_pointer(self) -> bool:
@@ -286,17 +290,21 @@ def build(
     def pointer(array: Array, step: str | None = None, port: Port | None = None) -> Pointer:
         used = step is None or step in epilogue
         port = port or by_role[array.role]
-        return Pointer(
-            array.name, 0, 64, array.meaning, known[array.dtype], step, used, array, port
-        )
+        fmt, limits = _as_stored(known[array.dtype])
+        array = replace(array, limits=array.limits or limits)
+        return Pointer(array.name, 0, 64, array.meaning, fmt, step, used, array.limits, array, port)
 
     def scalar(entry: Scalar, step: str | None = None) -> list[Argument]:
-        fmt, used = known[entry.dtype], step is None or step in epilogue
-        low = Argument(entry.name, 0, 32, entry.meaning, fmt, step, used)
+        fmt, limits = _as_stored(known[entry.dtype])
+        used = step is None or step in epilogue
+        low = Argument(entry.name, 0, 32, entry.meaning, fmt, step, used, limits)
         if not entry.has_high_word:
             return [low]
-        meaning = f"the high 32 bits of {entry.name}, for a 64-bit accumulator"
-        return [low, Argument(f"{low.name}_hi", 0, 32, meaning, fmt, step, used and fmt.bits > 32)]
+        meaning = f"the high 32 bits of {entry.name}, for an accumulator of over 32 bits"
+        return [
+            low,
+            replace(low, name=f"{low.name}_hi", meaning=meaning, used=used and fmt.bits > 32),
+        ]
 
     def of_steps(steps: list[Step]) -> list[Argument]:
         scalars = [word for s in steps for entry in s.scalars for word in scalar(entry, s.name)]
@@ -314,6 +322,11 @@ def build(
             )
     steps = tuple(step for step in STEPS.values() if step.name in epilogue)
     return Interface(masters, _placed(arguments), steps)
+
+
+def _as_stored(fmt: Format) -> tuple[Format, tuple[int, int] | None]:
+    """The format that holds values of `fmt`, and their limits if it is a wider one."""
+    return fmt.stored, None if fmt.stored == fmt else (fmt.min, fmt.max)
 
 
 def _placed(arguments: Iterable[Argument]) -> dict[str, Argument]:

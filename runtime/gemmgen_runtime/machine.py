@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from gemmgen_runtime import interface as table
 from gemmgen_runtime.formats import ALL_FORMATS, Format
 from gemmgen_runtime.intmath import lcm, next_pow2
-from gemmgen_runtime.operators import OPERATORS
+from gemmgen_runtime.operators import OPERATORS, term_range, terms_that_fit
 from gemmgen_runtime.split import Units
 from gemmgen_runtime.stream import Stream
 
@@ -64,6 +64,26 @@ class Machine:
     @property
     def sums_integers(self) -> bool:
         return self.is_multiply_add and not self.acc.is_float
+
+    @property
+    def adds_integers(self) -> bool:
+        """Whether the reduction is a sum of integers, under any `map_op`."""
+        return self.reduce_op == "add" and all(
+            fmt.kind in ("int", "uint") for fmt in (self.a, self.b, self.acc)
+        )
+
+    @property
+    def term_range(self) -> tuple[int, int]:
+        """The least and the greatest `map_op(a, b)` of integer inputs."""
+        return term_range(self.map_op, (self.a.min, self.a.max), (self.b.min, self.b.max))
+
+    @property
+    def safe_terms(self) -> int | None:
+        """The largest K whose worst-case sum fits the accumulator; None unless `adds_integers`.
+
+        It is about the sum alone: alpha, the old C and the bias can take a value further.
+        """
+        return terms_that_fit(self.term_range, self.acc) if self.adds_integers else None
 
     @property
     def identity(self) -> int:

@@ -1,4 +1,4 @@
-"""The table of operators, and the identity that starts each reduction."""
+"""The table of operators, the identity that starts each reduction, and the range of a term."""
 
 from __future__ import annotations
 
@@ -47,3 +47,21 @@ OPERATORS: dict[str, Operator] = {
         Operator("xor", lambda fmt: 0, maps=False, bitwise=True),
     )
 }
+
+
+def term_range(map_op: str, a: tuple[int, int], b: tuple[int, int]) -> tuple[int, int]:
+    """The least and the greatest `map_op(x, y)`, for integers in the ranges of two formats."""
+    if map_op == "and":  # only two negative operands give a negative term; -1 keeps the other
+        least = min(a[0], b[0]) if max(a[0], b[0]) < 0 else 0
+        return least, max(min(a[1], b[1]), a[1] * (b[0] < 0), b[1] * (a[0] < 0))
+    terms = [
+        {"multiply": x * y, "add": x + y, "min": min(x, y), "max": max(x, y)}[map_op]
+        for x in a
+        for y in b
+    ]
+    return min(terms), max(terms)
+
+
+def terms_that_fit(terms: tuple[int, int], acc: Format) -> int:
+    """How many terms from a range can be added before their sum may leave `acc`."""
+    return min((acc.max if term > 0 else acc.min) // term for term in terms if term)

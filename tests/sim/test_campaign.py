@@ -11,7 +11,7 @@ from gemmgen.base import process
 from gemmgen.design.keys import KEYS
 from gemmgen.sim import campaign
 from gemmgen.sim.cases.draws import Trial, draw_spec, draw_trial
-from gemmgen_runtime.formats import ALL_FORMATS
+from gemmgen_runtime.formats import ACCUMULATOR_FORMATS, ALL_FORMATS
 from gemmgen_runtime.interface import STEPS
 from gemmgen_runtime.operators import OPERATORS
 
@@ -23,7 +23,9 @@ def specs():
 
 def test_the_designs_vary_in_every_key(specs):
     assert [key for key in KEYS if len({getattr(spec, key) for spec in specs}) < 2] == []
-    assert {dtype for spec in specs for dtype in (spec.dtype, spec.b_dtype)} == set(ALL_FORMATS)
+    inputs = {dtype for spec in specs for dtype in (spec.dtype, spec.b_dtype)}
+    assert inputs == set(ALL_FORMATS) - set(ACCUMULATOR_FORMATS)
+    assert {spec.acc_dtype for spec in specs} > set(ACCUMULATOR_FORMATS)
     assert {spec.reduce_op for spec in specs} == set(OPERATORS)
     assert {step for spec in specs for step in spec.epilogue} == set(STEPS)
     assert {spec.a_burst for spec in specs} >= {1, 256}

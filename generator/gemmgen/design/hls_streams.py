@@ -69,7 +69,10 @@ def banks(spec: Spec) -> dict[str, int]:
 
 def slice_bits(spec: Spec) -> int:
     """One cycle's values of the widest per-column array."""
-    return spec.store_elements * max((p.format.bits for p in sizing.per_column(spec)), default=0)
+    formats = (
+        spec.acc if p.array.dtype == "acc_dtype" else p.format for p in sizing.per_column(spec)
+    )
+    return spec.store_elements * max((fmt.bits for fmt in formats), default=0)
 
 
 def jobs(spec: Spec) -> dict[str, str]:

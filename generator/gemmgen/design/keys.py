@@ -11,7 +11,7 @@ from gemmgen.base.errors import InputError
 from gemmgen.base.values import Parser, boolean, choice, subset, whole
 from gemmgen.design.banks import parse_banks
 from gemmgen.design.identifiers import kernel_name
-from gemmgen_runtime.formats import ALL_FORMATS
+from gemmgen_runtime.formats import ACCUMULATOR_FORMATS, ALL_FORMATS
 from gemmgen_runtime.interface import STEPS
 from gemmgen_runtime.operators import OPERATORS
 
@@ -37,6 +37,19 @@ def _format(value: Any) -> str:
     name = re.sub(r"^(std::|(np|numpy|ml_dtypes|torch|jnp)\.)", "", name)
     name = re.sub(r"^ap_(u?int) *< *([0-9]+) *>$", r"\1\2", name)
     return str(_format_name(name))
+
+
+def _element_format(value: Any) -> str:
+    name = _format(value)
+    if name in ACCUMULATOR_FORMATS:
+        stored = ACCUMULATOR_FORMATS[name].stored.name
+        raise ValueError(f"only acc_dtype can be {name}; A and B hold such values as {stored}")
+    return name
+
+
+def _stored_format(value: Any) -> str:
+    """C holds the 48-bit formats in 64 bits."""
+    return ALL_FORMATS[_format(value)].stored.name
 
 
 def _bus_bytes(value: Any) -> int:
@@ -99,12 +112,15 @@ def _derived(name: str, parse: Parser, meaning: str, default: str) -> Key:
 KEY_GROUPS: dict[str, tuple[Key, ...]] = {
     "Name and number formats": (
         Key("name", kernel_name, "kernel function and top module", "gemm"),
-        Key("dtype", _format, "elements of A", "float32"),
-        _derived("b_dtype", _format, "elements of B", "dtype"),
+        Key("dtype", _element_format, "elements of A", "float32"),
+        _derived("b_dtype", _element_format, "elements of B", "dtype"),
         _derived(
-            "acc_dtype", _format, "accumulator", "32 bits or more for multiply/add, else dtype"
+            "acc_dtype",
+            _format,
+            "accumulator",
+            "holds 65,536 terms of up to 16-bit integers; float32 or wider for floats",
         ),
-        _derived("out_dtype", _format, "elements of C", "acc_dtype"),
+        _derived("out_dtype", _stored_format, "elements of C", "acc_dtype"),
     ),
     "Array and tile": (
         _derived("pes", whole(4096), "processing elements (PEs) in the chain", "tile_n / inner_n"),
@@ -162,6 +178,12 @@ KEY_GROUPS: dict[str, tuple[Key, ...]] = {
     "Waivers": (
         Key("allow_stall", boolean, "make a broken feed rule a warning", "false"),
         Key("allow_overfit", boolean, "make a broken fit rule a warning", "false"),
+        _derived(
+            "allow_wrap",
+            boolean,
+            "let integer sums wrap, not refuse the call",
+            "true with a written acc_dtype, or inputs of over 16 bits",
+        ),
     ),
 }
 

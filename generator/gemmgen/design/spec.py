@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from gemmgen.base.errors import InputError
 from gemmgen.design import placement
+from gemmgen.design.accumulator import default_accumulator, has_narrow_integers
 from gemmgen.design.banks import Entry
 from gemmgen.design.feed import is_fed
 from gemmgen.design.keys import BUS_BYTES, KEYS, parse_keys
@@ -54,6 +55,7 @@ class Spec(Machine):
     banks: tuple[Entry, ...]
     allow_stall: bool
     allow_overfit: bool
+    allow_wrap: bool
     _given: dict[str, Any]
 
     def __init__(self, **keys: Any) -> None:
@@ -63,12 +65,17 @@ class Spec(Machine):
         for axis in AXES:
             values.update(_solve_axis(axis, given))
         values.setdefault("b_dtype", self.dtype)
-        values.setdefault("acc_dtype", self._default_acc())
+        values.setdefault("acc_dtype", default_accumulator(self))
         values.setdefault("out_dtype", self._default_out())
         blocks = [fmt.block for fmt in (self.a, self.b) if fmt.block]
         values.setdefault("k_width", min((block.size for block in blocks), default=1))
         if any(block.has_tensor_scale for block in blocks) and "scale" not in self.epilogue:
             values["epilogue"] = ("scale", *self.epilogue)
+        if self._bus_is_too_narrow_for_sums():
+            values["acc_dtype"] = f"{self.acc.kind}32"
+            values["out_dtype"] = given.get("out_dtype") or self._default_out()
+        wraps = "acc_dtype" in given or not has_narrow_integers(self)
+        values.setdefault("allow_wrap", self.adds_integers and wraps)
         values.setdefault("add_impl", "dsp" if self.acc.is_float else "fabric")
         values.setdefault("drain_rows", self.inner_n)
         values.setdefault("drain_width", self.lanes)
@@ -157,12 +164,8 @@ class Spec(Machine):
 
     @property
     def refuses_wrapping(self) -> bool:
-        """Whether a call is refused if its integer sums might wrap.
-
-        They may wrap as numpy's do where the user chose `acc_dtype`, or an input has over 16 bits.
-        """
-        narrow = max(self.a.bits, self.b.bits) <= 16
-        return self.sums_integers and narrow and "acc_dtype" not in self._given
+        """Whether a call is refused if its integer sums might wrap."""
+        return self.adds_integers and not self.allow_wrap
 
     @property
     def step_cycles(self) -> int:
@@ -181,31 +184,19 @@ class Spec(Machine):
 
     # Defaults that depend on other keys.
 
-    def _default_acc(self) -> str:
-        a, b = self.a, self.b
-        if a.block or b.block:
-            return "float32"
-        if not self.is_multiply_add:
-            return self.dtype
-        if a.is_float or b.is_float:
-            return f"float{max(32, a.bits, b.bits)}"
-        signed = a.is_signed or b.is_signed or self._has_zero_points
-        return f"{'int' if signed else 'uint'}{max(32, a.bits, b.bits)}"
-
     def _default_out(self) -> str:
-        if "dequantize" in self.epilogue:
-            return "float32"
-        unsigned = not (self.a.is_signed or self.b.is_signed)
-        if unsigned and self._has_zero_points and "acc_dtype" not in self._given:
-            return f"uint{self.acc.bits}"
-        return self.acc_dtype
+        return "float32" if "dequantize" in self.epilogue else self.acc.stored.name
 
-    @property
-    def _has_zero_points(self) -> bool:
-        """Whether this is a quantised layer, where zero points make even unsigned sums negative."""
-        narrow = max(self.a.bits, self.b.bits) <= 8
-        steps = set(self.epilogue)
-        return "dequantize" in steps or (narrow and steps >= {"bias", "requantize"})
+    def _bus_is_too_narrow_for_sums(self) -> bool:
+        """Whether a default accumulator needs 64-bit elements, where a word can only have 32."""
+        if "acc_dtype" in self._given or self.acc.bits <= 32 or not has_narrow_integers(self):
+            return False
+        if "bias" not in self.epilogue and self.out.bits <= 32:
+            return False
+        if bus := self._given.get("bus_bytes") or (self.board and self.board.port_bytes):
+            return bus == 4
+        edges = [self.tile_edges.get(name) for name in ("transposed A", "B")]
+        return any(getattr(self, key) * fmt.bits % 64 == 32 for key, fmt in filter(None, edges))
 
     def _widest_bus(self) -> int:
         rows = [getattr(self, key) * fmt.bits for key, fmt in self.tile_edges.values()]

@@ -58,7 +58,7 @@ def read_run(run: Any, spec: Spec) -> RunRecord:
     except (ArithmeticError, AttributeError, KeyError, RecursionError, TypeError, ValueError):
         raise InputError(f"{source}: this is not what `gemmgen run` gave; run it again") from None
     for key, value in spec.to_dict().items():
-        if key != "device" and ran.get(key) != value:
+        if key not in ("device", "allow_wrap") and ran.get(key) != value:
             raise InputError(
                 f"{source}: that run had {key} {ran.get(key)}, but this design has {value}; "
                 "give the same spec, or run it again"

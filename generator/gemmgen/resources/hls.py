@@ -125,11 +125,11 @@ def _epilogue_lane(spec: Spec, fabric: Fabric) -> Resources:
     parts = [
         _operator(spec, fabric, "multiply", acc, acc) * multiplies,
         _operator(spec, fabric, spec.reduce_op, acc, acc) * reductions,
-        _CONVERSION * ((spec.out != acc) * (1 + ("accumulate" in steps))),
+        _CONVERSION * ((spec.out != acc.stored) + (spec.out != acc and "accumulate" in steps)),
         Resources(lut=acc.bits, ff=acc.bits) * len(steps),
     ]
     if "requantize" in steps:
-        rounding = Resources(lut=300, ff=250) * (max(acc.bits, 32) // 32 + 1)
+        rounding = Resources(lut=300, ff=250) * (ceil_div(acc.bits, 32) + 1)
         parts += [rounding, Resources(dsp=multiplier(fabric, acc.bits, 32))]
     if "dequantize" in steps:
         dsp, lut = _FLOAT_CORES["multiply", 32]

@@ -1,15 +1,20 @@
 """The rules on number formats: `formats` and `overflow`."""
 
 from collections.abc import Iterator
-from itertools import product
 
+from gemmgen.design.accumulator import (
+    DEFAULT_TERMS,
+    INTEGERS,
+    default_accumulator,
+    has_narrow_integers,
+)
 from gemmgen.design.dot import MAX_FUSED
 from gemmgen.design.spec import Spec
 from gemmgen.rules.blocks import block_faults
 from gemmgen.rules.epilogue import epilogue_faults
 from gemmgen.rules.finding import Fault, Finding, Proposal, Subject, refuse_any
 from gemmgen_runtime.formats import FORMATS, Format
-from gemmgen_runtime.operators import OPERATORS
+from gemmgen_runtime.operators import OPERATORS, terms_that_fit
 
 #: With a largest safe K below this, nobody can be counting on worst-case values.
 _TINY_K = 16
@@ -33,10 +38,19 @@ def _faults(spec: Spec) -> Iterator[Fault]:
             [same_b, Proposal({"dtype": spec.b_dtype}, "A in the type of B")],
         )
     elif need := _acc_need(spec, spec.acc):
-        fitting = [fmt for fmt in FORMATS.values() if not _acc_need(spec, fmt)]
+        family = FORMATS.values() if spec.a.is_float else INTEGERS
+        fitting = [fmt for fmt in family if not _acc_need(spec, fmt)]
         signed = spec.a.is_signed or spec.b.is_signed
         usual = 32 if spec.is_multiply_add else 0
-        fitting.sort(key=lambda fmt: (fmt.is_signed != signed, fmt.bits < usual, fmt.bits))
+        default = default_accumulator(spec)
+        fitting.sort(
+            key=lambda fmt: (
+                fmt.name != default,
+                fmt.is_signed != signed,
+                fmt.bits < usual,
+                fmt.bits,
+            )
+        )
         wider = [Proposal({"acc_dtype": fmt.name}, "an accumulator that does") for fmt in fitting]
         yield f"acc_dtype is {spec.acc_dtype}, but it must {need}", wider[:2] or [same_b]
     if spec.a.is_float and spec.b.is_float:
@@ -84,34 +98,40 @@ def _float_faults(spec: Spec) -> Iterator[Fault]:
 
 
 def overflow(subject: Subject) -> Finding:
-    spec = subject.spec
-    if any(fmt.is_float or fmt.block for fmt in (spec.a, spec.b, spec.acc)):
-        return Finding("info", "applies to integer sums only")
-    if spec.reduce_op != "add" or spec.map_op == "and":
-        return Finding("info", f"does not apply to {spec.map_op}/{spec.reduce_op}")
-    safe = largest_safe_k(spec, spec.acc)
+    spec, safe = subject.spec, subject.spec.safe_terms
+    if safe is None:
+        return _overflow_of_other_reductions(spec)
     k = max((problem.k for problem in subject.work), default=0)
     limit = f"a sum of worst-case terms fits {spec.acc_dtype} up to K = {safe:,}"
-    if not safe and (k or not subject.work):
-        too_large = f"even one worst-case term overflows {spec.acc_dtype}"
-        return Finding("note", f"{too_large}; such sums wrap, as numpy's do")
+    if not safe:
+        limit = f"even one worst-case term overflows {spec.acc_dtype}"
+    fate = "are refused" if spec.refuses_wrapping else "wrap, as numpy's do"
+    if "acc_dtype" not in spec.given and has_narrow_integers(spec) and safe < DEFAULT_TERMS:
+        wanted = default_accumulator(spec)
+        return Finding(
+            "warning",
+            f"{limit}, and larger sums {fate}: a bus word of {spec.bus_bytes} bytes has no room "
+            f"for the 64 bits in which memory holds {wanted}",
+            [
+                Proposal({"acc_dtype": wanted, "bus_bytes": 8}, "a wider bus"),
+                Proposal({"acc_dtype": spec.acc_dtype}, "let large sums wrap"),
+            ],
+        )
     if safe < _TINY_K and (k > safe or not subject.work):
-        return Finding("note", f"{limit}; larger sums wrap, as numpy's do")
+        return Finding("note", f"{limit}; {'larger' if safe else 'such'} sums {fate}")
     if k <= safe:
         return Finding("info", limit)
     wider = (
-        Proposal({"acc_dtype": fmt.name}, f"safe up to K = {largest_safe_k(spec, fmt):,}")
-        for fmt in FORMATS.values()
-        if fmt.kind == spec.acc.kind and largest_safe_k(spec, fmt) >= k
+        Proposal({"acc_dtype": fmt.name}, f"safe up to K = {terms:,}")
+        for fmt in INTEGERS
+        if fmt.kind == spec.acc.kind and (terms := terms_that_fit(spec.term_range, fmt)) >= k
     )
-    message = f"{limit}, but K is {k:,}: extreme values would wrap, as numpy's do"
-    return Finding("warning", message, wider)
+    return Finding("warning", f"{limit}, but K is {k:,}: sums of extreme values {fate}", wider)
 
 
-def largest_safe_k(spec: Spec, acc: Format) -> int:
-    corners = list(product((spec.a.min, spec.a.max), (spec.b.min, spec.b.max)))
-    terms = [
-        {"multiply": a * b, "add": a + b, "min": min(a, b), "max": max(a, b)}[spec.map_op]
-        for a, b in corners
-    ]
-    return min((acc.max if term > 0 else acc.min) // term for term in terms if term)
+def _overflow_of_other_reductions(spec: Spec) -> Finding:
+    if any(fmt.is_float or fmt.block for fmt in (spec.a, spec.b, spec.acc)):
+        return Finding("info", "applies to integer sums only")
+    if spec.reduce_op == "multiply":
+        return Finding("note", f"products along K wrap in {spec.acc_dtype}, as numpy's do")
+    return Finding("info", f"does not apply to {spec.map_op}/{spec.reduce_op}")

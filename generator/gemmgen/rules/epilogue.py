@@ -52,7 +52,7 @@ def _out_faults(spec: Spec) -> Iterator[Fault]:
             )
     elif out.block or out.is_float != acc.is_float or out.bits < 8 <= acc.bits:
         kind = "a float" if acc.is_float else "an integer"
-        ways = [Proposal({"out_dtype": acc.name}, "C in the accumulator's type")]
+        ways = [Proposal({"out_dtype": acc.stored.name}, "C in the accumulator's type")]
         can_dequantize = spec.is_multiply_add and not set(_NOT_WITH_DEQUANTIZE) & set(spec.epilogue)
         if out.is_float and not acc.is_float and can_dequantize:
             steps = (*spec.epilogue, "dequantize")

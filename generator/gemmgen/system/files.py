@@ -110,7 +110,7 @@ def _firmware(
         "used_registers": _REGISTERS,
         "acc_type": c_driver.c_type(acc),
         # Unsigned sums wrap as the kernel's do.
-        "sum_type": c_driver.c_type(acc) if acc.is_float else f"uint{max(acc.bits, 32)}_t",
+        "sum_type": c_driver.c_type(acc) if acc.is_float else f"uint{max(acc.stored.bits, 32)}_t",
         "least": 0 if acc.is_float else max(acc.min, out.min),
         "most": 0 if acc.is_float else min(acc.max, out.max),
     }

@@ -9,7 +9,7 @@ import numpy as np
 from gemmgen_runtime import widths
 from gemmgen_runtime.blocks import Blocks
 from gemmgen_runtime.machine import Machine
-from gemmgen_runtime.reference.arithmetic import Array
+from gemmgen_runtime.reference.arithmetic import Array, wrap
 from gemmgen_runtime.reference.epilogue import Epilogue, finish
 from gemmgen_runtime.reference.fused import ExactGroups, FusedGroups
 from gemmgen_runtime.reference.in_order import InOrder
@@ -20,7 +20,7 @@ _BLOCK = 1 << 16
 #: Columns of B that are prepared at a time.
 _COLUMNS = 2048
 _LIMB_BITS = 16
-#: So many products of two limbs add up exactly in float64.
+#: The most products of two limbs that add up exactly in float64.
 _EXACT_TERMS = 1 << (53 - 2 * _LIMB_BITS)
 
 
@@ -123,7 +123,7 @@ def _wrapping_matmul(spec: Machine, a: Array, b: Array) -> Array:
             for b_shift, b_limb in b_limbs.items():
                 if a_shift + b_shift < spec.acc.bits:
                     total += (a_limb @ b_limb).astype(np.int64) << (a_shift + b_shift)
-    return total.astype(spec.acc.dtype)
+    return wrap(total.astype(spec.acc.dtype), spec.acc)
 
 
 def _limbs(values: Array) -> dict[int, Array]:

@@ -19,7 +19,16 @@ def to_bits(values: Array) -> Array:
 
 def from_bits(patterns: Any, fmt: Format) -> Array:
     dtype = fmt.dtype
-    return np.asarray(patterns, f"u{dtype.itemsize}").view(dtype)
+    return wrap(np.asarray(patterns, f"u{dtype.itemsize}").view(dtype), fmt)
+
+
+def wrap(values: Array, fmt: Format) -> Array:
+    """Values of `fmt.dtype`, cut to the format's own bits where numpy's type has more."""
+    spare = fmt.stored.bits - fmt.bits
+    if not spare:
+        return values
+    shift = values.dtype.type(spare)
+    return np.asarray(values << shift >> shift)
 
 
 def same(x: Array, y: Array, fmt: Format) -> Array:
@@ -66,7 +75,7 @@ def operator(name: str, fmt: Format) -> Binary:
         return _ordering_zeros(np.minimum, np.bitwise_or)
     if fmt.is_float and name == "max":
         return _ordering_zeros(np.maximum, np.bitwise_and)
-    return _UFUNCS[name]
+    return lambda x, y: wrap(_UFUNCS[name](x, y), fmt)
 
 
 _UFUNCS: dict[str, Binary] = {

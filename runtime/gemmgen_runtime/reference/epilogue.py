@@ -9,7 +9,7 @@ import numpy as np
 from gemmgen_runtime.formats import FORMATS
 from gemmgen_runtime.interface import STEPS
 from gemmgen_runtime.machine import Machine
-from gemmgen_runtime.reference.arithmetic import Array, convert, operator
+from gemmgen_runtime.reference.arithmetic import Array, convert, operator, wrap
 
 _INT32 = np.iinfo(np.int32)
 _FLOAT32 = FORMATS["float32"]
@@ -59,7 +59,7 @@ def finish(spec: Machine, sums: Array, epilogue: Epilogue) -> Array:
     value = sums
     with np.errstate(all="ignore"):
         if epilogue.alpha is not None:
-            value = epilogue.alpha * value
+            value = wrap(epilogue.alpha * value, spec.acc)
         if epilogue.beta is not None and epilogue.beta != 0:
             assert epilogue.c is not None, "beta needs the old C"
             old = convert(epilogue.c, spec.acc)
@@ -67,7 +67,7 @@ def finish(spec: Machine, sums: Array, epilogue: Epilogue) -> Array:
                 old = epilogue.beta * old
             value = operator(spec.reduce_op, spec.acc)(old, value)
         if epilogue.bias is not None:
-            value = value + _by_column(epilogue.bias)
+            value = wrap(value + _by_column(epilogue.bias), spec.acc)
         if epilogue.multiplier is not None:
             return _requantize(spec, value, epilogue)
         fmt = spec.acc

@@ -85,7 +85,7 @@ def test_explain_uses_the_designs_numbers():
         ({"dtype": "int16", "acc_dtype": "int8"}, "formats", "16 bits or more"),
         ({"dtype": "bf16", "acc_dtype": "fp16"}, "formats", "hold bfloat16 exactly"),
         ({"dtype": "e5m2", "acc_dtype": "e5m2"}, "formats", "in 16 bits or more"),
-        ({"b_dtype": "uint8", "reduce_op": "min"}, "formats", "compare wrapped numbers"),
+        ({"acc_dtype": "uint8", "reduce_op": "min"}, "formats", "compare wrapped numbers"),
         ({"dtype": "int64", "b_dtype": "uint64", "map_op": "max"}, "formats", "every value"),
         ({"dtype": "float32", "reduce_op": "xor"}, "formats", "works on bits"),
         ({"out_dtype": "int4"}, "formats", "an integer of 8 bits or more"),

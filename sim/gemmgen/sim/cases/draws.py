@@ -10,7 +10,7 @@ from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.rules import judge
 from gemmgen.sim.cases.case import Case, Round, random_case, random_round
-from gemmgen_runtime.formats import ALL_FORMATS, BLOCK_FORMATS, FORMATS, Format
+from gemmgen_runtime.formats import ACCUMULATOR_FORMATS, ALL_FORMATS, BLOCK_FORMATS, FORMATS, Format
 from gemmgen_runtime.intmath import ceil_div
 from gemmgen_runtime.operators import OPERATORS
 
@@ -71,8 +71,8 @@ def _arithmetic(rng: Random) -> dict[str, Any]:
     family = [fmt for fmt in FORMATS.values() if fmt.is_float == floats]
 
     def pick(formats: list[Format]) -> Format:
-        """64 bits can follow any choice before, and would otherwise be in most designs."""
-        return rng.choices(formats, [1 if fmt.bits == 64 else 3 for fmt in formats])[0]
+        """48 and 64 bits can follow any choice before, and would otherwise be in most designs."""
+        return rng.choices(formats, [1 if fmt.bits > 32 else 3 for fmt in formats])[0]
 
     a = pick(family)
     b = rng.choice([a, pick(family)])
@@ -88,8 +88,9 @@ def _arithmetic(rng: Random) -> dict[str, Any]:
         wide = fmt.bits >= max(a.bits, b.bits, 16 if floats else 8)
         return wide and (not exact or (fmt.holds(a) and fmt.holds(b)))
 
-    acc = pick([fmt for fmt in family if can_accumulate(fmt)] or [a])
-    out = rng.choice([acc, pick([fmt for fmt in family if fmt.bits >= 8])])
+    accumulators = family if floats else [*family, *ACCUMULATOR_FORMATS.values()]
+    acc = pick([fmt for fmt in accumulators if can_accumulate(fmt)] or [a])
+    out = rng.choice([acc.stored, pick([fmt for fmt in family if fmt.bits >= 8])])
     if "requantize" in steps and floats:
         steps.remove("requantize")
     share = rng.choice([0, 0.5, 1])
@@ -112,7 +113,7 @@ def _arithmetic(rng: Random) -> dict[str, Any]:
 def _shape(rng: Random, arithmetic: dict[str, Any]) -> dict[str, Any]:
     a, b, out = (ALL_FORMATS[arithmetic[key]] for key in ("dtype", "b_dtype", "out_dtype"))
     layouts = rng.sample(LAYOUTS, rng.choice([1, 1, 2, 3, 4, 4]))
-    widest = max(FORMATS[arithmetic["acc_dtype"]].bits, out.bits)
+    widest = max(ALL_FORMATS[arithmetic["acc_dtype"]].stored.bits, out.bits)
     buses = [size for size in BUS_BYTES if 8 * size >= widest]
     [bus] = rng.choices(buses, [1 / (size + 8) for size in buses])  # a wide bus forces large tiles
     pes, lanes = rng.choice([1, 2, 3, 4, 4, 5, 6, 8, 8, 12, 16]), rng.choice([1, 2, 2, 4, 4, 8])
@@ -157,6 +158,7 @@ def _setting(rng: Random) -> dict[str, Any]:
         "banks": [rng.randrange(device.bank_count if device else 4) for _ in range(3)],
         "clock_mhz": rng.choice([None, 125, 333.3]),
         "allow_overfit": rng.random() < 0.5,
+        "allow_wrap": rng.choice([None, True]),
         "add_impl": rng.choice([None, "dsp", "fabric", "none"]),
         "mul_impl": rng.choice([None, "dsp", "fabric", "none"]),
     }

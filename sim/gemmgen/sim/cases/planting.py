@@ -167,7 +167,7 @@ def _result_bits(spec: Spec) -> int:
 
 
 def _largest_operand(spec: Spec, terms: int) -> int:
-    """All ones, and such that so many terms fit the result."""
+    """The largest value of all ones for which a sum of `terms` terms fits the result."""
     bits = _result_bits(spec) - (terms - 1).bit_length()
     bits = {"multiply": bits // 2, "add": bits - 1}.get(spec.map_op, bits)
     return min((1 << max(bits, 1)) - 1, spec.a.max, spec.b.max)

@@ -144,10 +144,12 @@ def random_epilogue(
             continue
         options |= {scalar.name: factor() for scalar in step.scalars}
         for array in step.arrays:
-            fmt = spec.interface.pointers[array.name].format
+            fmt = spec.acc if array.dtype == "acc_dtype" else FORMATS[array.dtype]
             options[array.name] = draw(fmt, shapes[array.shape], bits - 1)
         if step.reads_old_c:
-            options["c"] = _sparing(spec, draw(spec.out, sums.shape, bits - 2), rng)
+            # Nearly all 64-bit values would saturate on their way into a 48-bit accumulator.
+            old = spec.acc if spec.out == spec.acc.stored and not edges else spec.out
+            options["c"] = _sparing(spec, draw(old, sums.shape, bits - 2), rng)
         if step.options == (step.name,):
             options.setdefault(step.name, True)
     if "column_scale" in options and not edges:  # keep C inside the narrowest float
