@@ -9,7 +9,8 @@ import gemmgen
 from gemmgen.design.keys import LAYOUTS
 from gemmgen.design.problem import Problem
 from gemmgen.sim.cases.case import random_round
-from gemmgen.sim.rtl import run_rounds
+from gemmgen.sim.rtl import open_session
+from gemmgen.sim.session import run_images
 from gemmgen.timing import predict
 from gemmgen.timing.bounds import bounds
 
@@ -79,7 +80,8 @@ def draw_problem(spec: gemmgen.Spec, rng: Random) -> Problem:
 def simulated(spec: gemmgen.Spec, problems: list[Problem], memory: str) -> list[int]:
     """The cycles until the last unit is done. Every result is also held to numpy's."""
     rounds = [random_round(spec, problem) for problem in problems]
-    outcomes = run_rounds(spec, [one.calls for one in rounds], memory=memory, optimize=False)
+    with open_session(spec, memory=memory, optimize=False) as session:
+        outcomes = run_images(session, [one.calls for one in rounds])
     for one, units in zip(rounds, outcomes, strict=True):
         if not (verdict := one.judge(units)).ok:
             raise AssertionError(f"{spec!r}, {one.problem!r}:\n{verdict.message}")

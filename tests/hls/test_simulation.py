@@ -1,12 +1,11 @@
 """The C++ simulator: what it counts, and that each of its checks can fail."""
 
-from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from support.hls_project import edit
-from support.outputs import slow
+from support.outputs import run_hls, slow
 
 from gemmgen import Spec
 from gemmgen.base.errors import InputError, ToolError
@@ -15,7 +14,7 @@ from gemmgen.design.keys import EPILOGUES, LAYOUTS
 from gemmgen.design.problem import Problem
 from gemmgen.sim.cases.call import Buffer
 from gemmgen.sim.cases.case import random_case
-from gemmgen.sim.hls import open_session, run_hls
+from gemmgen.sim.hls import open_session
 
 SPEC = Spec(pes=4, lanes=2, tile_n=40, tile_m=8, drain_rows=1)
 RAGGED = random_case(SPEC, Problem(45, 70, 11), seed=1)
@@ -103,7 +102,7 @@ def test_a_writer_that_would_hang_the_adapter_is_reported(mode):
 def test_a_session_takes_calls_that_read_the_results_of_earlier_ones():
     x = np.random.default_rng(0).integers(-2, 3, (16, 16)).astype(np.float32)
     sizes = dict(n=16, k=16, m=16, lda=16, ldb=16, ldc=16, batch=1)
-    with closing(open_session(SPEC, optimize=False)) as session:
+    with open_session(SPEC, optimize=False) as session:
         a = session.memory.allocate(x.nbytes)
         session.memory.write(a, x.view(np.uint8))
         square = session.memory.allocate(x.nbytes)

@@ -5,14 +5,13 @@ from pathlib import Path
 
 import pytest
 from support.hls_project import write_project
-from support.outputs import slow
+from support.outputs import run_rtl, slow
 
 from gemmgen import Spec
 from gemmgen.base import process, toolchain
 from gemmgen.design.keys import EPILOGUES
 from gemmgen.design.problem import Problem
 from gemmgen.sim.cases.case import random_case
-from gemmgen.sim.rtl import run_rtl
 from gemmgen.timing import predict
 
 CLOCKS = {

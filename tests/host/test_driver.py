@@ -6,11 +6,11 @@ import ml_dtypes
 import numpy as np
 import pytest
 from support.example_specs import FLOAT_LAYERS, INT8_LAYERS
+from support.outputs import run_hls
 from support.runtimes import Board, HlsRegisters, fake_pynq, fake_pyxrt, load_driver
 
 import gemmgen
-from gemmgen.sim.cases.call import Outcome
-from gemmgen.sim.hls import run_hls
+from gemmgen.sim.cases.call import Ending
 
 WIDE_SUMS = gemmgen.Spec(
     dtype="int4",
@@ -26,7 +26,7 @@ WIDE_SUMS = gemmgen.Spec(
 
 
 def idle_kernel(call):
-    return Outcome(call.buffers["c"].data)
+    return Ending(c=call.buffers["c"].data)
 
 
 @pytest.fixture(params=["pynq", "xrt"])

@@ -11,7 +11,7 @@ from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiRam
 
 from gemmgen.design.problem import Problem
 from gemmgen.sim import session
-from gemmgen.sim.cases.call import Outcome
+from gemmgen.sim.cases.call import Ending
 from gemmgen.sim.cases.case import random_case
 from gemmgen_runtime.registers import ARGUMENTS, CONTROL, COUNTERS, CTRL_BITS, STATUS
 
@@ -78,7 +78,7 @@ class Board:
     async def verify(self, case):
         buffer = case.call.buffers["c"]
         data = np.frombuffer(self.rams[2].read(buffer.address, buffer.data.size), np.uint8)
-        case.verify(Outcome(data, status=await self.host.read_dword(STATUS.offset)))
+        case.verify(Ending(c=data, status=await self.host.read_dword(STATUS.offset)))
 
 
 @test

@@ -18,7 +18,7 @@ from gemmgen.design.keys import LAYOUTS
 from gemmgen.design.problem import Problem
 from gemmgen.emit import rtl
 from gemmgen.sim.cases import footprint
-from gemmgen.sim.cases.call import Outcome
+from gemmgen.sim.cases.call import Ending
 from gemmgen.sim.cases.case import random_case
 from gemmgen.sim.cases.image import Placement
 from gemmgen.synthesis.tools import write_files
@@ -88,7 +88,7 @@ def simulate(case, folder):
     used = footprint.operands(spec, call)["c"].used_bytes(spec, c)
     is_element = (np.arange(spec.bus_bytes) < used[:, None]).ravel()
     data = np.where(found < 0, c.data, found).astype(np.uint8)
-    return int((is_element & (found < 0)).sum()), Outcome(data)
+    return int((is_element & (found < 0)).sum()), Ending(c=data)
 
 
 def case_of(spec, size, layout):

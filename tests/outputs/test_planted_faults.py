@@ -3,8 +3,9 @@
 import pytest
 
 from gemmgen import Problem, Spec
-from gemmgen.sim import backends
+from gemmgen.sim import hls, rtl
 from gemmgen.sim.cases.case import random_round
+from gemmgen.sim.session import run_images
 
 SHAPE = {"pes": 1, "lanes": 2, "tile_n": 2, "tile_m": 4, "bus_bytes": 8}
 PORTS = Spec(dtype="int8", k_width=2, b_ports=2, epilogue=["dequantize"], **SHAPE)
@@ -34,7 +35,8 @@ def test_a_planted_fault_is_reported(output, spec, name, old, new):
         return {**files, name: files[name].replace(old, new)}
 
     options = {"memory": "hostile"} if output == "rtl" else {}
-    simulator = getattr(backends, output)(spec, patch=plant, optimize=False, **options)
+    simulator = rtl if output == "rtl" else hls
     case = random_round(spec, Problem(3, 256, 7))
-    [outcomes] = simulator([case.calls])
-    assert case.judge(outcomes).mismatches > 0
+    with simulator.open_session(spec, patch=plant, optimize=False, **options) as session:
+        [endings] = run_images(session, [case.calls])
+    assert case.judge(endings).mismatches > 0

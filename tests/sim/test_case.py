@@ -6,7 +6,7 @@ import pytest
 from gemmgen import Spec
 from gemmgen.design.problem import Problem
 from gemmgen.sim.cases import image
-from gemmgen.sim.cases.call import Outcome
+from gemmgen.sim.cases.call import Ending
 from gemmgen.sim.cases.case import make_case, random_case
 from gemmgen_runtime.reference.epilogue import Epilogue
 
@@ -63,7 +63,7 @@ def case():
 
 
 def test_the_right_answer_passes(case):
-    case.verify(Outcome(right_bytes(case)))
+    case.verify(Ending(c=right_bytes(case)))
 
 
 def test_a_mismatch_names_its_place_and_both_values():
@@ -71,7 +71,7 @@ def test_a_mismatch_names_its_place_and_both_values():
     case = make_case(SPEC, Problem(4, 1, 7), a, b)
     data = right_bytes(case)
     data[16 + 4 * (3 * 8 + 6)] = 11
-    verdict = case.judge(Outcome(data))
+    verdict = case.judge(Ending(c=data))
     assert (verdict.ok, verdict.mismatches) == (False, 1)
     assert verdict.message == (
         "1 of 28 elements of C differ from numpy:\n"
@@ -83,7 +83,7 @@ def test_a_mismatch_names_its_place_and_both_values():
 def test_a_touched_guard_or_padding_byte_fails(case, offset):
     data = right_bytes(case)
     data[16 + offset] ^= 1
-    verdict = case.judge(Outcome(data))
+    verdict = case.judge(Ending(c=data))
     assert verdict.mismatches == 0
     assert verdict.message.endswith(f"from its address: {offset:+}")
 
@@ -93,4 +93,4 @@ def test_a_touched_guard_or_padding_byte_fails(case, offset):
 )
 def test_right_values_do_not_excuse_a_failure(case, fields, text):
     with pytest.raises(AssertionError, match=text):
-        case.verify(Outcome(right_bytes(case), **fields))
+        case.verify(Ending(c=right_bytes(case), **fields))

@@ -8,7 +8,7 @@ from support.axi_master import Master
 
 from gemmgen import InputError, Spec
 from gemmgen.sim.cases import footprint
-from gemmgen.sim.cases.call import Buffer, Call
+from gemmgen.sim.cases.call import Buffer, CallImage
 from gemmgen.sim.rtl.memory import DECERR, SLVERR, memory_model
 
 SPEC = Spec(dtype="int32", pes=4, lanes=4, tile_n=16, tile_m=16, bus_bytes=16)
@@ -25,7 +25,7 @@ def make_call(**changes):
         name: Buffer(arguments[name], rng.integers(0, 256, words * WORD, np.uint8))
         for name, words in sizes.items()
     }
-    return Call({**arguments, **changes}, buffers)
+    return CallImage({**arguments, **changes}, buffers)
 
 
 CALL = make_call()

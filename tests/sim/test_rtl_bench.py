@@ -6,14 +6,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.outputs import slow
+from support.outputs import run_rtl, slow
 
 from gemmgen import InputError, Spec, ToolError
 from gemmgen.base import cache
 from gemmgen.design.problem import Problem
 from gemmgen.emit import rtl
 from gemmgen.sim.cases.case import random_case
-from gemmgen.sim.rtl import bench_build, run_cocotb, run_rounds, run_rtl
+from gemmgen.sim.rtl import bench_build, open_session, run_cocotb
+from gemmgen.sim.session import run_images
 
 SPEC = Spec(dtype="int16", pes=4, tile_n=8, lanes=2, tile_m=8, a_width=2)
 CASES = [random_case(SPEC, Problem(*size), 1) for size in [(21, 9, 17), (3, 2, 1), (2, 0, 2)]]
@@ -158,7 +159,8 @@ def test_a_chain_of_separate_pe_models_is_the_same_cycle_for_cycle(monkeypatch, 
     for one, other in zip(whole, verify(cases, memory="hostile"), strict=True):
         assert one.counters == other.counters
     calls = {unit: case.call for unit, case in enumerate(cases)}
-    [together] = run_rounds(spec.replace(units=len(calls)), [calls], optimize=False)
+    with open_session(spec.replace(units=len(calls)), optimize=False) as session:
+        [together] = run_images(session, [calls])
     for unit, case in enumerate(cases):
         case.verify(together[unit])
 

@@ -10,8 +10,8 @@ import pytest
 from gemmgen import InputError, Spec, ToolError
 from gemmgen.design.problem import Problem
 from gemmgen.sim.cases.case import random_case
-from gemmgen.sim.rtl import open_session, run_rounds
-from gemmgen.sim.session import RegisterSession
+from gemmgen.sim.rtl import open_session
+from gemmgen.sim.session import RegisterSession, run_images
 from gemmgen_runtime.registers import CONTROL, COUNTERS, CTRL_BITS, STATUS, STATUS_BITS
 
 # The number of units is not part of a build, so this shares one with test_rtl_bench.py.
@@ -109,7 +109,8 @@ def test_units_contend_only_for_a_memory_that_they_share():
     rounds = [{0: cases[0].call}, {unit: case.call for unit, case in enumerate(cases)}]
     slowdown = {}
     for memory in ("ideal", "ddr"):
-        alone, together = run_rounds(SPEC, rounds, memory=memory, optimize=False)
+        with open_session(SPEC, memory=memory, optimize=False) as session:
+            alone, together = run_images(session, rounds)
         for unit, case in enumerate(cases):
             case.verify(together[unit])
         longest = max(outcome.counters["total"] for outcome in together.values())

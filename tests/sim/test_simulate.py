@@ -30,13 +30,13 @@ def test_the_prediction_leaves_out_the_reads_of_steps_that_are_off():
 
 
 def test_a_workload_runs_each_shape_once_and_counts_it_often(monkeypatch):
-    sizes, real = [], rtl.run_rounds
+    sizes, real = [], rtl.RtlSession.run
 
-    def spy(spec, rounds, **options):
-        sizes.append([calls[0].arguments["n"] for calls in rounds])
-        return real(spec, rounds, **options)
+    def spy(session, calls, **options):
+        sizes.append(calls[0]["n"])
+        return real(session, calls, **options)
 
-    monkeypatch.setattr(rtl, "run_rounds", spy)
+    monkeypatch.setattr(rtl.RtlSession, "run", spy)
     workload = [
         {"name": "up", "n": 5, "k": 9, "m": 7, "count": 10},
         {"name": "back", "n": 6, "k": 3, "m": 2, "layout": "TN", "batch": 2},
@@ -44,7 +44,7 @@ def test_a_workload_runs_each_shape_once_and_counts_it_often(monkeypatch):
     ]
     run = gemmgen.simulate(FLOAT_LAYERS, workload=workload, backend="rtl", memory="hostile")
     assert run.ok, run
-    assert sizes == [[5, 6]]
+    assert sizes == [5, 6]
     up, back, again = run.runs
     assert run.cycles == 12 * up.cycles + back.cycles
     assert (again.problem.name, run.c) == ("again", None)
@@ -56,17 +56,16 @@ def test_a_workload_runs_each_shape_once_and_counts_it_often(monkeypatch):
     [(None, "C[0, 0], PE 0, lane 0: got 2.0000002"), ("stream b is stuck", "b is stuck")],
 )
 def test_a_fault_in_one_simulator_fails_the_run(monkeypatch, tmp_path, failure, text):
-    real = hls.run_hls
+    real = hls.HlsSession.run
 
-    def faulty(spec, calls, mode="fast", **options):
-        [call], [outcome] = calls, real(spec, calls, **options)
-        if mode == "bounded":
-            data = outcome.c.copy()
-            data[call.arguments["c"] - call.buffers["c"].address] ^= 1
-            outcome = replace(outcome, c=data, failure=failure)
-        return [outcome]
+    def faulty(session, calls, **options):
+        endings = real(session, calls, **options)
+        if session._mode == "bounded":
+            session.memory.write(calls[0]["c"], session.memory.read(calls[0]["c"], 1) ^ 1)
+            endings[0] = replace(endings[0], failure=failure)
+        return endings
 
-    monkeypatch.setattr(hls, "run_hls", faulty)
+    monkeypatch.setattr(hls.HlsSession, "run", faulty)
     out = tmp_path / "c.npy"
     out.write_text("the last result")
     run = gemmgen.simulate(FLOAT_LAYERS, np.ones((3, 2)), np.ones((2, 3)), backend="hls", out=out)

@@ -6,7 +6,7 @@ from collections import namedtuple
 import numpy as np
 
 from gemmgen.sim.rtl.bench_build import memory_library
-from gemmgen.sim.rtl.memory import Memory, memory_model
+from gemmgen.sim.rtl.memory import PortMemory, memory_model
 
 Slave = namedtuple("Slave", "arready awready wready rvalid rlast bvalid rresp bresp rdata")
 
@@ -16,7 +16,7 @@ class Master:
 
     def __init__(self, spec, call, model="ideal", seed=0, unit=0):
         self.spec, self.ports = spec, range(len(spec.interface.ports))
-        self.memory = Memory(memory_library(), spec, memory_model(spec, model, seed), unit)
+        self.memory = PortMemory(memory_library(), spec, memory_model(spec, model, seed), unit)
         self.c = self.memory.load(call)
         self.offers = {(name, port): [] for name in ("AR", "AW", "W") for port in self.ports}
         self.ready = [True for _ in self.ports]

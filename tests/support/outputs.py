@@ -1,12 +1,25 @@
 """Runs the same cases on either output."""
 
+from functools import partial
+
 import pytest
 
 from gemmgen.commands.check import require
-from gemmgen.sim.hls import run_hls
-from gemmgen.sim.rtl import run_rtl
+from gemmgen.sim import hls, rtl
+from gemmgen.sim.session import run_images
 
 both_outputs = pytest.mark.parametrize("output", ["hls", "rtl"])
+
+
+def run_calls(simulator, spec, calls, trace=False, progress=None, **options):
+    """The endings of the images, on one unit of one session of `hls` or `rtl`."""
+    options |= {"units": 1} if simulator is rtl else {}
+    with simulator.open_session(spec, progress=progress, **options) as session:
+        rounds = run_images(session, [{0: call} for call in calls], trace=trace, progress=progress)
+    return [endings[0] for endings in rounds]
+
+
+run_hls, run_rtl = partial(run_calls, hls), partial(run_calls, rtl)
 
 
 def run(output, spec, cases, **options):

@@ -9,14 +9,14 @@ from types import SimpleNamespace
 import numpy as np
 
 from gemmgen.commands.accelerator import load_driver as load_driver
-from gemmgen.sim.cases.call import Buffer, Call
+from gemmgen.sim.cases.call import Buffer, CallImage
 from gemmgen_runtime.registers import ARGUMENTS, CTRL_BITS
 
 POINTERS = [name for name, register in ARGUMENTS.items() if register.bits == 64]
 
 
 class Board:
-    """Device memory above 4 GiB, and a kernel that is a function from a Call to an Outcome."""
+    """Device memory above 4 GiB, and a kernel that is a function from a CallImage to an Ending."""
 
     def __init__(self, kernel=None):
         self.kernel = kernel
@@ -32,7 +32,9 @@ class Board:
 
     def call(self, arguments):
         pointers = {name: arguments[name] for name in POINTERS if arguments[name]}
-        return Call(arguments, {name: Buffer(at, self.memory[at]) for name, at in pointers.items()})
+        return CallImage(
+            arguments, {name: Buffer(at, self.memory[at]) for name, at in pointers.items()}
+        )
 
     def run(self, arguments):
         self.calls.append(arguments)

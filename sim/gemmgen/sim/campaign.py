@@ -20,14 +20,15 @@ from typing import Any
 from gemmgen.base import toolchain
 from gemmgen.base.errors import GemmgenError
 from gemmgen.design.spec import Spec
-from gemmgen.sim import backends
+from gemmgen.sim import hls
 from gemmgen.sim.cases.draws import Trial, draw_spec, draw_trial, work
+from gemmgen.sim.session import Session, run_images
 from gemmgen_runtime.intmath import ceil_div
 
 OUTPUTS = ("hls", "rtl")
 #: Simulator runs that may be spent on making one failure smaller.
 _SHRINK_RUNS = 60
-#: One design in so many gets long problems. It takes about three times as long as the others.
+#: Every sixteenth design gets long problems, and takes about three times as long as the others.
 _LONG_EVERY = 16
 #: From this much work on, an optimised build of the RTL saves more time than it takes.
 _WORTH_OPTIMIZING = 15_000
@@ -89,12 +90,21 @@ def run_trials(
 ) -> list[str]:
     """Runs the trials in one process, without a reset between them."""
     rounds = [trial.round(spec) for trial in trials]
+    units = max((len(one.shares) for one in rounds), default=1)
+    with _open(spec, output, memory_seed, units, optimize) as session:
+        endings = run_images(session, [one.calls for one in rounds])
+    return [one.judge(by_unit).message for one, by_unit in zip(rounds, endings, strict=True)]
+
+
+def _open(spec: Spec, output: str, memory_seed: int, units: int, optimize: bool) -> Session:
+    """The output at its hardest: declared stream depths, or hostile memory."""
     if output == "hls":
-        simulator = backends.hls(spec, mode="bounded", optimize=False)
-    else:
-        simulator = backends.rtl(spec, memory="hostile", seed=memory_seed, optimize=optimize)
-    outcomes = simulator([one.calls for one in rounds])
-    return [one.judge(outcome).message for one, outcome in zip(rounds, outcomes, strict=True)]
+        return hls.open_session(spec, mode="bounded", optimize=False)
+    from gemmgen.sim import rtl  # it imports cocotb, which the C++ does without
+
+    return rtl.open_session(
+        spec, memory="hostile", seed=memory_seed, units=units, optimize=optimize
+    )
 
 
 def shrink(runner: Runner, trial: Trial) -> tuple[Trial, str]:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,6 +42,15 @@ class ForeignKernel:
     contents: tuple[Path, ...]
     #: Covers every file that a build may read.
     digest: str
+
+    def require_bus(self, spec: Spec, word_bits: Sequence[int]) -> None:
+        """Raises `InputError` unless the memory ports, of these widths, are as `spec` says."""
+        for port, bits in zip(spec.interface.ports, word_bits, strict=True):
+            if bits != 8 * spec.bus_bytes:
+                raise InputError(
+                    f"bus_bytes is {spec.bus_bytes}, but {port.bundle} of the module {self.top} in "
+                    f"{self.folder} is {bits // 8} bytes wide; give the spec that it was made from"
+                )
 
 
 @dataclass(frozen=True)

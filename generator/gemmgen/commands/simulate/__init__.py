@@ -1,6 +1,6 @@
 """`simulate`: check a design, run it on data, and compare with numpy."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,10 @@ from gemmgen.commands.simulate.result import Comparison, Run, SimulationResult
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.inputs import PathLike, SpecLike, Workload, as_spec
-from gemmgen.sim import backends
-from gemmgen.sim.backends import Simulator
-from gemmgen.sim.cases.case import Product, given_product, random_product
+from gemmgen.sim import hls
+from gemmgen.sim.cases.case import SolvedProblem, given_product, random_product
 from gemmgen.sim.foreign import ForeignKernel, find_kernel
+from gemmgen.sim.session import Session, run_images
 from gemmgen.timing import predict
 from gemmgen.timing.prediction import describe_problem
 from gemmgen_runtime.interface import OPTION_STEPS
@@ -28,6 +28,9 @@ from gemmgen_runtime.reference.arithmetic import Array
 
 #: The outputs that each backend runs.
 BACKENDS = {"both": ("hls", "rtl"), "rtl": ("rtl",), "hls": ("hls",), "numpy": ()}
+
+#: Opens a session, given the number of units that its calls use.
+Simulator = Callable[[int], Session]
 
 #: Calls share a simulator process until their matrices hold so many elements.
 _GROUP_ELEMENTS = 1 << 24
@@ -117,7 +120,7 @@ def simulate(
     if progress and seconds > budget.LONG_SECONDS:
         progress(f"this simulation will take about {budget.in_words(seconds)}", 0, 0)
 
-    def prepare(problem: Problem) -> Product:
+    def prepare(problem: Problem) -> SolvedProblem:
         if matrices is None:
             rng = np.random.default_rng(seed)
             return random_product(spec, problem, rng, options=shaped[problem], progress=progress)
@@ -131,7 +134,7 @@ def simulate(
         for group in _groups(spec, problems) if waves is None else [problems]:
             products = [prepare(problem) for problem in group]
             notes += filter(None, map(_sameness, products))
-            for run, answer in _run(products, simulators, predicted, seed):
+            for run, answer in _run(products, simulators, predicted, seed, progress):
                 runs[_shape(run.problem)] = run
                 if len(problems) == 1:
                     product = answer.reshape(request.c_shape(run.problem, matrices))
@@ -173,19 +176,32 @@ def _simulators(
     progress: Progress | None,
 ) -> dict[str, Simulator]:
     """By the name that results show."""
-    simulators = {}
-    if "hls" in BACKENDS[backend]:
-        simulators["HLS C++"] = backends.hls(spec, progress=progress)
-        bounded = backends.hls(spec, mode="bounded", progress=progress)
-        simulators["HLS C++ with bounded streams"] = bounded
-    if "rtl" in BACKENDS[backend]:
-        simulators["RTL"] = backends.rtl(
-            spec, memory=memory, seed=seed, waves=waves, foreign=foreign, progress=progress
+
+    def open_rtl(units: int) -> Session:
+        from gemmgen.sim.rtl import open_session
+
+        return open_session(
+            spec,
+            memory=memory,
+            seed=seed,
+            units=units,
+            waves=waves,
+            foreign=foreign,
+            progress=progress,
         )
+
+    simulators: dict[str, Simulator] = {}
+    if "hls" in BACKENDS[backend]:
+        simulators["HLS C++"] = lambda _: hls.open_session(spec, progress=progress)
+        simulators["HLS C++ with bounded streams"] = lambda _: hls.open_session(
+            spec, mode="bounded", progress=progress
+        )
+    if "rtl" in BACKENDS[backend]:
+        simulators["RTL"] = open_rtl
     return simulators
 
 
-def _sameness(product: Product) -> str | None:
+def _sameness(product: SolvedProblem) -> str | None:
     """A note if C is so uniform that a wrong kernel might give it too."""
     c, problem = product.expected, product.problem
     if c.size < _FEW_ELEMENTS or not problem.k:
@@ -202,16 +218,20 @@ def _sameness(product: Product) -> str | None:
 
 
 def _run(
-    products: Sequence[Product],
+    products: Sequence[SolvedProblem],
     simulators: Mapping[str, Simulator],
     predicted: Mapping[Problem, int],
     seed: int,
+    progress: Progress | None,
 ) -> Iterator[tuple[Run, Array]]:
     """Each product's run and its C: a wrong one if there is one."""
     rounds = [product.round(seed=seed) for product in products] if simulators else []
     calls = [one.calls for one in rounds]
     # The RTL goes first: it has the most tools and options that can be refused.
-    outcomes = {name: simulators[name](calls) for name in reversed(list(simulators))}
+    outcomes = {}
+    for name in reversed(list(simulators)):
+        with simulators[name](max(map(len, calls))) as session:
+            outcomes[name] = run_images(session, calls, progress=progress)
     for index, product in enumerate(products):
         verdicts = {name: rounds[index].judge(outcomes[name][index]) for name in simulators}
         comparisons = tuple(

@@ -1,4 +1,4 @@
-"""What a simulator is given and what it returns: one kernel call, at the level of bytes."""
+"""One kernel call at the level of bytes: the image of its memory, and how it ended."""
 
 from dataclasses import dataclass, field
 
@@ -17,7 +17,7 @@ class Buffer:
 
 
 @dataclass(frozen=True)
-class Call:
+class CallImage:
     """The arguments of one call and the memory that they point into."""
 
     #: Unsigned values by the names of the kernel's arguments; one left out is 0.
@@ -27,16 +27,16 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """How one call ended."""
+class Ending:
+    """How one unit's call ended."""
 
-    #: The whole `c` buffer afterwards.
-    c: Bytes
     #: A hang, a protocol violation or a stray access, in words; None if the call ended well.
     failure: str | None = None
     #: The RTL's status register.
     status: int = 0
-    #: The RTL's counters, by the names in `registers.COUNTERS`.
+    #: The backend's counters, by the names in `registers.COUNTERS`.
     counters: dict[str, int] = field(default_factory=dict)
     #: On request, the bit patterns on the streams "a", "b" and "drain": one row per word.
     streams: dict[str, NDArray[np.uint64]] = field(default_factory=dict)
+    #: For a call that came as an image, its whole `c` buffer afterwards.
+    c: Bytes = field(default_factory=lambda: np.zeros(0, np.uint8), compare=False)

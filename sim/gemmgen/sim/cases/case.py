@@ -10,7 +10,7 @@ from gemmgen.base.progress import Progress
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.sim.cases import image, stimulus
-from gemmgen.sim.cases.call import Call, Outcome
+from gemmgen.sim.cases.call import CallImage, Ending
 from gemmgen_runtime import reference
 from gemmgen_runtime.blocks import Blocks
 from gemmgen_runtime.reference.arithmetic import Array, same, to_bits
@@ -40,32 +40,32 @@ class Verdict:
 class Case:
     spec: Spec
     problem: Problem
-    call: Call
+    call: CallImage
     #: batch×N×M, in `out_dtype`.
     expected: Array
     #: Where this is one unit's share of a larger C: its first item, row and column.
     origin: tuple[int, int, int] = (0, 0, 0)
 
-    def judge(self, outcome: Outcome) -> Verdict:
-        """Holds the outcome to the reference bit for bit, and to C's guard and padding bytes."""
-        if outcome.c.size != self.call.buffers["c"].data.size:
-            lost = outcome.failure or "the simulator did not return C's buffer"
+    def judge(self, ending: Ending) -> Verdict:
+        """Holds the ending to the reference bit for bit, and to C's guard and padding bytes."""
+        if ending.c.size != self.call.buffers["c"].data.size:
+            lost = ending.failure or "the simulator did not return C's buffer"
             return Verdict(np.zeros_like(self.expected), self.expected.size, lost)
-        c = image.read_c(self.spec, self.call, outcome.c)
+        c = image.read_c(self.spec, self.call, ending.c)
         wrong = ~same(c, self.expected, self.spec.out)
         count = int(wrong.sum())
-        lines = [outcome.failure] if outcome.failure else []
+        lines = [ending.failure] if ending.failure else []
         lines += [
             f"the status register reports {bit.name}: {bit.meaning}"
             for bit in STATUS_BITS.values()
-            if outcome.status & bit.mask
+            if ending.status & bit.mask
         ]
-        if count and not outcome.failure:
+        if count and not ending.failure:
             lines.append(f"{count:,} of {c.size:,} elements of C differ from numpy:")
             lines += [self._describe(c, int(at)) for at in np.flatnonzero(wrong)[:_LISTED]]
             if count > _LISTED:
                 lines.append(f"  and {count - _LISTED:,} more")
-        strays = image.stray_writes(self.spec, self.call, outcome.c)
+        strays = image.stray_writes(self.spec, self.call, ending.c)
         if strays.size:
             offsets = ", ".join(f"{offset:+}" for offset in strays[:_LISTED])
             lines.append(
@@ -74,9 +74,9 @@ class Case:
             )
         return Verdict(c, count, "\n".join(lines))
 
-    def verify(self, outcome: Outcome) -> None:
-        """Raises AssertionError unless the outcome is right."""
-        verdict = self.judge(outcome)
+    def verify(self, ending: Ending) -> None:
+        """Raises AssertionError unless the ending is right."""
+        verdict = self.judge(ending)
         if not verdict.ok:
             raise AssertionError(f"{self.spec!r}, {self.problem!r}:\n{verdict.message}")
 
@@ -99,14 +99,14 @@ class Round:
     shares: tuple[tuple[Share, Case], ...]
 
     @property
-    def calls(self) -> dict[int, Call]:
+    def calls(self) -> dict[int, CallImage]:
         return {share.unit: case.call for share, case in self.shares}
 
-    def judge(self, outcomes: Mapping[int, Outcome]) -> Verdict:
+    def judge(self, endings: Mapping[int, Ending]) -> Verdict:
         """Gathers C, and all that went wrong in any unit."""
         c, mismatches, lines = np.zeros_like(self.expected), 0, []
         for share, case in self.shares:
-            verdict = case.judge(outcomes[share.unit])
+            verdict = case.judge(endings[share.unit])
             c[_part(share.items), _part(share.rows), _part(share.columns)] = verdict.c
             mismatches += verdict.mismatches
             if not verdict.ok:
@@ -116,7 +116,7 @@ class Round:
 
 
 @dataclass(frozen=True)
-class Product:
+class SolvedProblem:
     """A problem's values and its right answer, before they are placed in memory."""
 
     spec: Spec
@@ -142,7 +142,7 @@ class Product:
             shares.append((share, replace(self._share(share).case(placement, seed), origin=origin)))
         return Round(p, self.expected, tuple(shares))
 
-    def _share(self, share: Share) -> "Product":
+    def _share(self, share: Share) -> "SolvedProblem":
         items, rows, columns = _part(share.items), _part(share.rows), _part(share.columns)
 
         def of_items(values: Array, rank: int) -> Array:
@@ -164,7 +164,7 @@ class Product:
                 wanted = rows if pointer.array.shape == "rows" else columns
                 changes[pointer.name] = of_items(values, 2)[..., wanted]
         sizes = {"n": len(share.rows), "m": len(share.columns), "batch": len(share.items)}
-        return Product(
+        return SolvedProblem(
             self.spec,
             replace(self.problem, **sizes),  # type: ignore[arg-type]
             lines(self.a, rows, is_b=False),
@@ -181,14 +181,14 @@ def given_product(
     b: Any,
     epilogue: Epilogue | None = None,
     progress: Progress | None = None,
-) -> Product:
+) -> SolvedProblem:
     """The product of given operands. Their tensor scales, if any, become part of alpha."""
     epilogue = epilogue or Epilogue()
     if (scale := getattr(a, "tensor_scale", 1) * getattr(b, "tensor_scale", 1)) != 1:
         alpha = 1.0 if epilogue.alpha is None else float(epilogue.alpha)
         epilogue = replace(epilogue, alpha=np.array(alpha * scale, spec.acc.dtype))
     sums = _batch_of(problem, reference.product(spec, a, b, progress))
-    return Product(spec, problem, a, b, epilogue, finish(spec, sums, epilogue))
+    return SolvedProblem(spec, problem, a, b, epilogue, finish(spec, sums, epilogue))
 
 
 def random_product(
@@ -202,7 +202,7 @@ def random_product(
     per_item: bool = False,
     options: Mapping[str, Any] | None = None,
     progress: Progress | None = None,
-) -> Product:
+) -> SolvedProblem:
     """A product of random data.
 
     `edges` mixes in edge values. `share` names the operands that get stride 0, such as "b" or "ab".
@@ -216,7 +216,7 @@ def random_product(
     steps = spec.epilogue if steps is None else steps
     epilogue = stimulus.random_epilogue(spec, sums, steps, rng, edges, per_item)
     epilogue = replace(epilogue, **options or {})
-    return Product(spec, problem, a, b, epilogue, finish(spec, sums, epilogue))
+    return SolvedProblem(spec, problem, a, b, epilogue, finish(spec, sums, epilogue))
 
 
 def make_case(

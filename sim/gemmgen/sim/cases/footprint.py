@@ -6,7 +6,7 @@ import numpy as np
 
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
-from gemmgen.sim.cases.call import Buffer, Bytes, Call
+from gemmgen.sim.cases.call import Buffer, Bytes, CallImage
 from gemmgen_runtime.formats import Format
 from gemmgen_runtime.interface import FLAG_BITS, Pointer
 from gemmgen_runtime.intmath import ceil_div, round_up
@@ -58,13 +58,13 @@ class Operand:
         return used
 
 
-def problem_of(call: Call) -> Problem:
+def problem_of(call: CallImage) -> Problem:
     n, k, m, batch = (call.arguments.get(name, 0) for name in ("n", "k", "m", "batch"))
     layout = "".join("NT"[_flag(call, f"{name}_transposed")] for name in "ab")
     return Problem(n, k, m, layout, batch)
 
 
-def operands(spec: Spec, call: Call) -> dict[str, Operand]:
+def operands(spec: Spec, call: CallImage) -> dict[str, Operand]:
     """By pointer name, all that the call may touch: nothing, if it is empty or to be refused."""
     problem = problem_of(call)
     n, k, m = problem.n, problem.k, problem.m
@@ -103,14 +103,14 @@ def operands(spec: Spec, call: Call) -> dict[str, Operand]:
     return found if n * m * problem.batch and aligned and problem.layout in spec.layouts else {}
 
 
-def compute_cycles(spec: Spec, call: Call) -> int:
+def compute_cycles(spec: Spec, call: CallImage) -> int:
     """Cycles in which the array takes a word of B."""
     problem = problem_of(call)
     words = ceil_div(problem.n, spec.pes) * ceil_div(problem.m, spec.lanes)
     return problem.batch * ceil_div(problem.k, spec.k_width) * words if operands(spec, call) else 0
 
 
-def most_busy_cycles(spec: Spec, call: Call) -> int:
+def most_busy_cycles(spec: Spec, call: CallImage) -> int:
     """Far more cycles than the call can spend on computing, draining and bus transfers."""
     problem = problem_of(call)
     n, k, m = problem.n, problem.k, problem.m
@@ -119,5 +119,5 @@ def most_busy_cycles(spec: Spec, call: Call) -> int:
     return 1000 + 2 * compute_cycles(spec, call) + 4 * problem.batch * (loads + 6 * n * m)
 
 
-def _flag(call: Call, name: str) -> bool:
+def _flag(call: CallImage, name: str) -> bool:
     return bool(call.arguments.get("flags", 0) & FLAG_BITS[name].mask)

@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
-from gemmgen.sim.cases.call import Buffer, Bytes, Call
+from gemmgen.sim.cases.call import Buffer, Bytes, CallImage
 from gemmgen_runtime.blocks import Blocks
 from gemmgen_runtime.interface import FLAG_BITS, STEPS, Pointer
 from gemmgen_runtime.intmath import ceil_div
@@ -78,7 +78,7 @@ def build_call(
     epilogue: Epilogue | None = None,
     placement: Placement | None = None,
     seed: int = 0,
-) -> Call:
+) -> CallImage:
     """The call that multiplies `a` (N×K) by `b` (K×M), stored as `problem.layout` says.
 
     Each is a stack of `problem.batch`, or one matrix that gets stride 0. All padding holds seeded
@@ -115,7 +115,7 @@ def build_call(
         if pointer.array.shape == "matrix":
             arguments[f"ld{role}"] = grid.pitch
             arguments[f"stride_{role}"] = grid.stride if grid.shape[0] > 1 else 0
-    return Call(arguments, buffers)
+    return CallImage(arguments, buffers)
 
 
 def _scalars(spec: Spec, problem: Problem, epilogue: Epilogue) -> dict[str, int]:
@@ -216,7 +216,7 @@ def _lay_out(
     return _Grid((items, rows, columns), pitch, stride, guard * per_word)
 
 
-def _c_grid(spec: Spec, call: Call) -> _Grid:
+def _c_grid(spec: Spec, call: CallImage) -> _Grid:
     batch, n, m, pitch, stride = (
         call.arguments.get(name, 0) for name in ("batch", "n", "m", "ldc", "stride_c")
     )
@@ -224,13 +224,13 @@ def _c_grid(spec: Spec, call: Call) -> _Grid:
     return _Grid((batch, n, m), pitch, stride, start)
 
 
-def read_c(spec: Spec, call: Call, data: Bytes) -> Array:
+def read_c(spec: Spec, call: CallImage, data: Bytes) -> Array:
     """C as a batch×N×M stack, from the bytes of its buffer."""
     dtype = spec.out.dtype
     return _c_grid(spec, call).view(data.view(f"u{dtype.itemsize}")).copy().view(dtype)
 
 
-def stray_writes(spec: Spec, call: Call, data: Bytes) -> Array:
+def stray_writes(spec: Spec, call: CallImage, data: Bytes) -> Array:
     """The changed bytes of C's buffer that are no element of C, as offsets from its pointer."""
     before = call.buffers["c"]
     changed = data != before.data

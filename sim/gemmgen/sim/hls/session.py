@@ -9,17 +9,16 @@ from gemmgen.base.child import Child
 from gemmgen.base.errors import InputError, ToolError
 from gemmgen.base.progress import Progress
 from gemmgen.design.spec import Spec
-from gemmgen.sim.cases import footprint, streams
-from gemmgen.sim.cases.call import Call, Outcome
 from gemmgen.sim.hls import wire
 from gemmgen.sim.hls.compile import Patch, build
-from gemmgen.sim.session import Arguments, DeviceMemory, Ending
+from gemmgen.sim.session import Arguments, DeviceMemory, Ending, Session, live_image, reporter
 
 Mode = Literal["fast", "bounded"]
 
 #: The harness's own status when it runs out of memory or cannot use its pipes.
 _SYSTEM_ERROR = 3
 _QUOTED_LINES = 20
+_STAGES = {"fast": "HLS C++", "bounded": "HLS C++ with bounded streams"}
 
 
 def open_session(
@@ -39,68 +38,50 @@ def open_session(
     if mode not in get_args(Mode):
         raise InputError(f"mode is {mode!r}, but it must be one of {', '.join(get_args(Mode))}")
     program = build(spec, sanitize=sanitize, patch=patch, optimize=optimize, progress=progress)
-    return HlsSession(spec, program, bounded=mode == "bounded")
+    return HlsSession(spec, program, mode)
 
 
-class HlsSession:
-    """A `Session`. The C++ has no clock, so its counters are the words, `compute`, and the bubbles,
-    `hazard`, that went down the B chain."""
+class HlsSession(Session):
+    """The C++ has no clock, so its counters are the words, `compute`, and the bubbles, `hazard`,
+    that went down the B chain. Every unit is the same kernel, so their calls take turns."""
 
-    def __init__(self, spec: Spec, program: Path, bounded: bool) -> None:
-        self.memory = DeviceMemory(spec.bus_bytes)
-        self._spec, self._program, self._bounded = spec, program, bounded
+    def __init__(self, spec: Spec, program: Path, mode: Mode) -> None:
+        self.spec, self.memory = spec, DeviceMemory(spec.bus_bytes)
+        self._program, self._mode = program, mode
         self._child: Child | None = None
 
-    def run(self, calls: Mapping[int, Arguments]) -> dict[int, Ending]:
-        """Every unit is the same kernel, so their calls run one after another."""
-        endings = {}
+    def run(
+        self,
+        calls: Mapping[int, Arguments],
+        *,
+        trace: bool = False,
+        progress: Progress | None = None,
+    ) -> dict[int, Ending]:
+        report = reporter(self.spec, calls, _STAGES[self._mode], progress)
+        endings: dict[int, Ending] = {}
+
+        def on_words(words: int) -> None:
+            report(words + sum(ending.counters.get("compute", 0) for ending in endings.values()))
+
+        report(0)
         for unit, arguments in calls.items():
-            call = self.memory.call(arguments, self._spec.interface.pointers)
-            reply = self._exchange(call, {name: b.address for name, b in call.buffers.items()})
-            endings[unit] = Ending(reply.failure, 0, reply.counters)
+            endings[unit] = self._call(arguments, trace, on_words)
+        report(None)
         return endings
-
-    def run_call(
-        self, call: Call, *, trace: bool = False, on_words: Callable[[int], None] | None = None
-    ) -> Outcome:
-        """Runs a call that brings its own buffers, and leaves them as they are.
-
-        `on_words` is told now and then how many words have gone down the B chain.
-        """
-        places = {name: self.memory.allocate(b.data.size) for name, b in call.buffers.items()}
-        try:
-            for name, buffer in call.buffers.items():
-                self.memory.write(places[name], buffer.data)
-            reply = self._exchange(call, places, trace, on_words)
-            c = self.memory.read(places["c"], call.buffers["c"].data.size)
-        finally:
-            for address in places.values():
-                self.memory.free(address)
-        problem = footprint.problem_of(call)
-        traces = {
-            name: streams.zero_outside(self._spec, problem, name, values)
-            for name, values in reply.traces.items()
-            if trace
-        }
-        return Outcome(c, reply.failure, 0, reply.counters, traces)
 
     def close(self) -> None:
         self._stop()
         self.memory.close()
 
-    def _exchange(
-        self,
-        call: Call,
-        places: Mapping[str, int],
-        trace: bool = False,
-        on_words: Callable[[int], None] | None = None,
-    ) -> wire.Reply:
-        """`places` says where in the session's memory each of the call's buffers is."""
-        request = wire.request(self._spec, call, places, self._bounded, trace)
+    def _call(self, arguments: Arguments, trace: bool, on_words: Callable[[int], None]) -> Ending:
+        allocations = self.memory.reached_by(arguments, self.spec.interface.pointers)
+        call = live_image(self.memory.path, arguments, allocations)
+        places = {name: allocation.offset for name, allocation in allocations.items()}
+        request = wire.request(self.spec, call, places, self._mode == "bounded", trace)
         child = self._child = self._child or Child([self._program, self.memory.path])
         try:
             child.send(request)
-            return wire.read_reply(child.receive, on_words)
+            return wire.read_reply(self.spec, call, trace, child.receive, on_words)
         except EOFError:
             # A crash fails this call alone. The next one starts a new process.
             finished = child.wait()
@@ -113,7 +94,7 @@ class HlsSession:
             if finished.returncode == _SYSTEM_ERROR:
                 raise finished.error() from None
             lines = finished.output.splitlines()[:_QUOTED_LINES]
-            return wire.Reply("\n".join([f"the C++ simulation {finished.ending}", *lines]), {}, {})
+            return Ending("\n".join([f"the C++ simulation {finished.ending}", *lines]))
         except BaseException:
             # The process is in the middle of the call, so it cannot take another.
             self._stop()

@@ -1,19 +1,16 @@
-"""The messages that carry a call to harness.cpp, and its outcome back. wire.h is the other end."""
+"""The messages that carry a call to harness.cpp, and its ending back. wire.h is the other end."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from enum import IntEnum
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gemmgen.design import hls_sizing as sizing
 from gemmgen.design.datapath import hls_hazard_cycles
 from gemmgen.design.spec import Spec
-from gemmgen.sim.cases import footprint
-from gemmgen.sim.cases.call import Buffer, Call
-from gemmgen.sim.cases.streams import STREAMS
+from gemmgen.sim.cases import footprint, streams
+from gemmgen.sim.cases.call import Buffer, CallImage, Ending
 from gemmgen_runtime.intmath import ceil_div
 
 _NO_BUFFER = Buffer(0, np.zeros(0, np.uint8))
@@ -29,14 +26,9 @@ class _Depths(IntEnum):
     UNBOUNDED = 2
 
 
-class Reply(NamedTuple):
-    failure: str | None
-    counters: dict[str, int]
-    #: The bit patterns that passed along each chain, one after another.
-    traces: dict[str, NDArray[np.uint64]]
-
-
-def request(spec: Spec, call: Call, places: Mapping[str, int], bounded: bool, trace: bool) -> bytes:
+def request(
+    spec: Spec, call: CallImage, places: Mapping[str, int], bounded: bool, trace: bool
+) -> bytes:
     """`places` says where in the memory file each of the call's buffers is."""
     pointers, adapters = spec.interface.pointers, sizing.adapters(spec)
     # As in Vitis's adapter, the address bits below the bus width are dropped.
@@ -71,7 +63,7 @@ def request(spec: Spec, call: Call, places: Mapping[str, int], bounded: bool, tr
     )
 
 
-def _fast_depths(spec: Spec, call: Call) -> _Depths:
+def _fast_depths(spec: Spec, call: CallImage) -> _Depths:
     problem = footprint.problem_of(call)
     tiles = ceil_div(problem.n, spec.tile_n) * ceil_div(problem.m, spec.tile_m) * problem.batch
     steps = tiles * max(ceil_div(problem.k, spec.k_width), 1)
@@ -86,14 +78,26 @@ def _number(value: int) -> bytes:
     return int(value).to_bytes(8, "little")
 
 
-def read_reply(receive: Callable[[int], bytes], on_words: Callable[[int], None] | None) -> Reply:
+def read_reply(
+    spec: Spec,
+    call: CallImage,
+    trace: bool,
+    receive: Callable[[int], bytes],
+    on_words: Callable[[int], None],
+) -> Ending:
+    """`on_words` is told now and then how many words have gone down the B chain."""
+
     def number() -> int:
         return int.from_bytes(receive(8), "little")
 
     while words := number():
-        if on_words:
-            on_words(words)
+        on_words(words)
     failure = receive(number()).decode()
     counters = {name: number() for name in ("compute", "hazard")}
-    traces = {name: np.frombuffer(receive(number()), np.uint64) for name in STREAMS}
-    return Reply(failure or None, counters, traces)
+    traces = {name: np.frombuffer(receive(number()), np.uint64) for name in streams.STREAMS}
+    recorded = {
+        name: streams.zero_outside(spec, footprint.problem_of(call), name, values)
+        for name, values in traces.items()
+        if trace
+    }
+    return Ending(failure or None, counters=counters, streams=recorded)

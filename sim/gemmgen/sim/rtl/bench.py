@@ -15,8 +15,8 @@ from cocotb.triggers import ClockCycles, First, RisingEdge, Timer
 
 from gemmgen.sim import session
 from gemmgen.sim.cases import footprint, streams
-from gemmgen.sim.cases.call import Call, Outcome
-from gemmgen.sim.rtl.memory import Memory
+from gemmgen.sim.cases.call import CallImage, Ending
+from gemmgen.sim.rtl.memory import PortMemory
 from gemmgen_runtime.registers import CONTROL, COUNTERS, CTRL_BITS, STATUS, Register
 
 #: In picoseconds, as in tb/simulator.cpp.
@@ -48,12 +48,12 @@ class Bench:
     def __init__(self, dut: Any, unit: int = 0) -> None:
         told = session.load()
         self.dut, self.spec, self.payload = dut, told.spec, told.payload
-        self.memory = Memory(told.library, told.spec, told.model, unit)
+        self.memory = PortMemory(told.library, told.spec, told.model, unit)
         # Only the first unit's clock is seen to rise before the design has acted on the edge.
         self._clock = cast(Any, cocotb.top).ap_clk
         self._edge = RisingEdge(self._clock)
         self._gaps = random.Random(told.model.seed) if told.model.name == "hostile" else None
-        self._call, self._c = Call({}, {}), np.zeros(0, np.uint8)
+        self._call, self._c = CallImage({}, {}), np.zeros(0, np.uint8)
         self._trace, self._started = False, 0
         #: The words that the registers are known to hold, by offset.
         self._written: dict[int, int] = {}
@@ -127,7 +127,7 @@ class Bench:
 
     # One call, step by step.
 
-    def load(self, call: Call, *, trace: bool = False, in_place: bool = False) -> None:
+    def load(self, call: CallImage, *, trace: bool = False, in_place: bool = False) -> None:
         """Puts the call's buffers into memory. `c` then follows what the kernel writes.
 
         The kernel writes to a copy of the call's C, or with `in_place` to that buffer itself.
@@ -166,11 +166,11 @@ class Bench:
         self._started = await self.write(CONTROL["ctrl"].offset, control)
         self._watch()
 
-    async def finish(self, report: Callable[[int], None] | None = None) -> Outcome:
+    async def finish(self, report: Callable[[int], None] | None = None) -> Ending:
         """Waits for the interrupt or a failure. `report` hears the cycles computed so far."""
         ended = await self._wait(report)
         if failure := await self.stop_watching():
-            return Outcome(self._c, failure, streams=self._streams())
+            return Ending(failure, streams=self._streams(), c=self._c)
         return await self._results(
             None if ended is None else ended - self._started - _INTERRUPT_DELAY
         )
@@ -185,31 +185,31 @@ class Bench:
         return self.memory.failure
 
     async def run(
-        self, call: Call, *, trace: bool = False, report: Callable[[int], None] | None = None
-    ) -> Outcome:
+        self, call: CallImage, *, trace: bool = False, report: Callable[[int], None] | None = None
+    ) -> Ending:
         """One whole call. After a failure the kernel is reset, so that the next call can run."""
         self.load(call, trace=trace)
         try:
             await self.program(call.arguments)
             await self.start()
-            outcome = await self.finish(report)
+            ending = await self.finish(report)
         except ControlError as error:
-            outcome = Outcome(self._c, str(error))
-        if outcome.failure:
+            ending = Ending(str(error), c=self._c)
+        if ending.failure:
             await self.reset()
-        return outcome
+        return ending
 
     def _watch(self) -> None:
         self.memory.watch(self._call)
 
-    async def _results(self, cycles: int | None) -> Outcome:
+    async def _results(self, cycles: int | None) -> Ending:
         """Reads the registers after a call that took `cycles` by the bench's own count."""
         control = await self.read(CONTROL["ctrl"].offset)
         await self.write(CONTROL["isr"].offset, 1)
         status = await self.read_register(STATUS)
         counters = {name: await self.read_register(entry) for name, entry in COUNTERS.items()}
         failure = self.memory.failure or _audit(control, counters, cycles)
-        return Outcome(self._c, failure, status, counters, self._streams())
+        return Ending(failure, status, counters, self._streams(), self._c)
 
     async def _wait(self, report: Callable[[int], None] | None) -> int | None:
         """The cycle in which the interrupt rose; None if that was not seen."""

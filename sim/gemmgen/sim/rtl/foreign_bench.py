@@ -1,7 +1,7 @@
 """The bench for someone else's kernel, of which it knows only the ports."""
 
 from gemmgen.sim.cases import footprint
-from gemmgen.sim.cases.call import Outcome
+from gemmgen.sim.cases.call import Ending
 from gemmgen.sim.rtl.bench import Bench, cycle
 from gemmgen_runtime.intmath import ceil_div
 from gemmgen_runtime.registers import CONTROL, COUNTERS, CTRL_BITS, STATUS
@@ -31,14 +31,14 @@ class ForeignBench(Bench):
         unseen = 2 * steps * max(spec.step_cycles, spec.feed_cycles, _LEAST_STEP)
         self.memory.watch(self._call, more_quiet=unseen, more_busy=4 * problem.macs)
 
-    async def _results(self, cycles: int | None) -> Outcome:
+    async def _results(self, cycles: int | None) -> Ending:
         control = await self.read(CONTROL["ctrl"].offset)
         # Some releases of Vitis clear a pending interrupt on a read, and others on a write.
         pending = CONTROL["isr"].offset
         await self.read(pending)
         await self.write(pending, await self.read(pending))
         if cycles is None or not control & CTRL_BITS["ap_done"].mask:
-            return Outcome(self._c, "the interrupt came, but the kernel had not just finished")
+            return Ending("the interrupt came, but the kernel had not just finished", c=self._c)
         status, counters = 0, {"total": cycles}
         # A narrower address would wrap around to other registers.
         if STATUS.offset < 1 << int(self.dut.control_bits.value):
@@ -46,4 +46,4 @@ class ForeignBench(Bench):
             own = {name: await self.read_register(entry) for name, entry in COUNTERS.items()}
             if own["total"] == cycles and sum(own.values()) == 2 * cycles:
                 counters = own
-        return Outcome(self._c, self.memory.failure, status, counters)
+        return Ending(self.memory.failure, status, counters, c=self._c)

@@ -11,7 +11,7 @@ import numpy as np
 from gemmgen.design.buffers import READ_DEPTH
 from gemmgen.design.spec import Spec
 from gemmgen.sim.cases import footprint
-from gemmgen.sim.cases.call import Bytes, Call
+from gemmgen.sim.cases.call import Bytes, CallImage
 from gemmgen.timing.memory import MEMORIES, channels, validate_memory
 
 MODELS = MEMORIES
@@ -71,7 +71,7 @@ class _Channel(ctypes.Structure):
     )
 
 
-class Memory:
+class PortMemory:
     """The memory behind one unit's ports. A process has one for each unit."""
 
     def __init__(self, library: Path, spec: Spec, model: MemoryModel, unit: int = 0) -> None:
@@ -104,7 +104,7 @@ class Memory:
         self.library.gg_use_banks((_Channel * len(own))(*own))
         self._longest_queue = int(sum(READ_DEPTH / min(c.bank_rate, c.port_rate) for c in every))
 
-    def load(self, call: Call, *, record: bool = False, in_place: bool = False) -> Bytes:
+    def load(self, call: CallImage, *, record: bool = False, in_place: bool = False) -> Bytes:
         """Opens the call's elements, and nothing else, to the kernel. Returns C's live bytes.
 
         Those are a copy of the call's, unless `in_place` is set.
@@ -140,7 +140,7 @@ class Memory:
         """Answers one burst of the loaded call with an error, after `after` good ones."""
         self.library.gg_inject_error(port, write, after, code)
 
-    def watch(self, call: Call | None, more_quiet: int = 0, more_busy: int = 0) -> None:
+    def watch(self, call: CallImage | None, more_quiet: int = 0, more_busy: int = 0) -> None:
         """Starts the watchdog for a call, or stops it. Its two limits may be raised."""
         if call is None:
             self.library.gg_watch(0, 0)

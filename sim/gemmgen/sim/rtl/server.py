@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +13,14 @@ from cocotb.task import Task
 from cocotb.triggers import FallingEdge, First, RisingEdge, Timer, gather, select
 
 from gemmgen.sim import session
-from gemmgen.sim.cases.call import Call, Outcome
 from gemmgen.sim.rtl.bench import CLOCK_PERIOD, Bench, ControlError
 from gemmgen.sim.rtl.foreign_bench import ForeignBench
 from gemmgen.sim.rtl.simulator import LENGTH_BYTES, REPLY_DESCRIPTOR, Computed
-from gemmgen.sim.session import Arguments, Ending, map_buffer
+from gemmgen.sim.session import Allocation, Arguments, Ending, live_image
 from gemmgen_runtime.registers import CONTROL
 
 #: The allocation that each of a call's pointers points into.
-Allocations = Mapping[str, range]
+Allocations = Mapping[str, Allocation]
 
 
 class Units:
@@ -31,27 +31,39 @@ class Units:
         #: For each unit that was started through its registers, the task that sees it end.
         self._watchers: dict[int, Task[str | None]] = {}
         self._failures: dict[int, str] = {}
+        #: The units whose last call was started that way, and may have left its interrupt pending.
+        self._maybe_pending: set[int] = set()
 
     async def word_bits(self) -> list[int]:
         """The width of each memory port of a foreign kernel."""
         return [int(bits) for bits in self._benches[0].dut.word_bits.value]
 
-    async def run(self, calls: Mapping[int, Call], trace: bool) -> dict[int, Outcome]:
-        for unit, call in calls.items():
-            self._benches[unit].load(call, trace=trace)
-        return await self._run_loaded({unit: call.arguments for unit, call in calls.items()})
-
-    async def run_in_place(
-        self, memory: Path, calls: Mapping[int, tuple[Arguments, Allocations]]
+    async def run(
+        self, memory: Path, calls: Mapping[int, tuple[Arguments, Allocations]], trace: bool
     ) -> dict[int, Ending]:
-        await self._wait_for(list(calls))
-        for unit, (arguments, allocations) in calls.items():
-            # A call that was started through the registers may have left its interrupt pending.
-            pending = CONTROL["isr"].offset
-            await self.write(unit, pending, await self.read(unit, pending))
-            self._load_in_place(unit, memory, arguments, allocations)
-        outcomes = await self._run_loaded({unit: call[0] for unit, call in calls.items()})
-        return {unit: Ending(o.failure, o.status, o.counters) for unit, o in outcomes.items()}
+        """Programs every unit first, so that all of them start together."""
+        benches = {unit: self._benches[unit] for unit in calls}
+        await self._end_register_calls([unit for unit in calls if unit in self._maybe_pending])
+        for unit, bench in benches.items():
+            bench.load(live_image(memory, *calls[unit]), trace=trace, in_place=True)
+
+        def report(_: int) -> None:
+            self._report(sum(bench.computed for bench in benches.values()))
+
+        async def finish(bench: Bench) -> Ending:
+            await bench.start()
+            # C stays in the memory, and need not travel with the reply.
+            return replace(await bench.finish(report), c=Ending().c)
+
+        try:
+            await gather(*(bench.program(calls[unit][0]) for unit, bench in benches.items()))
+            endings = list(await gather(*map(finish, benches.values())))
+        except ControlError as error:
+            endings = [Ending(str(error))] * len(benches)
+        for bench, ending in zip(benches.values(), endings, strict=True):
+            if ending.failure:
+                await bench.reset()
+        return dict(zip(benches, endings, strict=True))
 
     async def read(self, unit: int, offset: int) -> int:
         await self._collect()
@@ -74,7 +86,8 @@ class Units:
                 return
             await self._collect()
         # A kernel that ended during that write has taken the start, and is yet to touch memory.
-        self._load_in_place(unit, memory, bench.arguments, allocations)
+        bench.load(live_image(memory, bench.arguments, allocations), in_place=True)
+        self._maybe_pending.add(unit)
         if not bench.dut.busy.value:
             await bench.start(control)
         self._watchers[unit] = cocotb.start_soon(_watch(bench))
@@ -84,32 +97,12 @@ class Units:
         failures, self._failures = self._failures, {}
         return failures
 
-    def _load_in_place(
-        self, unit: int, memory: Path, arguments: Arguments, allocations: Allocations
-    ) -> None:
-        buffers = {name: map_buffer(memory, span) for name, span in allocations.items()}
-        self._benches[unit].load(Call(dict(arguments), buffers), in_place=True)
-
-    async def _run_loaded(self, calls: Mapping[int, Arguments]) -> dict[int, Outcome]:
-        """Programs every unit first, so that all of them start together."""
-        benches = {unit: self._benches[unit] for unit in calls}
-
-        def report(_: int) -> None:
-            self._report(sum(bench.computed for bench in benches.values()))
-
-        async def finish(bench: Bench) -> Outcome:
-            await bench.start()
-            return await bench.finish(report)
-
-        try:
-            await gather(*(bench.program(calls[unit]) for unit, bench in benches.items()))
-            outcomes = list(await gather(*map(finish, benches.values())))
-        except ControlError as error:
-            outcomes = [Outcome(bench.c, str(error)) for bench in benches.values()]
-        for bench, outcome in zip(benches.values(), outcomes, strict=True):
-            if outcome.failure:
-                await bench.reset()
-        return dict(zip(benches, outcomes, strict=True))
+    async def _end_register_calls(self, units: list[int]) -> None:
+        pending = CONTROL["isr"].offset
+        for unit in units:
+            await self._wait_for([unit])
+            await self.write(unit, pending, await self.read(unit, pending))
+            self._maybe_pending.remove(unit)
 
     async def _wait_for(self, units: list[int], cycles: int | None = None) -> None:
         async def until_done() -> None:

@@ -2,37 +2,72 @@
 
 import tempfile
 import weakref
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Self
+from typing import Any
 
-from gemmgen.base.errors import InputError
+from gemmgen.base.errors import InputError, ToolError
+from gemmgen.base.files import PathLike, expand, replacing
+from gemmgen.base.progress import Progress
 from gemmgen.sim.rtl.simulator import Setup, Simulator
-from gemmgen.sim.session import Arguments, DeviceMemory, Ending
+from gemmgen.sim.session import (
+    Allocation,
+    Arguments,
+    DeviceMemory,
+    Ending,
+    RegisterSession,
+    reporter,
+)
 from gemmgen_runtime.registers import ADDRESS_BITS, CONTROL, CTRL_BITS
 
 
-class RtlSession:
-    """A `gemmgen.sim.session.RegisterSession`, as `open_session` returns it."""
+def waves_format(path: PathLike | None) -> str | None:
+    if path is None:
+        return None
+    target = expand(path).resolve()
+    kind = target.suffix.lower().removeprefix(".")
+    if kind not in ("vcd", "fst") or (target.exists() and not target.is_file()):
+        raise InputError(f"waves is {path}; name a file that ends in .vcd or .fst")
+    return kind
 
-    def __init__(self, program: Path, setup: Setup) -> None:
-        self.spec = setup.spec
-        parts = ExitStack()
-        self._close = weakref.finalize(self, parts.close)
-        folder = parts.enter_context(tempfile.TemporaryDirectory(prefix="gemmgen-"))
-        self.memory = DeviceMemory(self.spec.bus_bytes)
-        parts.callback(self.memory.close)
-        self._simulator = Simulator(program, setup, Path(folder))
-        parts.callback(self._simulator.close)
 
-    def run(self, calls: Mapping[int, Arguments]) -> dict[int, Ending]:
+class RtlSession(RegisterSession):
+    """What `open_session` returns. `build` runs once it is known that `waves` can be written."""
+
+    def __init__(self, build: Callable[[], tuple[Path, Setup]], waves: PathLike | None) -> None:
+        with ExitStack() as parts:
+            folder = Path(parts.enter_context(tempfile.TemporaryDirectory(prefix="gemmgen-")))
+            if waves is not None:
+                draft = parts.enter_context(replacing(waves))
+                (folder / f"waves.{waves_format(waves)}").symlink_to(draft)
+            program, setup = build()
+            self.spec, self._units = setup.spec, setup.units
+            self.memory = DeviceMemory(self.spec.bus_bytes)
+            parts.callback(self.memory.close)
+            self._simulator = Simulator(program, setup, folder)
+            parts.callback(self._simulator.close)
+            if setup.foreign:
+                setup.foreign.require_bus(self.spec, self._simulator.ask("word_bits"))
+            writer = None if waves is None else self._simulator
+            self._close = weakref.finalize(self, _close, parts.pop_all(), writer)
+
+    def run(
+        self,
+        calls: Mapping[int, Arguments],
+        *,
+        trace: bool = False,
+        progress: Progress | None = None,
+    ) -> dict[int, Ending]:
         placed = {
             self._checked(unit): (dict(arguments), self._allocations(arguments))
             for unit, arguments in calls.items()
         }
-        endings: dict[int, Ending] = self._simulator.ask("run_in_place", self.memory.path, placed)
-        return endings
+        report = reporter(self.spec, calls, "simulating the RTL", progress)
+        report(0)
+        endings = self._simulator.ask("run", self.memory.path, placed, trace, report=report)
+        report(None)
+        return dict(endings)
 
     def bus(self, unit: int = 0) -> "_Bus":
         return _Bus(self, self._checked(unit))
@@ -55,22 +90,26 @@ class RtlSession:
     def close(self) -> None:
         self._close()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: Any = None, *_: Any) -> None:
+        if kind is not None:
+            self._simulator.close()
         self.close()
 
     def _checked(self, unit: int) -> int:
-        if unit not in range(self.spec.units):
-            raise InputError(f"unit is {unit}, but the design has units 0 to {self.spec.units - 1}")
+        if unit not in range(self._units):
+            raise InputError(f"unit is {unit}, but the session has units 0 to {self._units - 1}")
         return unit
 
-    def _allocations(self, arguments: Arguments) -> dict[str, range]:
-        found = {
-            name: self.memory.find(arguments.get(name, 0)) for name in self.spec.interface.pointers
-        }
-        return {name: allocation for name, allocation in found.items() if allocation}
+    def _allocations(self, arguments: Arguments) -> dict[str, Allocation]:
+        return self.memory.reached_by(arguments, self.spec.interface.pointers)
+
+
+def _close(parts: ExitStack, waves_writer: Simulator | None) -> None:
+    """The waves replace an older file only if the simulator lived to complete them."""
+    was_cut_short = waves_writer is not None and waves_writer.has_ended
+    with suppress(*[ToolError] if was_cut_short else []), parts:
+        if waves_writer:
+            waves_writer.finish()
 
 
 class _Bus:

@@ -24,7 +24,7 @@ from gemmgen.sim.session import SETUP_FILE
 RESULTS_FILE = "results.xml"
 
 #: The server reads pickled requests from its standard input. It writes each reply to this file
-#: descriptor, as its length in so many bytes and then its pickle.
+#: descriptor, as its pickle after a length field of `LENGTH_BYTES`.
 REPLY_DESCRIPTOR, LENGTH_BYTES = 3, 8
 
 
@@ -113,6 +113,10 @@ class Simulator:
                     return reply
                 if report:
                     report(reply.cycles)
+
+    @property
+    def has_ended(self) -> bool:
+        return self._child is None
 
     def finish(self) -> None:
         """Lets the simulator end by itself, which completes its waves."""
