@@ -32,21 +32,18 @@ SAVED = {
     "BOM and CRLF": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     "CR": CLEAN.replace("\n", "\r"),
     "UTF-16": CLEAN.encode("utf-16"),
-    "UTF-16 without a mark": CLEAN.encode("utf-16-be"),
     "Windows-1252": f"# Größe\n{CLEAN}".encode("cp1252"),
     "an anchor used twice": CLEAN.replace("pes:", "pes: &x").replace("lanes:", "lanes: &x"),
     "a comment in Shift JIS": f"# 行列、積\n{CLEAN}".encode("shift_jis"),
     "quoted numbers": CLEAN.replace("1000", '"1000"').replace("64", "'64'"),
-    "curly quotes": CLEAN.replace("int8", "“int8”"),
     "other cases": CLEAN.replace("tile_n", "Tile-N").replace("tile_m", "tileM"),
     "leading zero": CLEAN.replace("pes: 10", "pes: 010"),
     "exponent": CLEAN.replace("1000", "1e3"),
     "tabs": CLEAN.replace(" [NN, NT]", "\n\t- NN\n\t- NT").replace(": ", ":\t"),
     "no-break spaces": CLEAN.replace(" ", "\u00a0"),
-    "Markdown": f"```yaml\n{CLEAN}```\n",
     "document marks": f"---\n{CLEAN}---\n",
     "empty and null": f"{CLEAN}a_width:\ninner_n: ~\nbanks: null\nallow_stall: no\n",
-    "JSON": "// ours\n" + json.dumps(KEYS, indent="\t"),
+    "JSON": json.dumps(KEYS, indent="\t"),
 }
 
 
@@ -94,7 +91,14 @@ REFUSED = {
         "give a plain value",
     ),
     "a cycle": ("pes: &x [*x]\n", "s.yaml:1: nested more than 16 deep, which is the limit"),
-    "binary": (b"pes: 4\n\x01\x02", "s.yaml:2: not a text file: it holds the byte 0x01"),
+    "binary": (
+        b"pes: 4\n\x01\x02",
+        "s.yaml:2: not a text file: it holds the byte 0x01; save it as UTF-8",
+    ),
+    "UTF-16 without its mark": (
+        CLEAN.encode("utf-16-le"),
+        "s.yaml:1: not a text file: it holds the byte 0x00; save it as UTF-8",
+    ),
     "deep": ("pes: " + "[" * 50_000, "s.yaml: nested more than 16 deep, which is the limit"),
     "alias bomb": (
         BOMB,

@@ -1,5 +1,6 @@
 """Sizes, and workloads as lists, YAML and spreadsheet exports."""
 
+import json
 import warnings
 from pathlib import Path
 
@@ -50,8 +51,8 @@ def test_tables(read, content):
     assert read(content, letters="gemmgen") == WORK
 
 
-@pytest.mark.parametrize("name", ["é", "слой", "全結合", "a−b"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
+@pytest.mark.parametrize("name", ["é", "слой", "全結合", "a−b", "→x", "3×3"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 def test_a_name_in_a_very_short_file(read, name, encoding):
     (problem,) = read(f"name,n,k,m\n{name},1,2,3\n".encode(encoding))
     assert problem == Problem(1, 2, 3, name=name.replace("−", "-"))
@@ -62,7 +63,11 @@ def test_a_name_in_a_very_short_file(read, name, encoding):
     [
         ("#1 stem,4,4,4\nb,1,2,3", ["#1 stem", "b"], "w.csv:2: read as data; a comment needs"),
         ("# old,4,4,4\nb,1,2,3", ["b"], r"w.csv:2: left out 1 row behind a # \('# old'\)"),
-        ("q,1,2,3\nk,,,\nv,,,,,,2", ["q"], r"w.csv:3, 4: left out 2 rows with no sizes .*merged"),
+        (
+            "q,1,2,3\nk,,,\nv,-,-,-,,n/a",
+            ["q"],
+            r"w.csv:3, 4: left out 2 rows with no sizes .*merged",
+        ),
         ("q,1,2,3\nTotal,1,2,3", ["q"], "w.csv:3: left out 1 row named as a total"),
         ("q,1,2,3,,,12\n,4,5,6", ["q", ""], "w.csv:3: empty cells take their defaults"),
     ],
@@ -85,6 +90,27 @@ def test_the_letters_of_blas(read, name, content):
 def test_transpose_columns(read):
     work = read("n,k,m,A Transpose,transB\n1,2,3,N,T\n1,2,3,true,0\n1,2,3,,\n")
     assert [problem.layout for problem in work] == ["NT", "TN", "NN"]
+
+
+def test_the_flags_of_blas_are_column_major(read):
+    work = read("m,n,k,a_t,b_t\n6,4,8,n,n\n6,4,8,true,false\n6,4,8,,T\n6,4,8,,\n", letters="blas")
+    assert work == tuple(Problem(6, 8, 4, layout) for layout in ("TT", "NT", "TN", "TT"))
+    assert read("m,n,k,layout\n6,4,8,NT\n", letters="blas") == (Problem(6, 8, 4, "NT"),)
+
+
+@pytest.mark.parametrize(
+    ("row", "has"),
+    [("gate,,,,,,3", "count 3"), ("gate,-,-,-,,8", "batch 8"), ("gate,,,,NT", "layout 'NT'")],
+)
+def test_a_layer_without_sizes_is_refused(read, row, has):
+    with pytest.raises(InputError, match=f"^w.csv:4: 'gate' has the {has}, but no sizes"):
+        read(CLEAN + row)
+    assert read(f"{CLEAN}Total calls,,,,,,13") == WORK
+
+
+def test_a_name_as_json_escapes_it(read):
+    entry = {"name": "\U0001f642", "n": 1, "k": 2, "m": 3}
+    assert read(json.dumps([entry]), "w.json") == (Problem(**entry),)
 
 
 def test_convolution_tables(read):

@@ -1,43 +1,34 @@
 """The one Jinja environment."""
 
-import sys
+import os
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
 import jinja2
-from jinja2.bccache import Bucket
 
-from gemmgen.base import cache as build_cache
+from gemmgen.base.cache import root as cache_root
 from gemmgen.base.errors import ToolError
 from gemmgen.base.version import __version__
 
 _LINE_LENGTH = 96
 
 
-class _Compiled(jinja2.BytecodeCache):
-    """Keeps compiled templates, which halves the time of `generate`. It needs no cache to work."""
-
-    def load_bytecode(self, bucket: Bucket) -> None:
-        with suppress(ToolError, OSError):
-            if folder := build_cache.lookup("templates", self._key(bucket)):
-                bucket.bytecode_from_string((folder / "code").read_bytes())
-
-    def dump_bytecode(self, bucket: Bucket) -> None:
-        code, key = bucket.bytecode_to_string(), self._key(bucket)
-        with suppress(ToolError):
-            build_cache.entry("templates", key, lambda folder: (folder / "code").write_bytes(code))
-
-    @staticmethod
-    def _key(bucket: Bucket) -> list[str]:
-        return [bucket.key, bucket.checksum, __version__, jinja2.__version__, sys.version]
+def _compiled_templates() -> jinja2.BytecodeCache | None:
+    """Keeping them halves the time of `generate`, which also works with no cache to write to."""
+    with suppress(ToolError, OSError):
+        folder = cache_root() / "templates" / f"{__version__}-jinja{jinja2.__version__}"
+        folder.mkdir(parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            return jinja2.FileSystemBytecodeCache(str(folder))
+    return None
 
 
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("gemmgen.templates", ""),
-        bytecode_cache=_Compiled(),
+        bytecode_cache=_compiled_templates(),
         autoescape=jinja2.select_autoescape(["html.j2"]),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -4,6 +4,7 @@ Leaving scalars as text keeps YAML 1.1 from turning 010 into 8, 1:30 into 90 or 
 the key's own parser decides what its value means.
 """
 
+import json
 import re
 from collections.abc import Iterator
 from itertools import count
@@ -21,6 +22,7 @@ _PARSER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _TOO_DEEP = f"nested more than {limits.YAML_DEPTH} deep, which is the limit"
 _TOO_MANY = f"more than {limits.YAML_VALUES} values (aliases expanded), which is the limit"
 _PLAIN_TAG = re.compile(r"tag:yaml.org,2002:(\w+|python/tuple)")
+_SURROGATES = re.compile(r"(?i)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}")
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 
@@ -63,9 +65,9 @@ def read_yaml(path: PathLike) -> Node:
 
 def parse_yaml(path: PathLike, text: str) -> Node:
     """As `read_yaml`, from text already read."""
-    # YAML has no tabs for indentation, no // comments and no curly quotes, but people's files do.
-    text = re.sub(r"(?m)^ *//.*", "", text.expandtabs(2))
-    text = re.sub(r"(?<![^\s\[{,:])[‘“]([^\n‘’“”\"']*)[’”](?![^\s\]},:])", r"'\1'", text)
+    text = text.expandtabs(2)
+    if str(path).lower().endswith(".json"):  # YAML lacks JSON's surrogate pairs
+        text = _SURROGATES.sub(lambda pair: json.loads(f'"{pair[0]}"'), text)
     try:
         nodes = [_node(path, root, 0, count(1)) for root in yaml.compose_all(text, _Loader)]
     except RecursionError:

@@ -70,7 +70,7 @@ def add_work(parser: ArgumentParser) -> None:
         "--workload", metavar="FILE", help="a YAML list, a CSV table, MODEL.onnx or a config.json"
     )
     group.add_argument(
-        "--letters", metavar="WHOSE", help="blas: the file's M is the rows of C, its N the columns"
+        "--letters", metavar="WHOSE", help="blas: M is C's rows, and transA is column-major"
     )
     group.add_argument(
         "--dim",

@@ -53,10 +53,6 @@ class InitResult:
         return "\n".join([*lines, f"Wrote {self.path}: {describe_design(self.spec)}"])
 
 
-#: The result's name in earlier releases.
-Starter = InitResult
-
-
 @guarding_inputs()
 def init(
     file: PathLike = "spec.yaml",

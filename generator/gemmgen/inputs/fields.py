@@ -44,7 +44,8 @@ PRODUCT_SIZES = ("n", "k", "m")
 CONVOLUTION_SIZES = ("height", "width", "filter_height", "filter_width", "channels", "filters")
 PRODUCT_FIELDS = tuple(_PRODUCT)
 CONVOLUTION_FIELDS = (*_CONVOLUTION, *(field for field in _PRODUCT if field not in PRODUCT_SIZES))
-TEXT_FIELDS = ("name", "layout", "trans_a", "trans_b")
+TRANSPOSES = ("trans_a", "trans_b")
+TEXT_FIELDS = ("name", "layout", *TRANSPOSES)
 
 _transposed = choice(
     {"T": ("C", "true", "yes", "1", "trans", "transpose"), "N": ("false", "no", "0", "notrans")}
@@ -96,7 +97,12 @@ def make_problem(fields: Mapping[Any, Any], defaults: Mapping[str, Any], blas: b
         return replace(make_problem(rest, defaults, blas), merged=tuple(map(str, merged)))
     given = parse_fields(fields)
     layout = given.get("layout", defaults["layout"])
-    stated = given.pop("trans_a", layout[0]) + given.pop("trans_b", layout[1])
+    flags = [given.pop(field, None) for field in TRANSPOSES]
+    if blas and "n" in given and any(field_name(str(typed)) in TRANSPOSES for typed in fields):
+        # BLAS is column-major: memory holds the row-major transpose unless a flag is set.
+        layout = given.get("layout", "TT")
+        flags = [flag and {"N": "T", "T": "N"}[flag] for flag in flags]
+    stated = (flags[0] or layout[0]) + (flags[1] or layout[1])
     if given.setdefault("layout", stated) != stated:
         raise InputError(f"layout is {layout}, but the transposes give {stated}; keep one of them")
     given = {**defaults, **given}

@@ -23,6 +23,7 @@ from gemmgen.inputs.table import BLANKS, DELIMITERS, Notation, Row, note, split_
 
 _TITLE_ROWS = 50
 _SHOWN_ROWS = 5
+_TOTAL = re.compile(r"(?i)(grand |sub-?)?totals?\b:?")
 _NUMBER = re.compile(r"#? *[0-9][0-9., ]*")
 
 
@@ -81,11 +82,12 @@ def _table_entries(path: PathLike, text: str) -> Iterator[Entry]:
         fields = {}
         for field, column in columns.items():
             cell = _cell(row, column)
-            if field in ("name", *header.sizes) or cell.lower() not in BLANKS:
-                try:
-                    fields[field] = (notation.plain(cell) if column in numbers else cell) or None
-                except ValueError as cause:
-                    raise InputError(f"{place}: {field} is {show(cell)}, but {cause}") from None
+            if cell.lower() in BLANKS and field not in ("name", *header.sizes):
+                cell = ""
+            try:
+                fields[field] = (notation.plain(cell) if column in numbers else cell) or None
+            except ValueError as cause:
+                raise InputError(f"{place}: {field} is {show(cell)}, but {cause}") from None
         yield Entry(place, fields)
 
 
@@ -170,11 +172,12 @@ def _problem_rows(
                 numbered.append(row)
             elif has_sizes:
                 commented.append(row)
-        elif re.fullmatch(r"(?i)(grand |sub-?)?totals?:?", filled[0]):
+        elif _TOTAL.fullmatch(filled[0]) or (_TOTAL.match(filled[0]) and not any(sizes)):
             totals += [row] if has_sizes else []
         elif len(filled) == 1 and re.fullmatch(r"[0-9]+|.*[0-9]([,;\t] *[0-9]+){2}.*", filled[0]):
             kept.append(row)  # a lone number, or a row with another delimiter: its fault is named
         elif not any(size in filled for size in sizes) or len(filled) == 1:
+            _require_title(path, row, filled[0], columns)
             sizeless.append(row)
         else:
             if kept and _continues(row, kept[-1], columns):
@@ -191,6 +194,18 @@ def _problem_rows(
             "if cells were merged, fill in each row's own"
         )
     return kept
+
+
+def _require_title(path: PathLike, row: Row, first: str, columns: dict[str, int]) -> None:
+    """Refuses a row without sizes that has a count, a layout or any other field of a problem."""
+    for field, column in columns.items():
+        cell = _cell(row, column)
+        is_title = field == "name" or (cell == first and not _NUMBER.fullmatch(cell))
+        if not is_title and cell.strip("-–—:= ").lower() not in BLANKS:
+            raise InputError(
+                f"{path}:{row.line}: {show(first)} has the {field} {show(cell)}, but no sizes; "
+                "if cells were merged, fill in each row's own, or else put a # before the row"
+            )
 
 
 def _continues(row: Row, previous: Row, columns: dict[str, int]) -> bool:
