@@ -157,7 +157,6 @@ def test_query_heads_that_share_keys_are_rows_of_one_product():
     [
         (LLAMA, {}, "config.json: no value for tokens; add --dim tokens=N"),
         (LLAMA, {"tokens": 8, "context": 4}, "context is 4, but it counts every position"),
-        (LLAMA | {"model_type": "mixtral"}, {}, "model_type is 'mixtral', but it must be one of"),
         (LLAMA | {"num_key_value_heads": 5}, {"tokens": 1}, "5 does not divide 32"),
     ],
 )

@@ -13,6 +13,8 @@ YAML_BYTES = 1 * MIB
 YAML_DEPTH = 16
 #: Values in one YAML file, with every alias counted at its full size.
 YAML_VALUES = 200_000
+#: A model's config.json, which may name a great many labels.
+CONFIG_BYTES = 64 * MIB
 #: A workload table.
 TABLE_BYTES = 4 * MIB
 #: Problems in one workload.

@@ -1,115 +1,229 @@
 """The products of one forward pass of a transformer, from its Hugging Face config.json."""
 
+import math
+import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
-from gemmgen.base import limits
 from gemmgen.base.errors import InputError
-from gemmgen.base.values import show, whole
 from gemmgen.design.problem import Problem
+from gemmgen.inputs.config import Part, find_parts
 from gemmgen.inputs.model import Model, ModelProduct, require_dims
-from gemmgen_runtime.formats import FORMATS
+from gemmgen.inputs.quantization import arithmetic
+from gemmgen.inputs.table import note
 
-#: The `model_type`s that are built like each family.
-FAMILIES = {
-    "BERT": ("bert", "camembert", "distilbert", "electra", "mpnet", "roberta", "xlm-roberta"),
-    "GPT-2": ("gpt2", "gpt_neo", "gpt_neox", "gptj"),
-    "Llama": ("llama", "gemma", "gemma2", "granite", "mistral", "olmo", "phi3", "qwen2", "qwen3"),
+#: The dimensions that each kind of stack has.
+_DIMS = {
+    "encoder": ("tokens", "context", "batch"),
+    "decoder": ("tokens", "context", "batch"),
+    "encoder-decoder": ("tokens", "context", "source", "batch"),
+    "vision": ("tokens", "batch"),
 }
-_DIMS = ("tokens", "context", "batch")
-#: The keys under which the families give each size.
-_SIZES = {
-    "width": ("hidden_size", "n_embd", "dim"),
-    "layers": ("num_hidden_layers", "n_layer", "n_layers", "num_layers"),
-    "heads": ("num_attention_heads", "n_head", "n_heads", "num_heads"),
-    "kv_heads": ("num_key_value_heads",),
-    "head": ("head_dim",),
-    "inner": ("intermediate_size", "n_inner", "hidden_dim"),
-    "embedding": ("embedding_size",),
-    "vocabulary": ("vocab_size",),
-}
-
-
-def is_config(document: Any) -> bool:
-    marks = ("model_type", "architectures", *_SIZES["width"])
-    return isinstance(document, dict) and any(key in document for key in marks)
+#: The `architectures` that predict no tokens, and so have no output head.
+_WITHOUT_HEAD = re.compile(r"Classification|QuestionAnswering|Reward")
 
 
 def read_config(path: str, config: Mapping[str, Any], dims: Mapping[str, int]) -> Model:
     """`tokens` are the new positions. `context` is all that they attend to, themselves included."""
-    kind = config.get("model_type")
-    family = next((name for name, kinds in FAMILIES.items() if kind in kinds), None)
-    if family is None:
-        known = ", ".join(kind for kinds in FAMILIES.values() for kind in kinds)
+    parts, left_out = find_parts(path, config)
+    main = parts[0]
+    stack = main.family["stack"]
+    require_dims(path, dims, _DIMS[stack], needed=[] if stack == "vision" else ["tokens"])
+    if dims.get("context", math.inf) < dims.get("tokens", 0):
         raise InputError(
-            f"{path}: model_type is {'missing' if kind is None else show(kind)}, but it must be "
-            f"one of {known}; export any other model to ONNX"
+            f"context is {dims['context']}, but it counts every position that is attended to, so "
+            f"it must be at least tokens, {dims['tokens']}"
         )
-    require_dims(path, dims, _DIMS, needed=["tokens"])
-    tokens, batch = dims["tokens"], dims.get("batch", 1)
-    context = dims.get("context", tokens)
-    if context < tokens:
-        raise InputError(
-            f"context is {context}, but it counts every position that is attended to, so it must "
-            f"be at least tokens, {tokens}"
-        )
-    dtype = str(config.get("dtype") or config.get("torch_dtype"))
-    dtype = dtype if dtype in FORMATS and FORMATS[dtype].is_float else "float32"
-    has_bias = family != "Llama" or kind == "qwen2" or config.get("attention_bias") == "true"
-    steps = frozenset(["bias"] if has_bias else [])
-    problems = _problems(family, _Sizes(path, config), tokens, context, batch)
-    return Model(path, tuple(ModelProduct(one, "float", (dtype,) * 3, steps) for one in problems))
+    problems = list(_forward(main, dims, str(config.get("architectures"))))
+    for tower in parts[1:]:
+        problems += _vision(_Stack(tower, dims.get("batch", 1), 0, "vision-"), None)
+    if left_out:
+        note(f"{path}: only the language model is timed, without {' and '.join(left_out)}")
+    kind, types, block = arithmetic(path, config, main.fields)
+    steps = frozenset(["bias"] if main.has("bias") else [])
+    if types[1] == "float8_e4m3fn":
+        steps |= {"scale"}
+    products = (ModelProduct(one, kind, types, steps, block=block) for one in problems if one.count)
+    return Model(path, tuple(products))
 
 
-class _Sizes:
-    def __init__(self, path: str, config: Mapping[str, Any]) -> None:
-        self.path, self._config = path, config
+@dataclass(frozen=True)
+class _Stack:
+    """Like layers, which `batch` sequences of `tokens` positions pass through."""
 
-    def __call__(self, size: str, default: int | None = None) -> int:
-        key = next((key for key in _SIZES[size] if self._config.get(key) is not None), None)
-        if key is None:
-            if default is None:
-                raise InputError(f"{self.path}: it needs one of {', '.join(_SIZES[size])}")
-            return default
-        try:
-            return int(whole(limits.DIMENSION)(self._config[key]))
-        except ValueError as cause:
-            shown = show(self._config[key])
-            raise InputError(f"{self.path}: {key} is {shown}, but {cause}") from None
+    size: Part
+    batch: int
+    tokens: int
+    prefix: str = ""
 
-    def ratio(self, whole_size: int, part: int, what: str) -> int:
-        if whole_size % part:
-            raise InputError(f"{self.path}: {what}, but {part} does not divide {whole_size}")
-        return whole_size // part
+    def once(self, name: str, k: int, m: int) -> Problem:
+        return self.linear(name, k, m, count=1)
+
+    def linear(self, name: str, k: int, m: int, count: int | None = None) -> Problem:
+        count = self.size("layers") if count is None else count
+        return Problem(self.batch * self.tokens, k, m, count=count, name=self.prefix + name)
+
+    def heads(self) -> tuple[int, int, int]:
+        """The query heads, the key heads, and the size of each."""
+        size, heads = self.size, self.size("heads")
+        head = size("head", 0) or size.share(size("width"), heads, "the heads share the width")
+        return heads, size("kv_heads", heads), head
+
+    def attend(self, context: int, kv_heads: int, key: int, value: int) -> Iterator[Problem]:
+        """The query heads that meet the same keys and values are rows of one product."""
+        size = self.size
+        group = size.share(size("heads"), kv_heads, "the query heads share the key heads")
+        rows, calls = group * self.tokens, (self.batch * kv_heads, size("layers"))
+        yield Problem(rows, key, context, "NT", *calls, f"{self.prefix}scores")
+        yield Problem(rows, context, value, "NN", *calls, f"{self.prefix}context")
+        yield self.linear("attention-out", size("heads") * value, size("width"))
+
+    def feed_forward(self, name: str, inner: int, count: int) -> Iterator[Problem]:
+        width = self.size("width")
+        if self.size.has("gated"):
+            yield self.linear(f"{name}gate", width, inner, count)
+        yield self.linear(f"{name}up", width, inner, count)
+        yield self.linear(f"{name}down", inner, width, count)
 
 
-def _problems(
-    family: str, size: _Sizes, tokens: int, context: int, batch: int
-) -> Iterator[Problem]:
-    width, layers, heads = size("width"), size("layers"), size("heads")
-    kv_heads = size("kv_heads", heads)
-    head = size("head", 0) or size.ratio(width, heads, "the heads share the hidden size")
-    group = size.ratio(heads, kv_heads, "the query heads share the key heads")
-    inner = size("inner", 4 * width if family == "GPT-2" else None)
-
-    def linear(name: str, k: int, m: int, count: int = layers) -> Problem:
-        return Problem(batch * tokens, k, m, count=count, name=name)
-
-    if (embedding := size("embedding", width)) != width:
-        yield linear("embedding", embedding, width, count=1)
-    if family == "GPT-2":
-        yield linear("qkv", width, 3 * heads * head)
+def _forward(part: Part, dims: Mapping[str, int], architectures: str) -> Iterator[Problem]:
+    kind, batch = part.family["stack"], dims.get("batch", 1)
+    stack = _Stack(part, batch, dims.get("tokens", 0))
+    if kind == "vision":
+        yield from _vision(stack, dims.get("tokens"))
+        return
+    context = dims.get("context", stack.tokens)
+    if kind == "encoder-decoder" and "EncoderModel" in architectures:
+        kind = "encoder"
+    width = part("width")
+    if (embedding := part("embedding", width)) != width or part.kind in ("albert", "rembert"):
+        yield stack.once("embedding", embedding, width)
+    if kind == "encoder-decoder":
+        yield from _encoder_decoder(stack, context, dims.get("source"))
     else:
-        yield linear("query", width, heads * head)
-        yield linear("key", width, kv_heads * head)
-        yield linear("value", width, kv_heads * head)
-    # The query heads of a group meet the same keys and values, so they are rows of one product.
-    yield Problem(group * tokens, head, context, "NT", batch * kv_heads, layers, "scores")
-    yield Problem(group * tokens, context, head, "NN", batch * kv_heads, layers, "context")
-    yield linear("attention-out", heads * head, width)
-    if family == "Llama":
-        yield linear("gate", width, inner)
-    yield linear("up", width, inner)
-    yield linear("down", inner, width)
-    if family != "BERT":
-        yield linear("head", width, size("vocabulary"), count=1)
+        yield from _layers(stack, context)
+    if kind != "encoder" and embedding != width:
+        yield stack.once("embedding-out", width, embedding)
+    if kind != "encoder" and not _WITHOUT_HEAD.search(architectures):
+        yield stack.once("head", embedding, part("vocabulary"))
+
+
+def _layers(stack: _Stack, context: int) -> Iterator[Problem]:
+    size = stack.size
+    yield from (_latent_attention if size.has("latent") else _attention)(stack, context)
+    if size.kind == "deberta-v2":
+        yield from _relative_attention(stack)
+    sparse = _sparse_layers(size)
+    if dense := size("layers") - sparse:
+        yield from stack.feed_forward("", size.inner(), dense)
+    if sparse:
+        yield from _experts(stack, sparse)
+
+
+def _attention(stack: _Stack, context: int) -> Iterator[Problem]:
+    width, (heads, kv_heads, head) = stack.size("width"), stack.heads()
+    if stack.size.has("fused"):
+        yield stack.linear("qkv", width, (heads + 2 * kv_heads) * head)
+    else:
+        yield stack.linear("query", width, heads * head)
+        yield stack.linear("key", width, kv_heads * head)
+        yield stack.linear("value", width, kv_heads * head)
+    yield from stack.attend(context, kv_heads, head, head)
+
+
+def _latent_attention(stack: _Stack, context: int) -> Iterator[Problem]:
+    """DeepSeek's, with a cache that holds the keys and values already widened."""
+    size = stack.size
+    width, heads, rank = size("width"), size("heads"), size.given("kv_lora_rank")
+    plain, rotary = size.given("qk_nope_head_dim"), size.given("qk_rope_head_dim")
+    value = size.given("v_head_dim", width // heads if size.kind == "minicpm3" else None)
+    if query_rank := size.given("q_lora_rank", 0):
+        yield stack.linear("query-latent", width, query_rank)
+    yield stack.linear("query", query_rank or width, heads * (plain + rotary))
+    yield stack.linear("key-value-latent", width, rank + rotary)
+    yield stack.linear("key-value", rank, heads * (plain + value))
+    yield from stack.attend(context, heads, plain + rotary, value)
+
+
+def _relative_attention(stack: _Stack) -> Iterator[Problem]:
+    """DeBERTa scores each token against the relative positions too, and may add a convolution."""
+    size, fields = stack.size, stack.size.fields
+    width, (heads, _, head) = size("width"), stack.heads()
+    if taps := size.given("conv_kernel_size", 0):
+        yield stack.once("convolution", taps * width // size.given("conv_groups", 1), width)
+    if fields.get("relative_attention"):
+        keys = ("position_buckets", "max_relative_positions", "max_position_embeddings")
+        span = 2 * size.given(" ".join(key for key in keys if fields.get(key) not in (0, -1)))
+        ways = sum(way in str(fields.get("pos_att_type")).lower() for way in ("c2p", "p2c"))
+        count = ways * size("layers")
+        yield Problem(span, width, heads * head, count=count, name="positions")
+        yield Problem(stack.tokens, head, span, "NT", stack.batch * heads, count, "position-scores")
+
+
+def _sparse_layers(size: Part) -> int:
+    """How many layers have experts in place of one feed-forward."""
+    if "experts" not in size.family:
+        return 0
+    if size.fields.get("moe_layers") is not None:
+        return min(len(size.listed("moe_layers")), size("layers"))
+    if kinds := size.listed("mlp_layer_types"):
+        return kinds[: size("layers")].count("sparse")
+    step = size("sparse_step", 1)
+    layers = range(size("first_sparse", 0) + step - 1, size("layers"), step)
+    dense = {at for at in size.listed("mlp_only_layers") if isinstance(at, int) and at in layers}
+    return len(layers) - len(dense)
+
+
+def _experts(stack: _Stack, layers: int) -> Iterator[Problem]:
+    """The router deals the tokens evenly, so that as many experts as possible are at work."""
+    size = stack.size
+    experts, chosen, inner = size("experts"), size("chosen"), size("expert_inner")
+    if chosen > experts:
+        raise InputError(f"{size.place}: each token takes {chosen} experts, of only {experts}")
+    yield stack.linear("router", size("width"), experts, layers)
+    rows, fuller = divmod(stack.batch * stack.tokens * chosen, experts)
+    for tokens, count in ((rows + 1, fuller), (rows, experts - fuller)):
+        if tokens:
+            one = replace(stack, batch=1, tokens=tokens)
+            yield from one.feed_forward("expert-", inner, count * layers)
+    if shared := size("shared_inner", size("shared", 0) * inner):
+        yield from stack.feed_forward("shared-", shared, layers)
+    if size.has("shared_gate"):
+        yield stack.linear("shared-router", size("width"), 1, layers)
+
+
+def _encoder_decoder(stack: _Stack, context: int, source: int | None) -> Iterator[Problem]:
+    """A later step of decoding finds the encoder's keys and values in the cache."""
+    part, width = stack.size, stack.size("width")
+    if source is None:
+        source = part.given("max_source_positions") if part.kind == "whisper" else context
+    encoder = replace(stack, tokens=source, prefix="encoder-")
+    decoder = replace(stack, size=replace(part, family={**part.family, **part.family["decoder"]}))
+    cross = replace(decoder, prefix="cross-")
+    heads, _, head = decoder.heads()
+    if context == stack.tokens:
+        if part.kind == "whisper":  # two convolutions of three taps; the second has a stride of 2
+            frames = replace(encoder, tokens=2 * source)
+            yield frames.once("conv1", 3 * part.given("num_mel_bins"), width)
+            yield encoder.once("conv2", 3 * width, width)
+        yield from _layers(encoder, source)
+        for name in ("key", "value"):
+            yield replace(cross, tokens=source).linear(name, width, heads * head)
+    yield from _layers(decoder, context)
+    yield cross.linear("query", width, heads * head)
+    yield from cross.attend(source, heads, head, head)
+
+
+def _vision(stack: _Stack, tokens: int | None) -> Iterator[Problem]:
+    """Without `tokens`, the image has the size that the model was trained on."""
+    size, patch = stack.size, stack.size.sides("patch_size")
+    extra = size("extra_tokens") + size.given("num_register_tokens", 0)
+    if tokens is None:
+        image = size.sides("image_size")
+        tokens = extra + (image[0] // patch[0]) * (image[1] // patch[1])
+    if tokens <= extra:
+        raise InputError(f"{size.place}: no patch is left of {tokens} tokens; raise --dim tokens")
+    depth = size.given("num_channels", 3) * math.prod(patch)
+    yield replace(stack, tokens=tokens - extra).once("patches", depth, size("width"))
+    yield from _layers(replace(stack, tokens=tokens), tokens)

@@ -12,13 +12,13 @@ from gemmgen.base.files import PathLike
 from gemmgen.base.text import read_text
 from gemmgen.base.units import plural
 from gemmgen.base.values import choice, items, option, show
-from gemmgen.base.yamlfile import read_yaml
 from gemmgen.design.problem import Problem
+from gemmgen.inputs.config import load_config
 from gemmgen.inputs.extras import require_onnx
 from gemmgen.inputs.fields import PRODUCT_SIZES, field_name, make_problem, parse_fields
 from gemmgen.inputs.model import Dims, Model, parse_dims
 from gemmgen.inputs.table import note
-from gemmgen.inputs.transformer import is_config, read_config
+from gemmgen.inputs.transformer import read_config
 from gemmgen.inputs.workfile import Entry, is_yaml_name, read_entries
 
 #: A workload file's path, or its problems.
@@ -88,7 +88,7 @@ def read_model(workload: Workload | None, dims: Dims | None) -> Model | None:
         from gemmgen.inputs.onnx_model import read_onnx
 
         return read_onnx(path, sizes)
-    if path.lower().endswith(".json") and is_config(config := read_yaml(path).plain()):
+    if path.lower().endswith(".json") and (config := load_config(path)):
         return read_config(path, config, sizes)
     if sizes:
         raise InputError("dim sets a model's sizes, but the work is no .onnx file or config.json")
