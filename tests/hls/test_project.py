@@ -1,6 +1,7 @@
 """The generated testbench and build scripts, run as a user would run them."""
 
 import configparser
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -42,6 +43,7 @@ def make(folder, *arguments, flags="-O0"):
         (SMALL, "bounded", "-O2"),
         (FULL, "test", SANITIZE),
         slow(SMALL.replace(dtype="int8", k_width=2, b_ports=4, bus_bytes=4), "bounded", "-O0"),
+        slow(SMALL.replace(dtype="int16", epilogue=EPILOGUES), "test", SANITIZE),
         slow(FULL, "bounded", "-O2"),
         slow(SMALL.replace(dtype="bfloat16", acc_dtype="bfloat16", epilogue="relu"), "test", "-O2"),
         slow(SMALL.replace(dtype="uint64", map_op="add", reduce_op="min", pes=1), "test", "-O2"),
@@ -61,6 +63,27 @@ def test_the_testbench_takes_a_size_and_fails_on_a_stray_write(tmp_path):
     ragged = make(tmp_path, "SIZE=7 3 15")
     assert ragged.returncode != 0 and "row 0 of the batch, column 15: expected" in ragged.output
     assert "usage:" in make(tmp_path, "SIZE=7 3 many").output
+
+
+@pytest.mark.parametrize(
+    ("spec", "right", "wrong"),
+    [
+        (FULL, "has_half && !is_even_tie", "has_half || (is_even_tie && false)"),
+        slow(FULL, "&& scaled < 0) scaled = 0", "&& scaled < -1) scaled = 0"),
+        slow(FULL, "op_add(value, element.bias)", "op_max(value, element.bias)"),
+        slow(FULL.replace(rounding="tflite_double"), "if (high < 0)", "if (high < -99999)"),
+        slow(SMALL.replace(epilogue="accumulate"), "op_multiply(factors.beta, old)", "old"),
+        slow(
+            SMALL.replace(dtype="int16", epilogue="dequantize"),
+            "real, multiply_floats(element.row_scale,",
+            "element.row_scale, multiply_floats(real,",
+        ),
+    ],
+)
+def test_the_testbench_catches_a_fault_in_the_epilogue(tmp_path, spec, right, wrong):
+    finished = make(write_project(tmp_path, spec, edit("kernel/finish.h", right, wrong)))
+    assert finished.returncode != 0 and "\nFAILED\n" in finished.output, finished.output
+    assert "flags 0x00" not in "".join(re.findall("FAIL:.*", finished.output))
 
 
 def test_a_folder_without_amd_headers_is_named(tmp_path):

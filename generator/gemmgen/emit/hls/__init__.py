@@ -21,7 +21,7 @@ _HEADERS = (
 )
 _RENDERED = (
     *("Makefile", "hls_config.cfg", "run_hls.tcl", "kernel/top.cpp", "kernel/network.cpp"),
-    *("test/testbench.cpp", "test/matrices.h", "test/reference.h"),
+    *("test/testbench.cpp", "test/matrices.h", "test/reference.h", "test/expected.h"),
     *(f"kernel/{name}.h" for name in _HEADERS),
 )
 _STAND_INS = ("ap_int", "hls_stream", "hls_burst_maxi", "runtime", "fiber", "scheduler")
@@ -34,7 +34,6 @@ class _Array(NamedTuple):
     format: str
     step: str | None
     shape: str = "matrix"
-    limits: tuple[int, int] | None = None
 
 
 class _Factor(NamedTuple):
@@ -107,7 +106,7 @@ def _transposes(layout: str) -> list[str]:
 def _epilogue(spec: Spec) -> dict[str, Any]:
     def array(pointer: Pointer) -> _Array:
         alias = spelling.format_alias(pointer.array.dtype)
-        return _Array(pointer.name, alias, pointer.step, pointer.array.shape, pointer.array.limits)
+        return _Array(pointer.name, alias, pointer.step, pointer.array.shape)
 
     steps, arguments = spec.interface.steps, spec.interface.arguments
     side_arrays = [array(pointer) for pointer in spec.interface.side_arrays]
@@ -149,10 +148,13 @@ def _network(spec: Spec) -> dict[str, Any]:
 
 
 def _testbench(spec: Spec) -> dict[str, Any]:
-    cases = testbench.cases(spec)
+    cases, steps_case = testbench.cases(spec), testbench.steps_case(spec)
     return {
         "test_cases": cases,
-        "test_words": testbench.buffer_words(spec, cases),
+        "test_words": testbench.buffer_words(
+            spec, [*cases, steps_case] if spec.epilogue else cases
+        ),
+        "steps_case": steps_case,
         "layout_flags": lambda layout: map(spelling.constant, _transposes(layout)),
         "scale_patterns": testbench.scale_patterns,
     }

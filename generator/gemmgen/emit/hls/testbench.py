@@ -6,7 +6,7 @@ from gemmgen_runtime.formats import Format
 from gemmgen_runtime.interface import Pointer
 from gemmgen_runtime.intmath import ceil_div
 
-#: Each row of C is a burst of its own. This many is far more than the adapter holds responses.
+#: Each row of C is a burst of its own. The adapter holds far fewer responses than this.
 _MANY_BURSTS = 300
 
 
@@ -27,6 +27,11 @@ def cases(spec: Spec) -> list[Problem]:
         Problem(2, 0, 3, spec.layouts[0], name="the identity"),
         Problem(0, 2, 3, spec.layouts[0], name="nothing to do"),
     ]
+
+
+def steps_case(spec: Spec) -> Problem:
+    """The call that is made with every set of the epilogue's steps."""
+    return Problem(8, 1, 48, spec.layouts[0], name="the epilogue")
 
 
 def buffer_words(spec: Spec, problems: list[Problem]) -> dict[str, int]:
