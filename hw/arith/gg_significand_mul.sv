@@ -1,5 +1,5 @@
 // The products a * b[lane] of unsigned significands, in 3 cycles. PerDsp lanes share a multiplier,
-// with their values so far apart that the products come out side by side.
+// with enough bits between their values for the products to come out side by side.
 module gg_significand_mul
   import gg_format_pkg::*;
 #(

@@ -47,16 +47,16 @@ class Stream(NamedTuple):
         return {name: size for name, size in bits.items() if size}
 
     def beats(self, lines: int, k: int) -> int:
-        """Beats in a tile of so many lines."""
+        """Beats in a tile of `lines` lines."""
         return -(-k // self.k_width) * -(-lines // self.width)
 
     def plane_words(self, lines: int, k: int) -> list[int]:
-        """Wide words of each plane in a tile of so many lines."""
+        """Wide words of each plane in a tile of `lines` lines."""
         groups = self.beats(lines, k) * self.width
         return [-(-groups * bits // self.word_bits) for bits in self.planes.values()]
 
     def tile_words(self, lines: int, k: int) -> int:
-        """Bus words that each port holds of a tile of so many lines."""
+        """Bus words that each port holds of a tile of `lines` lines."""
         return sum(self.plane_words(lines, k))
 
     def words(self, lines: int, k: int) -> int:

@@ -32,6 +32,7 @@ SPEC = Spec(
 )
 STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wconversion", "-Werror"]
 OK, BUSY, TIMEOUT, MISALIGNED, BAD_LAYOUT, READ_ERROR, WRITE_ERROR, NOT_BUILT_IN, SYSTEM = range(9)
+MIGHT_WRAP = SYSTEM + 1
 CTRL, ISR, IDLE = CONTROL["ctrl"].offset, CONTROL["isr"].offset, CTRL_BITS["ap_idle"].mask
 PAGE = 4096
 
@@ -172,6 +173,15 @@ def test_a_bad_call_writes_no_register(driver, changes, result):
     device = device_on(lambda at: IDLE if at % 256 == CTRL else 0, written.__setitem__)
     assert driver.c.gemm_run(byref(device), byref(args), 1) == result
     assert bool(written) == (result == OK)
+
+
+@pytest.mark.parametrize(("keys", "past"), [({}, MIGHT_WRAP), ({"acc_dtype": "int48"}, OK)])
+def test_a_default_accumulator_refuses_a_k_that_might_wrap(keys, past, tmp_path):
+    driver, written = Driver(Spec(dtype="int16", **SHAPE, **keys), tmp_path), {}
+    device = device_on(lambda at: IDLE if at == CTRL else 0, written.__setitem__)
+    assert driver.c.gemm_start(byref(device), byref(driver.plan(1, 131_072, 1))) == past
+    assert bool(written) == (past == OK)
+    assert driver.c.gemm_start(byref(device), byref(driver.plan(1, 131_071, 1))) == OK
 
 
 def test_sizes_beyond_the_registers_are_refused(driver):

@@ -33,11 +33,9 @@ def default_accumulator(spec: Machine) -> str:
     has_infinity = spec.map_op == "add" and spec.reduce_op in ("min", "max")
     if has_narrow_integers(spec) and not has_infinity and spec.reduce_op != "multiply":
         return holding(spec, DEFAULT_TERMS if spec.reduce_op == "add" else 1).name
-    if not spec.is_multiply_add:
-        return spec.dtype
-    if a.is_float or b.is_float:
+    if spec.reduce_op == "add" and (a.is_float or b.is_float):
         return f"float{max(32, a.bits, b.bits)}"
-    return f"{_kind(spec)}{max(a.bits, b.bits)}"
+    return f"{_kind(spec)}{max(a.bits, b.bits)}" if spec.is_multiply_add else spec.dtype
 
 
 def holding(spec: Machine, terms: int) -> Format:

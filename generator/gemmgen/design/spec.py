@@ -8,7 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from gemmgen.base.errors import InputError
 from gemmgen.design import placement
-from gemmgen.design.accumulator import default_accumulator, has_narrow_integers
+from gemmgen.design.accumulator import (
+    DEFAULT_TERMS,
+    default_accumulator,
+    has_narrow_integers,
+    holding,
+)
 from gemmgen.design.banks import Entry
 from gemmgen.design.feed import is_fed
 from gemmgen.design.keys import BUS_BYTES, KEYS, parse_keys
@@ -166,6 +171,12 @@ class Spec(Machine):
     def refuses_wrapping(self) -> bool:
         """Whether a call is refused if its integer sums might wrap."""
         return self.adds_integers and not self.allow_wrap
+
+    def keys_for_terms(self, k: int) -> dict[str, Any]:
+        """What to change so that a design that refuses wrapping takes any values with this K."""
+        if not self.refuses_wrapping or k <= max(self.safe_terms or 0, DEFAULT_TERMS):
+            return {}
+        return {"acc_dtype": holding(self, k).name, "allow_wrap": False}
 
     @property
     def step_cycles(self) -> int:

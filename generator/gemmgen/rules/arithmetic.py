@@ -134,4 +134,7 @@ def _overflow_of_other_reductions(spec: Spec) -> Finding:
         return Finding("info", "applies to integer sums only")
     if spec.reduce_op == "multiply":
         return Finding("note", f"products along K wrap in {spec.acc_dtype}, as numpy's do")
+    if spec.map_op == "add" and spec.reduce_op in ("min", "max"):
+        limit = spec.acc.max if spec.reduce_op == "min" else spec.acc.min
+        return Finding("info", f"sums saturate in {spec.acc_dtype}, where {limit:,} is infinity")
     return Finding("info", f"does not apply to {spec.map_op}/{spec.reduce_op}")

@@ -116,7 +116,9 @@ def _firmware(
     }
     names = ("main.c", "board.c", "board.h", "start.S", "firmware.ld")
     files = {name: render(f"soc/{name}.j2", **context) for name in names}
-    driver, parts = host.files(spec), ("registers.h", "driver.h", "driver.c", "packing.c")
+    # The firmware's own sums wrap as the kernel's do, so its driver need refuse no K.
+    driver = host.files(spec.replace(allow_wrap=True))
+    parts = ("registers.h", "driver.h", "driver.c", "packing.c")
     return files | {f"{spec.name}_{part}": driver[f"{spec.name}_{part}"] for part in parts}
 
 

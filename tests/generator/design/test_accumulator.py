@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from gemmgen import InputError, Spec, check, load
+from gemmgen import InputError, Spec, check, explore, load
 from gemmgen.inputs import dump_spec
 from gemmgen_runtime import reference
 from gemmgen_runtime.formats import FORMATS
@@ -45,6 +45,7 @@ def test_the_default_holds_65536_worst_case_terms(a, b, epilogue):
         (dict(dtype="int32", b_dtype="int8"), "int32", "int32"),
         (dict(dtype="int8", map_op="add"), "int32", "int32"),
         (dict(dtype="uint8", map_op="and"), "uint32", "uint32"),
+        (dict(dtype="float16", map_op="add"), "float32", "float32"),
         (dict(dtype="int8", reduce_op="max"), "int16", "int16"),
         (dict(dtype="int8", map_op="add", reduce_op="min"), "int8", "int8"),
         (dict(dtype="uint8", map_op="and", reduce_op="or"), "uint8", "uint8"),
@@ -96,6 +97,12 @@ def test_work_past_the_limit_gets_a_wider_accumulator_as_its_fix():
     rule = check(design(dtype="int16"), size=(4, 131_072, 4)).rule("overflow")
     assert "K = 131,071" in rule.message and "are refused" in rule.message
     assert rule.fixes[0] == {"acc_dtype": "int64"}
+
+
+def test_explore_chooses_an_accumulator_that_holds_the_work():
+    pins = dict(device="kv260", dtype="int8", pes=2, tile_n=16, lanes=2, tile_m=16, k_width=1)
+    best = explore(size=(16, 200_000, 16), top=1, **pins).best.spec
+    assert best.acc_dtype == "int48" and best.refuses_wrapping
 
 
 @pytest.mark.parametrize("kind", ["int", "uint"])

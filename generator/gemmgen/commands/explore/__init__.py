@@ -139,6 +139,11 @@ def _read_work(
             "explore needs work to be fast at: --size N K M or --workload FILE, with a C that "
             "is not empty"
         )
+    if "acc_dtype" not in pins:
+        longest = max(problem.k for problem in work)
+        if wider := Space(pins, work).base.keys_for_terms(longest):
+            pins |= wider
+            note(f"acc_dtype is {wider['acc_dtype']}, which holds sums of {longest:,} terms")
     needed = {problem.layout for problem in work}
     if missing := sorted(needed - set(pins.setdefault("layouts", sorted(needed)))):
         raise InputError(
