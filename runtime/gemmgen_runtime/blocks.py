@@ -105,15 +105,27 @@ class Blocks:
         }
 
     @classmethod
-    def from_gguf(cls, data: Any, format: str) -> Blocks:
-        """M × K weights from the bytes of a GGUF tensor, which has a row of them for each of M."""
+    def from_gguf(cls, tensor: Any, format: str | None = None) -> Blocks:
+        """M × K weights from a tensor of `gguf.GGUFReader`, which knows its own type.
+
+        The bare bytes that `gguf.quantize` gives need their `format`, and you must vouch for it.
+        """
         sizes = {"q4_0": 18, "q8_0": 34, "mxfp4": 17}
+        if hasattr(tensor, "tensor_type"):
+            what, data, own = f"tensor {tensor.name}", tensor.data, tensor.tensor_type.name.lower()
+            if format not in (None, own):
+                raise ValueError(f"format is {format!r}, but {what} is in {own}")
+            format = own
+        elif format is None:
+            raise ValueError("bytes do not say their type; pass the GGUFReader's tensor itself")
+        else:
+            what, data = "the data", tensor
         if format not in sizes:
-            raise ValueError(f"format is {format!r}, but from GGUF it is one of {', '.join(sizes)}")
+            raise ValueError(f"{what} is in {format}, but it must be in one of {', '.join(sizes)}")
         data = np.asarray(data)
         if data.dtype != np.uint8 or data.ndim < 2 or data.shape[-1] % sizes[format]:
             raise ValueError(
-                f"the data is {data.dtype} of shape {data.shape}, but {format} needs rows of "
+                f"{what} is {data.dtype} of shape {data.shape}, but {format} needs rows of "
                 f"uint8, each a multiple of {sizes[format]} bytes long"
             )
         *lines, size = data.shape
@@ -122,6 +134,10 @@ class Blocks:
             scales, body = blocks[..., 0], blocks[..., 1:]
         else:
             scales, body = blocks[..., :2].copy().view("<f2")[..., 0], blocks[..., 2:]
+        if not np.isfinite(ENCODINGS[format].scale_values(scales)).all():
+            raise ValueError(
+                f"{what} has scales that are not finite; it is damaged or not {format}"
+            )
         if format == "q8_0":
             elements = body.view(np.int8)
         else:  # byte j holds elements j and j + 16

@@ -72,7 +72,7 @@ class Machine:
             fmt.kind in ("int", "uint") for fmt in (self.a, self.b, self.acc)
         )
 
-    @property
+    @cached_property
     def term_range(self) -> tuple[int, int]:
         """The least and the greatest `map_op(a, b)` of integer inputs."""
         return term_range(self.map_op, (self.a.min, self.a.max), (self.b.min, self.b.max))

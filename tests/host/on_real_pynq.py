@@ -13,6 +13,8 @@ import pynq
 from pynq.buffer import PynqBuffer
 from pynq.ps import _ClocksUltrascale
 
+DONE, IDLE = 2, 4
+
 KERNEL_BASE, MEMORY_BASE = 0xA000_0000, 0x8_0000_0000
 OVERLAY = SimpleNamespace(ip_dict={"gemm_0": {"phys_addr": KERNEL_BASE, "addr_range": 0x1000}})
 
@@ -30,10 +32,11 @@ class Board(pynq.Device):
         words = np.zeros(length // 4, np.uint32)
         if base != KERNEL_BASE:
             return words
-        words[0] = driver.AP_IDLE
+        words[0] = IDLE
         return words.view(Registers)
 
-    def allocate(self, shape, dtype):
+    def allocate(self, shape, dtype, cacheable):
+        assert cacheable
         start, size = self.used, int(np.prod(shape))
         if start + size > self.ddr.size:
             raise RuntimeError("Allocate failed: 4294967295")
@@ -54,13 +57,13 @@ class Registers(np.ndarray):
         words[index] = value
         if index == 0:
             run_kernel(words)
-            words[0] = driver.AP_DONE | driver.AP_IDLE
+            words[0] = DONE | IDLE
 
 
 def run_kernel(words):
     value = {
-        name: int.from_bytes(words[offset // 4 :][: bits // 32].tobytes(), "little")
-        for name, (offset, bits) in driver.ARGUMENTS.items()
+        name: int.from_bytes(words[r.offset // 4 :][: r.bits // 32].tobytes(), "little")
+        for name, r in driver.DESIGN.interface.arguments.items()
     }
 
     def matrix(name, rows, columns, dtype):

@@ -109,17 +109,22 @@ def test_narrow_floats_are_rounded_and_sent_as_bit_patterns(connect):
 @pytest.mark.parametrize(
     ("spec", "a", "options", "message"),
     [
-        (WIDE_SUMS, [[8]], {}, "a holds 8"),
-        (INT8_LAYERS, [[200]], {}, "a holds 200"),
-        (INT8_LAYERS, [[0.5]], {}, "a holds 0.5"),
-        (FLOAT_LAYERS, [[1e60]], {}, r"a holds 1e\+60"),
+        (WIDE_SUMS, [[8]], {}, "is 8, but int4 holds -8 to 7"),
+        (INT8_LAYERS, [[200]], {}, "is 200, but int8 holds"),
+        (INT8_LAYERS, [[0.5]], {}, "is 0.5, but int8 holds whole"),
+        (FLOAT_LAYERS, [[1e60]], {}, r"is 1e\+60, but that is beyond"),
         (FLOAT_LAYERS, [[1j]], {}, "needs real numbers"),
         (FLOAT_LAYERS, [[1, 2]], {}, r"cannot multiply shapes \(1, 2\) and \(1, 1\)"),
         (FLOAT_LAYERS, [[1]], {"layout": "TT"}, "the kernel has NN, NT, TN"),
-        (FLOAT_LAYERS, [[1]], {"relu": True}, "without the relu step"),
-        (WIDE_SUMS, [[1]], {"beta": 2}, "beta needs the old C"),
-        (INT8_LAYERS, [[1]], {"multiplier": 5}, "both multiplier and shift"),
-        (INT8_LAYERS, [[1]], {"multiplier": 5, "shift": 64}, "shift holds 64"),
+        (FLOAT_LAYERS, [[1]], {"relu": True}, "has no relu step"),
+        (WIDE_SUMS, [[1]], {"beta": 2}, "needs the old C"),
+        (INT8_LAYERS, [[1]], {"multiplier": 5}, "multiplier and shift go together"),
+        (
+            INT8_LAYERS,
+            [[1]],
+            {"multiplier": 5, "shift": 64},
+            "shift is 64, but it must be from 0 to 63",
+        ),
     ],
 )
 def test_bad_input_never_reaches_the_kernel(connect, spec, a, options, message):

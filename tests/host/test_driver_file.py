@@ -1,51 +1,46 @@
-"""The driver as a file: what it needs, and that its parts fit together."""
+"""The Python in a generated host/ folder: what it holds, and that it stands alone."""
 
-import ast
+import subprocess
 import sys
-from collections import Counter
+from pathlib import Path
 
 import pytest
 
 import gemmgen
 from gemmgen.emit import host
+from gemmgen_runtime.design import Design
 
 PLAIN = gemmgen.Spec(dtype="int8", pes=4, lanes=4, tile_n=64, tile_m=64)
-DESIGNS = {
-    "plain": PLAIN,
-    "whole board": PLAIN.replace(units=2, b_ports=2),
-    "blocks": PLAIN.replace(dtype="mxfp8", b_dtype="mxfp4", units=2),
-}
 
 
-def parse(design):
-    return ast.parse(host.files(DESIGNS[design])["gemm_driver.py"], feature_version=(3, 8))
+@pytest.mark.parametrize("keys", [{}, {"device": "u55c", "units": 2, "b_ports": 2}])
+def test_design_json_holds_the_whole_design(tmp_path, keys):
+    spec = PLAIN.replace(**keys)
+    (tmp_path / "design.json").write_text(host.files(spec)["design.json"])
+    design = Design.load(tmp_path / "design.json")
+    assert design == spec.design
+    assert (design.interface, design.sharing) == (spec.interface, spec.sharing)
 
 
-def defined_names(tree):
-    names = Counter()
-    for node in tree.body:
-        if isinstance(node, ast.FunctionDef | ast.ClassDef):
-            names[node.name] += 1
-        for target in getattr(node, "targets", [getattr(node, "target", None)]):
-            if isinstance(target, ast.Name):
-                names[target.id] += 1
-    return names
+def test_the_driver_needs_nothing_installed_but_numpy(tmp_path):
+    gemmgen.generate(PLAIN, tmp_path)
+    program = (
+        "import sys; before = set(sys.modules); import gemm_driver, gemmgen_runtime;"
+        "print(gemmgen_runtime.__file__);"
+        "print(*{m.split('.')[0] for m in set(sys.modules) - before})"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", program], cwd=tmp_path / "host", capture_output=True, text=True
+    )
+    copy, imported = done.stdout.splitlines()
+    assert Path(copy).is_relative_to(tmp_path)
+    outside = {name for name in imported.split() if name[0] != "_"} - sys.stdlib_module_names
+    assert outside == {"gemm_driver", "gemmgen_runtime", "numpy"}
 
 
-@pytest.mark.parametrize("design", DESIGNS)
-def test_it_suits_a_board_with_an_old_python_and_only_numpy(design):
-    tree = parse(design)
-    modules = [node.names[0].name for node in tree.body if isinstance(node, ast.Import)]
-    modules += [node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
-    assert {name.partition(".")[0] for name in modules} - sys.stdlib_module_names == {"numpy"}
+def test_only_a_design_that_can_run_models_gets_the_runner():
+    def has_runner(spec):
+        return [any(part in name for name in host.files(spec)) for part in ("_runner", "/models/")]
 
-
-@pytest.mark.parametrize("design", DESIGNS)
-def test_no_part_hides_a_name_of_another(design):
-    assert [name for name, count in defined_names(parse(design)).items() if count > 1] == []
-
-
-def test_a_design_gets_only_the_parts_that_it_needs():
-    optional = {"Units", "pack_stream", "Blocks"}
-    found = {design: optional & set(defined_names(parse(design))) for design in DESIGNS}
-    assert found == {"plain": set(), "whole board": {"Units", "pack_stream"}, "blocks": optional}
+    assert has_runner(PLAIN) == [True, True]
+    assert has_runner(PLAIN.replace(map_op="add", reduce_op="min")) == [False, False]

@@ -15,33 +15,29 @@ SPEC = gemmgen.Spec(dtype="int8", pes=2, lanes=4, tile_n=16, tile_m=16, clock_mh
 X, W = np.arange(-10, 10).reshape(4, 5), np.arange(-50, 50).reshape(5, 20)
 
 
-class OwnRuntime:
-    """The least that a runtime can be: one method, which gets every array's bytes in each call."""
+def test_a_runtime_of_ones_own_needs_only_allocate_and_start():
+    driver, session = load_driver(SPEC), NumpySession(SPEC)
 
-    def __init__(self):
-        self.failure = None
+    class Own(driver.Runtime):
+        def allocate(self, unit, pointer, size):
+            at = session.memory.allocate(size)
+            return SimpleNamespace(
+                address=at,
+                write=lambda data: session.memory.write(at, data),
+                read=lambda offset, size: session.memory.read(at + offset, size),
+                free=lambda: session.memory.free(at),
+            )
 
-    def run(self, arguments, contents, timeout):
-        if self.failure:
-            raise self.failure
-        session, arguments = NumpySession(SPEC), dict(arguments)
-        for name, data in contents.items():
-            arguments[name] = session.memory.allocate(data.size)
-            session.memory.write(arguments[name], data)
-        assert session.run({0: arguments})[0].failure is None
-        return session.memory.read(arguments["c"], contents["c"].size), {"total": 7}
+        def start(self, job):
+            pointers = {name: s.buffer.address + s.offset for name, s in job.pointers.items()}
+            session.run({0: {**job.scalars, **pointers}})
+            return SimpleNamespace(wait=lambda timeout: {"total": 7})
 
-
-def test_a_runtime_with_only_run_serves_device_arrays_too():
-    device = load_driver(SPEC).Accelerator(OwnRuntime())
-    weights = device.upload(W, "b")
-    device.runtime.failure = TimeoutError("too slow")
-    with pytest.raises(TimeoutError, match="too slow"):
-        device.matmul(X, weights)
-    device.runtime.failure = None
-    np.testing.assert_array_equal(device.matmul(X, weights[:, 16:]), X @ W[:, 16:])
-    np.testing.assert_array_equal(device.matmul(X, W), X @ W)
-    assert (device.counters, device.cycles) == ({"total": 7}, 14)
+    device = driver.Accelerator(Own())
+    np.testing.assert_array_equal(device.matmul(X, device.upload(W, "b")[:, 16:]), X @ W[:, 16:])
+    assert (device.counters, device.cycles) == ({"total": 7}, 7)
+    with pytest.raises(TypeError, match="must be a Runtime"):
+        driver.Accelerator(SimpleNamespace(run=None))
 
 
 def pynq_board(monkeypatch, **more):
@@ -53,18 +49,34 @@ def pynq_board(monkeypatch, **more):
     return board, registers
 
 
-def test_a_subclass_that_overrides_run_still_sees_every_call(monkeypatch):
+def test_pynq_syncs_only_the_bytes_in_use(monkeypatch):
     board, _ = pynq_board(monkeypatch)
-    driver, sizes = load_driver(SPEC), []
+    device = load_driver(SPEC).Accelerator.pynq("gemm.bit")
+    large = device.upload(np.arange(64 * 16).reshape(64, 16), "c")
+    board.synced = 0
+    assert large[3].numpy().tolist() == list(range(48, 64))
+    assert board.synced == 16 * 4
 
-    class Logging(driver.PynqRuntime):
-        def run(self, arguments, contents, timeout):
-            sizes.append((arguments["n"], arguments["k"], arguments["m"]))
-            return super().run(arguments, contents, timeout)
 
-    c = driver.Accelerator(Logging("gemm.bit", "gemm_0")).matmul(X, W)
-    assert sizes == [(4, 5, 20)] and (c == 0x01010101).all()
-    assert board.memory == {}
+def test_the_clock_is_held_to_the_rate_that_vivado_timed(monkeypatch):
+    pynq_board(monkeypatch, Clocks=SimpleNamespace(fclk0_mhz=199.998))
+    overlay = sys.modules["pynq"].Overlay("gemm.bit")
+    overlay.ip_dict["ps"] = {"parameters": {"PSU__CRL_APB__PL0_REF_CTRL__ACT_FREQMHZ": "187.5"}}
+    with pytest.warns(UserWarning, match=r"it is now 187\.5"):
+        assert load_driver(SPEC).Accelerator.pynq(overlay).runtime.clock_mhz == 187.5
+
+
+def test_xrt_waits_in_slices_so_that_other_threads_run(monkeypatch):
+    pyxrt, waits = fake_pyxrt(Board()), []
+
+    def wait(milliseconds):
+        waits.append(milliseconds)
+        return pyxrt.ert_cmd_state[f"ERT_CMD_STATE_{'TIMEOUT' if len(waits) < 4 else 'COMPLETED'}"]
+
+    pyxrt.kernel.__call__ = lambda *values: SimpleNamespace(wait=wait)
+    monkeypatch.setitem(sys.modules, "pyxrt", pyxrt)
+    load_driver(SPEC).Accelerator.xrt("x").matmul(X, W, timeout=None)
+    assert waits == [10] * 4
 
 
 def test_a_kernel_that_may_still_write_keeps_its_buffers_past_the_accelerator(monkeypatch):
@@ -137,8 +149,8 @@ def test_xrt_opens_each_unit_in_a_context_and_slices_are_sub_buffers(monkeypatch
 
 def test_a_float_with_no_infinity_refuses_what_would_saturate():
     spec = SPEC.replace(dtype="float4_e2m1fn", tile_m=32, tile_n=32)
-    device = load_driver(spec).Accelerator(OwnRuntime())
+    device = gemmgen.accelerator(spec)
     assert device.upload([-6, 0.6, 1.5], "a").numpy().tolist() == [-6, 0.5, 1.5]
     for value in (8.0, np.nan):
-        with pytest.raises(ValueError, match=f"a holds {value}"):
+        with pytest.raises(ValueError, match=rf"a\[0\] is {value}, but that is beyond the range"):
             device.upload([value], "a")

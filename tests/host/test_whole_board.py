@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import gemmgen
-from gemmgen.commands.accelerator import load_driver
 from gemmgen.sim.device.numpy_session import NumpySession
-from gemmgen.sim.device.runtime import PredictedRuntime
+from gemmgen.sim.device.runtime import SessionRuntime
 from gemmgen.sim.session import Ending
 from gemmgen_runtime.blocks import Blocks
+from gemmgen_runtime.driver.accelerator import Accelerator
 
 SMALL = gemmgen.Spec(
     dtype="int8",
@@ -28,7 +28,7 @@ DESIGNS = {
 }
 
 
-class Banked(PredictedRuntime):
+class Banked(SessionRuntime):
     """Refuses a buffer that is not in the banks of the port that is to follow it."""
 
     def allocate(self, unit, pointer, size):
@@ -47,10 +47,9 @@ class Banked(PredictedRuntime):
 
 
 def connect(spec):
-    driver = load_driver(spec)
-    runtime = Banked(spec, driver, NumpySession(spec), lambda calls: 1)
+    runtime = Banked(spec, NumpySession(spec), lambda calls: 1)
     runtime.units = set()
-    return driver.Accelerator(runtime)
+    return Accelerator(spec.design, runtime)
 
 
 def numbers(*shape, seed=0):
@@ -117,7 +116,7 @@ def test_a_fault_in_one_unit_is_reported_and_the_next_call_is_right():
     device, x, w = connect(DESIGNS["a bank each"]), numbers(3, 8), numbers(8, 96)
     session, out = device.runtime.session, device.empty((3, 96))
     run = session.run
-    session.run = lambda calls: run(calls) | {1: Ending(status=4)}
+    session.run = lambda calls, **more: run(calls) | {1: Ending(status=4)}
     with pytest.raises(RuntimeError, match=r"^unit 1: gemm reports: a read got an error"):
         device.matmul(x, w, out=out)
     with pytest.raises(RuntimeError, match="the call that was to write this array failed"):
@@ -150,12 +149,47 @@ def test_floats_are_quantised_along_k(a, b, units):
     np.testing.assert_array_equal(device.matmul(x, weights[:, 32:]), device.matmul(x, w)[..., 32:])
 
 
-def test_weights_are_taken_as_gguf_stores_them():
+def test_a_gguf_tensor_is_taken_by_its_own_type(tmp_path):
     gguf = pytest.importorskip("gguf")
     device, rng = connect(block_design("q8_0", "q4_0")), np.random.default_rng(0)
-    kind = gguf.GGMLQuantizationType.Q4_0
-    stored = gguf.quantize(rng.standard_normal((20, 64), np.float32), kind)
-    weights = device.upload(device.Blocks.from_gguf(stored, "q4_0").T, "b")
-    np.testing.assert_array_equal(weights.numpy(), gguf.dequantize(stored, kind).T)
+    kinds = gguf.GGMLQuantizationType
+    stored = gguf.quantize(rng.standard_normal((20, 256), np.float32), kinds.Q4_0)
+    writer = gguf.GGUFWriter(tmp_path / "w.gguf", "llama")
+    for kind in (kinds.Q4_0, kinds.Q4_K, kinds.IQ4_NL):  # all three have 4.5 bits a weight
+        writer.add_tensor(kind.name, stored, raw_dtype=kind)
+    writer.write_header_to_file(), writer.write_kv_data_to_file(), writer.write_tensors_to_file()
+    writer.close()
+    plain, *others = gguf.GGUFReader(tmp_path / "w.gguf").tensors
+    weights = device.upload(device.Blocks.from_gguf(plain).T, "b")
+    np.testing.assert_array_equal(weights.numpy(), gguf.dequantize(stored, kinds.Q4_0).T)
     with pytest.raises(ValueError, match=r"must run along K, in its columns; pass its \.T"):
-        device.upload(device.Blocks.from_gguf(stored, "q4_0"), "b")
+        device.upload(Blocks.from_gguf(plain), "b")
+    for tensor in others:
+        with pytest.raises(ValueError, match=f"tensor {tensor.name} is in {tensor.name.lower()}"):
+            Blocks.from_gguf(tensor)
+    with pytest.raises(ValueError, match="bytes do not say their type"):
+        Blocks.from_gguf(plain.data)
+    with pytest.raises(ValueError, match="damaged or not q4_0"):
+        Blocks.from_gguf(rng.integers(0, 256, (64, 144), np.uint8), "q4_0")
+
+
+@pytest.mark.parametrize("units", [1, 2])
+@pytest.mark.parametrize(("a", "b"), [("q8_0", "q4_0"), ("nbits8", "nbits4"), ("nvfp4", "nvfp4")])
+def test_a_view_of_blocks_keeps_their_values_or_is_refused(a, b, units):
+    device, rng = connect(block_design(a, b, units=units)), np.random.default_rng(0)
+    weights = device.upload(rng.standard_normal((2, 128, 40)), "b")
+    x = device.upload(rng.standard_normal((5, 128)), "a")
+    heads = x.reshape(5, 4, 32).transpose(1, 0, 2)
+    for left, right in (
+        (x[:, 32:75], weights[1, 64:107]),
+        (x[::2], weights[:, :, 3::5]),
+        (x[2, :50], weights[0, :50, 7]),
+        (heads, weights[0].reshape(4, 32, 40)),
+        (heads[:, None], weights[:, 96:]),
+    ):
+        first, second = left.numpy(), right.numpy()
+        error = np.abs(device.matmul(left, right) - first @ second)
+        assert np.all(error <= 2.0**-20 * (np.abs(first) @ np.abs(second)))
+    for left, right in ((x[:, :64], weights[0, 8:72]), (x[:, :40], weights[0].T)):
+        with pytest.raises(ValueError, match="b is a view that cuts across the blocks"):
+            device.matmul(left, right)

@@ -127,13 +127,19 @@ def test_the_generated_runner_is_the_same_program_without_gemmgen(run, monkeypat
     assert run("generate s.json --name board -o build")[0] == 0
     imported = {
         (getattr(node, "module", None) or alias.name).partition(".")[0]
-        for path in Path("build/host/board_runner").glob("*.py")
+        for path in Path("build/host/gemmgen_runtime/models").glob("*.py")
         for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 10)))
         if isinstance(node, ast.Import) or (isinstance(node, ast.ImportFrom) and not node.level)
         for alias in node.names
     }
     # Protocol buffers, in the package `google`, come with onnx.
-    assert imported - sys.stdlib_module_names == {"numpy", "onnx", "onnxruntime", "google"}
+    assert imported - sys.stdlib_module_names == {
+        "numpy",
+        "onnx",
+        "onnxruntime",
+        "google",
+        "gemmgen_runtime",
+    }
 
     monkeypatch.syspath_prepend("build/host")
     import board_driver

@@ -4,15 +4,27 @@ Host and device each have their own copy of a buffer, so a missing sync gives a 
 """
 
 import enum
+import runpy
+import tempfile
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 
-from gemmgen.commands.accelerator import load_driver as load_driver
+from gemmgen.emit.host import driver
 from gemmgen.sim.cases.call import Buffer, CallImage
 from gemmgen_runtime.registers import ARGUMENTS, CTRL_BITS
 
 POINTERS = [name for name, register in ARGUMENTS.items() if register.bits == 64]
+
+
+def load_driver(spec):
+    """What NAME_driver.py defines."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in driver.files(spec).items():
+            if "/" not in name:
+                Path(folder, name).write_text(text)
+        return SimpleNamespace(**runpy.run_path(f"{folder}/{spec.name}_driver.py"))
 
 
 class Board:
@@ -21,7 +33,7 @@ class Board:
     def __init__(self, kernel=None):
         self.kernel = kernel
         self.memory = {}
-        self.calls = []
+        self.calls, self.synced = [], 0
         self._next = 0x5_0000_0000
 
     def allocate(self, size):
@@ -70,18 +82,27 @@ class HlsRegisters:
 
 def fake_pynq(board, registers, instance="gemm_0"):
     class PynqBuffer(np.ndarray):
+        def __array_finalize__(self, whole):
+            self.whole = getattr(whole, "whole", None)
+
+        def on_device(self):
+            address, start = self.whole
+            board.synced += self.size
+            return board.memory[address][self.ctypes.data - start :][: self.size]
+
         def sync_to_device(self):
-            board.memory[self.device_address][:] = self
+            self.on_device()[:] = self
 
         def sync_from_device(self):
-            self[:] = board.memory[self.device_address]
+            self[:] = self.on_device()
 
         def freebuffer(self):
             del board.memory[self.device_address]
 
-    def allocate(shape, dtype):
+    def allocate(shape, dtype, cacheable):
         buffer = np.zeros(shape, dtype).view(PynqBuffer)
         buffer.device_address = board.allocate(buffer.nbytes)
+        buffer.whole = buffer.device_address, buffer.ctypes.data
         return buffer
 
     ip_dict = {instance: {"phys_addr": 0xA000_0000, "addr_range": 0x1000}}

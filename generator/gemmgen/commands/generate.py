@@ -15,13 +15,12 @@ from gemmgen.commands.check import require
 from gemmgen.design.keys import is_device_file
 from gemmgen.design.spec import Spec
 from gemmgen.emit import hls, host
-from gemmgen.emit.host import runner
 from gemmgen.emit.rtl import project as rtl
 from gemmgen.inputs import PathLike, SpecLike, as_spec, dump_spec, load
 from gemmgen.rules.result import describe_design
 
 _SPEC = "spec.yaml"
-_OUTPUTS = (("hls", hls.files), ("rtl", rtl.files), ("host", host.files), ("host", runner.files))
+_OUTPUTS = (("hls", hls.files), ("rtl", rtl.files), ("host", host.files))
 
 
 @dataclass(frozen=True, repr=False)

@@ -154,7 +154,8 @@ def _require_own(spec: Spec, accelerator: Any, backend: str | None, memory: str 
             f"accelerator is a {type(accelerator).__name__}, but it must be what "
             "gemmgen.accelerator returns, or a generated driver's Accelerator"
         )
-    for key, built in accelerator.design._asdict().items():
+    for key in accelerator.design.KEYS:
+        built = getattr(accelerator.design, key)
         if key != "multipliers" and built != getattr(spec, key):
             raise InputError(
                 f"{key} is {getattr(spec, key)}, but the accelerator was built with {built}; "

@@ -17,7 +17,7 @@ def files(*modules: str) -> dict[str, str]:
     """The text of each file, by its path from the folder that holds the package.
 
     `modules`, such as "design" or "reference.epilogue", limits the copy to those modules and all
-    that they import.
+    that they import. A package comes with all its modules.
     """
     sources = dict(_sources(resources.files(PACKAGE), PACKAGE))
     if not modules:
@@ -27,7 +27,8 @@ def files(*modules: str) -> dict[str, str]:
         for path in sources
     }
     needed: set[str] = set()
-    waiting = [f"{PACKAGE}.{module}" for module in modules]
+    named = tuple(f"{PACKAGE}.{module}." for module in modules)
+    waiting = [module for module in paths if f"{module}.".startswith(named)]
     while waiting:
         module = waiting.pop()
         if paths[module] in needed:

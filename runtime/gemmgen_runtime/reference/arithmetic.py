@@ -7,6 +7,7 @@ from typing import Any, Callable
 import numpy as np
 
 from gemmgen_runtime.formats import Format
+from gemmgen_runtime.rounding import round_floats
 
 Array = np.ndarray
 Binary = Callable[[Array, Array], Array]
@@ -47,26 +48,11 @@ def convert(values: Array, fmt: Format) -> Array:
         source = np.iinfo(values.dtype)
         low, high = (values.dtype.type(v) for v in _overlap(source.min, source.max, fmt))
         return np.asarray(np.clip(values, low, high), dtype)
-    if values.dtype == dtype:
-        return values
-    with np.errstate(all="ignore"):
-        if values.itemsize < 4:
-            values = values.astype(np.float32)
-        elif values.itemsize > 4 and fmt.bits < 32:
-            values = _to_odd_float32(values)
-        return values.astype(dtype)
+    return round_floats(values, fmt)
 
 
 def _overlap(low: int, high: int, fmt: Format) -> tuple[int, int]:
     return max(low, fmt.min), min(high, fmt.max)
-
-
-def _to_odd_float32(values: Array) -> Array:
-    """Rounds to odd, so that the result is rounded once whichever route ml_dtypes takes."""
-    nearest = values.astype(np.float32)
-    overshot = (np.abs(nearest) > np.abs(values)).astype(np.uint32)
-    inexact = (nearest != values).astype(np.uint32)
-    return np.asarray((to_bits(nearest) - overshot) | inexact).view(np.float32)
 
 
 def operator(name: str, fmt: Format) -> Binary:

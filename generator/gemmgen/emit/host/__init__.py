@@ -4,9 +4,8 @@ from typing import Any
 
 from gemmgen.base.jinja import render
 from gemmgen.design.spec import Spec
-from gemmgen.emit.host import c_driver
+from gemmgen.emit.host import c_driver, driver
 from gemmgen.emit.host.board import board_context
-from gemmgen.emit.host.driver import driver
 from gemmgen.emit.host.register_map import register_map
 from gemmgen_runtime import registers
 
@@ -29,7 +28,7 @@ def files(spec: Spec) -> dict[str, str]:
     context = {"spec": spec, **register_map(spec), **_layouts(spec), **board_context(spec)}
     context["prefix"] = spec.name.upper()
     texts = {name: render(f"host/{source}.j2", **context) for name, source in templates.items()}
-    return {f"{spec.name}_driver.py": driver(spec), **texts, **c_driver.files(spec)}
+    return {**driver.files(spec), **texts, **c_driver.files(spec)}
 
 
 def _layouts(spec: Spec) -> dict[str, Any]:

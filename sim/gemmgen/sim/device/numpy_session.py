@@ -5,15 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from gemmgen.base.progress import Progress
 from gemmgen.design.spec import Spec
 from gemmgen.sim.cases.call import Bytes
 from gemmgen.sim.session import Arguments, Ending
 from gemmgen_runtime import reference
-from gemmgen_runtime.block_encodings import ENCODINGS
-from gemmgen_runtime.blocks import Blocks
-from gemmgen_runtime.formats import Format
+from gemmgen_runtime.driver.packed_storage import unpack_operand
 from gemmgen_runtime.interface import FLAG_BITS, Step
-from gemmgen_runtime.packing import unpack_stream
 from gemmgen_runtime.reference.arithmetic import Array, from_bits
 from gemmgen_runtime.reference.epilogue import Epilogue, finish
 from gemmgen_runtime.registers import STATUS_BITS
@@ -60,7 +58,9 @@ class NumpySession:
         self.memory = ArrayMemory()
         self._spec = spec
 
-    def run(self, calls: Mapping[int, Arguments]) -> dict[int, Ending]:
+    def run(
+        self, calls: Mapping[int, Arguments], *, progress: Progress | None = None
+    ) -> dict[int, Ending]:
         endings = {}
         for unit, arguments in calls.items():
             try:
@@ -142,16 +142,12 @@ class _Kernel:
         fmt = spec.interface.pointers[name].format
         ports = [port.pointer for port in spec.interface.ports if port.role == name]
         size = stream.words(lines, self._k) * spec.bus_bytes
-        each = []
-        for item in range(items):
-            start = item * stride * fmt.bits // 8
-            data = [self._memory.read(self._arguments[port] + start, size) for port in ports]
-            each.append(unpack_stream(stream, np.stack(data), lines, self._k, _plane_types(fmt)))
-        planes = {plane: np.stack([one[plane] for one in each]) for plane in each[0]}
-        if not fmt.block:
-            return planes["elements"].swapaxes(1, 2)
-        arrays = planes["elements"], planes["scales"], planes.get("zeros")
-        return Blocks(fmt.name, *arrays, block=spec.k_width, transposed=name == "b")
+        starts = [item * stride * fmt.bits // 8 for item in range(items)]
+        each = [
+            np.stack([self._memory.read(self._arguments[port] + start, size) for port in ports])
+            for start in starts
+        ]
+        return unpack_operand(stream, fmt, each, lines, self._k, name == "b")
 
     def _epilogue(self, old_c: Array) -> Epilogue:
         options: dict[str, Any] = {}
@@ -175,14 +171,3 @@ class _Kernel:
             values = self._rows(array.name, shape, length + -length % per_word, 0)[0]
             options[array.name] = values if per_item else values[0]
         return options or {step.name: True}
-
-
-def _plane_types(fmt: Format) -> dict[str, Any]:
-    if not fmt.block:
-        return {"elements": fmt.dtype}
-    encoding, nothing = ENCODINGS[fmt.name], np.zeros(0)
-    return {
-        "elements": encoding.encode_elements(nothing).dtype,
-        "scales": encoding.encode_scales(nothing).dtype,
-        "zeros": np.uint8,
-    }

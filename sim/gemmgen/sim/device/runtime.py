@@ -1,45 +1,46 @@
-"""The generated driver's runtime, on a simulator's session.
+"""The driver's platform, on a simulator's session.
 
 Time-outs count the kernel's time at the design's clock, not the time that simulating takes.
 """
 
 import math
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from types import ModuleType
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
+from gemmgen.base.progress import Progress
 from gemmgen.design.spec import Spec
 from gemmgen.sim.cases.call import Bytes
 from gemmgen.sim.session import Arguments, Ending, RegisterSession
+from gemmgen_runtime.platforms.base import Job, Run, Runtime
+from gemmgen_runtime.platforms.control import ControlPort, PolledRun, raise_faults
 
 #: The cycles of a call, from the arguments of each unit that has a share in it.
 CycleModel = Callable[[Sequence[Arguments]], int]
 
 
-class SimulatedRuntime:
+class SimulatedRuntime(Runtime):
     """What the runtimes of all backends share: the session's memory, and its end."""
 
     queues_calls = True
     has_own_clock = True
 
-    def __init__(self, spec: Spec, driver: ModuleType, session: Any) -> None:
+    def __init__(self, spec: Spec, session: Any) -> None:
         self.spec, self.session = spec, session
-        self._driver = driver
-        self.close = weakref.finalize(self, session.close)
+        self._close = weakref.finalize(self, session.close)
 
     def allocate(self, unit: int, pointer: str, size: int) -> "_Buffer":
         return _Buffer(self.session.memory, size)
 
-    def _arguments(self, job: Any) -> dict[str, int]:
+    def close(self) -> None:
+        self._close()
+
+    def _arguments(self, job: Job) -> dict[str, int]:
         addresses = {name: span.buffer.address + span.offset for name, span in job.pointers.items()}
         return {**job.scalars, **addresses}
 
     def _cycles_in(self, seconds: float) -> float:
         return seconds * self.spec.clock_mhz * 1e6
-
-    def _timed_out(self, seconds: float) -> TimeoutError:
-        return TimeoutError(f"{self.spec.name} did not finish within {seconds} s")
 
     def _failed(self, failure: str) -> RuntimeError:
         return RuntimeError(f"{self.spec.name} failed in simulation: {failure}")
@@ -60,75 +61,89 @@ class _Buffer:
         self._memory.free(self.address)
 
 
-class _Run:
-    def __init__(self, runtime: "PredictedRuntime | RegisterRuntime", unit: int) -> None:
-        self._runtime, self._unit = runtime, unit
+class _Run(NamedTuple):
+    runtime: "SessionRuntime"
+    unit: int
 
     def wait(self, timeout: float) -> dict[str, int]:
-        return self._runtime.wait(self._unit, timeout)
+        return self.runtime.wait(self.unit, timeout)
 
 
-class PredictedRuntime(SimulatedRuntime):
-    """For a backend with no clock. A call takes the cycles that the model predicts.
+class SessionRuntime(SimulatedRuntime):
+    """Hands whole calls to a session. With a `model`, they take the cycles that it predicts.
 
     A call runs only when it is awaited, so a buffer that is reused too soon gives a wrong result.
     """
 
-    def __init__(self, spec: Spec, driver: ModuleType, session: Any, model: CycleModel) -> None:
-        super().__init__(spec, driver, session)
-        self._model = model
+    def __init__(
+        self,
+        spec: Spec,
+        session: Any,
+        model: CycleModel | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        super().__init__(spec, session)
+        self._model, self._progress = model, progress
         self._started: dict[int, Arguments] = {}
         self._endings: dict[int, Ending] = {}
         self._cycles, self._waited = 0, 0.0
 
-    def prepare(self, job: Any) -> None:
-        pass
+    def prepare(self, job: Job) -> None:
+        self._started, self._endings, self._waited = {}, {}, 0
 
-    def start(self, job: Any) -> _Run:
+    def start(self, job: Job) -> Run:
         self._started[job.unit] = self._arguments(job)
-        self._waited = 0
         return _Run(self, job.unit)
 
     def wait(self, unit: int, timeout: float) -> dict[str, int]:
         if self._started:
-            self._cycles = self._model(list(self._started.values()))
-            self._waited += self._cycles_in(timeout)
-            if self._waited < self._cycles:
-                raise self._timed_out(timeout)
+            if self._model:
+                self._cycles = self._model(list(self._started.values()))
+                self._waited += self._cycles_in(timeout)
+                if self._waited < self._cycles:
+                    raise TimeoutError
             started, self._started = self._started, {}
-            self._endings = {}
-            self._endings = self.session.run(started)
-        ending = self._endings.pop(unit, Ending("the call was interrupted"))
+            self._endings = self.session.run(started, progress=self._progress)
+        ending = self._endings.get(unit) or Ending("the call was interrupted")
         if ending.failure:
             raise self._failed(ending.failure)
-        self._driver.raise_faults(ending.status)
-        return {"total": self._cycles}
+        raise_faults(self.spec.name, ending.status)
+        return {"total": self._cycles} if self._model else ending.counters
 
 
 class RegisterRuntime(SimulatedRuntime):
     """For the RTL. The driver's own `ControlPort` writes the arguments and reads the counters."""
 
-    def __init__(self, spec: Spec, driver: ModuleType, session: RegisterSession) -> None:
-        super().__init__(spec, driver, session)
-        self.controls = [driver.ControlPort(session.bus(unit)) for unit in range(spec.units)]
+    def __init__(self, spec: Spec, session: RegisterSession) -> None:
+        super().__init__(spec, session)
+        self.controls = [ControlPort(spec, session.bus(unit)) for unit in range(spec.units)]
         self._failures: dict[int, str] = {}
 
-    def prepare(self, job: Any) -> None:
+    def prepare(self, job: Job) -> None:
+        self._failures.pop(job.unit, None)
+        self.controls[job.unit].is_idle()  # clears the done bit of a call that was interrupted
         self.controls[job.unit].load(self._arguments(job))
 
-    def start(self, job: Any) -> _Run:
-        self._failures.pop(job.unit, None)
+    def start(self, job: Job) -> Run:
         self.controls[job.unit].trigger()
-        return _Run(self, job.unit)
+        return _ClockedRun(self, job.unit, PolledRun(self.controls[job.unit]))
 
-    def wait(self, unit: int, timeout: float) -> dict[str, int]:
-        cycles = self._cycles_in(timeout)
-        failures: Mapping[int, str] = self.session.wait(
-            None if cycles > 1 << 62 else math.floor(cycles)
-        )
-        self._failures.update(failures)
+    def maybe_started(self, job: Job) -> Run:
+        return _ClockedRun(self, job.unit, PolledRun(self.controls[job.unit], is_started=False))
+
+    def pass_time(self, unit: int, seconds: float) -> None:
+        """Until every unit is done, or for `seconds` at most. Raises if this unit has failed."""
+        cycles = self._cycles_in(seconds)
+        self._failures.update(self.session.wait(None if cycles > 1 << 62 else math.floor(cycles)))
         if unit in self._failures:
-            raise self._failed(self._failures.pop(unit))
-        self.controls[unit].wait(0)
-        counters: dict[str, int] = self.controls[unit].counters()
-        return counters
+            raise self._failed(self._failures[unit])
+
+
+class _ClockedRun(NamedTuple):
+    runtime: RegisterRuntime
+    unit: int
+    polled: PolledRun
+
+    def wait(self, timeout: float) -> dict[str, int]:
+        self.runtime.pass_time(self.unit, timeout)
+        return self.polled.wait(0)

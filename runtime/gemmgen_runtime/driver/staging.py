@@ -1,4 +1,4 @@
-"""A product's arrays, put where each unit's ports can reach them."""
+"""A call's arrays, put where each unit's ports can reach them."""
 
 from __future__ import annotations
 
@@ -7,72 +7,67 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import DeviceArray, reshaped
-from .design import BUS_BYTES, DESIGN, ELEMENTS, FLAGS, SIDE_ARRAYS
-from .memory import Memory, banks_of
-from .one_unit import share_out, shared_storage
-from .plain_operands import PACKED, unit_storage
-from .product import Product
-from .runtime import Job
-from .storage import Place, Storage, View, slices_of, word_pitches
-from .values import bit_pattern, fit, padded
+from gemmgen_runtime.driver.arrays import DeviceArray
+from gemmgen_runtime.driver.memory import DeviceMemory
+from gemmgen_runtime.driver.options import SIDE_ARRAYS
+from gemmgen_runtime.driver.request import Request
+from gemmgen_runtime.driver.spread_storage import shared_storage, unit_storage
+from gemmgen_runtime.driver.stacks import part_of, slices_of
+from gemmgen_runtime.driver.storage import Place, Storage
+from gemmgen_runtime.driver.values import fit, remembered
+from gemmgen_runtime.driver.views import View
+from gemmgen_runtime.platforms.base import Job
+from gemmgen_runtime.split import Share, Units
 
-#: A storage keeps this many of the copies that were made of it for other ports.
-_KEPT_COPIES = 4 * DESIGN.units
+#: For each unit, a storage keeps this many of the copies that were made of it for other ports.
+_KEPT_COPIES = 4
 
 
 class Staging:
     """The jobs of one call, with every operand uploaded that was not on the device."""
 
-    def __init__(self, memory: Memory, product: Product, out: Any) -> None:
-        self._memory, self._product = memory, product
+    def __init__(self, memory: DeviceMemory, request: Request, out: Any) -> None:
+        self._memory, self._request = memory, request
+        self._arrays = request.arrays
         self._uploaded: dict[Any, Storage] = {}
         #: What the units will read.
         self.inputs: list[Storage] = []
+        _, result_shape, batch, n, k, m = request.sizes
         target = None if out is None else self._checked_out(out)
-        axis = _axis_of(product.arrays["b"]) or _axis_of(target)
-        shares = share_out(product.batch, product.n, product.k, product.m, axis)
+        axis = _axis_of(request.b) or _axis_of(target)
+        shares = _split(memory.design.sharing, batch, n, k, m, axis)
 
         places = None if target is None else _writable_places(target, shares)
         if places is None:
-            shape = (product.batch, product.n, product.m)
-            storage = shared_storage(memory, "c", shape, False, True, shares)
+            storage = shared_storage(memory, "c", (batch, n, m), False, True, shares)
             target = DeviceArray(storage, storage.whole)
             places = _writable_places(target, shares)
         assert target is not None and places is not None
-        view = reshaped(target.view, product.shape)
-        assert view is not None
+        result = target.reshaped(result_shape)
+        assert result is not None
         #: What the units will write. It is `out` itself if they can reach that.
-        self.result = DeviceArray(target.storage, view)
+        self.result = result
         self.jobs = [self._job(share, c, len(shares) == 1) for share, c in zip(shares, places)]
-        if product.old_c is not None:
-            self._fill_c(target.storage, target.view, product.old_c)
+        if "c" in request.options:
+            self._fill_c(target.storage, target.view, request.options["c"])
 
     def _checked_out(self, out: Any) -> DeviceArray | None:
-        product = self._product
+        sizes, element = self._request.sizes, self._memory.elements["c"]
         if not isinstance(out, (DeviceArray, np.ndarray)):
             raise TypeError(f"out is a {type(out).__name__}, but it must be an array")
-        if out.shape != product.shape:
-            raise ValueError(f"out has shape {out.shape}, but the result has {product.shape}")
+        if out.shape != sizes.shape:
+            raise ValueError(f"out has shape {out.shape}, but the result has {sizes.shape}")
         if isinstance(out, np.ndarray):
-            if not (out.flags.writeable and np.can_cast(ELEMENTS["c"][0], out.dtype)):
-                raise ValueError(f"out must be a writable array that holds {DESIGN.out_dtype}")
+            if not (out.flags.writeable and np.can_cast(element.dtype, out.dtype)):
+                raise ValueError(f"out must be a writable array that holds {element.format.name}")
             return None
-        if out.storage.memory is not self._memory:
-            raise ValueError("out belongs to another accelerator")
-        if ELEMENTS[out.storage.name] != ELEMENTS["c"]:
-            raise ValueError(f"out is {out.dtype} on the device, but C is {DESIGN.out_dtype}")
-        for name, array in product.arrays.items():
+        if out.storage.element is not element:
+            held = out.storage.element.format.name
+            raise ValueError(f"out is {held} on the device, but C is {element.format.name}")
+        for name, array in self._arrays.items():
             if isinstance(array, DeviceArray) and _overlap(array, out):
                 raise ValueError(f"out overlaps {name}, which the kernel reads while it writes C")
-        target: DeviceArray | None = product.like_result("out", out)
-        if target is not None and not (
-            word_pitches(target.view, "c", False) or word_pitches(target.view, "c", True)
-        ):
-            raise ValueError(
-                f"out is a slice whose rows do not start on words of {BUS_BYTES} bytes"
-            )
-        return target
+        return out.as_operand("out", (sizes.batch, sizes.n, sizes.m))
 
     def _fill_c(self, storage: Storage, view: View, old: Any) -> None:
         if isinstance(old, DeviceArray):
@@ -83,15 +78,15 @@ class Staging:
         if view == storage.whole:
             storage.write(old)
         else:
-            storage.assign(view, fit("c", old))
+            storage.assign(view, old)
 
-    def _job(self, share: tuple[int, range, range, range], c: Place, is_all: bool) -> Job:
+    def _job(self, share: Share, c: Place, is_all: bool) -> Job:
         unit, items, rows, columns = share
-        product, places = self._product, {}
+        request, places = self._request, {}
         pointers = dict(c.spans)
-        for name, array in product.arrays.items():
+        for name, array in self._arrays.items():
             box = None if is_all else _part_for(share, name, array.shape)
-            if product.per_item and name in SIDE_ARRAYS:
+            if name in SIDE_ARRAYS and request.per_item:
                 places[name] = self._per_item(name, array, box, len(items), unit)
             else:
                 places[name] = self._place(name, array, box, unit)
@@ -107,13 +102,8 @@ class Staging:
             "stride_a": a.stride,
             "stride_b": b.stride,
             "stride_c": c.stride,
-            **product.scalars,
+            **request.scalars(a.tensor_scale * b.tensor_scale),
         }
-        tensor_scale = a.tensor_scale * b.tensor_scale
-        if tensor_scale != 1:
-            alpha = np.uint32(scalars["alpha"]).view(np.float32) if "alpha" in scalars else 1
-            scalars["alpha"] = bit_pattern("alpha", float(alpha) * tensor_scale)
-            scalars["flags"] |= FLAGS["scale"]
         if max(scalars.values()) >= 1 << 32:
             name = max(scalars, key=scalars.__getitem__)
             raise ValueError(f"{name} is {scalars[name]}, but must fit 32 bits; split the call")
@@ -124,26 +114,24 @@ class Staging:
         if not isinstance(array, DeviceArray):
             if box is None:
                 return self._whole(self._upload(name, array, unit), unit)
-            key: Any = (name, box, banks_of(name, unit))
+            key: Any = (name, box, self._memory.banks_of(name, unit))
             if key not in self._uploaded:
-                self._uploaded[key] = self._upload(name, array[slices_of(box)], unit)
+                self._uploaded[key] = self._upload(name, part_of(array, box), unit)
             return self._whole(self._uploaded[key], unit)
         storage, view = array.storage, array.view if box is None else array.view.part(box)
-        transposed = self._product.transposed.get(name, False)
-        if storage.is_packed or name not in PACKED:
+        transposed = self._request.is_transposed(name)
+        if storage.is_packed or name not in self._memory.design.streams:
             place = storage.locate(view, unit, name, transposed)
             if place is not None:
                 self.inputs.append(storage)
                 return place
         # The port cannot read it where or as it lies, so it takes a copy by way of the host.
-        key = (name, view, transposed, banks_of(name, unit))
+        key = (name, view, transposed, self._memory.banks_of(name, unit))
         copy = storage.copies.get(key)
         if copy is None:
-            storage.settle()
-            empty = 0 in view.shape
-            values = np.empty(view.shape, storage.dtype) if empty else storage.contents(view)
+            values = fit(name, storage.contents(view, name), self._memory.elements[name])
             copy = self._upload(name, values, unit)
-            if len(storage.copies) >= _KEPT_COPIES:
+            if len(storage.copies) >= _KEPT_COPIES * self._memory.design.units:
                 del storage.copies[next(iter(storage.copies))]
             storage.copies[key] = copy
             self._memory.copied.add(storage)
@@ -156,14 +144,14 @@ class Staging:
         box = box or tuple(map(range, array.shape))
         if array.shape[0] > 1 or items == 1:
             place = self._place(name, array, box, unit)
-            if items == 1 or place.stride == padded(name, len(box[2])):
+            if items == 1 or place.stride == self._memory.elements[name].padded(len(box[2])):
                 return place
         values = np.asarray(array[slices_of(box)])
         each = np.broadcast_to(values, (items, *values.shape[1:]))
         return self._whole(self._upload(name, each, unit), unit)
 
     def _upload(self, name: str, values: Any, unit: int) -> Storage:
-        transposed = self._product.transposed.get(name, False)
+        transposed = self._request.is_transposed(name)
         storage = unit_storage(self._memory, name, values.shape, transposed, unit, True)
         storage.write(values)
         return storage
@@ -175,6 +163,9 @@ class Staging:
         return place
 
 
+_split = remembered(Units.split)
+
+
 def _axis_of(array: Any) -> str | None:
     """The axis along which the units already hold shares of an array, if they do."""
     if isinstance(array, DeviceArray) and array.shape == array.storage.whole.shape:
@@ -182,9 +173,7 @@ def _axis_of(array: Any) -> str | None:
     return None
 
 
-def _part_for(
-    share: tuple[int, range, range, range], name: str, shape: tuple[int, ...]
-) -> tuple[range, ...]:
+def _part_for(share: Share, name: str, shape: tuple[int, ...]) -> tuple[range, ...]:
     """The items, rows and columns of an array that a share of C depends on."""
     _, items, rows, columns = share
     items = range(1) if shape[0] == 1 else items
@@ -193,9 +182,7 @@ def _part_for(
     return items, range(shape[1]), rows if SIDE_ARRAYS.get(name) == "rows" else columns
 
 
-def _writable_places(
-    c: DeviceArray, shares: Sequence[tuple[int, range, range, range]]
-) -> list[Place] | None:
+def _writable_places(c: DeviceArray, shares: Sequence[Share]) -> list[Place] | None:
     if not c.storage.is_writable:
         return None
     places = []

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .storage import Storage, View
-from .values import remembered
+from gemmgen_runtime.driver.storage import Storage
+from gemmgen_runtime.driver.values import Element, remembered
+from gemmgen_runtime.driver.views import View, reshaped, word_pitches
 
 
 class DeviceArray:
@@ -48,7 +49,7 @@ class DeviceArray:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.storage.dtype
+        return self.storage.element.dtype
 
     def __len__(self) -> int:
         if not self.shape:
@@ -113,13 +114,37 @@ class DeviceArray:
             sizes[sizes.index(-1)] = self.size // -math.prod(sizes)
         if math.prod(sizes) != self.size or min(sizes, default=0) < 0:
             raise ValueError(f"cannot reshape {self.shape} into {tuple(_whole_numbers(shape))}")
-        view = reshaped(self.view, tuple(sizes))
-        if view is None:
+        array = self.reshaped(tuple(sizes))
+        if array is None:
             raise ValueError(
                 f"cannot reshape {self.shape} into {tuple(sizes)} on the device, where its rows "
                 "lie apart; reshape its .numpy() instead"
             )
-        return DeviceArray(self.storage, view)
+        return array
+
+    def reshaped(self, shape: tuple[int, ...]) -> DeviceArray | None:
+        """The same elements in another shape, or None if no strides describe that."""
+        view = reshaped(self.view, shape)
+        return None if view is None else DeviceArray(self.storage, view)
+
+    def as_operand(self, name: str, shape: tuple[int, ...]) -> DeviceArray | None:
+        """As `reshaped`, but raises ValueError for a slice that starts inside a bus word."""
+        stack = self.reshaped(shape)
+        if not (
+            stack is None
+            or name in self.storage.memory.design.streams
+            or _is_on_words(stack.view, self.storage.element)
+        ):
+            raise ValueError(
+                f"{name} is a slice whose rows do not start on bus words of "
+                f"{self.storage.element.bus_bytes} bytes; slice at such a word, or use numpy"
+            )
+        return stack
+
+
+@remembered
+def _is_on_words(view: View, element: Element) -> bool:
+    return bool(word_pitches(view, element, False) or word_pitches(view, element, True))
 
 
 def _whole_numbers(given: Sequence[Any]) -> list[int]:
@@ -127,24 +152,3 @@ def _whole_numbers(given: Sequence[Any]) -> list[int]:
     if len(given) == 1 and isinstance(given[0], (tuple, list)):
         given = given[0]
     return [operator.index(number) for number in given]
-
-
-@remembered
-def reshaped(view: View, shape: tuple[int, ...]) -> View | None:
-    """The same elements in another shape, or None if no strides describe that."""
-    if 0 in shape:
-        return View(0, shape, (0,) * len(shape))
-    runs: list[tuple[int, int]] = []  # the length and stride of each evenly spaced run
-    for size, stride in zip(view.shape, view.strides):
-        if size > 1:
-            joins = bool(runs) and runs[-1][1] == size * stride
-            runs.append((size * runs.pop()[0] if joins else size, stride))
-    strides, left, stride = [], 1, 1
-    for size in reversed(shape):
-        if left == 1 and size > 1:
-            left, stride = runs.pop()
-        if left % size:
-            return None
-        strides.append(stride)
-        left, stride = left // size, stride * size
-    return View(view.offset, shape, tuple(reversed(strides)))

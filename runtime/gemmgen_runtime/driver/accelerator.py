@@ -9,44 +9,34 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import DeviceArray, reshaped
-from .calls import Call, Tally
-from .design import DESIGN, KERNEL, LAYOUTS, SIDE_ARRAYS
-from .memory import Memory
-from .one_unit import shared_storage
-from .plain_operands import BLOCKS, PACKED, host_operand
-from .product import Product
-from .pynq_runtime import PynqRuntime
-from .runtime import HELD_FOR_KERNEL, as_runtime
-from .staging import Staging
-from .storage import Storage
-from .values import is_on
-from .xrt_runtime import XrtRuntime
+from gemmgen_runtime.blocks import Blocks
+from gemmgen_runtime.design import Design
+from gemmgen_runtime.driver.arrays import DeviceArray
+from gemmgen_runtime.driver.calls import HELD_FOR_KERNEL, Call, Tally
+from gemmgen_runtime.driver.memory import DeviceMemory
+from gemmgen_runtime.driver.options import SIDE_ARRAYS
+from gemmgen_runtime.driver.request import Request, checked_layout
+from gemmgen_runtime.driver.spread_storage import shared_storage
+from gemmgen_runtime.driver.stacks import as_stack
+from gemmgen_runtime.driver.staging import Staging
+from gemmgen_runtime.driver.storage import Storage
+from gemmgen_runtime.driver.values import fit, is_on, on_host
+from gemmgen_runtime.driver.wrapping import largest_in
+from gemmgen_runtime.platforms.base import Runtime
 
 
 class Accelerator:
     """The kernel as a function on numpy arrays. One thread at a time may use it."""
 
-    design = DESIGN
-    #: The class of arrays that are already quantised, in a design with a block format.
-    Blocks = BLOCKS
+    #: The class of arrays that are already quantised.
+    Blocks = Blocks
 
-    def __init__(self, runtime: Any) -> None:
-        self.runtime = runtime
-        self._memory = Memory(as_runtime(runtime))
+    def __init__(self, design: Design, runtime: Runtime) -> None:
+        if not isinstance(runtime, Runtime):
+            raise TypeError(f"runtime is a {type(runtime).__name__}, but it must be a Runtime")
+        self.design, self.runtime = design, runtime
+        self._memory = DeviceMemory(design, runtime)
         self._tally = Tally()
-
-    @classmethod
-    def pynq(
-        cls, overlay: Any, instance: str | Sequence[str] | None = None, clock: int | None = 0
-    ) -> Accelerator:
-        """On a Zynq board. `overlay` is a .bit file with its .hwh beside it, or an `Overlay`."""
-        return cls(PynqRuntime(overlay, instance, clock))
-
-    @classmethod
-    def xrt(cls, xclbin: Any, device: int | str = 0) -> Accelerator:
-        """On an accelerator card. `device` is its index, or a PCIe address like "0000:3b:00.1"."""
-        return cls(XrtRuntime(xclbin, device))
 
     def matmul(self, a: Any, b: Any, **options: Any) -> Any:
         """`a @ b` in one call of the kernel. Shapes and broadcasting are those of `numpy.matmul`.
@@ -70,25 +60,38 @@ class Accelerator:
 
         `layout` says how the operands are stored on the device; by default it is the built-in one
         that needs the least copying. The result goes to `out` if that is given, and else stays on
-        the device if `on_device` is. An epilogue step runs if its options in `STEPS` are given;
+        the device if `on_device` is. An epilogue step runs if its options are given;
         `c` is the old C, and is not changed. Waiting raises TimeoutError after `timeout` seconds.
         """
-        self._require_open()
+        self._admit({"a": a, "b": b, **epilogue})
+        request = Request(self.design, self._memory.elements, a, b, layout, epilogue)
+        return self.submit(request, out=out, on_device=on_device, timeout=timeout)
+
+    def submit(
+        self,
+        request: Request,
+        *,
+        out: Any = None,
+        on_device: bool = False,
+        timeout: float | None = 60.0,
+    ) -> Call:
+        """As `start`, for arguments that have been checked already."""
         timeout = math.inf if timeout is None else timeout
         if not timeout >= 0:
             raise ValueError(f"timeout is {timeout!r}, but it must be 0 or more seconds")
-        call = Call(self._memory, self._tally, out, is_on("on_device", on_device), timeout)
-        product = Product(self._memory, a, b, layout, epilogue)
+        on_device = is_on("on_device", on_device)
+        self._require_own("out", out)
         # A call that timed out may never end, and one that runs may be reading `out`.
-        if self._memory.running and (self._memory.running.timed_out or product.old_c is not None):
+        if self._memory.running and (self._memory.running.timed_out or "c" in request.options):
             self._finish_running(timeout)
-        staging = Staging(self._memory, product, out)
+        staging = Staging(self._memory, request, out)
         self._finish_running(timeout)
         for storage in staging.inputs:
             if storage.failures:
                 storage.settle()
         self._tally.last = []
-        call.launch(staging)
+        call = Call(self._memory, self._tally, staging, out, on_device, timeout)
+        call.launch(request.largest)
         return call
 
     def upload(self, values: Any, role: str, *, layout: str | None = None) -> DeviceArray:
@@ -97,12 +100,21 @@ class Accelerator:
         `role` is "a", "b", "c", or an epilogue option such as "bias". With `layout`, an operand is
         stored as its letter of that layout says; by default, so that it suits any other upload.
         """
-        self._require_open()
-        values = host_operand(self._checked_role(role), values)
+        self._admit({self._checked_role(role): values})
+        element = self._memory.elements[role]
+        values = on_host(role, values, element)
         if not values.shape:
             raise ValueError(f"{role} is one number, but an upload must be an array")
         storage = self._new_storage(values.shape, role, layout)
-        storage.write(values.reshape(*storage.whole.shape))
+        if element.format.block:
+            stack = fit(role, as_stack(values, storage.whole.shape), element)
+        else:
+            stack = fit(role, values, element).reshape(storage.whole.shape)
+        storage.write(stack)
+        if self.design.refuses_wrapping and not element.format.is_float:
+            # Weights are many and narrow, so their type is bound enough.
+            is_wide = element.bits > 16
+            storage.largest = largest_in(stack) if is_wide else 1 << element.bits
         return _shaped(storage, values.shape)
 
     def empty(self, shape: int | Sequence[int], role: str = "c") -> DeviceArray:
@@ -118,10 +130,6 @@ class Accelerator:
         """The last call's cycle counters, of its slowest unit. Empty where there are none."""
         return max(self._tally.last, key=lambda unit: unit.get("total", 0), default={})
 
-    @counters.setter
-    def counters(self, counters: dict[str, int]) -> None:
-        self._tally.last = [counters]
-
     @property
     def cycles(self) -> int:
         """The kernel's cycles in all calls so far, where there are counters."""
@@ -130,7 +138,7 @@ class Accelerator:
     @property
     def transferred(self) -> dict[str, int]:
         """The bytes moved so far, under "to_device" and "from_device"."""
-        return dict(getattr(self._memory.runtime, "transferred", self._memory.transferred))
+        return dict(self._memory.transferred)
 
     @property
     def allocated(self) -> int:
@@ -156,11 +164,27 @@ class Accelerator:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<Accelerator {KERNEL} on {type(self.runtime).__name__}>"
+        return f"<Accelerator {self.design.name} on {type(self.runtime).__name__}>"
 
     def _require_open(self) -> None:
         if self._memory.closed:
             raise ValueError("the accelerator has been closed")
+
+    def _require_own(self, name: str, values: Any) -> None:
+        if isinstance(values, DeviceArray) and values.storage.memory is not self._memory:
+            raise ValueError(f"{name} belongs to another accelerator; pass its .numpy()")
+
+    def _admit(self, inputs: dict[str, Any]) -> None:
+        """Waits for the running call if it is still to fill a numpy array that these may show."""
+        self._require_open()
+        running = self._memory.running
+        pending = running and running.host_out
+        for name, values in inputs.items():
+            self._require_own(name, values)
+            if pending is None or values is None or isinstance(values, (DeviceArray, int, float)):
+                continue
+            if not isinstance(values, np.ndarray) or np.may_share_memory(values, pending):
+                running.settle()
 
     def _finish_running(self, timeout: float) -> None:
         running = self._memory.running
@@ -174,21 +198,22 @@ class Accelerator:
             try:
                 running.settle(0)
             except TimeoutError:
-                busy = f"{KERNEL} is still busy; wait, or load the overlay again"
+                busy = f"{self.design.name} is still busy; wait, or load the overlay again"
                 raise RuntimeError(busy) from None
 
     def _checked_role(self, role: str) -> str:
-        roles = ("a", "b", "c", *SIDE_ARRAYS)
+        roles = [name for name in ("a", "b", "c", *SIDE_ARRAYS) if name in self._memory.elements]
         if not isinstance(role, str) or role not in roles:
             raise ValueError(f"role is {role!r}, but it must be one of {', '.join(roles)}")
         return role
 
     def _new_storage(self, shape: tuple[int, ...], role: str, layout: str | None) -> Storage:
-        if layout is not None and layout not in LAYOUTS:
-            raise ValueError(f"layout is {layout!r}, but the kernel has {', '.join(LAYOUTS)}")
-        layout = layout or min(LAYOUTS, key=lambda layout: layout[0])
+        design = self.design
+        layout = checked_layout(design, layout or min(design.layouts, key=lambda name: name[0]))
         shape = shape or (1,)
-        transposed = role in ("a", "b") and role not in PACKED and layout["ab".index(role)] == "T"
+        transposed = (
+            role in ("a", "b") and role not in design.streams and layout[role == "b"] == "T"
+        )
         if role in SIDE_ARRAYS:
             length = (
                 shape[-2] if SIDE_ARRAYS[role] == "rows" and shape[1:][-1:] == (1,) else shape[-1]
@@ -202,6 +227,4 @@ class Accelerator:
 
 
 def _shaped(storage: Storage, shape: tuple[int, ...]) -> DeviceArray:
-    view = reshaped(storage.whole, shape)
-    assert view is not None
-    return DeviceArray(storage, view)
+    return DeviceArray(storage, storage.whole).reshape(shape)

@@ -1,32 +1,41 @@
-"""Calls and arrays shared among the units."""
+"""Arrays in the banks of one unit, or shared among several."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from gemmgen_runtime.split import Share
-
-from .design import DESIGN, SPLIT
-from .memory import Memory, banks_of
-from .plain_operands import PACKED, encoded, unit_storage
-from .storage import Place, Storage, View, slices_of
-from .values import remembered
+from gemmgen_runtime.blocks import Blocks
+from gemmgen_runtime.driver.memory import DeviceMemory
+from gemmgen_runtime.driver.packed_storage import PackedStorage
+from gemmgen_runtime.driver.stacks import part_of
+from gemmgen_runtime.driver.storage import Place, PlainStorage, Storage
+from gemmgen_runtime.driver.views import View
+from gemmgen_runtime.split import Share, Units
 
 #: Weights are cut among the units unless that makes a tall A this many times slower than it would
 #: be with a copy for each. Only narrow weights are that slow, and their copies are small.
 _WORTH_COPIES = 1.5
 
 
-@remembered
-def share_out(batch: int, n: int, k: int, m: int, axis: str | None) -> list[Share]:
-    """A share for each unit that has work."""
-    return SPLIT.split(batch, n, k, m, axis)
+def unit_storage(
+    memory: DeviceMemory,
+    name: str,
+    shape: tuple[int, ...],
+    transposed: bool,
+    unit: int,
+    pooled: bool,
+) -> Storage:
+    """A storage in the banks of one unit."""
+    if name in memory.design.streams:
+        return PackedStorage(memory, name, shape, unit, pooled)
+    return PlainStorage(memory, name, shape, transposed, unit, pooled)
 
 
 def shared_storage(
-    memory: Memory,
+    memory: DeviceMemory,
     name: str,
     shape: tuple[int, ...],
     transposed: bool,
@@ -34,36 +43,40 @@ def shared_storage(
     shares: list[Share] | None = None,
 ) -> Storage:
     """A storage from which every unit can take its part. `shares` cuts a result among them."""
-    homes = {banks_of(name, unit): unit for unit in reversed(range(DESIGN.units))}
-    if len(homes) == 1 and name not in PACKED:
+    design = memory.design
+    if design.units == 1:
+        return unit_storage(memory, name, shape, transposed, 0, pooled)
+    sharing, is_packed = design.sharing, name in design.streams
+    homes = {memory.banks_of(name, unit): unit for unit in reversed(range(design.units))}
+    if len(homes) == 1 and not is_packed:
         return unit_storage(memory, name, shape, transposed, 0, pooled)
     items, rows, columns = shape
     axis = None
     if shares is None and name in ("b", "c"):
-        axis = _axis_of_weights(*shape) if name == "b" else _axis_of_result(*shape)
+        axis = (_axis_of_weights if name == "b" else _axis_of_result)(sharing, *shape)
     if shares is None:
-        shares = SPLIT.cut(items, rows, columns, axis) if axis else []
+        shares = sharing.cut(items, rows, columns, axis) if axis else []
     if not shares:
         shares = [Share(unit, *map(range, shape)) for unit in sorted(homes.values())]
-        if name == "b" and name in PACKED:  # a unit cannot skip into a packed matrix
-            shares += SPLIT.cut(items, rows, columns, "columns")
+        if name == "b" and is_packed:  # a unit cannot skip into a packed matrix
+            shares += sharing.cut(items, rows, columns, "columns")
     storage = SpreadStorage(memory, name, shape, transposed, shares, pooled)
     storage.axis = axis
     return storage
 
 
-def _axis_of_weights(items: int, k: int, m: int) -> str | None:
+def _axis_of_weights(sharing: Units, items: int, k: int, m: int) -> str | None:
     cycles = {}
     for axis in ("columns", "items", "rows"):
-        _, batch, rows, columns = SPLIT.cut(items, DESIGN.units * DESIGN.tile_n, m, axis)[0]
-        cycles[axis] = len(batch) * SPLIT.cycles(len(rows), k, len(columns))
+        _, batch, rows, columns = sharing.cut(items, sharing.number * sharing.tile_n, m, axis)[0]
+        cycles[axis] = len(batch) * sharing.cycles(len(rows), k, len(columns))
     best = "items" if items > 1 and cycles["items"] < cycles["columns"] else "columns"
     return best if cycles[best] <= _WORTH_COPIES * cycles["rows"] else None
 
 
-def _axis_of_result(items: int, n: int, m: int) -> str:
+def _axis_of_result(sharing: Units, items: int, n: int, m: int) -> str:
     """The K of the calls that will write it is not known yet, so this takes a long one."""
-    return SPLIT.fastest_axis(items, n, 1 << 12, m)
+    return sharing.fastest_axis(items, n, 1 << 12, m)
 
 
 class SpreadStorage(Storage):
@@ -71,7 +84,7 @@ class SpreadStorage(Storage):
 
     def __init__(
         self,
-        memory: Memory,
+        memory: DeviceMemory,
         name: str,
         shape: tuple[int, ...],
         transposed: bool,
@@ -79,30 +92,34 @@ class SpreadStorage(Storage):
         pooled: bool,
     ) -> None:
         super().__init__(memory, name, shape, transposed)
-        self.is_packed = name in PACKED
+        self.is_packed = name in memory.design.streams
         self._pieces: list[tuple[list[range], Storage]] = []
         for unit, *box in shares:
             size = tuple(map(len, box))
             self._pieces.append((box, unit_storage(memory, name, size, transposed, unit, pooled)))
-        self.dtype = self._pieces[0][1].dtype
+        # Shares differ along one axis, so the last starts past 0 on that one alone.
+        self._cut_axis = int(np.argmax([span.start for span in self._pieces[-1][0]]))
         self._has_copies = len(shares) > 1 and self._pieces[0][1].whole.shape == shape
         self.is_writable = not (self._has_copies or self.is_packed)
 
     def write(self, values: Any) -> None:
-        values = encoded(self.name, values)
         for box, piece in self._pieces:
-            piece.write(values[slices_of(box)])
+            piece.write(part_of(values, box))
 
-    def read(self, view: View) -> np.ndarray:
-        values = np.empty(self.whole.shape, self.dtype)
-        for box, piece in self._pieces[:1] if self._has_copies else self._pieces:
-            values[slices_of(box)] = piece.read(piece.whole)
-        return self.select(values, view)
-
-    def contents(self, view: View) -> Any:
-        for piece, part in self._holders(view):
-            return piece.contents(part)
-        return self.read(view)
+    def fetch(self) -> Any:
+        if self._has_copies or len(self._pieces) == 1:
+            return self._pieces[0][1].fetch()
+        parts = [piece.fetch() for _, piece in self._pieces]
+        if not isinstance(parts[0], Blocks):
+            return np.concatenate(parts, self._cut_axis)
+        fields = [
+            name for name in ("elements", "scales", "zeros") if getattr(parts[0], name) is not None
+        ]
+        axis = min(self._cut_axis, 1)  # the planes of blocks have the lines second
+        joined: Any = {
+            f: np.concatenate([getattr(part, f) for part in parts], axis) for f in fields
+        }
+        return replace(parts[0], **joined)
 
     def locate(self, view: View, unit: int, name: str, transposed: bool) -> Place | None:
         for piece, part in self._holders(view):

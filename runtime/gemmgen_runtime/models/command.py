@@ -1,21 +1,21 @@
-"""Runs an ONNX model on a board, with the driver that lies beside this package."""
+"""The command that runs an ONNX model on a board."""
 
 from __future__ import annotations
 
 import argparse
 import sys
-from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from .result import file_names
-from .runner import Runner
+from gemmgen_runtime.models.result import file_names
+from gemmgen_runtime.models.runner import Runner
 
 
-def main() -> None:
-    package = str(__package__)
-    parser = argparse.ArgumentParser(f"python -m {package}", description=__doc__)
+def main(accelerator: Any, program: str) -> None:
+    """`accelerator` is the class of that name in NAME_driver."""
+    parser = argparse.ArgumentParser(program, description="Runs an ONNX model on a board.")
     parser.add_argument("image", help="the kernel: a .bit file for PYNQ, or an .xclbin for XRT")
     parser.add_argument("model", help="an .onnx file")
     parser.add_argument("--input", metavar="NAME=FILE.npy", action="append", default=[])
@@ -24,7 +24,6 @@ def main() -> None:
         "--quantize", action="store_true", help="quantise floats to suit the kernel"
     )
     args = parser.parse_args()
-    accelerator = import_module(f"{package.removesuffix('_runner')}_driver").Accelerator
     connect = accelerator.xrt if args.image.endswith(".xclbin") else accelerator.pynq
     try:
         files = {name: file for name, _, file in (entry.partition("=") for entry in args.input)}
@@ -51,7 +50,3 @@ def main() -> None:
             f"error: {error}; a .bit file needs PYNQ, and an .xclbin XRT's pyxrt", file=sys.stderr
         )
         sys.exit(3)
-
-
-if __name__ == "__main__":
-    main()

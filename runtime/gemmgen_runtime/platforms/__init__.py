@@ -1,0 +1,1 @@
+"""What the driver stands on: a platform's buffers, and its way to start a unit."""
