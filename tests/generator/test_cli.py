@@ -207,7 +207,7 @@ def test_a_terminal_gets_a_bar_that_makes_way_for_messages(monkeypatch):
     ],
 )
 def test_no_output_replaces_an_input(run, line):
-    board = "{part: x, lut: 90000, dsp: 990, bram: 990, bank_gbps: 1}"
+    board = "{part: xcu1, lut: 90000, dsp: 990, bram: 990, bank_gbps: 1}"
     files = {"w.csv": "n,k,m\n1,2,3\n", "m.csv": "1\n", "c.csv": "2\n", "board.yaml": board}
     files |= {"s.yaml": WIDE, "spec.yaml": WIDE}
     for name, text in files.items():

@@ -123,8 +123,8 @@ READERS = {
     "device": (
         lambda path: checked(design(device=str(path)), size=(8, 8, 8), memory="device"),
         {
-            "device.yaml": b"part: x\nlut: 9000\ndsp: 99\nbram: 99\nbank_gbps: 1.5\nbank_count: 2\n"
-            b"bank_dies: [0, 1]\ndie:\n- {lut: 4000}\n- {lut: 4000}\n"
+            "device.yaml": b"part: xcu1\nlut: 9000\ndsp: 99\nbram: 99\nbank_gbps: 1.5\n"
+            b"bank_count: 2\nbank_dies: [0, 1]\ndie:\n- {lut: 4000}\n- {lut: 4000}\n"
         },
     ),
     "workload": (

@@ -72,7 +72,7 @@ def test_regenerating_from_the_projects_own_edited_spec(root):
 
 def test_a_device_file_travels_with_the_project(tmp_path):
     board = tmp_path / "my board.yaml"
-    board.write_text("{part: x, lut: 900000, dsp: 999, bram: 999, bank_gbps: 19}")
+    board.write_text("{part: xcu1, lut: 900000, dsp: 999, bram: 999, bank_gbps: 19}")
     spec = SPEC.replace(device=board, bus_bytes=16)
     root = gemmgen.generate(spec, tmp_path / "out").output
     board.unlink()

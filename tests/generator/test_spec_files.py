@@ -171,7 +171,7 @@ def test_a_saved_spec_keeps_what_was_derived_derived(load):
 def test_a_device_file_is_found_beside_the_spec_and_moves_with_it(tmp_path):
     home = tmp_path / "my café"
     (home / "out").mkdir(parents=True)
-    (home / "b.yaml").write_text("{part: x, lut: 9000, dsp: 99, bram: 99, bank_gbps: 1}")
+    (home / "b.yaml").write_text("{part: xcu1, lut: 9000, dsp: 99, bram: 99, bank_gbps: 1}")
     (home / "s.yaml").write_text(f"{CLEAN}device: b.yaml\n")
     (home / "out/s.yaml").write_text(dump_spec(gemmgen.load(home / "s.yaml"), home / "out"))
     moved = Path(shutil.move(home, tmp_path / "moved"))

@@ -197,7 +197,7 @@ def test_memory_is_freed_and_pooled(device):
 
 
 def test_an_array_that_does_not_fit_its_bank_is_refused(tmp_path):
-    board = {"part": "x", "lut": 10**6, "dsp": 999, "bram": 999, "bank_gbps": 9, "bank_count": 3}
+    board = {"part": "xcu1", "lut": 10**6, "dsp": 999, "bram": 999, "bank_gbps": 9, "bank_count": 3}
     path = tmp_path / "board.yaml"
     path.write_text(json.dumps(board | {"bank_megabytes": 1}))
     with gemmgen.accelerator(BLAS.replace(device=path)) as device:

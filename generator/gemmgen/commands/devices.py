@@ -7,6 +7,8 @@ from typing import Any
 from gemmgen.base.tables import Table
 from gemmgen.design.devices import Device, known_devices
 
+_LEGEND = "? marks an unconfirmed figure; under dies, their sizes. Clocks are assumptions."
+
 
 @dataclass(frozen=True)
 class DeviceList:
@@ -28,7 +30,8 @@ class DeviceList:
 
     def _table(self) -> Table:
         def cell(device: Device, key: str) -> str:
-            doubt = "?" if key in device.unconfirmed else ""
+            doubts = ("dies", "die") if key == "dies" else (key,)
+            doubt = "?" if any(name in device.unconfirmed for name in doubts) else ""
             return f"{getattr(device, key):,}{doubt}"
 
         header = ("device", "part", "LUT", "DSP", "BRAM", "URAM", "dies", "memory, GB/s")
@@ -46,7 +49,7 @@ class DeviceList:
         return Table((*header, "port bytes", "MHz"), rows, left=2)
 
     def __repr__(self) -> str:
-        return f"{self._table()}\n\n? marks an unconfirmed figure. Clocks are assumptions."
+        return f"{self._table()}\n\n{_LEGEND}"
 
     def _repr_markdown_(self) -> str:
         return self._table().markdown()

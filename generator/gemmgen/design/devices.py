@@ -11,11 +11,15 @@ from typing import Any
 
 from gemmgen.base.errors import InputError
 from gemmgen.base.files import expand, note_input
+from gemmgen.base.limits import MIB
 from gemmgen.base.values import Parser, choice, closest, fold, items, number, show, whole
 from gemmgen.base.yamlfile import Node, read_yaml
 from gemmgen.design.banks import Entry, span
 from gemmgen.design.keys import KEYS, is_device_file
+from gemmgen.design.parts import FAMILIES, PROCESSORS, family_of, is_zynq
 from gemmgen.design.resource_count import KINDS
+
+_KNOWN_FILE = Path(__file__).with_suffix(".yaml")
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,8 @@ class Device:
     bank_count: int
     bank_gbps: float
     bank_megabytes: int | None
+    #: The one region from which Linux on a Zynq allocates buffers (CMA); None on other boards.
+    contiguous_megabytes: int | None
     default_banks: tuple[Entry, ...]
     #: The die at which each bank is reached.
     bank_dies: tuple[int, ...]
@@ -64,6 +70,8 @@ class Device:
     bank_efficiency: float
     #: How many AXI masters the memory takes in all; None where that is not a limit.
     masters: int | None
+    #: How many of them one bank takes; None where that is not a limit.
+    bank_masters: int | None
     #: How many bursts the interconnect lets one master keep open, in each direction.
     bursts_in_flight: int
     #: The Vitis platform of an accelerator card.
@@ -77,6 +85,12 @@ class Device:
     @property
     def chip(self) -> Capacity:
         return Capacity(self.lut, self.ff, self.dsp, self.bram, self.uram)
+
+    @property
+    def bank_bytes(self) -> int | None:
+        """What the driver can allocate in one bank; None if that is not known."""
+        limits = [size for size in (self.bank_megabytes, self.contiguous_megabytes) if size]
+        return min(limits) * MIB if limits else None
 
     def to_dict(self) -> dict[str, Any]:
         return {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
@@ -103,10 +117,12 @@ def load_device(name_or_path: str | os.PathLike[str]) -> Device:
 
 @cache
 def known_devices() -> dict[str, Device]:
-    path = Path(__file__).with_suffix(".yaml")
-    return {
-        str(key.text): _build(node, path, key.text) for key, node in read_yaml(path).pairs or ()
-    }
+    return {name: _build(node, _KNOWN_FILE, name) for name, node in _known_entries().items()}
+
+
+@cache
+def _known_entries() -> dict[str, Node]:
+    return {str(key.text): node for key, node in read_yaml(_KNOWN_FILE).pairs or ()}
 
 
 @lru_cache(maxsize=32)
@@ -158,16 +174,30 @@ def _key_names(value: Any) -> tuple[str, ...]:
     return tuple(choice(list(_KEYS))(key) for key in items(value))
 
 
+def _known_name(value: Any) -> str:
+    name = fold(str(value)).replace("_", "-")
+    if name not in _known_entries():
+        raise ValueError(f"it must be a known board ({', '.join(_known_entries())})")
+    return name
+
+
 _REQUIRED = object()
 
 #: The AXI ports of an HBM stack's switch, and the high-performance ports of a Zynq.
 _MASTERS = {"HBM": 32, "zynqmp": 6, "zynq7": 4}
+#: The kernel ports that v++ joins to one DDR bank (UG1393, Mapping Kernel Ports to Memory).
+_DDR_MASTERS = 15
+#: The width of a Zynq's high-performance ports.
+_PORT_BYTES = {"zynqmp": 16, "zynq7": 8}
+#: What PYNQ's kernel sets aside for buffers.
+_CONTIGUOUS_MEGABYTES = 128
 
 #: Each key's parser and default. `_complete` derives those that follow from others.
 _KEYS: dict[str, tuple[Parser, Any]] = {
+    "like": (_known_name, None),
     "name": (_word, _REQUIRED),
     "part": (_word, _REQUIRED),
-    "family": (choice(("xcup", "xc7", "ecp5")), "xcup"),
+    "family": (choice(FAMILIES), None),
     "lut": (_whole(1), _REQUIRED),
     "ff": (_whole(1), None),
     "dsp": (_whole(0), _REQUIRED),
@@ -175,16 +205,18 @@ _KEYS: dict[str, tuple[Parser, Any]] = {
     "uram": (_whole(0), 0),
     "dies": (whole(64), None),
     "die": (_dies, [{}]),
-    "port_bytes": (KEYS["bus_bytes"].parse, 64),
+    "port_bytes": (KEYS["bus_bytes"].parse, None),
     "clock_mhz": (KEYS["clock_mhz"].parse, 300.0),
-    "bank_kind": (choice(("DDR", "HBM", "PS")), "DDR"),
+    "bank_kind": (choice(("DDR", "HBM", "PS")), None),
     "bank_count": (whole(1024), 1),
     "bank_gbps": (_rate, _REQUIRED),
     "bank_megabytes": (_whole(1), None),
+    "contiguous_megabytes": (_whole(1), None),
     "default_banks": (KEYS["banks"].parse, None),
     "bank_dies": (_die_numbers, None),
     "bank_efficiency": (_share, 0.9),
     "masters": (_whole(3), None),
+    "bank_masters": (_whole(3), None),
     "bursts_in_flight": (_whole(1), 32),
     "platform": (_word, None),
     "processor": (choice(("zynq7", "zynqmp")), None),
@@ -193,12 +225,27 @@ _KEYS: dict[str, tuple[Parser, Any]] = {
 }
 
 
-def _build(node: Node, path: Path, name: str | None) -> Device:
+def _build(node: Node, path: Path, name: str) -> Device:
     """Reports every fault at once."""
+    given, faults = _parse(node, path)
+    if like := given.pop("like", None):
+        known, _ = _parse(_known_entries()[like], _KNOWN_FILE)
+        doubts = tuple(key for key in known.get("unconfirmed", ()) if key not in given)
+        given = known | {"unconfirmed": doubts} | given
+    values = {key: default for key, (_, default) in _KEYS.items() if key != "like"}
+    values |= {"name": name, **given}
+    if missing := [key for key, value in values.items() if value is _REQUIRED]:
+        faults.append(f"{path}: a device needs {', '.join(missing)}")
+    if faults:
+        raise InputError("\n".join(faults))
+    return _complete(values, path)
+
+
+def _parse(node: Node, path: Path) -> tuple[dict[str, Any], list[str]]:
+    """The keys that are given, with None for a bad value, and the faults."""
     if node.pairs is None:
         raise InputError(f"{path}:{node.line}: a device file is lines of 'key: value'")
-    values: dict[str, Any] = {key: default for key, (_, default) in _KEYS.items()}
-    values["name"] = name
+    given: dict[str, Any] = {}
     faults = []
     for typed, entry in node.pairs:
         key, value, place = fold(str(typed.text)), entry.plain(), f"{path}:{typed.line}"
@@ -208,19 +255,50 @@ def _build(node: Node, path: Path, name: str | None) -> Device:
             faults.append(f"{place}: unknown key {show(typed.text)}; {hint}")
         elif value is not None:
             try:
-                values[key] = _KEYS[key][0](value)
+                given[key] = _KEYS[key][0](value)
             except ValueError as cause:
-                values[key] = None
+                given[key] = None
                 faults.append(f"{place}: {key} is {show(value)}, but {cause}")
-    if missing := [key for key, value in values.items() if value is _REQUIRED]:
-        faults.append(f"{path}: a device needs {', '.join(missing)}")
-    if faults:
-        raise InputError("\n".join(faults))
-    return _complete(values, path)
+    return given, faults
+
+
+def _family(part: str, given: str | None, path: Path) -> str:
+    known = family_of(part)
+    if known and given and given != known:
+        raise InputError(
+            f"{path}: family is {given}, but the part {part} is of the family {known}; "
+            "leave family out, or correct the part"
+        )
+    if family := known or given:
+        return family
+    raise InputError(
+        f"{path}: part is {show(part)}, whose family gemmgen does not know; add a line with the "
+        "nearest: 'family: xcup' (UltraScale+), 'family: xc7' (7 series) or 'family: ecp5'"
+    )
+
+
+def _memory_defaults(values: dict[str, Any]) -> dict[str, Any]:
+    """What follows from the kind of chip and memory, for the keys that were left out.
+
+    A Zynq's kernel uses the processor's memory, unless `bank_kind` names another.
+    """
+    processor, family = values["processor"], values["family"]
+    kind = values["bank_kind"] or ("PS" if processor or is_zynq(values["part"]) else "DDR")
+    defaults: dict[str, Any] = {"bank_kind": kind, "port_bytes": 64}
+    if kind == "PS" and (processor := processor or PROCESSORS.get(family)):
+        defaults["processor"] = processor
+        defaults["port_bytes"] = _PORT_BYTES[processor]
+        defaults["contiguous_megabytes"] = _CONTIGUOUS_MEGABYTES
+    if kind == "DDR" and family != "ecp5":
+        defaults["bank_masters"] = _DDR_MASTERS
+    defaults["masters"] = _MASTERS.get(processor or kind)
+    return {key: value for key, value in defaults.items() if values[key] is None}
 
 
 def _complete(values: dict[str, Any], path: Path) -> Device:
     """Holds the keys against one another, and derives those that were left out."""
+    values["family"] = _family(values["part"], values["family"], path)
+    values |= _memory_defaults(values)
     banks, listed = values["bank_count"], values["die"]
     dies = values["dies"] = values["dies"] or len(listed)
     if len(listed) not in (1, dies):
@@ -237,9 +315,6 @@ def _complete(values: dict[str, Any], path: Path) -> Device:
             f"{path}: bank_dies is {list(values['bank_dies'])}, but it needs a die from 0 to "
             f"{dies - 1} for each of the {banks} banks"
         )
-    values["masters"] = values["masters"] or _MASTERS.get(
-        values["processor"] or values["bank_kind"]
-    )
     values["ff"] = values["ff"] or values["lut"] * (1 if values["family"] == "ecp5" else 2)
 
     def capacity(given: dict[str, int]) -> Capacity:

@@ -12,11 +12,16 @@ u250:
   bram: 2688
   uram: 1280
   dies: 4
-  die: {lut: 375000, dsp: 2880, bram: 576, uram: 320}
+  die:  # the shell most likely takes about half of die 1 (ThunderGP's device file)
+    - {lut: 375000, dsp: 2880, bram: 576, uram: 320}
+    - {lut: 205000, dsp: 1536, bram: 384, uram: 128}
+    - {lut: 375000, dsp: 2880, bram: 576, uram: 320}
+    - {lut: 375000, dsp: 2880, bram: 576, uram: 320}
   bank_count: 4
   bank_gbps: 19.25
   bank_megabytes: 16384
   platform: xilinx_u250_gen3x16_xdma_4_1_202210_1
+  unconfirmed: [die]
 u280:
   part: xcu280-fsvh2892-2L-e
   lut: 1303680
@@ -81,12 +86,9 @@ zcu102:
   lut: 274080
   dsp: 2520
   bram: 912
-  bank_kind: PS
   bank_gbps: 17.1
   bank_megabytes: 4096
-  port_bytes: 16
   clock_mhz: 200
-  processor: zynqmp
   board_part: "xilinx.com:zcu102:part0"
   bank_efficiency: 0.85
   unconfirmed: [bank_megabytes]
@@ -96,12 +98,9 @@ zcu104:
   dsp: 1728
   bram: 312
   uram: 96
-  bank_kind: PS
   bank_gbps: 17.1
   bank_megabytes: 2048
-  port_bytes: 16
   clock_mhz: 200
-  processor: zynqmp
   board_part: "xilinx.com:zcu104:part0"
   bank_efficiency: 0.85
   unconfirmed: [bank_megabytes]
@@ -111,33 +110,26 @@ kv260:
   dsp: 1248
   bram: 144
   uram: 64
-  bank_kind: PS
   bank_gbps: 19.2
   bank_megabytes: 4096
-  port_bytes: 16
+  contiguous_megabytes: 1000  # PYNQ runs on Kria's Ubuntu, which boots with cma=1000M
   clock_mhz: 200
-  processor: zynqmp
   board_part: "xilinx.com:kv260_som:part0"
   bank_efficiency: 0.85
   unconfirmed: [bank_megabytes]
 pynq-z2:
   part: xc7z020clg400-1
-  family: xc7
   lut: 53200
   dsp: 220
   bram: 140
-  bank_kind: PS
   bank_gbps: 2.1
   bank_megabytes: 512
-  port_bytes: 8
   clock_mhz: 100
-  processor: zynq7
   board_part: "tul.com.tw:pynq-z2:part0"
   bank_efficiency: 0.85
   unconfirmed: [bank_megabytes]
 ecp5-85f:  # a chip, not a board: its memory is assumed to move one bus word a cycle
   part: LFE5UM5G-85F-8BG381
-  family: ecp5
   lut: 83640
   ff: 83640
   dsp: 156
@@ -149,7 +141,6 @@ ecp5-85f:  # a chip, not a board: its memory is assumed to move one bus word a c
   unconfirmed: [ff, bank_gbps]
 ulx3s-85f:  # `gemmgen soc` builds for it. Its 16-bit SDRAM runs on the kernel's clock
   part: LFE5U-85F-6BG381C
-  family: ecp5
   lut: 83640
   dsp: 156
   bram: 208

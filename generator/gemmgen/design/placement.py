@@ -3,19 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import cycle, islice
 from typing import TYPE_CHECKING
 
 from gemmgen.design.banks import MOST_BANKS, Entry, entry_of, span
+from gemmgen.design.keys import MOST_UNITS
 
 if TYPE_CHECKING:
     from gemmgen.design.devices import Device
 
 
 def unit_dies(board: Device | None, units: int) -> tuple[int, ...]:
-    """The die of each unit. The largest dies are taken first, and shared once all are taken."""
-    dies = board.each_die if board else ()
-    order = sorted(range(len(dies)), key=lambda die: -dies[die].lut) or [0]
-    return tuple(sorted(order[unit % len(order)] for unit in range(units)))
+    """The die of each unit, in rising order.
+
+    Each unit goes where it has the most room, so a large die may get several and a small one none.
+    """
+    if board is None:
+        return (0,) * units
+    sizes = _die_sizes(board)
+    placed: list[int] = []
+    for _ in range(units):
+        placed.append(max(range(board.dies), key=lambda die: sizes[die] / (placed.count(die) + 1)))
+    return tuple(sorted(placed))
+
+
+def filling_units(board: Device) -> int:
+    """How many equal units fill the dies: one on the smallest, and several on much larger ones."""
+    sizes = _die_sizes(board)
+    smallest = min(filter(None, sizes), default=1)
+    return min(sum(round(size / smallest) for size in sizes) or 1, MOST_UNITS)
+
+
+def _die_sizes(board: Device) -> list[float]:
+    """Each die's share of the chip's LUTs plus its share of the DSPs."""
+    return [die.lut / board.lut + die.dsp / max(board.dsp, 1) for die in board.each_die]
 
 
 def default_banks(board: Device | None, units: int, b_ports: int) -> tuple[Entry, ...]:
@@ -44,32 +65,38 @@ def port_banks(
 ) -> tuple[tuple[range, ...], ...]:
     """The banks of each unit's ports, in the order of `interface.ports`.
 
-    Units and ports of B that are not listed take the next free banks, and share when there are no
-    more. B's ports divide a range among themselves.
+    Units that are not listed take the next free banks, and share when there are no more. B's ports
+    divide a range among themselves. From a single bank they are dealt round the free banks and, on
+    a DDR card, round those of A and C too.
     """
     count = board.bank_count if board else MOST_BANKS
     triples = [[span(entry) for entry in entries[at : at + 3]] for at in range(0, len(entries), 3)]
     del triples[units:]
     taken = {bank for triple in triples for banks in triple for bank in banks}
 
-    def take(size: int, otherwise: range) -> range:
+    def take(size: int) -> range | None:
         spans = (range(first, first + size) for first in range(count - size + 1))
-        found = next((banks for banks in spans if taken.isdisjoint(banks)), otherwise)
-        taken.update(found)
+        found = next((banks for banks in spans if taken.isdisjoint(banks)), None)
+        taken.update(found or ())
         return found
 
     while len(triples) < units:
-        like = {banks: take(len(banks), banks) for banks in dict.fromkeys(triples[0])}
+        like = {banks: take(len(banks)) or banks for banks in dict.fromkeys(triples[0])}
         triples.append([like[banks] for banks in triples[0]])
 
-    # A unit on a die of a DDR card keeps to its own bank, since the others are on other dies.
-    may_spread = units == 1 or board is None or board.bank_kind == "HBM"
+    is_ddr = board is not None and board.bank_kind != "HBM"
     result = []
     for a, b, c in triples:
         if len(b) > 1:
             starts = [len(b) * port // b_ports for port in range(b_ports + 1)]
             shares = [b[starts[p] : max(starts[p + 1], starts[p] + 1)] for p in range(b_ports)]
+        elif is_ddr and (units > 1 or a == b == c):
+            # The other banks are on other units' dies, or the spec keeps the unit to one bank.
+            shares = [b] * b_ports
         else:
-            shares = [b, *(take(1, b) if may_spread else b for _ in range(1, b_ports))]
+            dealt = [b, *filter(None, (take(1) for _ in range(1, b_ports)))]
+            if is_ddr:
+                dealt += (range(bank, bank + 1) for bank in (*a, *c))
+            shares = list(islice(cycle(dict.fromkeys(dealt)), b_ports))
         result.append((a, shares[0], c, *shares[1:]))
     return tuple(result)

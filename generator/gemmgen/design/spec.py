@@ -154,7 +154,6 @@ class Spec(Machine):
     def design(self) -> Design:
         """What the runtime is told of this design."""
         board = self.board
-        megabytes = board.bank_megabytes if board else None
         pointers = self.interface.pointers
         return Design(
             {key: getattr(self, key) for key in Design.KEYS},
@@ -163,7 +162,7 @@ class Spec(Machine):
                 for banks in self.port_banks
             ],
             bank_kind=board.bank_kind if board else "memory",
-            bank_bytes=megabytes << 20 if megabytes else None,
+            bank_bytes=board.bank_bytes if board else None,
             refuses_wrapping=self.refuses_wrapping,
         )
 

@@ -8,12 +8,17 @@ from typing import NamedTuple
 from gemmgen.base.limits import MIB
 from gemmgen.base.units import format_binary_size
 from gemmgen.design.banks import Entry, entry_of
+from gemmgen.design.devices import Device
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
+from gemmgen.rules.crowding import crowded_bank
 from gemmgen.rules.finding import Finding, Proposal, Subject
 from gemmgen.timing.prediction import describe_problem
 from gemmgen_runtime.formats import Format
 from gemmgen_runtime.intmath import ceil_div
+
+#: A Zynq maps its memory in windows of 2 GiB, and a contiguous region lies within one.
+_WINDOW_MEGABYTES = 2048
 
 
 class Held(NamedTuple):
@@ -44,11 +49,12 @@ def capacity(subject: Subject) -> Finding:
     spec, board = subject.spec, subject.spec.board
     if board is None:
         return Finding("info", "no device is set")
-    if board.bank_megabytes is None:
+    if board.bank_bytes is None:
         return Finding("info", f"the size of {board.name}'s banks is not known")
     if not subject.work:
-        size = format_binary_size(board.bank_megabytes * MIB)
-        return Finding("info", f"a bank of {board.name} holds {size}")
+        size = format_binary_size(board.bank_bytes)
+        where = "Linux's contiguous memory on" if _is_contiguous(board) else "a bank of"
+        return Finding("info", f"{where} {board.name} holds {size}")
 
     calls = {problem: _held_in_call(spec, problem) for problem in subject.work}
     fillings = {problem: _fullest(spec, held) for problem, held in calls.items()}
@@ -56,6 +62,7 @@ def capacity(subject: Subject) -> Finding:
     name = f" ({problem.name})" if problem.name else ""
     message = f"{describe_problem(problem)}{name} {_in_words(spec, fillings[problem])}"
     if fillings[problem].share > 1:
+        message += _more_contiguous_memory(board, fillings[problem])
         ways = _ways(spec, subject.work)
         if spec.allow_overfit:
             return Finding("warning", f"{message}; allow_overfit accepts that", ways)
@@ -67,18 +74,37 @@ def capacity(subject: Subject) -> Finding:
     if filling.share <= 1:
         return Finding("info", message)
     message += "; each call fits, but then weights must be uploaded again for each run"
+    message += _more_contiguous_memory(board, filling)
     return Finding("warning", message, _ways(spec, subject.work))
 
 
 def _in_words(spec: Spec, filling: Filling) -> str:
     board = spec.board
-    assert board is not None and board.bank_megabytes is not None
+    assert board is not None and board.bank_bytes is not None
     banks = filling.group.banks
     roles = ", ".join(sorted({role.upper() for _, role in filling.group.ports}))
-    where = f"bank {banks[0]}, which holds" if len(banks) == 1 else f"banks {entry_of(banks)}, of"
-    room = format_binary_size(len(banks) * board.bank_megabytes * MIB)
+    if _is_contiguous(board):
+        where = "Linux's contiguous memory, which holds"
+    elif len(banks) == 1:
+        where = f"{board.bank_kind} bank {banks[0]}, which holds"
+    else:
+        where = f"{board.bank_kind} banks {entry_of(banks)}, of"
+    room = format_binary_size(len(banks) * board.bank_bytes)
+    return f"needs {format_binary_size(filling.size)} for {roles} in {where} {room}"
+
+
+def _is_contiguous(board: Device) -> bool:
+    """Whether the limit is what Linux allocates in one piece, and not the size of the memory."""
+    return board.bank_bytes == (board.contiguous_megabytes or 0) * MIB
+
+
+def _more_contiguous_memory(board: Device, filling: Filling) -> str:
+    """The way out that no key of the spec gives, where one region can be that large."""
+    most = min(board.bank_megabytes or _WINDOW_MEGABYTES, _WINDOW_MEGABYTES)
+    if not _is_contiguous(board) or filling.size >= most * MIB:
+        return ""
     return (
-        f"needs {format_binary_size(filling.size)} for {roles} in {board.bank_kind} {where} {room}"
+        "; if you boot Linux with a larger cma=, give that as contiguous_megabytes in a device file"
     )
 
 
@@ -128,8 +154,8 @@ def _held_with_weights(spec: Spec, calls: dict[Problem, list[Held]]) -> list[Hel
 
 
 def _fullest(spec: Spec, held: list[Held]) -> Filling:
-    assert spec.board is not None and spec.board.bank_megabytes is not None
-    bank_bytes = spec.board.bank_megabytes * MIB
+    assert spec.board is not None and spec.board.bank_bytes is not None
+    bank_bytes = spec.board.bank_bytes
     fillings = []
     for group in _groups(spec.port_banks, tuple(port.role for port in spec.interface.ports)):
         size = sum(getattr(held[unit], role) for unit, role in group.ports)
@@ -172,7 +198,7 @@ def _ways(spec: Spec, work: Sequence[Problem]) -> Iterator[Proposal]:
         ways = [
             Proposal({"banks": banks}, why)
             for banks, why in _bank_choices(spec, most)
-            if (design := spec.replace(banks=banks))
+            if not crowded_bank(design := spec.replace(banks=banks))
             and all(_fullest(design, held).share <= 1 for held in moments)
         ]
         if ways:
@@ -184,8 +210,8 @@ def _ways(spec: Spec, work: Sequence[Problem]) -> Iterator[Proposal]:
 def _bank_choices(spec: Spec, held: list[Held]) -> Iterator[tuple[tuple[Entry, ...], str]]:
     """Banks for each port alone; then for each unit alone; then all banks for every port."""
     board = spec.board
-    assert board is not None and board.bank_megabytes is not None
-    bank_bytes = board.bank_megabytes * MIB
+    assert board is not None and board.bank_bytes is not None
+    bank_bytes = board.bank_bytes
     counts = [
         ports * max(ceil_div(size, bank_bytes), 1)
         for one in held

@@ -86,6 +86,8 @@ def fit(subject: Subject) -> Finding:
     if load(unit["rtl"] * limit.units, limit.room) > 1:
         usage = [_usage(output, unit[output] * limit.units, limit.room) for output in _NAMES]
         message = f"on {limit.name} {'; '.join(usage)}"
+        if limit.room != board.chip and "die" in board.unconfirmed:
+            message += "; the size of that die is unconfirmed"
         if spec.allow_overfit:
             return Finding("warning", f"{message}; allow_overfit accepts that", ways)
         return Finding("error", f"{message}; allow_overfit would accept that", ways)
@@ -134,7 +136,7 @@ def _ways(spec: Spec, outputs: tuple[Output, ...]) -> Iterator[Proposal]:
     for why, measure in goals.items():
         if found := nearest_within(spec, measure):
             for changes in found:
-                yield Proposal(changes, "a unit on each die" if _splits(spec, changes) else why)
+                yield Proposal(changes, "units on every die" if _splits(spec, changes) else why)
             return
 
 

@@ -8,6 +8,7 @@ from gemmgen.design.banks import span
 from gemmgen.design.keys import B_PORTS, BUS_BYTES, LAYOUTS
 from gemmgen.design.placement import default_banks
 from gemmgen.design.spec import AXES, Spec
+from gemmgen.rules.crowding import crowding_faults
 from gemmgen.rules.finding import Fault, Finding, Proposal, Subject, refuse_any
 from gemmgen_runtime import interface
 from gemmgen_runtime.intmath import ceil_div, is_pow2, next_pow2, round_up
@@ -193,6 +194,7 @@ def port_faults(spec: Spec) -> Iterator[Fault]:
             f"{board.bank_count - 1}",
             [Proposal({"banks": own}, "the device's own")],
         )
+    yield from crowding_faults(spec)
 
 
 def _fewer_masters(spec: Spec) -> list[Proposal]:

@@ -5,6 +5,7 @@ from functools import cache
 from math import log2
 from typing import Any
 
+from gemmgen.design.placement import filling_units
 from gemmgen.design.spec import Spec
 from gemmgen.rules.arithmetic import formats
 from gemmgen.rules.feed import feed
@@ -57,13 +58,13 @@ def _legal(spec: Spec, changes: dict[str, int]) -> Spec | None:
 
 
 def _on_every_die(spec: Spec) -> list[Spec]:
-    """The same PEs, shared out as a unit on each die."""
-    dies = spec.board.dies if spec.board else 1
-    if spec.units >= dies:
+    """The same PEs, shared out as units that fill the dies."""
+    units = filling_units(spec.board) if spec.board else 1
+    if spec.units >= units:
         return []
-    pes = round_up(ceil_div(spec.pes * spec.units, dies), spec.a_width)
-    design = _legal(spec, {"units": dies, "pes": pes, "tile_n": pes * spec.inner_n})
-    return [design] if design and design.units == dies else []
+    pes = round_up(ceil_div(spec.pes * spec.units, units), spec.a_width)
+    design = _legal(spec, {"units": units, "pes": pes, "tile_n": pes * spec.inner_n})
+    return [design] if design and design.units == units else []
 
 
 def _loss(spec: Spec, smaller: Spec) -> float:

@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 
 from gemmgen import Spec, load
 from gemmgen.design.banks import entry_of
+from gemmgen.design.devices import load_device
+from gemmgen.design.placement import filling_units
 from gemmgen.inputs import dump_spec
 
 SMALL = {"dtype": "int8", "pes": 4, "lanes": 4, "tile_n": 64, "tile_m": 64}
@@ -48,6 +50,31 @@ def test_each_unit_of_a_ddr_card_keeps_to_the_bank_of_its_die():
     assert banks(device="vcu1525", units=2) == [[0] * 3, [3] * 3]
     assert banks(device="u250", units=2, banks=[[3, 3, 2], [1, 0, 0]]) == [[3, 3, 2], [1, 0, 0]]
     assert banks(device="kv260", units=2) == [[0] * 3] * 2
+
+
+def test_units_go_where_they_have_the_most_room():
+    def dies(device, units):
+        return Spec(**SMALL, device=device, units=units).unit_dies
+
+    assert [dies("u250", n) for n in (1, 3, 4)] == [(0,), (0, 2, 3), (0, 1, 2, 3)]
+    assert dies("u250", 7) == (0, 0, 1, 2, 2, 3, 3)
+    assert dies("vcu1525", 5) == (0, 0, 1, 2, 2)
+    assert dies("u55c", 4) == (0, 0, 1, 2)
+    filling = [filling_units(load_device(name)) for name in ("u250", "vcu1525", "u55c", "kv260")]
+    assert filling == [7, 5, 3, 1]
+
+
+def test_the_ports_of_b_are_dealt_round_the_banks():
+    def of_b(**keys):
+        _, first, _, *others = banks(**keys)[0]
+        return [first, *others]
+
+    assert of_b(device="u250", b_ports=2) == [1, 3]
+    assert of_b(device="u250", b_ports=16) == [1, 3, 0, 2] * 4
+    assert of_b(device="u250", b_ports=4, banks=[0, 1, 1]) == [1, 2, 3, 0]
+    assert of_b(device="u250", b_ports=4, banks=[0, "2:3", 1]) == [2, 2, 3, 3]
+    assert of_b(device="u250", b_ports=4, banks=[2, 2, 2]) == [2] * 4
+    assert of_b(device="u55c", b_ports=4, banks=["0:14", 15, "17:31"]) == [15, 16] * 2
 
 
 def test_further_arguments_follow_the_fixed_ones_and_only_where_used():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gemmgen import Problem, Spec, check
+from gemmgen import Problem, Spec, check, explore
 
 HBM = Spec(device="u50", pes=8, lanes=8, tile_n=128, tile_m=128, banks=[1, 1, 1])
 DECODE = Spec(device="u55c", dtype="int8", b_dtype="int4", pes=1, lanes=8, tile_n=1, tile_m=512)
@@ -93,6 +93,58 @@ def test_a_board_takes_only_so_many_masters(device, most, too_many):
     assert_cured(spec, "bus")
 
 
+@pytest.mark.parametrize(
+    ("keys", "masters"),
+    [
+        ({"b_ports": 16, "banks": [0, 0, 0]}, 18),
+        ({"b_ports": 16, "units": 4}, 18),
+        ({"b_ports": 8, "units": 7}, 20),
+        ({"units": 6, "banks": [2] * 18}, 18),
+        ({"units": 6, "banks": ["0:3"] * 3}, 18),
+        ({"units": 16, "b_ports": 16, "banks": ["0:3"] * 3}, 96),
+    ],
+)
+def test_a_ddr_bank_takes_fifteen_masters(keys, masters):
+    rule = check(spec := DECODE.replace(device="u250", **keys)).rule("bus")
+    assert rule.severity == "error"
+    assert f"puts {masters} AXI masters on DDR bank" in rule.message and "takes 15" in rule.message
+    assert_cured(spec, "bus")
+
+
+@pytest.mark.parametrize("keys", [{"units": 5, "banks": [2] * 15}, {"b_ports": 16}])
+def test_fifteen_masters_and_ports_dealt_round_the_banks_pass(keys):
+    assert check(DECODE.replace(device="u250", **keys)).rule("bus").ok
+
+
+def test_explore_crowds_no_bank():
+    keys = {"device": "u250", "dtype": "int8", "size": (1, 512, 512), "b_ports": 16}
+    keys |= {"pes": 1, "lanes": 8, "tile_n": 1, "tile_m": 512, "k_width": 1}
+    assert {design.spec.units for design in explore(**keys).designs} == {1}
+    assert "a bank of u250 takes 15" in explore(**keys, units=2).error
+
+
+def test_ranges_that_would_crowd_a_bank_are_no_fix_for_capacity():
+    # Only all four banks together hold A, and 21 masters cannot all reach them.
+    spec = DECODE.replace(device="u250", units=7)
+    rule = check(spec, size=(7 * 8192, 9 << 17, 16)).rule("capacity")
+    assert rule.severity == "error" and rule.fixes == ({"allow_overfit": True},)
+
+
+@pytest.mark.parametrize(("device", "megabytes"), [("pynq-z2", 128), ("kv260", 1000)])
+def test_a_zynq_holds_what_linux_allocates_in_one_piece(device, megabytes, tmp_path):
+    spec = DECODE.replace(device=device, b_dtype="int8")
+    assert spec.design.bank_bytes == megabytes << 20
+    assert check(spec, size=(1, 1024 * (megabytes - 2), 1024)).rule("capacity").ok
+    too_large = {"size": (1, 1024 * megabytes, 1024)}
+    rule = check(spec, **too_large).rule("capacity")
+    assert rule.severity == "error" and "in Linux's contiguous memory, which holds" in rule.message
+    assert "contiguous_megabytes" in rule.message
+
+    path = tmp_path / "more.yaml"
+    path.write_text(f"like: {device}\ncontiguous_megabytes: {megabytes + 100}\n")
+    assert check(spec.replace(device=path), **too_large).rule("capacity").ok
+
+
 def test_more_ports_are_a_fix_for_weights_that_come_too_slowly():
     spec = DECODE.replace(device="kv260", k_width=16, lanes=4)
     result = check(spec, size=(1, 4096, 4096))
@@ -116,9 +168,17 @@ def test_each_unit_must_fit_its_own_die():
     assert_cured(spec.replace(units=3), "fit")
 
 
-def test_a_chain_across_dies_is_offered_a_unit_on_each():
+def test_the_small_die_of_a_u250_holds_less_and_is_called_unconfirmed():
+    spec = Spec(device="u250", pes=34, lanes=8, inner_n=4, inner_m=32, units=3)
+    assert check(spec, target="rtl").rule("fit").ok
+    rule = check(spec.replace(units=4)).rule("fit")
+    assert rule.severity == "error"
+    assert "on die 1 of u250" in rule.message and "unconfirmed" in rule.message
+
+
+def test_a_chain_across_dies_is_offered_units_that_fill_them():
     spec = Spec(device="u250", pes=96, lanes=8, inner_n=2, inner_m=32)
-    assert check(spec).rule("fit").fixes[0]["units"] == 4
+    assert check(spec).rule("fit").fixes[0]["units"] == 7
     assert_cured(spec, "fit")
 
 
@@ -129,7 +189,9 @@ def test_fit_warns_above_the_routable_share_of_either_output(tmp_path):
 
     def fit(dsp, **options):
         path = tmp_path / f"{dsp}.yaml"
-        path.write_text(f"{{part: x, lut: 900000, dsp: {dsp}, bram: 900, uram: 90, bank_gbps: 99}}")
+        path.write_text(
+            f"{{part: xcu1, lut: 900000, dsp: {dsp}, bram: 900, uram: 90, bank_gbps: 99}}"
+        )
         return check(spec.replace(device=path), **options).rule("fit")
 
     roomy, tight = fit(int(hls / 0.79)), fit(int(hls / 0.81))

@@ -216,7 +216,7 @@ def test_fit_says_when_only_the_hls_output_is_too_large(tmp_path):
     dsp = (result.resources.dsp + result.hls_resources.dsp) // 2
     device = tmp_path / "d.yaml"
     device.write_text(
-        f"{{part: x, lut: 9000000, dsp: {dsp}, bram: 9000, uram: 900, bank_gbps: 99}}"
+        f"{{part: xcu1, lut: 9000000, dsp: {dsp}, bram: 9000, uram: 900, bank_gbps: 99}}"
     )
     rule = check(WIDE.replace(device=device)).rule("fit")
     assert rule.severity == "warning" and "the HLS C++" in rule.message

@@ -64,7 +64,7 @@ def test_every_design_passes_check_within_the_budget_and_is_ranked(training):
         assert design["spec"]["layouts"] == ["NN", "NT", "TN"]
         assert design["cycles"] == result.predicted.cycles
         assert design["resources"] == result.resources.to_dict()
-        assert load(result.resources, routable(load_device("u250").die)) <= 1
+        assert load(result.resources, routable(load_device("u250").each_die[0])) <= 1
 
 
 def test_no_listed_design_beats_one_of_the_pareto_front(training):
@@ -109,12 +109,13 @@ def test_a_layout_that_is_built_in_is_fast_too():
         assert cycles <= 1.02 * best.cycles
 
 
-def test_a_card_gets_a_unit_on_each_die_unless_one_is_pinned():
+def test_units_fill_the_dies_of_a_card_unless_one_is_pinned():
     keys = {"device": "u250", "dtype": "float64", "size": (8192, 8192, 8192), "k_width": 1}
     die = routable(load_device("u250").die)
     result = explore(**keys, lanes=8)
-    assert result.best.spec.units == 4 and result.best.predicted.utilization >= 0.97
-    assert all(load(design.unit_resources, die) <= 1 for design in result.designs + result.pareto)
+    assert result.best.spec.units >= 3 and result.best.predicted.utilization >= 0.97
+    for design in result.designs + result.pareto:
+        assert check(design.spec, target="rtl").rule("fit").ok
     assert result.best.resources == check(result.best.spec).resources
     assert load(explore(**keys, lanes=8, units=1).best.resources, die) > 3
 
@@ -125,7 +126,8 @@ def test_decoding_reads_its_weights_through_many_ports(device, tokens):
     keys = {"dtype": "int8", "b_dtype": "int4", "clock_mhz": 300}
     best = explore(device=device, workload=work, **keys).best
     assert 1 / best.predicted.seconds >= tokens
-    assert check(best.spec, workload=work).rule("capacity").ok
+    # A Zynq's Linux cannot allocate the 3 GiB of weights.
+    assert check(best.spec, workload=work).rule("capacity").ok == (device == "u55c")
 
 
 def test_large_matrices_get_ranges_of_banks():
