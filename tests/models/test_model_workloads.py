@@ -10,6 +10,7 @@ from support.models import design, floats, integers, model
 
 import gemmgen
 from gemmgen import InputError, Problem
+from gemmgen.commands.explore.model_keys import keys_for
 from gemmgen.inputs import read_model, resolve_work
 
 RNG = np.random.default_rng(0)
@@ -194,6 +195,6 @@ def test_explore_takes_what_is_not_pinned_from_the_model():
     ],
 )
 def test_the_other_keys_follow_a_pin(pins, keys):
-    taken = read_model(quantized(), None).keys(pins)
+    taken = keys_for(read_model(quantized(), None), pins)
     assert keys.items() <= taken.items()
     assert gemmgen.check(design(**pins, **taken)).ok

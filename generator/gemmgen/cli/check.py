@@ -19,6 +19,7 @@ gemmgen check --dtype int8 --pes 32 --lanes 16 --tile-n 128 --tile-m 128 --expla
 
 def configure(parser: ArgumentParser) -> None:
     options.add_work(parser)
+    parser.add_argument("--quantize", action="store_true", help="time a model as run --quantize")
     options.add_memory(parser)
     parser.add_argument(
         "--explain", action="store_true", help="derive the feed rule with this design's numbers"
@@ -28,5 +29,5 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, progress: Progress) -> options.Result:
-    own = options.given(args, ("memory", "explain", "target"))
+    own = options.given(args, ("memory", "explain", "target", "quantize"))
     return gemmgen.check(options.read_spec(args), **options.work(args), **own)

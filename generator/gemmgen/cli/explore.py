@@ -19,6 +19,7 @@ gemmgen explore --device kv260 --dtype int8 --workload layers.csv --budget 50% -
 
 def configure(parser: ArgumentParser) -> None:
     options.add_work(parser)
+    parser.add_argument("--quantize", action="store_true", help="time a model as run --quantize")
     options.add_memory(parser, default="device")
     parser.add_argument("--budget", help="share of the device to use, such as 50%%, or `die`")
     parser.add_argument("--target", help="the output that must fit: rtl (default) or hls")
@@ -33,7 +34,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, progress: Progress) -> options.Result:
-    own = ("memory", "budget", "target", "top", "verify", "jobs", "scheduler")
+    own = ("memory", "budget", "target", "top", "verify", "jobs", "scheduler", "quantize")
     return gemmgen.explore(
         **options.work(args),
         **options.given(args, (*own, "output", "page", "force")),

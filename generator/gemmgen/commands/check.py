@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from gemmgen.base import values
 from gemmgen.base.errors import DesignError
-from gemmgen.inputs import SpecLike, Workload, as_spec, resolve_work
+from gemmgen.inputs import SpecLike, Workload, as_spec, work_for
 from gemmgen.resources import Output
 from gemmgen.rules import CheckResult, judge
 from gemmgen.timing.memory import validate_memory
@@ -21,17 +21,19 @@ def check(
     *,
     letters: str | None = None,
     dims: Mapping[str, int] | None = None,
+    quantize: bool = False,
     target: Output | None = None,
 ) -> CheckResult:
     """Judges a design and, given a `size` or a `workload`, predicts its speed.
 
+    A model is timed on the layers that `run` gives to the design, with the same `quantize`.
     Warnings are about both outputs, unless `target` names one.
     """
     if target is not None:
         target = values.option("target", target, values.choice(("rtl", "hls")))
     spec = as_spec(spec)
     validate_memory(spec, memory)
-    work = resolve_work(size, layout, batch, workload, letters, dims, layouts=spec.layouts)
+    work = work_for(spec, size, layout, batch, workload, letters, dims, quantize)
     return judge(spec, work, memory, explain, target)
 
 
@@ -47,7 +49,7 @@ def require(
     """As `check`, but a design that a rule refuses raises `DesignError`."""
     spec = as_spec(spec)
     validate_memory(spec, memory)
-    work = resolve_work(size, layout, batch, workload, layouts=spec.layouts)
+    work = work_for(spec, size, layout, batch, workload)
     result = judge(spec, work, memory, explain, quick=True)
     if not result.ok:
         raise DesignError(result.refusal(), result)

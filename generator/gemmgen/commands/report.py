@@ -12,7 +12,7 @@ from markupsafe import escape
 from gemmgen.base.errors import DesignError, InputError
 from gemmgen.base.files import guarding_inputs
 from gemmgen.commands.check import check
-from gemmgen.inputs import PathLike, SpecLike, Workload, as_spec, resolve_work
+from gemmgen.inputs import PathLike, SpecLike, Workload, as_spec, work_for
 from gemmgen.inputs.run_record import read_run
 from gemmgen.reporting.files import require_plotting, write_page
 from gemmgen.rules import CheckResult
@@ -55,6 +55,7 @@ def report(
     workload: Workload | None = None,
     letters: str | None = None,
     dims: Mapping[str, int] | None = None,
+    quantize: bool = False,
     memory: str = "ideal",
     run: Any = None,
     force: bool = False,
@@ -69,7 +70,7 @@ def report(
     record = None if run is None else read_run(run, spec)
     if record and size is None and workload is None:
         workload = record.work or None
-    work = resolve_work(size, layout, batch, workload, letters, dims, layouts=spec.layouts)
+    work = work_for(spec, size, layout, batch, workload, letters, dims, quantize)
     if not any(problem.count * problem.macs for problem in work):
         raise InputError(
             "a report needs work to show: --size N K M, none of them 0, or --workload FILE"

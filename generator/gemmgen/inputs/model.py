@@ -1,18 +1,21 @@
-"""A model's products as a workload, and the spec keys that follow from their types."""
+"""A model's products as a workload."""
 
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Literal
 
 from gemmgen.base import limits
 from gemmgen.base.errors import InputError
+from gemmgen.base.units import plural
 from gemmgen.base.values import closest, option, show, whole
 from gemmgen.design.problem import Problem
-from gemmgen_runtime.formats import ALL_FORMATS, FORMATS
+from gemmgen.design.spec import Spec
+
+if TYPE_CHECKING:
+    from gemmgen_runtime.models.errors import Unsupported
 
 #: The values of a model's free dimensions, or `NAME=VALUE` texts as the command line has them.
 Dims = Mapping[str, int] | Iterable[str]
@@ -21,8 +24,10 @@ Dims = Mapping[str, int] | Iterable[str]
 Kind = Literal["float", "sums", "requantize", "dequantize", "blocks"]
 
 _NAME_CHARACTERS = 60
-#: Products that are less than this share of a model do not get hardware of their own.
-_NEGLIGIBLE = 0.01
+
+
+def _never_refused(spec: Spec, quantize: bool) -> None:
+    """For a model that `run` does not take, every product counts."""
 
 
 @dataclass(frozen=True)
@@ -33,9 +38,12 @@ class ModelProduct:
     types: tuple[str, str, str]
     #: The steps around it, of scale, accumulate, bias and relu.
     steps: frozenset[str] = frozenset()
-    is_depthwise: bool = False
     #: The weights that share a scale, where `kind` is "blocks".
     block: int = 0
+    #: Why `run` leaves it to the CPU on a design, with or without `--quantize`, if it does.
+    refusal: Callable[[Spec, bool], Unsupported | None] = field(
+        default=_never_refused, compare=False
+    )
 
     @property
     def macs(self) -> int:
@@ -47,6 +55,10 @@ class Model:
     path: str
     products: tuple[ModelProduct, ...]
 
+    @property
+    def macs(self) -> int:
+        return sum(product.macs for product in self.products)
+
     def problems(self, layouts: Sequence[str]) -> tuple[Problem, ...]:
         """Like products as one problem. The driver can store any operand in any of `layouts`."""
         alike: dict[Problem, list[Problem]] = {}
@@ -55,91 +67,34 @@ class Model:
             alike.setdefault(replace(problem, layout=layout, name="", count=1), []).append(problem)
         return tuple(_merged(shape, same) for shape, same in alike.items())
 
-    def without_depthwise(self) -> Model:
-        kept = tuple(product for product in self.products if not product.is_depthwise)
-        return replace(self, products=kept or self.products)
+    def on_kernel(self, spec: Spec, quantize: bool) -> Model:
+        """With only the products that `run` gives to this design."""
+        kept = (product for product in self.products if not product.refusal(spec, quantize))
+        return replace(self, products=tuple(kept))
 
-    def keys(self, pins: Mapping[str, Any]) -> dict[str, Any]:
-        """The layouts, types and epilogue that suit most of the work, for the keys not pinned."""
-        layouts = _shares((product.problem.layout, product.macs) for product in self.products)
-        keys = {"layouts": tuple(sorted(name for name in layouts if layouts[name] >= _NEGLIGIBLE))}
-        if pins.get("map_op", "multiply") == "multiply" and pins.get("reduce_op", "add") == "add":
-            keys |= self._arithmetic(pins)
-        return {key: value for key, value in keys.items() if key not in pins}
+    def timed_on(self, spec: Spec, quantize: bool) -> tuple[Model, str]:
+        """The part of the model that a design is timed on, and a note if that is not all.
 
-    def _arithmetic(self, pins: Mapping[str, Any]) -> dict[str, Any]:
-        family = max(
-            (shares := _shares((_family(p.kind), p.macs) for p in self.products)),
-            key=shares.__getitem__,
+        Where the design takes nothing as it stands, the user can only have meant `--quantize`, or
+        else the bare shapes.
+        """
+        part, remarks = self.on_kernel(spec, quantize), []
+        if not part.products and not quantize:
+            part, quantize = self.on_kernel(spec, True), True
+            remarks.append("it is timed as `run --quantize` would run it")
+        refused = [(p, why) for p in self.products if (why := p.refusal(spec, quantize))]
+        if not refused:
+            return self, "".join(remarks)
+        largest, why = max(refused, key=lambda entry: entry[0].macs)
+        example = f"{largest.problem.name}: {why}"
+        if not part.products:
+            return self, f"only its shapes are timed, as `run` would use the CPU alone ({example})"
+        share = 1 - part.macs / max(self.macs, 1)
+        remarks.append(
+            f"left out what `run` leaves to the CPU: {plural(len(refused), 'layer')}, with "
+            f"{share:.1%} of the multiply-accumulates ({example})"
         )
-        main = [product for product in self.products if _family(product.kind) == family]
-        types = _shares((product.types, product.macs) for product in main)
-        a, b, c = (
-            name if name in FORMATS else "float32" for name in max(types, key=types.__getitem__)
-        )
-        steps = {step for product in main for step in product.steps}
-        if family == "blocks":
-            a, b = "nbits8", "nbits4"
-        pinned = pins.get("dtype") or pins.get("b_dtype")
-        if pinned and _format_family(pinned) != family:
-            # The user has chosen another arithmetic, into which `run` converts the model.
-            family, a, b, c = _format_family(pinned), pinned, pinned, "float32"
-            main = [replace(product, kind="dequantize") for product in main]
-            a = {"q4_0": "q8_0", "nbits4": "nbits8", "int4": "int8"}.get(a, a)
-        elif "dtype" in pins and family == "float":
-            b = pins["dtype"]
-        keys: dict[str, Any] = {"dtype": a, "b_dtype": b}
-        if family == "integer":
-            keys |= _integer_output(main, steps, pins.get("dtype", a), c, pins)
-        else:
-            keys["epilogue"] = tuple(sorted(steps))
-        if 0 < (block := min(product.block for product in main)) < 32 and family == "blocks":
-            keys["k_width"] = block
-        return keys
-
-
-def _family(kind: Kind) -> str:
-    return kind if kind in ("float", "blocks") else "integer"
-
-
-def _format_family(name: str) -> str:
-    return {"float": "float", "block": "blocks"}.get(ALL_FORMATS[name].kind, "integer")
-
-
-def _shares(macs: Iterable[tuple[Any, int]]) -> dict[Any, float]:
-    totals: Counter[Any] = Counter()
-    for key, count in macs:
-        totals[key] += max(count, 1)
-    return {key: count / totals.total() for key, count in totals.items()}
-
-
-def _integer_output(
-    products: Sequence[ModelProduct], steps: set[str], a: str, c: str, pins: Mapping[str, Any]
-) -> dict[str, Any]:
-    """One way to end serves all the products. The bias step also takes A's zero point."""
-    kinds = _shares((product.kind, product.macs) for product in products)
-    steps = steps & {"relu"} | {"bias"}
-    if "epilogue" in pins:
-        ending = next(
-            (step for step in ("requantize", "dequantize") if step in pins["epilogue"]), ""
-        )
-    elif "out_dtype" in pins:
-        out = FORMATS[pins["out_dtype"]]
-        ending = "dequantize" if out.is_float else "requantize" if out.bits < 32 else ""
-    elif kinds.get("requantize", 0) > 1 - _NEGLIGIBLE:
-        ending = "requantize"
-    else:
-        ending = "dequantize" if kinds.get("sums", 0) < _NEGLIGIBLE else ""
-    keys: dict[str, Any] = {"epilogue": tuple(sorted(steps | {ending} - {""}))}
-    if FORMATS[a].bits <= 8:
-        keys["acc_dtype"] = "int32"
-    elif "sums" not in kinds:
-        keys["acc_dtype"] = "int64"
-    if ending == "requantize":  # in A's type, a result can be the next product's operand
-        keys["out_dtype"] = a if FORMATS[a].bits == FORMATS[c].bits or FORMATS[c].is_float else c
-    elif ending:
-        keys["out_dtype"] = "float32"
-    return keys
+        return part, "; ".join(remarks)
 
 
 def _merged(shape: Problem, same: Sequence[Problem]) -> Problem:

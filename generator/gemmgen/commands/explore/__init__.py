@@ -13,17 +13,14 @@ from gemmgen.base import values
 from gemmgen.base.errors import InputError
 from gemmgen.base.files import expand, guarding_inputs, refuse_inputs, write_file
 from gemmgen.base.progress import Progress
-from gemmgen.base.units import plural
+from gemmgen.commands.explore.task import read_task
 from gemmgen.design.keys import parse_keys
-from gemmgen.design.problem import Problem
-from gemmgen.inputs import PathLike, Workload, as_spec, dump_spec, read_model, resolve_work
-from gemmgen.inputs.table import note
+from gemmgen.inputs import PathLike, Workload, as_spec, dump_spec
 from gemmgen.reporting.files import require_plotting, write_page
 from gemmgen.resources import Output
 from gemmgen.search.best import best_designs
 from gemmgen.search.result import Design, ExploreResult
 from gemmgen.search.space import Space
-from gemmgen.timing import merge_calls
 from gemmgen.timing.memory import validate_memory
 
 __all__ = ["Design", "ExploreResult", "explore"]
@@ -40,6 +37,7 @@ def explore(
     workload: Workload | None = None,
     letters: str | None = None,
     dims: Mapping[str, int] | None = None,
+    quantize: bool = False,
     memory: str = "device",
     budget: str | float | None = None,
     target: Output = "rtl",
@@ -59,7 +57,8 @@ def explore(
     `keys` are spec keys, and must include `device`. `target` names the output whose resources
     count. The best `verify` designs are simulated in the RTL: on `jobs` local processes, on an
     `executor`, or by the Dask `scheduler` at that address. `output` gets the best design as a spec;
-    `page`, or an `output` that ends in .html, gets the Pareto plots.
+    `page`, or an `output` that ends in .html, gets the Pareto plots. A model is timed on the layers
+    that `run` gives to each design, with the same `quantize`.
     """
     pins = {key: value for key, value in parse_keys(keys).items() if value is not None}
     target = values.option("target", target, values.choice(("rtl", "hls")))
@@ -70,17 +69,19 @@ def explore(
     jobs = values.option(
         "jobs", min(os.cpu_count() or 1, 4) if jobs is None else jobs, values.whole(1024)
     )
-    work = _read_work(pins, size, layout, batch, workload, letters, dims)
+    task = read_task(pins, size, layout, batch, workload, letters, dims, quantize)
     if output is not None and page is None and Path(output).suffix.lower() in (".html", ".htm"):
         output, page = None, output
     if page is not None:
         require_plotting()
 
-    validate_memory(as_spec(Space(pins, work).base), memory)  # as_spec guards a device file
+    validate_memory(as_spec(Space(task.pins, task.work).base), memory)  # as_spec guards its file
     if memory == "hostile":
         raise InputError("hostile memory has no prediction to rank by; use device, ddr or ideal")
     refuse_inputs(output, page)
-    result = best_designs(pins, work, memory, budget, target, top, progress)
+    result, work = task.search(
+        lambda pins, work: best_designs(pins, work, memory, budget, target, top, progress)
+    )
     if not result.designs:
         return result
     if output is not None:
@@ -107,47 +108,3 @@ def explore(
         html = pareto_page(result.best.spec, result.best.predicted, work, result.for_page())
         result = replace(result, written=(*result.written, write_page(page, html, force)))
     return result
-
-
-def _read_work(
-    pins: dict[str, Any],
-    size: Sequence[int] | None,
-    layout: str | None,
-    batch: int | None,
-    workload: Workload | None,
-    letters: str | None,
-    dims: Mapping[str, int] | None,
-) -> tuple[Problem, ...]:
-    """The work. Its layouts are added to `pins`, and so are a model's types and epilogue."""
-    if "device" not in pins:
-        raise InputError(
-            "explore needs a device, such as --device u250; `gemmgen devices` lists them"
-        )
-    if (model := read_model(workload, dims)) is not None:
-        workload = model.without_depthwise()
-        if left_out := len(model.products) - len(workload.products):
-            note(f"{plural(left_out, 'depthwise layer')} left out, as `run` leaves them to the CPU")
-        if layout is not None:
-            pins.setdefault("layouts", parse_keys({"layouts": layout})["layouts"])
-        pins |= parse_keys(workload.keys(pins))
-    problems = resolve_work(
-        size, layout, batch, workload, letters, dims, layouts=pins.get("layouts", ())
-    )
-    work = merge_calls(problems)
-    if not any(call.count * call.batch * call.n * call.m for call in work):
-        raise InputError(
-            "explore needs work to be fast at: --size N K M or --workload FILE, with a C that "
-            "is not empty"
-        )
-    if "acc_dtype" not in pins:
-        longest = max(problem.k for problem in work)
-        if wider := Space(pins, work).base.keys_for_terms(longest):
-            pins |= wider
-            note(f"acc_dtype is {wider['acc_dtype']}, which holds sums of {longest:,} terms")
-    needed = {problem.layout for problem in work}
-    if missing := sorted(needed - set(pins.setdefault("layouts", sorted(needed)))):
-        raise InputError(
-            f"the work needs {', '.join(missing)}, but layouts is pinned to "
-            f"{', '.join(pins['layouts'])}; leave it out to have them built in"
-        )
-    return work

@@ -1,0 +1,207 @@
+"""The spec keys that follow from a model: its layouts, types and epilogue."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from gemmgen.design.accumulator import INTEGERS, has_narrow_integers
+from gemmgen.design.keys import parse_keys
+from gemmgen.design.spec import AXES, Spec
+from gemmgen.inputs.model import Model, ModelProduct
+from gemmgen.rules.arithmetic import formats
+from gemmgen.rules.blocks import OFFERED
+from gemmgen.rules.finding import Subject
+from gemmgen_runtime.formats import ALL_FORMATS, BLOCK_FORMATS, FORMATS, Format
+
+T = TypeVar("T")
+Keys = dict[str, Any]
+
+#: Products that are less than this share of a model do not get hardware of their own.
+_NEGLIGIBLE = 0.01
+#: A design must leave this share of the model's main products to the CPU before another kind of
+#: arithmetic takes its place.
+_MOSTLY = 0.5
+_SIZES = {key for axis in AXES for key in axis} - {"lanes"}
+
+
+def keys_for(model: Model, pins: Mapping[str, Any], quantize: bool = False) -> Keys:
+    """The keys that suit most of the work, but for those that are pinned."""
+    keys: Keys = {}
+    if pins.get("map_op", "multiply") == "multiply" and pins.get("reduce_op", "add") == "add":
+        shares = _shares((_family(product), product.macs) for product in model.products)
+        family = max(shares, key=shares.__getitem__)
+        main = tuple(product for product in model.products if _family(product) == family)
+        keys = _unpinned(_arithmetic(main, family, pins), pins)
+        wanted = model if quantize else replace(model, products=main)
+        keys = _mended(keys, pins, wanted, quantize)
+    timed, _ = model.timed_on(outline({**keys, **pins}), quantize)
+    layouts = _common((product.problem.layout, product.macs) for product in timed.products)
+    return _unpinned({"layouts": tuple(sorted(layouts)), **keys}, pins)
+
+
+def outline(keys: Mapping[str, Any], lanes: int = 1) -> Spec:
+    """A design with these keys and no array to speak of, for asking which layers it takes."""
+    others = {key: value for key, value in keys.items() if key not in _SIZES}
+    return Spec(**{"lanes": lanes} | others, pes=1, inner_n=1, inner_m=1)
+
+
+def _arithmetic(main: Sequence[ModelProduct], family: str, pins: Mapping[str, Any]) -> Keys:
+    a, b, c = _types(main, family)
+    steps = {step for product in main for step in product.steps}
+    pinned = pins.get("dtype") or pins.get("b_dtype")
+    if pinned and _format_family(pinned) != family:
+        # The user has chosen another arithmetic, into which `run` converts the model.
+        family, a, b, c = _format_family(pinned), pinned, pinned, "float32"
+        main = [replace(product, kind="dequantize") for product in main]
+        a = {"q4_0": "q8_0", "nbits4": "nbits8", "int4": "int8"}.get(a, a)
+    elif "dtype" in pins and family == "float":
+        b = pins["dtype"]
+    elif pinned and family == "blocks":
+        pairs = (p for p in OFFERED if p == (pins.get("dtype", p[0]), pins.get("b_dtype", p[1])))
+        a, b = min(pairs, key=lambda pair: _strangeness(*pair), default=(a, b))
+    keys: Keys = {"dtype": a, "b_dtype": b, "epilogue": tuple(sorted(steps))}
+    if family == "integer":
+        keys |= _integer_output(main, steps, pins.get("dtype", a), c, pins)
+        keys |= _accumulator(main, {**keys, **pins})
+    elif family == "blocks":
+        whole = outline({**keys, **pins}).k_width
+        part = math.gcd(whole, *_common((product.block, product.macs) for product in main))
+        keys |= {"k_width": part} if part < whole else {}
+    return keys
+
+
+def _strangeness(a: str, b: str) -> tuple[int, int, bool]:
+    """Least for eight bits by four, of one kind of scale."""
+    first, second = BLOCK_FORMATS[a], BLOCK_FORMATS[b]
+    assert first.block and second.block
+    return -first.bits, second.bits, first.block.scale != second.block.scale
+
+
+def _types(products: Sequence[ModelProduct], family: str) -> Iterator[str]:
+    """Of A, B and C. An integer is as wide as the widest; a zero point makes up for its sign."""
+    if family == "integer":
+        for role in range(3):
+            names = _common((_holding(product.types[role]), product.macs) for product in products)
+            yield max(names, key=lambda name: FORMATS[name].bits)
+        return
+    usual = _common((product.types, product.macs) for product in products)[0]
+    if family == "blocks" and usual[:2] not in OFFERED:
+        usual = ("nbits8", "nbits4", "float32")
+    yield from (name if name in ALL_FORMATS else "float32" for name in usual)
+
+
+def _holding(name: str) -> str:
+    """The narrowest of our formats for a model's type, such as int4 for int3."""
+    kind, _, bits = name.rpartition("int")
+    if name in FORMATS or not bits.isdecimal():
+        return name if name in FORMATS else "float32"
+    return next(f.name for f in FORMATS.values() if f.kind == f"{kind}int" and f.bits >= int(bits))
+
+
+def _integer_output(
+    products: Sequence[ModelProduct], steps: set[str], a: str, c: str, pins: Mapping[str, Any]
+) -> Keys:
+    """One way to end serves all the products. The bias step also takes A's zero point."""
+    kinds = _shares((product.kind, product.macs) for product in products)
+    steps = steps & {"relu"} | {"bias"}
+    if "epilogue" in pins:
+        ending = next(
+            (step for step in ("requantize", "dequantize") if step in pins["epilogue"]), ""
+        )
+    elif "out_dtype" in pins:
+        out = ALL_FORMATS[pins["out_dtype"]]
+        ending = "dequantize" if out.is_float else "requantize" if out.bits < 32 else ""
+    elif kinds.get("requantize", 0) > 1 - _NEGLIGIBLE:
+        ending = "requantize"
+    else:
+        ending = "dequantize" if kinds.get("sums", 0) < _NEGLIGIBLE else ""
+    keys: Keys = {"epilogue": tuple(sorted(steps | {ending} - {""}))}
+    if ending == "requantize":  # in A's type, a result can be the next product's operand
+        outputs = [_holding(p.types[2]) for p in products if p.kind == "requantize"]
+        wanted = c if not FORMATS[c].is_float else next(iter(outputs), a)
+        is_like_a = FORMATS[a].bits == FORMATS[wanted].bits
+        keys["out_dtype"] = "int8" if FORMATS[wanted].bits < 8 else a if is_like_a else wanted
+    elif ending:
+        keys["out_dtype"] = "float32"
+    return keys
+
+
+def _accumulator(products: Sequence[ModelProduct], keys: Mapping[str, Any]) -> Keys:
+    """The cheapest that holds the model's longest sum, with zero points on both sides."""
+    design = outline(keys)
+    if "acc_dtype" in keys or not has_narrow_integers(design):
+        is_exact = any(product.kind == "sums" for product in products)
+        return {} if is_exact else {"acc_dtype": "int64"}
+    worst = max(product.problem.k for product in products) * _span(design.a) * _span(design.b)
+    signed = [fmt for fmt in INTEGERS if fmt.is_signed and fmt.bits >= 32]
+    name = next((fmt for fmt in signed if fmt.max >= worst), signed[-1]).name
+    return {} if name == design.acc_dtype else {"acc_dtype": name, "allow_wrap": False}
+
+
+def _span(fmt: Format) -> int:
+    return fmt.max - fmt.min
+
+
+def _mended(keys: Keys, pins: Mapping[str, Any], model: Model, quantize: bool) -> Keys:
+    """Takes the runner's own advice for as long as that brings it more of the model."""
+    design = outline({**keys, **pins})
+    taken = _taken(model, design, quantize)
+    for fix in _advice(model, design, quantize):
+        if any(pins.get(key, value) != value for key, value in fix.items()):
+            continue
+        changed = outline({**keys, **fix, **pins})
+        if has_narrow_integers(changed) and "acc_dtype" in fix.keys() - pins.keys():
+            fix["allow_wrap"] = False
+        is_other_kind = _format_family(changed.dtype) != _format_family(design.dtype)
+        if not formats(Subject(changed)).ok or (is_other_kind and taken >= _MOSTLY):
+            continue
+        if _taken(model, changed, quantize) >= taken + _NEGLIGIBLE:
+            return _mended(_unpinned(keys | fix, pins), pins, model, quantize)
+    return keys
+
+
+def _taken(model: Model, design: Spec, quantize: bool) -> float:
+    """The share of the model that is on the kernel."""
+    shares = _shares((not p.refusal(design, quantize), p.macs) for p in model.products)
+    return shares.get(True, 0)
+
+
+def _advice(model: Model, design: Spec, quantize: bool) -> Iterator[Keys]:
+    """The changes that would move the most work first, and last a design for plain floats."""
+    refusals = [(why, p.macs) for p in model.products if (why := p.refusal(design, quantize))]
+    if not refusals:
+        return
+    from gemmgen_runtime.models import fixes
+
+    changes = [(tuple(parse_keys(why.fix).items()), macs) for why, macs in refusals if why.fix]
+    yield from map(dict, _common(changes))
+    yield parse_keys(fixes.for_floats(design, "float32"))
+
+
+def _unpinned(keys: Keys, pins: Mapping[str, Any]) -> Keys:
+    return {key: value for key, value in keys.items() if key not in pins}
+
+
+def _family(product: ModelProduct) -> str:
+    return product.kind if product.kind in ("float", "blocks") else "integer"
+
+
+def _format_family(name: str) -> str:
+    return {"float": "float", "block": "blocks"}.get(ALL_FORMATS[name].kind, "integer")
+
+
+def _shares(macs: Iterable[tuple[T, int]]) -> dict[T, float]:
+    totals: Counter[T] = Counter()
+    for key, count in macs:
+        totals[key] += max(count, 1)
+    return {key: count / totals.total() for key, count in totals.most_common()}
+
+
+def _common(macs: Iterable[tuple[T, int]]) -> list[T]:
+    """Those with a share that is not negligible, the largest first."""
+    shares = _shares(macs)
+    return [key for key in shares if shares[key] >= _NEGLIGIBLE] or list(shares)
