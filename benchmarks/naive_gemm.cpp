@@ -20,5 +20,5 @@ int main(int argc, char **argv) {
   }
   double total = 0;  // so that no part of the work can be left out
   for (const float value : c) total += value;
-  std::printf("%g\n", total);
+  std::printf("%.0f\n", total);
 }

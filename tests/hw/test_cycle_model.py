@@ -1,33 +1,28 @@
 """The RTL takes the cycles that `check` predicts, and the benchmark cases meet their targets."""
 
-import runpy
 from functools import cache
-from pathlib import Path
 
 import pytest
-import yaml
+from parts import cycle_model
+from parts.cycles import CASES
 from support.outputs import slow
 
 import gemmgen
 from gemmgen import Problem
 from gemmgen.timing import predict
 
-BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
-CASES = yaml.safe_load((BENCHMARKS / "cases.yaml").read_text())
-MODEL = runpy.run_path(BENCHMARKS / "model.py")
-
 
 def assert_predicted(spec, problem, memory, cycles):
     predicted = predict(spec, problem, memory).cycles
-    assert MODEL["error"](predicted, cycles) <= MODEL["TOLERANCE"][memory], (spec, problem)
+    assert cycle_model.error(predicted, cycles) <= cycle_model.TOLERANCE[memory], (spec, problem)
 
 
 @cache
 def samples(seed):
-    return list(MODEL["samples"](seed, 6))
+    return list(cycle_model.samples(seed, 6))
 
 
-@pytest.mark.parametrize("memory", MODEL["TOLERANCE"])
+@pytest.mark.parametrize("memory", cycle_model.TOLERANCE)
 @pytest.mark.parametrize("seed", [100, *map(slow, range(101, 108))])
 def test_random_designs_and_sizes(seed, memory):
     for spec, problem, under, cycles in samples(seed):
@@ -35,12 +30,13 @@ def test_random_designs_and_sizes(seed, memory):
             assert_predicted(spec, problem, memory, cycles)
 
 
-@pytest.mark.parametrize("memory", MODEL["TOLERANCE"])
+@pytest.mark.parametrize("memory", cycle_model.TOLERANCE)
 def test_words_of_one_element_read_one_at_a_time(memory):
     spec = gemmgen.Spec(dtype="int32", pes=1, lanes=1, tile_n=1, tile_m=1, bus_bytes=4, a_burst=1)
     spec = spec.replace(epilogue=["bias"], device="kv260")
     problems = [Problem(2, 500, 3), Problem(1, 1, 1, batch=300), Problem(2, 2, 3, batch=40)]
-    for problem, cycles in zip(problems, MODEL["simulated"](spec, problems, memory), strict=True):
+    counted = cycle_model.simulated(spec, problems, memory)
+    for problem, cycles in zip(problems, counted, strict=True):
         assert_predicted(spec, problem, memory, cycles)
 
 

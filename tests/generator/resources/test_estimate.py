@@ -11,7 +11,7 @@ both_outputs = pytest.mark.parametrize("output", ["rtl", "hls"])
 
 
 def one_pe(output="rtl", **keys):
-    """What the eighth PE adds, in the shape that benchmarks/densities.py measures."""
+    """What the eighth PE adds, in the shape that benchmarks/parts/densities.py measures."""
     shape = {"lanes": 8, "k_width": 16, "inner_n": 16, "inner_m": 16, "device": "u250"}
     seven, eight = (
         by_block(Spec(pes=pes, a_width=1, **shape | keys), output)["pes"].to_dict()

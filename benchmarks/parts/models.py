@@ -1,5 +1,9 @@
 """Published models through `run`, beside onnxruntime, with one layer of each shape in the RTL.
 
+Each runs on a small design with the types that `explore` takes from it. onnxruntime's quantisers
+make the four-bit MiniLM and the static ResNet-50. That is calibrated on eight views of one
+photograph, and must give the first of them the class that onnxruntime gives it.
+
 It downloads about 220 MB from the Hugging Face hub, and needs the `bench` extra.
 """
 
@@ -9,12 +13,16 @@ from typing import Any
 
 import hub_models
 import numpy as np
+import onnxruntime
+from results import Row, require
 
 import gemmgen
 from gemmgen.inputs import read_model
 
 TOKENS = 128
 MINILM_DIMS = {"batch_size": 1, "sequence_length": TOKENS}
+#: MiniLM's output is wrong if it is further than this from onnxruntime's.
+LEAST_COSINE = {"float": 0.9999, "quantised": 0.999, "four-bit": 0.999}
 #: By the type of A. The other keys are the model's own, as `explore` takes them.
 SIZES = {
     "float32": {"pes": 4, "lanes": 8, "tile_n": 32, "tile_m": 64},
@@ -52,36 +60,40 @@ def design_for(model: Path, dims: dict[str, int] | None) -> gemmgen.Spec:
     return gemmgen.Spec(**keys, **SIZES[keys["dtype"]])
 
 
-def _run(name: str, model: Path, dims: Any, inputs: dict[str, Any]) -> tuple[Any, list[Any]]:
+def _run(name: str, model: Path, dims: Any, inputs: dict[str, Any]) -> tuple[Any, Row]:
     spec = design_for(model, dims)
     with gemmgen.accelerator(spec) as reference, gemmgen.accelerator(spec, "rtl") as rtl:
         both = Mirrored(reference, rtl)
         run = gemmgen.run(spec, model, inputs, accelerator=both)
-    wrong = sum(both.mismatches.values())
-    return run, [
-        {"name": f"{name}: on the kernel", "ours": 100 * run.offloaded, "unit": "% of MACs"},
-        {"name": f"{name}: shapes in the RTL", "ours": len(both.mismatches), "unit": "layers"},
-        {"name": f"{name}: wrong in the RTL", "ours": wrong, "limit": 0, "unit": "elements"},
-    ]
+    require(run.ok, f"{name}:\n{run}")
+    require(both.mismatches, f"{name}: no layer ran in the RTL")
+    require(not any(both.mismatches.values()), f"{name}: the RTL differs: {both.mismatches}")
+    return run, {
+        "model": name,
+        "cosine": f"{min(error.cosine for error in run.errors.values()):.6f}",
+        "products on the kernel": f"{run.offloaded:.1%}",
+        "shapes in the RTL": len(both.mismatches),
+    }
 
 
-def minilm(form: str, limit: float) -> list[dict[str, Any]]:
+def minilm(form: str, least: float) -> Row:
     name, inputs = f"MiniLM, {form}", hub_models.minilm_inputs(TOKENS)
-    run, rows = _run(name, hub_models.minilm(form), MINILM_DIMS, inputs)
-    cosine = f"{run.errors['last_hidden_state'].cosine:.6f}"
-    return [{"name": f"{name}: cosine", "ours": cosine, "limit": limit, "unit": ""}, *rows]
+    run, row = _run(name, hub_models.minilm(form), MINILM_DIMS, inputs)
+    cosine = run.errors["last_hidden_state"].cosine
+    require(cosine >= least, f"{name}: the cosine is {cosine}, below {least}")
+    return row
 
 
-def resnet() -> list[dict[str, Any]]:
-    from gemmgen_runtime.models.cpu import run_alone
-
+def resnet() -> Row:
     model, inputs = hub_models.resnet50(), {"image": hub_models.images()[0]}
-    run, rows = _run("ResNet-50", model, None, inputs)
-    ours, theirs = (int(np.argmax(x)) for x in (run.outputs["logits"], run_alone(model, inputs)[1]))
-    return [{"name": "ResNet-50: top class", "ours": ours, "peer": theirs, "unit": ""}, *rows]
+    run, row = _run("ResNet-50, static", model, None, inputs)
+    (alone,) = onnxruntime.InferenceSession(model).run(None, inputs)
+    ours, theirs = np.argmax(run.outputs["logits"]), np.argmax(alone)
+    require(ours == theirs, f"ResNet-50 gives class {ours}, and onnxruntime {theirs}")
+    return row
 
 
-def measure() -> Iterator[dict[str, Any]]:
-    for form, limit in (("float", 0.9999), ("quantised", 0.999), ("four-bit", 0.999)):
-        yield from minilm(form, limit)
-    yield from resnet()
+def measure() -> Iterator[Row]:
+    for form, least in LEAST_COSINE.items():
+        yield minilm(form, least)
+    yield resnet()

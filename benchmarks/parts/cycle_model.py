@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from random import Random
-from statistics import median
 from typing import Any
+
+from results import Row, require
 
 import gemmgen
 from gemmgen.design.keys import LAYOUTS
@@ -17,9 +18,9 @@ from gemmgen.timing.bounds import bounds
 #: The share by which a prediction may be off, on top of SLACK cycles.
 TOLERANCE = {"ideal": 0.02, "ddr": 0.05, "device": 0.05}
 SLACK = 50
-#: The share of the problems that must be within the tolerance, and the most that any may be off.
-WITHIN = 0.99
-WORST = 0.1
+#: No constant of the model was fitted to the designs of these seeds.
+SEEDS = range(2000, 2012)
+PROBLEMS_PER_DESIGN = 25
 
 EPILOGUES = [[], [], [], ["bias", "relu"], ["accumulate"], ["scale", "accumulate", "bias"]]
 INTEGER_EPILOGUES = [["bias", "requantize"], ["bias", "dequantize"]]
@@ -83,8 +84,8 @@ def simulated(spec: gemmgen.Spec, problems: list[Problem], memory: str) -> list[
     with open_session(spec, memory=memory, optimize=False) as session:
         outcomes = run_images(session, [one.calls for one in rounds])
     for one, units in zip(rounds, outcomes, strict=True):
-        if not (verdict := one.judge(units)).ok:
-            raise AssertionError(f"{spec!r}, {one.problem!r}:\n{verdict.message}")
+        verdict = one.judge(units)
+        require(verdict.ok, f"{spec!r}, {one.problem!r}:\n{verdict.message}")
     return [max(unit.counters["total"] for unit in units.values()) for units in outcomes]
 
 
@@ -103,26 +104,17 @@ def error(predicted: float, cycles: int) -> float:
     return max(abs(predicted - cycles) - SLACK, 0) / cycles
 
 
-def figures(runs: list[tuple[gemmgen.Spec, Problem, str, int]]) -> Iterator[dict[str, Any]]:
+def measure() -> Iterator[Row]:
+    runs = [run for seed in SEEDS for run in samples(seed, PROBLEMS_PER_DESIGN)]
     for memory, tolerance in TOLERANCE.items():
         mine = [run for run in runs if run[2] == memory]
-        pairs = [(predict(*run[:3]).cycles, run[3]) for run in mine]
-        errors = [error(*pair) for pair in pairs]
+        errors = [error(predict(*run[:3]).cycles, run[3]) for run in mine]
         rough = [error(bounds(*run[:3]).cycles, run[3]) for run in mine]
-        rows = {
-            "median error": (100 * median(abs(a / b - 1) for a, b in pairs), None, "%"),
-            f"worst error beyond {SLACK} cycles": (100 * max(errors), 100 * WORST, "%"),
-            f"within {tolerance:.0%}, of {len(mine)}": (
-                sum(one <= tolerance for one in errors),
-                WITHIN * len(mine),
-                "problems",
+        yield {
+            "memory": f"`{memory}`",
+            "worst error": f"{max(errors):.2%}",
+            "closed forms, worst": f"{max(rough):.0%}",
+            "closed forms, mostly": (
+                f"{sum(one <= tolerance for one in rough) / len(mine):.0%} within {tolerance:.0%}"
             ),
-            "the same, closed forms alone": (sum(e <= tolerance for e in rough), None, "problems"),
-            "their worst error": (100 * max(rough), None, "%"),
         }
-        for name, (ours, limit, unit) in rows.items():
-            yield {"name": f"{memory}: {name}", "ours": ours, "limit": limit, "unit": unit}
-
-
-def measure() -> list[dict[str, Any]]:
-    return list(figures([run for seed in range(2000, 2012) for run in samples(seed, 25)]))

@@ -1,0 +1,28 @@
+"""Whether the cycle model holds for designs of the part `boards`, with all their units."""
+
+from collections.abc import Iterator
+
+from parts.boards import CASES, best
+from results import Row, require, times, types_of
+
+import gemmgen
+
+#: A projection of Llama's attention.
+LLAMA_LAYER = (1, 4096, 4096)
+#: Of the cube, each unit gets one tile with this K.
+CUBE_K = 256
+
+
+def measure() -> Iterator[Row]:
+    cube = best(*CASES[0]).spec
+    runs = [(cube, (cube.tile_n, CUBE_K, cube.units * cube.tile_m))]
+    runs += [(best(*case).spec, LLAMA_LAYER) for case in CASES if case[0].startswith("Llama")]
+    for spec, size in runs:
+        run = gemmgen.simulate(spec, size=size, backend="rtl", memory="device")
+        require(run.ok, f"{spec!r}:\n{run}")
+        yield {
+            "design": f"{spec.device}, {types_of(spec)}",
+            "N×K×M": times(size),
+            "cycles": run.cycles,
+            "predicted": run.predicted_cycles,
+        }
