@@ -30,15 +30,21 @@ def fold_b_zero(
     if b_range[0] <= centred.min() and centred.max() <= b_range[1]:
         return a, centred.astype(b.dtype), np.zeros_like(zero)
 
-    least = int(a.min())
-    span = max(int(a.max()) - least, 1)
+    levelled, row_sum = level_rows(a, int(a.min()), int(a.max()))
+    count = levelled.shape[-1] - a.shape[-1]
+    rows = np.broadcast_to(zero, (*b.shape[:-2], count, len(zero)))
+    return levelled, np.concatenate([b, rows.astype(b.dtype)], axis=-2), -zero * row_sum
+
+
+def level_rows(a: np.ndarray[Any, Any], least: int, most: int) -> tuple[np.ndarray[Any, Any], int]:
+    """A with further columns that bring every row to the same sum, and that sum.
+
+    The new values lie between `least` and `most`, as A's own must.
+    """
+    span = max(most - least, 1)
     row_sums = a.sum(axis=-1, keepdims=True, dtype=np.int64)
     lacking = row_sums.max() - row_sums
     count = -(-int(lacking.max()) // span)
     columns = least + np.clip(lacking - span * np.arange(count), 0, span)
-    rows = np.broadcast_to(zero, (*b.shape[:-2], count, len(zero)))
-    return (
-        np.concatenate([a, columns.astype(a.dtype)], axis=-1),
-        np.concatenate([b, rows.astype(b.dtype)], axis=-2),
-        -zero * (int(row_sums.max()) + count * least),
-    )
+    levelled = np.concatenate([a, columns.astype(a.dtype)], axis=-1)
+    return levelled, int(row_sums.max()) + count * least

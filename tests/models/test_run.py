@@ -268,7 +268,7 @@ def _quantized(rng):
 @pytest.mark.parametrize(
     ("make", "keys", "reason"),
     [
-        (_depthwise, {}, "it is depthwise, and would use only 1 of the 2 lanes; --lanes 1 would"),
+        (_depthwise, {}, "it is depthwise, and would use only 1 of the 2 lanes"),
         (_depthwise, {"lanes": 1, "reduce_op": "max"}, "operators are multiply and max"),
         (_depthwise, {"lanes": 1, "dtype": "int8"}, "it multiplies floats"),
         (_integer, {}, "it sums uint8 x uint8 exactly, but the design is for float32"),

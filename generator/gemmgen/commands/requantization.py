@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gemmgen.base.errors import InputError
+from gemmgen_runtime.scales import SCALE_LIMIT, multiplier_and_shift
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
-
-_MAX_SHIFT = 63
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +65,9 @@ def requantization(
     a_zero = _sized("a_zero", _whole("a_zero", a_zero), 1).item()
     column_sums = (weights - b_zeros).sum(axis=0).astype(object)
     folded = _sized("bias", _whole("bias", bias, 64), columns).astype(object) - a_zero * column_sums
-    multiplier, shift = _fixed_point(scale)
+    if not np.all(scale < SCALE_LIMIT):
+        raise InputError(f"a_scale * b_scale / c_scale is {scale.max():g}, but must be below 2**31")
+    multiplier, shift = multiplier_and_shift(scale)
     zero = _sized("c_zero", _whole("c_zero", c_zero), 1).item()
     return Requantization(
         _narrowest(folded), multiplier, shift, zero, b_zeros.copy() if b_zeros.any() else None
@@ -78,17 +79,6 @@ def _narrowest(bias: NDArray[np.object_]) -> NDArray[np.signedinteger[Any]]:
         if np.all((limits.min <= bias) & (bias <= limits.max)):
             return bias.astype(limits.dtype)
     raise InputError("the bias with a_zero folded in does not fit int64")
-
-
-def _fixed_point(scale: NDArray[np.float64]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    """scale = multiplier / 2**shift, with all 31 bits of the multiplier in use if they can be."""
-    shift = np.minimum(31 - np.frexp(scale)[1], _MAX_SHIFT)
-    multiplier = np.floor(np.ldexp(scale, shift) + 0.5)
-    carried = multiplier == 2**31
-    multiplier, shift = np.where(carried, 2**30, multiplier), shift - carried
-    if np.any(shift < 0) or not np.all(np.isfinite(scale)):
-        raise InputError(f"a_scale * b_scale / c_scale is {scale.max():g}, but must be below 2**31")
-    return multiplier.astype(np.int32), shift.astype(np.int32)
 
 
 def _numbers(name: str, values: ArrayLike) -> NDArray[np.float64]:

@@ -109,7 +109,7 @@ def _product(
     except ValueError as cause:
         raise ModelError(f"{layer.name}: {cause}") from None
     dtype = layer.output_type({name: tensors[name].dtype for name in names})
-    factor = tensors[layer.factor].shape if layer.factor else ()
+    factor = np.broadcast_shapes(*(tensors[name].shape for name in layer.factors))
     with suppress(ValueError):
         tensors[layer.output] = blank(np.broadcast_shapes(shape.shape, factor), dtype)
     layout = "NT"[layer.a.transposed and a.ndim > 1] + "NT"[layer.b.transposed]

@@ -1,4 +1,4 @@
-"""The two ways in which a model may not run as asked."""
+"""The ways in which a model may not run as asked."""
 
 from __future__ import annotations
 
@@ -9,6 +9,10 @@ class ModelError(ValueError):
     """The model or its inputs are at fault. The message is written for the user."""
 
 
+class DriverError(ValueError):
+    """The driver refused a call. This ends the run, and never moves a layer to the CPU."""
+
+
 class Unsupported(ValueError):
     """The design cannot do a product, which then runs on the CPU.
 
@@ -16,9 +20,5 @@ class Unsupported(ValueError):
     """
 
     def __init__(self, reason: str, **fix: Any) -> None:
-        flags = (
-            f"--{key.replace('_', '-')} {','.join(value) if isinstance(value, list) else value}"
-            for key, value in fix.items()
-        )
-        super().__init__(f"{reason}; {' '.join(flags)} would move it" if fix else reason)
+        super().__init__(reason)
         self.fix = fix

@@ -29,6 +29,8 @@ class Geometry(ABC):
     shape: Shape
     #: Whether A is the layer's input as it lies, so that it can stay on the device.
     reads_in_place = True
+    #: Whether a layer of the same kind can take the output as whole rows of C.
+    writes_in_place: bool
     is_depthwise = False
     #: The elements that `to_a` allocates to unfold an image.
     unfolded = 0
@@ -85,6 +87,7 @@ class Matrices(Geometry):
         rows, columns = a[-2:-1], b[1:][-1:]
         self.shape = (*leading, *rows, *columns)
         self.k, self.m = a[-1], math.prod(columns)
+        self.writes_in_place = len(a) > 1 and len(b) > 1
         self._shares_b = math.prod(b[:-2]) == 1
         self.stack = () if self._shares_b else leading
         self.n = math.prod(a[:-1] if self._shares_b else rows)
@@ -147,6 +150,7 @@ class Convolution(Geometry):
         self.n, self.k = x[0] * math.prod(self._pixels), math.prod(w[1:])
         self.m = w[0] // self._groups
         self.stack = (self._groups,) if self._groups > 1 else ()
+        self.writes_in_place = self._groups == 1
         self.is_depthwise = self._groups > 1 and w[1] == 1
         is_pointwise = {*self._window, *self._strides, self._groups} == {1}
         self.reads_in_place = is_pointwise and not np.any(self._pads)

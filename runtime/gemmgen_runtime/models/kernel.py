@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -10,26 +9,19 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .geometry import Geometry
+from gemmgen_runtime.design import Design
+
+from .errors import DriverError
+from .geometry import Convolution, Geometry
 from .weights import Array
 
 T = TypeVar("T")
 
 
-def integer_range(name: str) -> tuple[int, int] | None:
-    """The least and the greatest value of a type such as int4; None if it is no integer."""
-    found = re.fullmatch(r"(u?)int([0-9]+)", name)
-    if found is None:
-        return None
-    count = 1 << int(found[2])
-    return (0, count - 1) if found[1] else (-count // 2, count // 2 - 1)
-
-
 class Kernel:
-    def __init__(self, accelerator: Any, quantize: bool) -> None:
-        self.accelerator, self.design = accelerator, accelerator.design
-        #: Whether the user has allowed float operands to be quantised.
-        self.may_quantize = quantize
+    def __init__(self, accelerator: Any) -> None:
+        self.accelerator = accelerator
+        self.design: Design = accelerator.design
         #: Wall time spent inside the driver.
         self.seconds = 0.0
         self._kept: dict[Hashable, Any] = {}
@@ -74,6 +66,8 @@ class Kernel:
         start = time.perf_counter()
         try:
             yield
+        except ValueError as refusal:
+            raise DriverError(str(refusal)) from refusal
         finally:
             self.seconds += time.perf_counter() - start
 
@@ -88,9 +82,18 @@ class Resident:
         self.shape, self.dtype, self.shift = geometry.shape, dtype, shift
         self._fetched: Array | None = None
 
-    def view(self) -> Any:
-        """As a device array of the output's shape. Raises ValueError if that needs a copy."""
-        return self._geometry.to_output(self._c)
+    def as_operand(self, reader: Geometry, role: str) -> Any:
+        """As A or B of another layer, on the device. None if the kernel cannot read it there."""
+        writer = self._geometry
+        if type(reader) is not type(writer) or not writer.writes_in_place:
+            return None
+        if isinstance(reader, Convolution) and not (role == "a" and reader.reads_in_place):
+            return None
+        try:
+            output = writer.to_output(self._c)
+            return reader.to_a(output) if role == "a" else reader.to_b(output)
+        except ValueError:  # no strides describe that shape
+            return None
 
     def numpy(self) -> Array:
         if self._fetched is None:

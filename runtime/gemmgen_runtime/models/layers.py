@@ -24,7 +24,7 @@ FORMS = {
     ("", "QLinearMatMul"): f"{_QLINEAR} y_scale y_zero",
     ("", "QLinearConv"): f"{_QLINEAR} y_scale y_zero bias",
     (_MICROSOFT, "QGemm"): f"{_QLINEAR} bias y_scale y_zero",
-    (_MICROSOFT, "MatMulIntegerToFloat"): "a b a_scale b_scale a_zero b_zero bias",
+    (_MICROSOFT, "MatMulIntegerToFloat"): "a b a_factor b_factor a_zero b_zero bias",
     (_MICROSOFT, "MatMulNBits"): "a b b_scale b_zero block_order bias",
     (_MICROSOFT, "FusedMatMul"): "a b",
 }
@@ -54,7 +54,7 @@ class Source:
 
 @dataclass
 class Layer:
-    """`quantize(relu(alpha * factor * A @ B + beta * bias))`, where every step is optional."""
+    """`quantize(relu(alpha * factors * A @ B + beta * bias))`, where every step is optional."""
 
     #: The product's own node.
     node: NodeProto
@@ -68,8 +68,8 @@ class Layer:
     bias_in_sums: bool = False
     #: Whether the bias broadcasts against the output, unlike a convolution's list of them.
     bias_broadcasts: bool = True
-    #: The tensor that scales the integer sums of a dynamically quantised model.
-    factor: str = ""
+    #: The tensors that scale a dynamically quantised model's sums. They broadcast against those.
+    factors: tuple[str, ...] = ()
     relu: bool = False
     y_scale: str = ""
     y_zero: str = ""
@@ -97,7 +97,7 @@ class Layer:
         """From the types of the tensors that it reads."""
         if self.y_scale:
             return types[self.y_zero] if self.y_zero else self.y_type
-        if name := self.factor or self.a.scale:
+        if name := next(iter(self.factors), self.a.scale):
             return types[name]
         return np.dtype(np.int32) if self.is_integer_op else types[self.a.data]
 
@@ -150,6 +150,7 @@ class _Finder:
         b = Source(roles["b"], roles["b_scale"], roles["b_zero"], b_axis, transposed=flip_b)
         layer = Layer(node, options, [node], a, b, bias_broadcasts=not is_conv)
         layer.y_scale, layer.y_zero = roles["y_scale"], roles["y_zero"]
+        layer.factors = tuple(filter(None, (roles["a_factor"], roles["b_factor"])))
         if roles["bias"] and options.get("beta") != 0:
             layer.bias, layer.bias_in_sums = Source(roles["bias"]), node.op_type.startswith("Q")
         if not (layer.is_integer_op or node.op_type == "MatMulNBits"):
@@ -190,8 +191,7 @@ class _Finder:
         if len(readers) != 1 or layer.output in self._graph.outputs:
             return None
         node = readers[0]
-        is_known = _is_whole(node, op) and node.domain in ("", _MICROSOFT)
-        return node if is_known and list(node.input).count(layer.output) == 1 else None
+        return node if _is_whole(node, op) and list(node.input).count(layer.output) == 1 else None
 
     def _add_followers(self, layer: Layer) -> None:
         gives_sums = layer.op in ("MatMulInteger", "ConvInteger")
@@ -201,14 +201,14 @@ class _Finder:
             mul = self._follower(layer, "Mul")
             factor = _other_input(mul, layer.output) if mul else ""
             if mul and not self._is_product(factor):
-                layer.factor = factor
+                layer.factors = (factor,)
                 layer.nodes.append(mul)
             else:
                 layer.nodes.pop()
         add = None if layer.bias or "beta" in layer.options else self._follower(layer, "Add")
         if add and self._is_column_bias(layer, addend := _other_input(add, layer.output)):
             layer.bias, layer.bias_broadcasts = Source(addend), True
-            layer.bias_in_sums = gives_sums and not layer.factor
+            layer.bias_in_sums = gives_sums and not layer.factors
             layer.nodes.append(add)
         if relu := self._follower(layer, "Relu"):
             layer.relu = True
@@ -250,7 +250,7 @@ def _is_whole(node: NodeProto, op: str) -> bool:
     """Whether it is an `op` that names all its tensors. A damaged one is left for the CPU."""
     names = [*node.input[: _NEIGHBOURS[op]], *node.output]
     is_complete = len(node.output) == 1 and len(names) == _NEIGHBOURS[op] + 1 and all(names)
-    return is_complete and node.op_type == op
+    return is_complete and node.op_type == op and node.domain in ("", _MICROSOFT)
 
 
 def _other_input(node: NodeProto, name: str) -> str:

@@ -2,18 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Mapping
-from contextlib import suppress
+import math
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from .errors import Unsupported
 from .geometry import Geometry, geometry_of
-from .kernel import Resident, integer_range, on_host
+from .kernel import Resident, on_host
 from .layers import Layer, Source
-from .weights import Array, is_native
+from .weights import Array, integer_range, is_native, is_unread, zeros
+
+Role = Literal["a", "b"]
+
+
+@dataclass(frozen=True)
+class Form:
+    """What is known of an operand before its values are read."""
+
+    #: The model's name for its type, or float32 if the host must apply its scales.
+    type: str
+    #: The elements along K that share a scale; 0 if all do.
+    block: int = 0
+    #: Whether its scale or zero point differs between A's rows, or between B's columns.
+    is_by_line: bool = False
+    #: Its zero point, if that is one constant for all its values.
+    zero: int | None = 0
+
+    @property
+    def limits(self) -> tuple[int, int] | None:
+        return integer_range(self.type)
 
 
 @dataclass
@@ -22,21 +42,15 @@ class Operand:
 
     #: On the host, or on the device.
     values: Any
-    #: The model's name for the type of the values.
-    type: str
     #: One value, or one for each row of A or column of B; with `block`, for each block along K.
     scale: Array = field(default_factory=lambda: np.ones((1, 1), np.float32))
     zero: Array = field(default_factory=lambda: np.zeros((1, 1), np.int64))
     block: int = 0
 
-    @property
-    def is_integer(self) -> bool:
-        return integer_range(self.type) is not None
-
     def real(self) -> Any:
-        if not self.is_integer:
-            return self.values
         scale, zero = self.scale, self.zero
+        if self.values.dtype.kind == "f" and (scale == 1).all() and not zero.any():
+            return self.values
         if self.block:
             scale, zero = (x.repeat(self.block, 0)[: len(self.values)] for x in (scale, zero))
         return (self.values.astype(np.float32) - zero.astype(np.float32)) * scale
@@ -45,39 +59,84 @@ class Operand:
 class Product:
     def __init__(self, layer: Layer, tensors: Mapping[str, Any], constants: Collection[str]):
         self.layer, self._tensors, self._constants = layer, tensors, constants
+        self._sources = {"a": layer.a, "b": layer.b}
         a, b = tensors[layer.a.data], tensors[layer.b.data]
         self.geometry: Geometry = geometry_of(layer, a.shape, b.shape)
-        names = (*layer.a.names, layer.factor, layer.y_zero)
+        names = (*layer.a.names, *layer.factors, layer.y_zero)
         self.dtype = layer.output_type({name: tensors[name].dtype for name in names if name})
-        #: The model's names for the types of A and B.
-        self.types: tuple[str, str] = (a.dtype.name, b.dtype.name)
         #: Whether the result is the integer sums themselves.
         self.is_exact = self.dtype.kind in "iu" and not layer.y_scale
         self.alpha = float(layer.options.get("alpha", 1))
 
-    def key(self, role: str) -> Hashable | None:
-        """What names operand "a" or "b" for as long as the model is loaded; None if it changes."""
-        source = self.layer.a if role == "a" else self.layer.b
-        is_conv = "Conv" in self.layer.op
+    def shape_of(self, name: str) -> tuple[int, ...]:
+        return tuple(self._tensors[name].shape) if name else ()
+
+    def constant(self, name: str) -> Array | None:
+        """A tensor's values, if they are constant and have been read."""
+        is_known = name in self._constants and not is_unread(self._tensors[name])
+        return self._host(name) if is_known else None
+
+    def key(self, role: Role) -> Hashable | None:
+        """What names an operand for as long as the model is loaded; None if it changes."""
+        source, is_conv = self._sources[role], "Conv" in self.layer.op
         if (is_conv and role == "a") or not all(name in self._constants for name in source.names):
             return None
         return role, source, self.geometry.stack if is_conv else bool(self.geometry.stack)
 
-    def a(self, device_type: str | None = None) -> Operand:
+    def form(self, role: Role) -> Form:
+        source = self._sources[role]
+        if role == "b" and self.layer.op == "MatMulNBits":
+            return self._packed_form()
+        name, rank = self._tensors[source.data].dtype.name, len(self.shape_of(source.data))
+        zero = _only(self.constant(source.zero)) if source.zero else 0
+        if source.block:
+            is_along_k = role == "b" and rank == 2 and source.axis % 2 == source.transposed
+            is_kept = is_along_k and integer_range(name)
+            return Form(name, source.block, True, zero) if is_kept else Form("float32")
+        blanks = (zeros(self.shape_of(one), bool) for one in (source.scale, source.zero))
+        lines = [self._by_line(role, self._aligned(source, blank)) for blank in blanks]
+        if all(line is not None for line in lines):
+            return Form(name, 0, any(line is not None and line.size > 1 for line in lines), zero)
+        if not source.scale:
+            raise Unsupported("its zero points differ along K")
+        return Form("float32")
+
+    def operand(self, role: Role, device_type: str | None = None) -> Operand:
         """Its values stay on the device if they lie there in `device_type`, and need no copy."""
-        source, geometry = self.layer.a, self.geometry
-        return self._operand(source, geometry.to_a, geometry.a_rows, device_type)
-
-    def b(self, device_type: str | None = None) -> Operand:
-        if self.layer.op == "MatMulNBits":
+        source, form = self._sources[role], self.form(role)
+        if role == "b" and self.layer.op == "MatMulNBits":
             return self._packed_weights()
-        source, geometry = self.layer.b, self.geometry
-        return self._operand(source, lambda w, _: geometry.to_b(w), geometry.b_columns, device_type)
+        data, given = self._tensors[source.data], self._parameters(source)
+        if form.block:
+            scale, zero = map(self.geometry.to_b, np.broadcast_arrays(*given))
+            return Operand(self.geometry.to_b(self._host(source.data)), scale, zero, form.block)
+        if form.type != data.dtype.name:
+            return Operand(self._matrix(role, self._real(source, np.float32)))
+        scale, zero = (np.asarray(self._by_line(role, x)) for x in given)
+        zero = zero.astype(np.int64 if form.limits else np.float32)
+        if isinstance(data, Resident) and device_type:
+            view = data.as_operand(self.geometry, role)
+            if view is not None and view.dtype.name == device_type:
+                return Operand(view, scale, zero - data.shift)
+        padding = zero.item() if zero.size == 1 else 0
+        return Operand(self._matrix(role, self._host(source.data), padding), scale, zero)
 
-    def factor(self) -> Array:
-        """What multiplies the product besides the operands' scales, to broadcast against C."""
-        factor = self._host(self.layer.factor) if self.layer.factor else np.ones((), np.float32)
-        return self.geometry.to_c(factor) * self.alpha
+    def factors(self) -> tuple[Array, Array]:
+        """What scales the product besides the operands' scales: by row of C, and all the rest."""
+        rows, rest = np.ones((1, 1), np.float32), np.full((1, 1), self.alpha, np.float32)
+        for name in self.layer.factors:
+            factor = self.geometry.to_c(self._host(name))
+            if self.is_by_row(name):
+                rows = rows * factor[..., :1]
+            else:
+                rest = rest * factor
+        return rows, rest
+
+    def is_by_row(self, factor: str) -> bool:
+        """Whether a factor has several values, but only one in each row of C."""
+        shape = self.shape_of(factor)
+        is_matrix = "Conv" not in self.layer.op and self.geometry.writes_in_place
+        return is_matrix and math.prod(shape) > 1 and shape[-1] == 1
 
     def bias(self) -> Array | None:
         """To broadcast against C. It holds integers only if it is in the units of the sums."""
@@ -94,8 +153,6 @@ class Product:
         """The scale and the zero point of a quantised output."""
         scale = self._host(self.layer.y_scale)
         zero = self._host(self.layer.y_zero) if self.layer.y_zero else np.zeros(())
-        if scale.size != 1 or zero.size != 1 or self.dtype.kind not in "iu":
-            raise Unsupported("the kernel gives integers with one scale, unlike this output")
         return float(scale.item()), int(zero.item())
 
     def finish(self, c: Array, bias: Array | None, relu: bool) -> Array:
@@ -114,14 +171,26 @@ class Product:
             return values
         return values.astype(np.int8 if integer_range(values.dtype.name) else np.float32)
 
+    def _matrix(self, role: Role, values: Array, padding: Any = 0) -> Any:
+        return self.geometry.to_a(values, padding) if role == "a" else self.geometry.to_b(values)
+
+    def _by_line(self, role: Role, values: Array) -> Array | None:
+        """Scales or zero points for A's rows or B's columns; None if they vary along K."""
+        if values.size == 1:
+            return values.reshape(1, 1)
+        return self.geometry.a_rows(values) if role == "a" else self.geometry.b_columns(values)
+
+    def _aligned(self, source: Source, values: Array) -> Array:
+        """Scales or zero points, to broadcast against the data unless they are by block."""
+        rank = len(self.shape_of(source.data))
+        along = (-1, *[1] * (rank - 1 - source.axis % max(rank, 1)))
+        return values.reshape(along) if values.ndim == 1 else values
+
     def _parameters(self, source: Source) -> tuple[Array, Array]:
-        """The scale and the zero point, to broadcast against the data unless they are by block."""
-        rank = len(self._tensors[source.data].shape)
         scale = self._host(source.scale) if source.scale else np.ones((), np.float32)
         zero = self._host(source.zero) if source.zero else np.zeros((), np.int64)
-        along = (-1, *[1] * (rank - 1 - source.axis % max(rank, 1)))
-        scale, zero = (x.reshape(along) if x.ndim == 1 else x for x in (scale, zero))
-        return scale.astype(np.result_type(scale, np.float32)), zero
+        scale = scale.astype(np.result_type(scale, np.float32))
+        return self._aligned(source, scale), self._aligned(source, zero)
 
     def _real(self, source: Source, dtype: Any) -> Array:
         data, (scale, zero) = self._host(source.data), self._parameters(source)
@@ -130,49 +199,43 @@ class Product:
             scale, zero = (x.take(blocks, source.axis) if x.ndim else x for x in (scale, zero))
         return np.asarray((data.astype(dtype) - zero.astype(dtype)) * scale)
 
-    def _operand(
-        self,
-        source: Source,
-        to_matrix: Callable[[Any, Any], Any],
-        to_lines: Callable[[Array], Array | None],
-        device_type: str | None,
-    ) -> Operand:
-        data = self._tensors[source.data]
-        name = data.dtype.name
-        given = self._parameters(source)
-        scale, zero = (x.reshape(1, 1) if x.size == 1 else to_lines(x) for x in given)
-        is_weights = source is self.layer.b and len(data.shape) == 2 and integer_range(name)
-        if source.block and is_weights and source.axis % 2 == source.transposed:  # blocks along K
-            scale, zero = (to_matrix(x, 0) for x in np.broadcast_arrays(*given))
-            return Operand(to_matrix(self._host(source.data), 0), name, scale, zero, source.block)
-        is_scaled_float = source.scale and not integer_range(name)
-        if scale is None or zero is None or source.block or is_scaled_float:
-            if not source.scale:
-                raise Unsupported("its zero points differ along K")
-            return Operand(to_matrix(self._real(source, np.float32), 0), "float32")
-        zero = zero.astype(np.int64)
-        if isinstance(data, Resident) and device_type and self.geometry.reads_in_place:
-            with suppress(ValueError):
-                if (view := to_matrix(data.view(), 0)).dtype.name == device_type:
-                    return Operand(view, name, scale, zero - data.shift)
-        padding = zero.item() if zero.size == 1 else 0
-        return Operand(to_matrix(self._host(source.data), padding), name, scale, zero)
-
-    def _packed_weights(self) -> Operand:
-        """MatMulNBits keeps each column's values together, several to a byte, lowest first."""
-        source, options, geometry = self.layer.b, self.layer.options, self.geometry
-        bits, block = options.get("bits", 4), options["block_size"]
+    def _packed_form(self) -> Form:
+        source, options = self.layer.b, self.layer.options
+        bits, dtype = options.get("bits", 4), self._tensors[source.data].dtype
         if bits not in (2, 4, 8):
             raise Unsupported(f"its weights have {bits} bits, but the runner unpacks 2, 4 or 8")
-        if (packed := self._host(source.data)).dtype != np.uint8:
-            raise Unsupported(f"its weights are {packed.dtype}, but packed ones are uint8")
+        if dtype != np.uint8:
+            raise Unsupported(f"its weights are {dtype}, but packed ones are uint8")
+        if source.zero and self._tensors[source.zero].dtype != np.uint8:
+            return Form("float32")  # its zero points need not be whole
+        is_known = not source.zero or self.constant(source.zero) is not None
+        zero = _only(self._packed_zeros()) if is_known else None
+        return Form(f"uint{bits}", options["block_size"], True, zero)
 
-        def unpack(data: Array) -> Array:
-            fields = [data >> shift & ((1 << bits) - 1) for shift in range(0, 8, bits)]
-            return np.stack(fields, -1).reshape(geometry.m, -1)
-
+    def _packed_weights(self) -> Operand:
+        source, geometry = self.layer.b, self.geometry
+        values = self._unpacked(source.data)[:, : geometry.k]
         scale = self._host(source.scale).astype(np.float32).reshape(geometry.m, -1)
-        zero = self._host(source.zero) if source.zero else np.full(scale.shape, 1 << (bits - 1))
-        zero = unpack(zero)[:, : scale.shape[1]] if zero.dtype == np.uint8 else zero
-        values = unpack(packed)[:, : geometry.k]
-        return Operand(values.T, f"uint{bits}", scale.T, zero.reshape(scale.shape).T, block)
+        zero = np.broadcast_to(self._packed_zeros(), scale.shape)
+        return Operand(values.T, scale.T, zero.T, self.layer.options["block_size"])
+
+    def _packed_zeros(self) -> Array:
+        name, options = self.layer.b.zero, self.layer.options
+        if not name:
+            return np.array(1 << (options.get("bits", 4) - 1))
+        if self._tensors[name].dtype != np.uint8:
+            return self._host(name).reshape(self.geometry.m, -1)
+        return self._unpacked(name)[:, : -(-self.geometry.k // options["block_size"])]
+
+    def _unpacked(self, name: str) -> Array:
+        """MatMulNBits keeps each column's values together, several to a byte, lowest first."""
+        data, bits = self._host(name), self.layer.options.get("bits", 4)
+        fields = [data >> shift & ((1 << bits) - 1) for shift in range(0, 8, bits)]
+        return np.stack(fields, -1).reshape(self.geometry.m, -1)
+
+
+def _only(values: Array | None) -> int | None:
+    """The whole number that all the values equal, if there is one."""
+    if values is None or not values.size or (values != values.flat[0]).any():
+        return None
+    return int(values.flat[0]) if values.flat[0] % 1 == 0 else None

@@ -13,14 +13,15 @@ import numpy as np
 from onnx import NodeProto
 
 from .cpu import Segment, run_alone
-from .errors import ModelError, Unsupported
+from .errors import DriverError, ModelError, Unsupported
 from .feeds import check_feeds, describe_inputs
 from .floats import multiply_floats
 from .graph import Graph, Model, label, load_graph, reads
 from .integers import multiply_integers
-from .kernel import Kernel, integer_range, on_host
+from .kernel import Kernel, on_host
 from .layers import Layer, plan
 from .operands import Product
+from .placement import IntegerPlan, place
 from .result import Difference, Inference, LayerResult
 from .room import require_room
 from .unclaimed import count_macs, has_products, why_unclaimed
@@ -48,7 +49,8 @@ class Runner:
 
     def __init__(self, model: Model | Graph, accelerator: Any, *, quantize: bool = False) -> None:
         self.graph = model if isinstance(model, Graph) else load_graph(model)
-        self._kernel = Kernel(accelerator, quantize)
+        self._kernel = Kernel(accelerator)
+        self._quantize = quantize
         self._steps = self._cut(self._fold_constants(plan(self.graph)))
 
     def run(
@@ -145,10 +147,14 @@ class Runner:
                 result, shape=(shape.n, shape.k, shape.m), batch=shape.batch, macs=macs
             )
             require_room(product, tensors[layer.a.data].dtype.itemsize)
-            tensors[layer.output], fused = self._multiply(product)
-        except ModelError:
+            how = place(design, product, self._quantize)
+            if isinstance(how, IntegerPlan):
+                tensors[layer.output], fused = multiply_integers(kernel, product, how)
+            else:
+                tensors[layer.output], fused = multiply_floats(kernel, product, how)
+        except (ModelError, DriverError):
             raise
-        except ValueError as refusal:  # also the driver's, such as for weights beyond their bank
+        except ValueError as refusal:  # also numpy's for odd shapes, which onnxruntime then judges
             fix = refusal.fix if isinstance(refusal, Unsupported) else {}
             return replace(
                 result, reason=str(refusal), fix=fix, seconds=_run_segment(segment, tensors)
@@ -163,21 +169,6 @@ class Runner:
             )
             result = replace(result, cycles=cycles, seconds=seconds, utilization=utilization)
         return result
-
-    def _multiply(self, product: Product) -> tuple[Any, list[str]]:
-        design, geometry = self._kernel.design, product.geometry
-        if (design.map_op, design.reduce_op) != ("multiply", "add"):
-            raise Unsupported(
-                f"the design's operators are {design.map_op} and {design.reduce_op}",
-                **{"map_op": "multiply", "reduce_op": "add"},
-            )
-        if geometry.is_depthwise and geometry.m < design.lanes:
-            raise Unsupported(
-                f"it is depthwise, and would use only {geometry.m} of the {design.lanes} lanes",
-                lanes=geometry.m,
-            )
-        multiply = multiply_integers if integer_range(design.acc_dtype) else multiply_floats
-        return multiply(self._kernel, product)
 
 
 def _nodes(step: Layer | NodeProto) -> list[NodeProto]:

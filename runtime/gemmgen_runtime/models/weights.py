@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +25,23 @@ def is_native(dtype: np.dtype[Any]) -> bool:
     return dtype.type.__module__ == "numpy"
 
 
+def integer_range(name: str) -> tuple[int, int] | None:
+    """The least and the greatest value of a model's type, such as int2; None for no integer."""
+    found = re.fullmatch(r"(u?)int([0-9]+)", name)
+    if found is None:
+        return None
+    count = 1 << int(found[2])
+    return (0, count - 1) if found[1] else (-count // 2, count // 2 - 1)
+
+
 def zeros(shape: tuple[int, ...], dtype: Any) -> Array:
     """Stands in for a tensor whose values do not matter. It takes no memory."""
     return np.broadcast_to(np.zeros((), dtype), shape)
+
+
+def is_unread(values: Array) -> bool:
+    """Whether it stands in for a large constant of a graph that was loaded without weights."""
+    return values.size > SMALL and not any(values.strides)
 
 
 class Weights:
