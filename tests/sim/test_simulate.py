@@ -19,7 +19,7 @@ def test_both_outputs_are_exact_and_the_cycles_are_accounted_for():
     assert run.utilization == 2 * 19 * 21 * 33 / (16 * run.cycles)
     fields = json.loads(json.dumps(run.to_dict()))
     assert (fields["cycles"], fields["predicted_cycles"]) == (run.cycles, run.predicted_cycles)
-    assert "equal to numpy bit for bit" in str(run)
+    assert "equal to the numpy reference bit for bit" in str(run)
     assert "| waiting for A |" in run._repr_markdown_()
 
 
@@ -69,7 +69,7 @@ def test_a_fault_in_one_simulator_fails_the_run(monkeypatch, tmp_path, failure, 
     out = tmp_path / "c.npy"
     out.write_text("the last result")
     run = gemmgen.simulate(FLOAT_LAYERS, np.ones((3, 2)), np.ones((2, 3)), backend="hls", out=out)
-    assert (run.ok, run.mismatches, run.cycles) == (False, 1, None)
+    assert (run.ok, run.mismatches, run.cycles) == (False, 9 if failure else 1, None)
     assert "FAILED in HLS C++ with bounded streams" in str(run)
     assert text in run.to_dict()["message"]
     assert out.read_text() == "the last result"

@@ -1,5 +1,7 @@
 """What `simulate` makes of its arguments. The numpy backend shows that without a build."""
 
+from fractions import Fraction
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -134,7 +136,7 @@ def test_random_data_gets_every_step_with_the_given_parameters():
         ({"alpha": [1, 2]}, "must be one number"),
         ({"bias": [1, 2]}, "one for each of the 3 columns"),
         ({"multiplier": 1}, "multiplier and shift go together"),
-        ({"multiplier": 1, "shift": [0, 64, 0]}, "shift holds 64"),
+        ({"multiplier": 1, "shift": [0, 64, 0]}, r"shift\[1\] is 64, but it must be from 0 to 63"),
         ({"c_zero": 1}, "give multiplier and shift too"),
     ],
 )
@@ -224,3 +226,52 @@ def test_a_drivers_blocks_serve_as_an_operand():
     with gemmgen.accelerator(spec, "numpy") as device:
         b = device.Blocks.quantize(np.full((32, 3), 2.0), "q4_0", axis=-2)
     assert gemmgen.simulate(spec, a, b, backend="numpy").c.tolist() == [[64] * 3] * 2
+
+
+def test_a_vector_may_lie_either_way_in_a_file_but_not_where_it_could_mean_rows(tmp_path):
+    (tmp_path / "bias.csv").write_text("1\n2\n3\n")
+    run = simulate(FUSED, A[:3], B, bias=tmp_path / "bias.csv")
+    np.testing.assert_array_equal(run.c, A[:3] @ B + [1, 2, 3])
+    np.testing.assert_array_equal(simulate(FUSED, A, B, bias=[[1], [2], [3]]).c, A @ B + [1, 2, 3])
+    with pytest.raises(InputError, match="one for each of the 3 columns"):
+        simulate(FUSED, A[:3], B, bias=[[1], [2], [3]])
+
+
+def test_nothing_compared_is_not_zero_mismatches():
+    fields = simulate(SPEC, A, B).to_dict()
+    assert (fields["mismatches"], fields["runs"][0]["mismatches"]) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("keys", "a", "b", "wrapped"),
+    [
+        ({"dtype": "int16"}, [[-(2**15)] * 9], [[-(2**15)]] * 9, 0),
+        ({"acc_dtype": "int8"}, [[64, 63], [64, 64], [-64, -64], [-65, -64]], [[1], [1]], 2),
+        ({"dtype": "int32"}, [[2**30, 2**30, -1], [2**30, 2**30, 0]], [[1], [1], [1]], 1),
+        (
+            {"dtype": "int64"},
+            [[2**62] * 2 + [-1], [2**62] * 2 + [0]],
+            [[1, 2**62], [1, -(2**62)], [1, 0]],
+            1,
+        ),
+        ({"dtype": "uint64"}, [[2**63, 2**63 - 1], [2**63, 2**63]], [[1], [1]], 1),
+    ],
+)
+def test_sums_that_wrapped_are_counted(keys, a, b, wrapped):
+    run = simulate(SPEC.replace(**keys), a, b)
+    assert np.count_nonzero(run.c != np.array(a, object) @ np.array(b, object)) == wrapped
+    assert run.to_dict()["wrapped"] == wrapped
+    assert ("wrapped around" in run.summary + str(run)) == bool(wrapped)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float64", "q8_0"])
+def test_the_largest_error_is_against_the_exact_product_of_what_was_given(dtype):
+    a, b, bias = RNG.standard_normal((2, 3, 70)), RNG.standard_normal((70, 4)), [0.5, 1, 2, 4]
+    spec = SPEC.replace(dtype=dtype, epilogue=["scale", "bias"])
+    run = simulate(spec, a, b, alpha=3, bias=bias)
+    exact = np.vectorize(Fraction)
+    errors = exact(run.c.astype(float)) - (3 * exact(a) @ exact(b) + exact(bias))
+    assert run.max_error == pytest.approx(float(abs(errors).max()), rel=0.01)
+    assert "largest error against the exact product" in str(run)
+    assert 0 < simulate(spec, size=(5, 64, 5)).to_dict()["max_error"] < 0.01
+    assert simulate(SPEC, A, B).max_error is None

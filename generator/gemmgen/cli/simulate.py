@@ -10,7 +10,7 @@ from gemmgen.cli import options
 from gemmgen_runtime.interface import OPTION_STEPS, STEPS
 
 HELP = """
-run a design's C++ and RTL, and compare them with numpy bit for bit
+run a design's C++ and RTL, and compare them with a numpy reference bit for bit
 
 gemmgen simulate [SPEC] (--size N K M | --workload FILE | --a FILE --b FILE)
 

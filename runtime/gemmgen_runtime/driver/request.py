@@ -47,11 +47,11 @@ class Request:
             b_zero = checked_b_zero(design, elements["b"], a, b, b_zero)
         #: What the kernel will add up, as the caller gave it.
         self.sums = wrapping.Sums(design, a, b, b_zero, options)
-        #: No integer in the result is larger than this, where that is known.
-        self.largest = self.sums.require_unwrapped() if design.refuses_wrapping else None
         if b_zero is not None:
             a, b, options = without_b_zero(design, a, b, b_zero, options, notes)
             self.sizes = sizes._replace(k=a.shape[-1])
+        #: No integer in the result is larger than this, where that is known.
+        self.largest = self.sums.require_unwrapped() if design.refuses_wrapping else None
         self.a, self.b, self.options = a, b, options
         if not layout:
             ways = _how_it_lies("a", a, design), _how_it_lies("b", b, design)

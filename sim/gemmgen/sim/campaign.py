@@ -17,12 +17,20 @@ from multiprocessing.pool import Pool
 from random import Random
 from typing import Any
 
+import numpy as np
+
 from gemmgen.base import toolchain
 from gemmgen.base.errors import GemmgenError
 from gemmgen.design.spec import Spec
 from gemmgen.sim import hls
+from gemmgen.sim.cases.case import random_product
 from gemmgen.sim.cases.draws import Trial, draw_spec, draw_trial, work
+from gemmgen.sim.device.driving import drive
+from gemmgen.sim.device.runtime import SessionRuntime
 from gemmgen.sim.session import Session, run_images
+from gemmgen_runtime.driver.accelerator import Accelerator
+from gemmgen_runtime.driver.request import Request
+from gemmgen_runtime.driver.values import elements_of
 from gemmgen_runtime.intmath import ceil_div
 
 OUTPUTS = ("hls", "rtl")
@@ -30,6 +38,8 @@ OUTPUTS = ("hls", "rtl")
 _SHRINK_RUNS = 60
 #: Every sixteenth design gets long problems, and takes about three times as long as the others.
 _LONG_EVERY = 16
+#: One trial in four also goes through the driver, which packs and splits the call itself.
+_DRIVEN_EVERY = 4
 #: From this much work on, an optimised build of the RTL saves more time than it takes.
 _WORTH_OPTIMIZING = 15_000
 
@@ -91,9 +101,33 @@ def run_trials(
     """Runs the trials in one process, without a reset between them."""
     rounds = [trial.round(spec) for trial in trials]
     units = max((len(one.shares) for one in rounds), default=1)
-    with _open(spec, output, memory_seed, units, optimize) as session:
+    session = _open(spec, output, memory_seed, units, optimize)
+    # The data is made to wrap, and the driver would refuse that on a default accumulator.
+    design = spec.replace(allow_wrap=True).design
+    with Accelerator(design, SessionRuntime(spec, session)) as device:
         endings = run_images(session, [one.calls for one in rounds])
-    return [one.judge(by_unit).message for one, by_unit in zip(rounds, endings, strict=True)]
+        return [
+            one.judge(by_unit).message or _through_driver(device, spec, trial)
+            for trial, one, by_unit in zip(trials, rounds, endings, strict=True)
+        ]
+
+
+def _through_driver(device: Accelerator, spec: Spec, trial: Trial) -> str:
+    """What goes wrong if the driver gets a trial's data. Only a share of the trials go this way."""
+    if trial.seed % _DRIVEN_EVERY:
+        return ""
+    # A call's batch comes from its operands, so one of them must be a stack.
+    drawn: dict[str, Any] = {"edges": trial.edges, "steps": trial.steps, "per_item": trial.per_item}
+    rng = np.random.default_rng(trial.seed)
+    solved = random_product(spec, trial.problem, rng, share=trial.share[-1:], **drawn)
+    options = {name: value for name, value in vars(solved.epilogue).items() if value is not None}
+    layout = trial.problem.layout
+    try:
+        request = Request(device.design, elements_of(spec), solved.a, solved.b, layout, options)
+        message = drive(device, request, solved).message
+    except ValueError as error:
+        message = f"refused: {error}"
+    return message and f"through the driver: {message}"
 
 
 def _open(spec: Spec, output: str, memory_seed: int, units: int, optimize: bool) -> Session:

@@ -1,6 +1,7 @@
-"""`simulate`: check a design, run it on data, and compare with numpy."""
+"""`simulate`: check a design, run it on data, and compare with the numpy reference."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,32 +13,24 @@ from gemmgen.base.errors import InputError
 from gemmgen.base.files import expand, guarding_inputs, refuse_inputs
 from gemmgen.base.progress import Progress
 from gemmgen.commands.check import require
-from gemmgen.commands.simulate import budget, options, request, saving, weight_zero
+from gemmgen.commands.simulate import accuracy, budget, given, saving
 from gemmgen.commands.simulate.result import Comparison, Run, SimulationResult
+from gemmgen.commands.simulate.simulators import BACKENDS, run_all, simulators_of
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.inputs import PathLike, SpecLike, Workload, as_spec
-from gemmgen.sim import hls
 from gemmgen.sim.cases.case import SolvedProblem, given_product, random_product
-from gemmgen.sim.foreign import ForeignKernel, find_kernel
-from gemmgen.sim.session import Session, run_images
+from gemmgen.sim.device.driving import epilogue_fields
+from gemmgen.sim.foreign import find_kernel
 from gemmgen.timing import predict
-from gemmgen.timing.prediction import describe_problem
+from gemmgen_runtime.driver.options import sizes_of
+from gemmgen_runtime.driver.request import Request
+from gemmgen_runtime.driver.values import elements_of
 from gemmgen_runtime.interface import OPTION_STEPS
-from gemmgen_runtime.reference.arithmetic import Array
+from gemmgen_runtime.reference.epilogue import Epilogue
 
-#: The outputs that each backend runs.
-BACKENDS = {"both": ("hls", "rtl"), "rtl": ("rtl",), "hls": ("hls",), "numpy": ()}
-
-#: Opens a session, given the number of units that its calls use.
-Simulator = Callable[[int], Session]
-
-#: Calls share a simulator process until their matrices hold so many elements.
+#: Calls share a simulator process until their matrices hold this many elements.
 _GROUP_ELEMENTS = 1 << 24
-
-#: A C of at least so many elements gets a note if this share of them is one value.
-_FEW_ELEMENTS = 16
-_NEARLY_CONSTANT = 0.9
 
 
 @guarding_inputs()
@@ -62,7 +55,7 @@ def simulate(
     progress: Progress | None = None,
     **epilogue: Any,
 ) -> SimulationResult:
-    """Runs the design and compares its C with numpy's, bit for bit.
+    """Runs the design and compares its C with the numpy reference's, bit for bit.
 
     The data is either `a` and `b` (arrays or files, N×K and K×M or stacks of them, whatever the
     layout) or seeded random matrices for a `size` or `workload`. With `a` and `b`, only the
@@ -83,70 +76,86 @@ def simulate(
         raise InputError(f"waves come from the RTL, but backend is {backend}; use rtl or both")
     if rtl is not None and "rtl" not in BACKENDS[backend]:
         raise InputError(f"rtl names Verilog to run, but backend is {backend}; use rtl or both")
-    matrices = None if a is None and b is None else request.read_matrices(spec, a, b)
-    work = request.read_work(spec, matrices, size, layout, batch, workload, letters, dims)
     notes: list[str] = []
-    offset = None
-    if b_zero is not None:
-        matrices, offset = weight_zero.fold(spec, matrices, b_zero, notes)
-        work = (replace(work[0], k=matrices.size[1]),)
+    with given.as_bad_input():
+        operands = None if a is None and b is None else given.read_operands(spec, a, b)
+        own = operands and sizes_of(operands[0].shape, operands[1].shape)
+    work = given.read_work(spec, own, size, layout, batch, workload, letters, dims)
     modelled = "ideal" if memory == "hostile" else memory
     checked = require(spec, workload=work, memory=modelled)
     notes += [f"{rule.name}: {rule.message}" for rule in checked.rules if not rule.ok]
-
     foreign = None if rtl is None else find_kernel(spec, rtl)
     if foreign:
         notes.append(f"the RTL is the module {foreign.top} in {foreign.folder}")
-
-    given = options.read_options(spec, epilogue, notes)
-    # Equal problems run once, under the name of the first.
-    distinct = {_shape(problem): problem for problem in reversed(work)}
-    problems = [distinct[shape] for shape in dict.fromkeys(map(_shape, work))]
-    for problem in problems:
+    for problem in work:
         budget.require_room(spec, problem)
-    shaped = {
-        p: options.shape_options(spec, given, p, request.c_shape(p, matrices)) for p in problems
-    }
-    if offset is not None:
-        given = shaped[work[0]] = weight_zero.with_offset(spec, shaped[work[0]], offset)
+
+    options = given.read_options(spec, {**epilogue, "b_zero": b_zero})
+    request = None
+    with given.as_bad_input():
+        if operands:
+            elements = elements_of(spec)
+            request = Request(spec.design, elements, *operands, work[0].layout, options, notes)
+            work = (replace(work[0], k=request.sizes.k),)  # b_zero may have lengthened it
+        # Equal problems run once, under the name of the first.
+        distinct = {_shape(problem): problem for problem in reversed(work)}
+        problems = [distinct[shape] for shape in dict.fromkeys(map(_shape, work))]
+        fixed = {
+            p: request.options if request else given.fixed_options(spec, options, p, notes)
+            for p in problems
+        }
+    shape = (own or given.random_sizes(work[0])).shape
     refuse_inputs(out, waves)
     if out is not None:
         if len(problems) > 1:
             raise InputError(f"out holds one C, but the workload has {len(problems)} problems")
-        saving.check_target(expand(out), request.c_shape(work[0], matrices))
-    steps = options.active_steps(spec, given, random=matrices is None)
+        saving.check_target(expand(out), shape)
+    steps = given.active_steps(spec, fixed[problems[0]], random=request is None)
     predicted = {problem: predict(spec, problem, modelled, steps).cycles for problem in problems}
     seconds = budget.seconds(spec, predicted.items(), BACKENDS[backend])
     if progress and seconds > budget.LONG_SECONDS:
         progress(f"this simulation will take about {budget.in_words(seconds)}", 0, 0)
 
-    def prepare(problem: Problem) -> SolvedProblem:
-        if matrices is None:
-            rng = np.random.default_rng(seed)
-            return random_product(spec, problem, rng, options=shaped[problem], progress=progress)
-        first, second = matrices.operands(spec, notes)
-        asked = options.only_given(spec, shaped[problem], problem)
-        return given_product(spec, problem, first, second, asked, progress)
+    def solve(problem: Problem) -> SolvedProblem:
+        fields = epilogue_fields(fixed[problem])
+        if request:
+            return given_product(spec, problem, request.a, request.b, Epilogue(**fields), progress)
+        rng = np.random.default_rng(seed)
+        return random_product(spec, problem, rng, options=fields, progress=progress)
 
-    simulators = _simulators(spec, backend, memory, seed, waves, foreign, progress)
-    runs, product = {}, None
+    simulators = simulators_of(spec, backend, memory, seed, waves, foreign, progress)
+    runs, c = {}, None
     try:
         for group in _groups(spec, problems) if waves is None else [problems]:
-            products = [prepare(problem) for problem in group]
-            notes += filter(None, map(_sameness, products))
-            for run, answer in _run(products, simulators, predicted, seed, progress):
-                runs[_shape(run.problem)] = run
-                if len(problems) == 1:
-                    product = answer.reshape(request.c_shape(run.problem, matrices))
+            solved = [solve(problem) for problem in group]
+            for one, verdicts, counters in run_all(simulators, solved, request, seed, progress):
+                accuracy.note_sameness(one, notes)
+                shown = sorted(verdicts.values(), key=lambda verdict: not verdict.ok)
+                c = shown[-1].c if shown else np.array(one.expected)  # a wrong one if there is one
+                x, y = operands or (one.a, one.b)
+                asked = Epilogue(**epilogue_fields(request.options)) if request else one.epilogue
+                error = accuracy.largest_error(spec, x, y, asked, one.expected, notes)
+                compared = (
+                    Comparison(name, v.mismatches, v.message) for name, v in verdicts.items()
+                )
+                run = Run(one.problem, predicted[one.problem], tuple(compared), counters, error)
+                runs[_shape(one.problem)] = run
+        wrapped = request.sums.measure()[0] if request and spec.adds_integers else None
     except MemoryError:
         raise InputError("the matrices do not fit this machine's free memory") from None
-    if out is not None and product is not None:
+    c = c.reshape(shape) if c is not None and len(problems) == 1 else None
+    if out is not None and c is not None:
         if all(run.ok for run in runs.values()):
-            saving.save(Path(out), product, spec.out, notes)
+            saving.save(Path(out), c, spec.out, notes)
         else:
             notes.append(f"{out} was not written, since the simulation failed")
+    if wrapped:
+        notes.append(
+            f"{wrapped:,} of the {math.prod(shape):,} sums wrapped around in {spec.acc_dtype}, "
+            "so they are not the true sums; a wider acc_dtype may hold them"
+        )
     listed = tuple(replace(runs[_shape(problem)], problem=problem) for problem in work)
-    return SimulationResult(spec, backend, memory, listed, product, tuple(notes))
+    return SimulationResult(spec, backend, memory, listed, c, tuple(dict.fromkeys(notes)), wrapped)
 
 
 def _shape(problem: Problem) -> Problem:
@@ -164,83 +173,3 @@ def _groups(spec: Spec, problems: Sequence[Problem]) -> Iterator[list[Problem]]:
         group.append(problem)
         held += elements
     yield group
-
-
-def _simulators(
-    spec: Spec,
-    backend: str,
-    memory: str,
-    seed: int,
-    waves: PathLike | None,
-    foreign: ForeignKernel | None,
-    progress: Progress | None,
-) -> dict[str, Simulator]:
-    """By the name that results show."""
-
-    def open_rtl(units: int) -> Session:
-        from gemmgen.sim.rtl import open_session
-
-        return open_session(
-            spec,
-            memory=memory,
-            seed=seed,
-            units=units,
-            waves=waves,
-            foreign=foreign,
-            progress=progress,
-        )
-
-    simulators: dict[str, Simulator] = {}
-    if "hls" in BACKENDS[backend]:
-        simulators["HLS C++"] = lambda _: hls.open_session(spec, progress=progress)
-        simulators["HLS C++ with bounded streams"] = lambda _: hls.open_session(
-            spec, mode="bounded", progress=progress
-        )
-    if "rtl" in BACKENDS[backend]:
-        simulators["RTL"] = open_rtl
-    return simulators
-
-
-def _sameness(product: SolvedProblem) -> str | None:
-    """A note if C is so uniform that a wrong kernel might give it too."""
-    c, problem = product.expected, product.problem
-    if c.size < _FEW_ELEMENTS or not problem.k:
-        return None
-    sample = c.flat[:: c.size // 4096 | 1]
-    typical = np.sort(sample.astype(np.float64))[len(sample) // 2]
-    equal = np.isnan(sample) if np.isnan(typical) else sample.astype(np.float64) == typical
-    if equal.mean() < _NEARLY_CONSTANT:
-        return None
-    return (
-        f"C of {problem.name or describe_problem(problem)} is nearly constant: {equal.mean():.0%} "
-        f"of its elements are {sample[equal][0]}, so this run could miss a fault"
-    )
-
-
-def _run(
-    products: Sequence[SolvedProblem],
-    simulators: Mapping[str, Simulator],
-    predicted: Mapping[Problem, int],
-    seed: int,
-    progress: Progress | None,
-) -> Iterator[tuple[Run, Array]]:
-    """Each product's run and its C: a wrong one if there is one."""
-    rounds = [product.round(seed=seed) for product in products] if simulators else []
-    calls = [one.calls for one in rounds]
-    # The RTL goes first: it has the most tools and options that can be refused.
-    outcomes = {}
-    for name in reversed(list(simulators)):
-        with simulators[name](max(map(len, calls))) as session:
-            outcomes[name] = run_images(session, calls, progress=progress)
-    for index, product in enumerate(products):
-        verdicts = {name: rounds[index].judge(outcomes[name][index]) for name in simulators}
-        comparisons = tuple(
-            Comparison(name, v.mismatches, v.message) for name, v in verdicts.items()
-        )
-        units = list(outcomes["RTL"][index].values()) if "RTL" in outcomes else []
-        counters: dict[str, int] = {}
-        if units and not any(unit.failure for unit in units):
-            counters = max((unit.counters for unit in units), key=lambda of: of["total"])
-        shown = sorted(verdicts.values(), key=lambda verdict: not verdict.ok)
-        answer = shown[-1].c if shown else np.array(product.expected)
-        yield Run(product.problem, predicted[product.problem], comparisons, counters), answer

@@ -24,7 +24,7 @@ _COUNTER_LABELS = {
 
 @dataclass(frozen=True)
 class Comparison:
-    """One simulator's C against numpy's."""
+    """One simulator's C against the numpy reference's."""
 
     simulator: str
     mismatches: int
@@ -42,15 +42,17 @@ class Run:
     #: The RTL's, by the names in `registers.COUNTERS`. Those of the unit that ended last; empty
     #: if one did not run to the end. Someone else's kernel may have only the total.
     counters: dict[str, int]
+    #: The largest distance of an element from the exact product, where the design adds floats.
+    max_error: float | None = None
 
     @property
     def ok(self) -> bool:
         return not any(comparison.message for comparison in self.comparisons)
 
     @property
-    def mismatches(self) -> int:
-        """In the simulator that had the most."""
-        return max((comparison.mismatches for comparison in self.comparisons), default=0)
+    def mismatches(self) -> int | None:
+        """In the simulator that had the most. None if nothing was compared."""
+        return max((comparison.mismatches for comparison in self.comparisons), default=None)
 
     @property
     def cycles(self) -> int | None:
@@ -79,14 +81,21 @@ class SimulationResult:
     #: The product, or the wrong one where a simulator disagreed. None for several problems.
     c: Array | None
     notes: tuple[str, ...] = ()
+    #: The integer sums of the user's own matrices that wrapped around; None for other work.
+    wrapped: int | None = None
 
     @property
     def ok(self) -> bool:
         return all(run.ok for run in self.runs)
 
     @property
-    def mismatches(self) -> int:
-        return sum(run.mismatches for run in self.runs)
+    def mismatches(self) -> int | None:
+        counts = [run.mismatches for run in self.runs if run.mismatches is not None]
+        return sum(counts) if counts else None
+
+    @property
+    def max_error(self) -> float | None:
+        return max((run.max_error for run in self.runs if run.max_error is not None), default=None)
 
     @property
     def counters(self) -> dict[str, int]:
@@ -130,7 +139,10 @@ class SimulationResult:
         return self._verdict() + cycles
 
     def to_dict(self) -> dict[str, Any]:
-        names = "ok mismatches cycles predicted_cycles utilization counters backend memory message"
+        names = (
+            "ok mismatches max_error wrapped cycles predicted_cycles utilization counters "
+            "backend memory message"
+        )
         return {
             **{name: getattr(self, name) for name in names.split()},
             "notes": list(self.notes),
@@ -147,7 +159,12 @@ class SimulationResult:
         )
 
     def _blocks(self) -> list[str | Table]:
-        blocks: list[str | Table] = [f"{self._verdict()}\n{self._speed()}"]
+        lines = [self._verdict(), self._speed()]
+        if self.max_error is not None and self.ok:
+            lines.append(f"largest error against the exact product: {self.max_error:.2g}")
+        if self.wrapped:
+            lines[0] += f", but {plural(self.wrapped, 'sum')} wrapped around"
+        blocks: list[str | Table] = ["\n".join(lines)]
         if self.message:
             blocks.append(self.message)
         if len(self.runs) > 1:
@@ -168,7 +185,7 @@ class SimulationResult:
         comparisons = [comparison for run in self.runs for comparison in run.comparisons]
         wrong = dict.fromkeys(c.simulator for c in comparisons if c.message)
         right = dict.fromkeys(c.simulator for c in comparisons if c.simulator not in wrong)
-        exact = f"equal to numpy bit for bit in {_listed(list(right))}" if right else ""
+        exact = right and f"equal to the numpy reference bit for bit in {_listed(list(right))}"
         if wrong:
             return f"{work}: FAILED in {_listed(list(wrong))}" + (f"; {exact}" if exact else "")
         return f"{work}: {exact or 'computed by the numpy reference; nothing was simulated'}"

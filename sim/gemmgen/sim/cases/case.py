@@ -1,6 +1,6 @@
 """One call together with its right answer, and the judgement of what a simulator made of it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -36,6 +36,22 @@ class Verdict:
         return not self.message
 
 
+def compare(spec: Spec, c: Array, expected: Array, origin: Sequence[int] = (0, 0, 0)) -> Verdict:
+    """Bit for bit. `origin` is where these stacks begin within a larger C."""
+    wrong = np.flatnonzero(~same(c, expected, spec.out))
+    lines = [f"{wrong.size:,} of {c.size:,} elements of C differ from numpy:"] if wrong.size else []
+    for index in wrong[:_LISTED]:
+        at = tuple(int(i) for i in np.unravel_index(index, c.shape))
+        item, row, column = (i + first for i, first in zip(at, origin, strict=True))
+        where = f"{item}, {row}, {column}" if len(c) > 1 or item else f"{row}, {column}"
+        got, right = (f"{v[at]!s} (0x{to_bits(v)[at]:0{2 * c.itemsize}x})" for v in (c, expected))
+        pe, lane = row % spec.pes, column % spec.lanes
+        lines.append(f"  C[{where}], PE {pe}, lane {lane}: got {got}, expected {right}")
+    if wrong.size > _LISTED:
+        lines.append(f"  and {wrong.size - _LISTED:,} more")
+    return Verdict(c, wrong.size, "\n".join(lines))
+
+
 @dataclass(frozen=True)
 class Case:
     spec: Spec
@@ -52,19 +68,15 @@ class Case:
             lost = ending.failure or "the simulator did not return C's buffer"
             return Verdict(np.zeros_like(self.expected), self.expected.size, lost)
         c = image.read_c(self.spec, self.call, ending.c)
-        wrong = ~same(c, self.expected, self.spec.out)
-        count = int(wrong.sum())
+        verdict = compare(self.spec, c, self.expected, self.origin)
         lines = [ending.failure] if ending.failure else []
         lines += [
             f"the status register reports {bit.name}: {bit.meaning}"
             for bit in STATUS_BITS.values()
             if ending.status & bit.mask
         ]
-        if count and not ending.failure:
-            lines.append(f"{count:,} of {c.size:,} elements of C differ from numpy:")
-            lines += [self._describe(c, int(at)) for at in np.flatnonzero(wrong)[:_LISTED]]
-            if count > _LISTED:
-                lines.append(f"  and {count - _LISTED:,} more")
+        if not (verdict.ok or ending.failure):
+            lines.append(verdict.message)
         strays = image.stray_writes(self.spec, self.call, ending.c)
         if strays.size:
             offsets = ", ".join(f"{offset:+}" for offset in strays[:_LISTED])
@@ -72,22 +84,13 @@ class Case:
                 f"{strays.size:,} bytes outside C were overwritten, "
                 f"the first at these offsets from its address: {offsets}"
             )
-        return Verdict(c, count, "\n".join(lines))
+        return replace(verdict, message="\n".join(lines))
 
     def verify(self, ending: Ending) -> None:
         """Raises AssertionError unless the ending is right."""
         verdict = self.judge(ending)
         if not verdict.ok:
             raise AssertionError(f"{self.spec!r}, {self.problem!r}:\n{verdict.message}")
-
-    def _describe(self, c: Array, index: int) -> str:
-        at = tuple(int(i) for i in np.unravel_index(index, c.shape))
-        item, row, column = (i + first for i, first in zip(at, self.origin, strict=True))
-        where = f"{item}, {row}, {column}" if len(c) > 1 or item else f"{row}, {column}"
-        digits = 2 * c.itemsize
-        got, expected = (f"{v[at]!s} (0x{to_bits(v)[at]:0{digits}x})" for v in (c, self.expected))
-        pe, lane = row % self.spec.pes, column % self.spec.lanes
-        return f"  C[{where}], PE {pe}, lane {lane}: got {got}, expected {expected}"
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,108 @@
+"""The simulators that a backend stands for, and the two ways in which a problem reaches one."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from gemmgen.base.progress import Progress
+from gemmgen.design.spec import Spec
+from gemmgen.inputs import PathLike
+from gemmgen.sim import hls
+from gemmgen.sim.cases.case import SolvedProblem, Verdict
+from gemmgen.sim.device.driving import drive
+from gemmgen.sim.device.runtime import SessionRuntime
+from gemmgen.sim.foreign import ForeignKernel
+from gemmgen.sim.session import Session, run_images
+from gemmgen_runtime.driver.accelerator import Accelerator
+from gemmgen_runtime.driver.request import Request
+
+#: The outputs that each backend runs.
+BACKENDS = {"both": ("hls", "rtl"), "rtl": ("rtl",), "hls": ("hls",), "numpy": ()}
+
+#: Opens a session, given the number of units that its calls use.
+Simulator = Callable[[int], Session]
+
+#: For each problem: its verdict, and the counters of the unit that ended last, if all ended.
+Results = list[tuple[Verdict, dict[str, int]]]
+
+
+def simulators_of(
+    spec: Spec,
+    backend: str,
+    memory: str,
+    seed: int,
+    waves: PathLike | None,
+    foreign: ForeignKernel | None,
+    progress: Progress | None,
+) -> dict[str, Simulator]:
+    """By the name that results show."""
+
+    def open_rtl(units: int) -> Session:
+        from gemmgen.sim.rtl import open_session
+
+        return open_session(
+            spec,
+            memory=memory,
+            seed=seed,
+            units=units,
+            waves=waves,
+            foreign=foreign,
+            progress=progress,
+        )
+
+    simulators: dict[str, Simulator] = {}
+    if "hls" in BACKENDS[backend]:
+        simulators["HLS C++"] = lambda _: hls.open_session(spec, progress=progress)
+        simulators["HLS C++ with bounded streams"] = lambda _: hls.open_session(
+            spec, mode="bounded", progress=progress
+        )
+    if "rtl" in BACKENDS[backend]:
+        simulators["RTL"] = open_rtl
+    return simulators
+
+
+def run_all(
+    simulators: Mapping[str, Simulator],
+    solved: Sequence[SolvedProblem],
+    request: Request | None,
+    seed: int,
+    progress: Progress | None,
+) -> Iterator[tuple[SolvedProblem, dict[str, Verdict], dict[str, int]]]:
+    """Each problem with its verdict in every simulator, and the RTL's counters.
+
+    `request` holds the user's own matrices, if the one problem is theirs.
+    """
+    results = {}
+    for name in reversed(list(simulators)):  # the RTL has the most that can be refused
+        if request:
+            results[name] = _through_driver(simulators[name], request, solved[0], progress)
+        else:
+            results[name] = _on_test_images(simulators[name], solved, seed, progress)
+    for index, one in enumerate(solved):
+        verdicts = {name: results[name][index][0] for name in simulators}
+        yield one, verdicts, results["RTL"][index][1] if "RTL" in results else {}
+
+
+def _through_driver(
+    simulator: Simulator, request: Request, solved: SolvedProblem, progress: Progress | None
+) -> Results:
+    """A user's own matrices go the way that they will go on a board."""
+    spec, problem = solved.spec, solved.problem
+    units = len(spec.sharing.split(problem.batch, problem.n, problem.k, problem.m))
+    runtime = SessionRuntime(spec, simulator(units), progress=progress)
+    with Accelerator(spec.design, runtime) as device:
+        return [(drive(device, request, solved), device.counters)]
+
+
+def _on_test_images(
+    simulator: Simulator, solved: Sequence[SolvedProblem], seed: int, progress: Progress | None
+) -> Results:
+    """Random data lies in memory as no driver would put it: between garbage and guard bytes."""
+    rounds = [one.round(seed=seed) for one in solved]
+    with simulator(max(len(one.shares) for one in rounds)) as session:
+        endings = run_images(session, [one.calls for one in rounds], progress=progress)
+    results = []
+    for one, by_unit in zip(rounds, endings, strict=True):
+        ended = not any(unit.failure for unit in by_unit.values())
+        counters = [unit.counters for unit in by_unit.values() if ended]
+        slowest = max(counters, key=lambda unit: unit.get("total", 0), default={})
+        results.append((one.judge(by_unit), slowest))
+    return results

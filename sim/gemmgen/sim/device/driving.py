@@ -1,0 +1,33 @@
+"""A problem with a known answer, run through the driver that ships."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gemmgen.sim.cases.case import SolvedProblem, Verdict, compare
+from gemmgen_runtime.driver.accelerator import Accelerator
+from gemmgen_runtime.driver.options import SIDE_ARRAYS
+from gemmgen_runtime.driver.request import Request
+
+
+def epilogue_fields(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Options as the driver has checked them, in the form that the reference's `Epilogue` takes."""
+    fields = dict(options)
+    for name in SIDE_ARRAYS.keys() & options.keys():
+        fields[name] = options[name][:, 0] if len(options[name]) != 1 else options[name][0, 0]
+    if "c_zero" in options:
+        fields["c_zero"] = int(options["c_zero"])
+    return fields
+
+
+def drive(device: Accelerator, request: Request, solved: SolvedProblem) -> Verdict:
+    """Holds the driver's C to the reference. If the call fails, every element counts as wrong."""
+    expected = solved.expected
+    try:
+        c = device.submit(request, timeout=None).wait()
+    except RuntimeError as error:
+        if type(error) is not RuntimeError:  # such as a tool that broke
+            raise
+        return Verdict(np.zeros_like(expected), expected.size, str(error))
+    return compare(solved.spec, np.reshape(c, expected.shape), expected)
