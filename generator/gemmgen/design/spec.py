@@ -79,6 +79,7 @@ class Spec(Machine):
         if self._bus_is_too_narrow_for_sums():
             values["acc_dtype"] = f"{self.acc.kind}32"
             values["out_dtype"] = given.get("out_dtype") or self._default_out()
+            values.pop("interface", None)  # cached for the wider formats
         wraps = "acc_dtype" in given or not has_narrow_integers(self)
         values.setdefault("allow_wrap", self.adds_integers and wraps)
         values.setdefault("add_impl", "dsp" if self.acc.is_float else "fabric")

@@ -88,6 +88,7 @@ def test_a_bus_of_32_bits_keeps_32_bit_sums_and_says_so(keys):
     spec = design(dtype="int16", **keys)
     result = check(spec)
     assert result.ok and spec.acc_dtype == "int32" and spec.refuses_wrapping
+    assert spec.interface.pointers["c"].format == spec.out == spec.acc
     rule = result.rule("overflow")
     assert rule.severity == "warning"
     assert spec.replace(**rule.fixes[0]).safe_terms >= 65_536
