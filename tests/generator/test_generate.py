@@ -36,11 +36,47 @@ def test_the_saved_spec_gives_the_same_bytes_without_heavy_imports(root, tmp_pat
     assert contents(tmp_path / "again") == contents(root)
 
 
-def test_every_file_that_is_named_is_there(root):
-    named = re.findall(r"`((?:hls|rtl|host)/[\w./]*)`", (root / "README.md").read_text())
+VIVADO = {"Makefile", "settings.tcl", "package_ip.tcl", "gemm_ip.v"}
+CARD = {"link.cfg", "package_xo.tcl", "xrt_example.cpp", "blas"}
+ZYNQ = {"zynq.tcl", "gemm_uio.h", "gemm_uio.c"}
+IP = {"export_ip.tcl"}
+
+
+@pytest.mark.parametrize(
+    ("device", "expected", "step"),
+    [
+        (None, VIVADO | CARD | ZYNQ | IP, "set `device`"),
+        ("u250", VIVADO | CARD, "make -C host xclbin"),
+        ("kv260", VIVADO | ZYNQ, "make -C host zynq"),
+        ("xc7z010clg400-1", VIVADO | ZYNQ, "make -C host zynq"),
+        ("xc7a100tcsg324-1", VIVADO | IP, "make -C host ip"),
+        ("xcvu9p-fsgd2104-2L-e", VIVADO | CARD | IP, "xclbin PLATFORM=NAME"),
+        ("ulx3s-85f", set(), "gemmgen soc"),
+    ],
+)
+def test_a_project_holds_what_its_board_needs_and_all_that_it_names(
+    tmp_path, device, expected, step
+):
+    if device and device.startswith("xc"):
+        board = f"{{part: {device}, lut: 63400, dsp: 240, bram: 135, bank_gbps: 1.3}}"
+        (device := tmp_path / "d.yaml").write_text(board)
+    blas = {"dtype": "float32", "layouts": "NN,NT,TN,TT", "epilogue": "scale,accumulate"}
+    root = gemmgen.generate(SPEC.replace(device=device, **blas), tmp_path / "project").output
+    held = {path.name for path in (root / "host").iterdir()}
+    assert held & (VIVADO | CARD | ZYNQ | IP) == expected
+    assert (root / "hls/run_hls.tcl").exists() == bool(expected)
+
+    readme = (root / "README.md").read_text()
+    assert step in readme
+    named = re.findall(r"`((?:hls|rtl|host)/[\w./]*)`", readme)
     listed = [f"rtl/{name}" for name in (root / "rtl/files.f").read_text().split()]
     assert named and listed
     assert [name for name in named + listed if not (root / name).exists()] == []
+    for folder, target in re.findall(r"make -C (\w+) (\w+)", readme):
+        assert f"\n{target}:" in (root / folder / "Makefile").read_text()
+    for makefile in root.glob("*/Makefile"):
+        scripts = re.findall(r"\b\w+\.(?:tcl|cfg)\b", makefile.read_text())
+        assert [name for name in scripts if not makefile.with_name(name).exists()] == []
 
 
 def test_no_port_or_macro_can_be_the_kernels_name(root):
@@ -90,10 +126,10 @@ def test_the_project_is_the_same_whatever_the_cache_holds(tmp_path, monkeypatch)
     gemmgen.init(tmp_path / "spec.yaml")
     monkeypatch.setenv("GEMMGEN_CACHE", str(tmp_path / "cache"))
     first = generated("first")
-    compiled = sorted(tmp_path.glob("cache/templates/*/code"))
+    compiled = sorted(tmp_path.glob("cache/templates/*/*"))
     assert compiled
     for path in compiled[::2]:
-        path.write_bytes(path.read_bytes().replace(b"gemm", b"harm"))
+        path.write_bytes(b"damaged")
     assert generated("second") == first
     monkeypatch.setenv("GEMMGEN_CACHE", str(tmp_path / "spec.yaml/not a folder"))
     assert generated("third") == first

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -90,6 +91,32 @@ def test_a_bad_argument_is_named_and_c_is_left_alone(built, capfd):
     a, b, c = (np.ones((3, 3), built[1]) for _ in range(3))
     assert (gemm(built, ROW_MAJOR, 1, a, b, 0, c, lda=2) == 1).all()
     assert re.search("Parameter 9 .* lda is 2, but must be at least 3", capfd.readouterr().err)
+
+
+@pytest.mark.skipif(not TESTS.is_absolute(), reason="needs Debian's libblas-test")
+@pytest.mark.parametrize("routine", ["gemv", "gemm"])
+def test_bad_arguments_still_go_to_the_handler_of_the_real_blas(built, routine):
+    """The reference library's handler ends the program."""
+    letter, _, folder = built
+    name = f"cblas_{letter}{routine}"
+    program = f"import ctypes; ctypes.CDLL(None).{name}({COLUMN_MAJOR}, *[0] * 13); print('on')"
+    libraries = f"{folder / 'libgemm_blas_sim.so'} {TESTS / 'libblas.so.3'}"
+    finished = subprocess.run(
+        [sys.executable, "-c", program],
+        env=os.environ | {"LD_PRELOAD": libraries},
+        capture_output=True,
+        text=True,
+    )
+    assert (finished.returncode, finished.stdout) == (255, "")
+    assert f"Parameter 2 to routine {name} was incorrect" in finished.stderr
+
+
+@pytest.mark.skipif(not shutil.which("nm"), reason="needs nm")
+def test_the_library_exports_no_other_name_that_a_program_might_use(built):
+    letter, _, folder = built
+    listing = process.run(["nm", "-DC", "--defined-only", "libgemm_blas_sim.so"], cwd=folder).output
+    names = [line.split(maxsplit=2)[2] for line in listing.splitlines()]
+    assert [name for name in names if re.fullmatch(r"[a-z]\w*", name)] == [f"cblas_{letter}gemm"]
 
 
 @pytest.mark.slow

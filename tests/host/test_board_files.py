@@ -25,7 +25,8 @@ def write_host(root, **keys):
     folder = root / "my dësign [1]" / "host"
     (folder / "build").mkdir(parents=True)
     for name, text in host.files(SPEC.replace(**keys)).items():
-        (folder / name).write_text(text)
+        if "/" not in name:
+            (folder / name).write_text(text)
     (folder.parent / "rtl").mkdir()
     (folder.parent / "rtl" / "files.f").write_text("gg_pkg.sv\ngemm.sv\n")
     return folder
@@ -71,7 +72,7 @@ def test_the_header_is_c_and_holds_the_contract(tmp_path):
             {"device": "u55c", "clock_mhz": 250},
             ["b:HBM[1]", "=xilinx_u55c", "\nkernel_frequency=250\n"],
         ),
-        ({"device": "zcu104", "name": "mm"}, ["nk=mm:1:mm_1", "sp=mm_1.a:HP0", "Hz=200000000"]),
+        ({"device": "u250", "b_ports": 4}, ["b:DDR[1]", "b1:DDR[3]", "b2:DDR[0]", "b3:DDR[2]"]),
         (
             {"device": "u250", "units": 4},
             ["nk=gemm:4\n", "slr=gemm_4:SLR3", "gemm_4.a:DDR[3]", "gemm_1.b:DDR[0]"],
@@ -84,6 +85,13 @@ def test_the_header_is_c_and_holds_the_contract(tmp_path):
 )
 def test_the_link_options_follow_the_spec(keys, wanted):
     text = host.files(SPEC.replace(**keys))["link.cfg"]
+    assert [part for part in wanted if part not in text] == []
+
+
+def test_a_zynq_with_a_vitis_platform_is_linked_to_the_processors_ports(tmp_path):
+    (tmp_path / "d.yaml").write_text("like: zcu104\nplatform: xilinx_zcu104_base\n")
+    text = host.files(SPEC.replace(device=tmp_path / "d.yaml", name="mm"))["link.cfg"]
+    wanted = ["=xilinx_zcu104_base", "nk=mm:1:mm_1", "sp=mm_1.a:HP0", "Hz=200000000"]
     assert [part for part in wanted if part not in text] == []
 
 
@@ -115,12 +123,6 @@ def test_the_ip_is_plain_axi4_around_the_rtl(tmp_path):
     process.run([verilator.path, *options], cwd=tmp_path, env=verilator.env)
 
 
-def test_a_lattice_part_gets_no_amd_scripts():
-    files = host.files(SPEC.replace(device="ecp5-85f"))
-    assert "gemm_driver.py" in files
-    assert {Path(name).suffix for name in files} == {".py", ".c", ".h"}
-
-
 @needs_tcl
 def test_packaging_declares_every_argument(tmp_path):
     folder = write_host(tmp_path, device="u280")
@@ -135,13 +137,17 @@ def test_packaging_declares_every_argument(tmp_path):
     assert "set_property|value|m_axi_gmem1|b" in log
     assert "set_property|top|gemm_ip|" in log and "set_property|name|gemm|" in log
     assert "set_property|supported_families||" in log
+    modes = [line.split("|")[2] for line in log if line.endswith(".READ_WRITE_MODE")]
+    assert modes == ["READ_ONLY", "READ_ONLY", "READ_WRITE"]
     assert "set_property|value|32|m_axi_gmem2.NUM_WRITE_OUTSTANDING" in log
     assert "-kernel_name|gemm|-ctrl_protocol|ap_ctrl_hs" in log[-1]
 
 
 @needs_tcl
-@pytest.mark.parametrize(("device", "mhz"), [("pynq-z2", 100), ("kv260", 200)])
-def test_the_block_design_joins_every_port(tmp_path, device, mhz):
+@pytest.mark.parametrize(
+    ("device", "mhz", "pin"), [("pynq-z2", 100, "IRQ_F2P"), ("kv260", 200, "pl_ps_irq0")]
+)
+def test_the_block_design_joins_every_port(tmp_path, device, mhz, pin):
     folder = write_host(tmp_path, device=device)
     log, errors = vivado(folder, "zynq.tcl")
     assert errors == ""
@@ -149,6 +155,8 @@ def test_the_block_design_joins_every_port(tmp_path, device, mhz):
     for port in ("ap_clk", "ap_rst_n", "s_axi_control", *(f"m_axi_gmem{i}" for i in range(3))):
         assert joined.count(f"gemm_0/{port}") == 1
     assert len({end for end in joined if re.fullmatch(r"ps/S_AXI_HP.(_FPD)?", end)}) == 3
+    assert "connect_bd_net|gemm_0/interrupt|interrupts/In0" in log
+    assert f"connect_bd_net|interrupts/dout|ps/{pin}" in log
     assert any(f"FREQMHZ {mhz}" in line for line in log)
     assert sorted(path.name for path in (folder / "build").iterdir()) == ["gemm.bit", "gemm.hwh"]
 
@@ -170,10 +178,22 @@ def test_the_block_design_joins_every_master_of_every_unit(tmp_path, keys, ports
     buses = ["s_axi_control", *(f"m_axi_{port.bundle}" for port in spec.interface.ports)]
     assert len(set(joined)) == len(joined)
     assert {f"gemm_{unit}/{bus}" for unit in range(spec.units) for bus in buses} <= set(joined)
+    last = spec.units - 1
+    assert f"connect_bd_net|gemm_{last}/interrupt|interrupts/In{last}" in log
     assert sum(end.startswith("ps/S_AXI_HP") for end in joined) == ports
     assert (
         sum(bool(re.match(r"connect_bd_net.*ps/s_?axi_?hp.*aclk", x, re.I)) for x in log) == ports
     )
+
+
+@needs_tcl
+def test_a_chip_without_a_platform_or_processor_gets_an_ip(tmp_path):
+    board = "{part: xc7a100tcsg324-1, lut: 63400, dsp: 240, bram: 135, bank_gbps: 1.3}"
+    (tmp_path / "d.yaml").write_text(board)
+    folder = write_host(tmp_path, device=tmp_path / "d.yaml")
+    assert "export_ip.tcl" in run("make", "-n", cwd=folder).stdout
+    log, errors = vivado(folder, "export_ip.tcl")
+    assert errors == "" and "ipx::save_core|" in log and "host/build/ip to the IP" in log[-1]
 
 
 @needs_tcl
@@ -197,7 +217,9 @@ def test_an_exported_hls_kernel_takes_the_place_of_the_rtl(tmp_path):
     ("device", "arguments", "message"),
     [
         (None, [], "the spec names no device"),
-        ("u250", [], "no Zynq board"),
+        (None, ["part=x"], "no Zynq board"),
+        ("kv260", ["board_part="], "has no board_part"),
+        ("kv260", ["clock_mhz=100"], "'clock_mhz=100' is not KEY=VALUE"),
         ("kv260", ["prat=x"], "'prat=x' is not KEY=VALUE"),
         ("kv260", [], "misses timing at 200 MHz"),
     ],

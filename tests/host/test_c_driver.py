@@ -52,7 +52,7 @@ Matrix = struct(values=c_void_p, row_step=c_size_t, step=c_size_t, scales=c_void
 
 def write_host(spec, folder):
     for name, text in host.files(spec).items():
-        if name.startswith(spec.name):
+        if name.startswith(f"{spec.name}_"):
             (folder / name).write_text(text)
 
 

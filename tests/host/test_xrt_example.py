@@ -30,7 +30,8 @@ def run(*command, cwd, **environment):
 
 def build(spec, folder, *settings):
     for name, text in host.files(spec).items():
-        (folder / name).write_text(text)
+        if "/" not in name:
+            (folder / name).write_text(text)
     built = run("make", "xrt_example", *settings, cwd=folder)
     assert built.returncode == 0, built.stderr
 

@@ -15,6 +15,7 @@ from gemmgen.commands.check import require
 from gemmgen.design.keys import is_device_file
 from gemmgen.design.spec import Spec
 from gemmgen.emit import hls, host
+from gemmgen.emit.host.flows import flows
 from gemmgen.emit.rtl import project as rtl
 from gemmgen.inputs import PathLike, SpecLike, as_spec, dump_spec, load
 from gemmgen.rules.result import describe_design
@@ -92,7 +93,9 @@ def project_files(spec: Spec) -> dict[str, bytes]:
     texts = {
         f"{folder}/{name}": text for folder, files in _OUTPUTS for name, text in files(spec).items()
     }
-    texts["README.md"] = render("project/README.md.j2", spec=spec, files=sorted(texts))
+    texts["README.md"] = render(
+        "project/README.md.j2", spec=spec, flows=flows(spec), files=[*texts]
+    )
     texts[_SPEC] = dump_spec(spec)
     copies = {}
     if spec.device and is_device_file(spec.device):

@@ -20,10 +20,11 @@ _HEADERS = (
     *("epilogue", "writer"),
 )
 _RENDERED = (
-    *("Makefile", "hls_config.cfg", "run_hls.tcl", "kernel/top.cpp", "kernel/network.cpp"),
+    *("Makefile", "kernel/top.cpp", "kernel/network.cpp"),
     *("test/testbench.cpp", "test/matrices.h", "test/reference.h", "test/expected.h"),
     *(f"kernel/{name}.h" for name in _HEADERS),
 )
+_VITIS_SCRIPTS = ("hls_config.cfg", "run_hls.tcl")
 _STAND_INS = ("ap_int", "hls_stream", "hls_burst_maxi", "runtime", "fiber", "scheduler")
 
 
@@ -48,7 +49,8 @@ class _Factor(NamedTuple):
 def files(spec: Spec) -> dict[str, str]:
     """The text of each file, by its path below hls/. The design must have passed `check`."""
     context = _context(spec)
-    templates = {path: path for path in _RENDERED} | arithmetic.templates(spec)
+    paths = _RENDERED + (_VITIS_SCRIPTS if context["for_vitis"] else ())
+    templates = {path: path for path in paths} | arithmetic.templates(spec)
     if spec.epilogue:
         templates["kernel/finish.h"] = "kernel/finish.h"
     texts = {path: render(f"hls/{name}.j2", **context) for path, name in templates.items()}
@@ -165,6 +167,8 @@ def _flow(spec: Spec) -> dict[str, Any]:
     return {
         "part": board.part if board else _DEFAULT_PART,
         "is_default_part": board is None,
+        # Vitis cannot build for a Lattice chip.
+        "for_vitis": board is spec.board,
         # A Zynq takes the kernel as an IP block, and an accelerator card as an .xo.
         "as_ip": bool(board and not board.platform),
         "period_ns": f"{1000 / spec.clock_mhz:.3f}",

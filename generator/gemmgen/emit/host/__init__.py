@@ -1,4 +1,4 @@
-"""The host side: a driver, a register header, an XRT example, and the scripts for a board."""
+"""The host side: the drivers, a register header, and the scripts that the board needs."""
 
 from typing import Any
 
@@ -6,29 +6,36 @@ from gemmgen.base.jinja import render
 from gemmgen.design.spec import Spec
 from gemmgen.emit.host import c_driver, driver
 from gemmgen.emit.host.board import board_context
+from gemmgen.emit.host.flows import flows
 from gemmgen.emit.host.register_map import register_map
 from gemmgen_runtime import registers
-
-_AMD_ONLY = (
-    "Makefile",
-    "link.cfg",
-    "package_ip.tcl",
-    "package_xo.tcl",
-    "settings.tcl",
-    "xrt_example.cpp",
-    "zynq.tcl",
-)
 
 
 def files(spec: Spec) -> dict[str, str]:
     """The text of each file in host/, by its name."""
-    templates = {f"{spec.name}_registers.h": "registers.h"}
-    if not spec.board or spec.board.family != "ecp5":
-        templates |= {name: name for name in _AMD_ONLY} | {f"{spec.name}_ip.v": "ip.v"}
     context = {"spec": spec, **register_map(spec), **_layouts(spec), **board_context(spec)}
     context["prefix"] = spec.name.upper()
-    texts = {name: render(f"host/{source}.j2", **context) for name, source in templates.items()}
+    texts = {name: render(f"host/{source}.j2", **context) for name, source in _sources(spec)}
     return {**driver.files(spec), **texts, **c_driver.files(spec)}
+
+
+def _sources(spec: Spec) -> list[tuple[str, str]]:
+    """Each file that the board needs, with its template."""
+    ways = flows(spec)
+    needed = {
+        "Makefile": ways.amd,
+        "settings.tcl": ways.amd,
+        "package_ip.tcl": ways.amd,
+        "export_ip.tcl": ways.ip,
+        "package_xo.tcl": ways.xrt,
+        "link.cfg": ways.xrt,
+        "xrt_example.cpp": ways.xrt,
+        "zynq.tcl": ways.zynq,
+    }
+    sources = [(f"{spec.name}_registers.h", "registers.h")]
+    if ways.amd:
+        sources.append((f"{spec.name}_ip.v", "ip.v"))
+    return sources + [(name, name) for name, is_needed in needed.items() if is_needed]
 
 
 def _layouts(spec: Spec) -> dict[str, Any]:

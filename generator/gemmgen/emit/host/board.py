@@ -7,6 +7,7 @@ from typing import Any
 from gemmgen.design import buffers
 from gemmgen.design.banks import entry_of
 from gemmgen.design.spec import Spec
+from gemmgen.emit.host.flows import flows
 from gemmgen.emit.rtl.pins import control_pins, master_pins
 
 #: A Zynq's high-performance ports. Those with a way of their own to the DDR come first: HP1 shares
@@ -55,7 +56,13 @@ def board_context(spec: Spec) -> dict[str, Any]:
     ]
     return {
         **{name: getattr(board, name, None) or "" for name in names},
+        "flows": flows(spec),
         "is_card": is_card,
+        # Only C's port writes.
+        "master_modes": {
+            f"m_axi_{port.bundle}": "READ_WRITE" if port.role == "c" else "READ_ONLY"
+            for port in spec.interface.ports
+        },
         "units": units,
         "zynq_masters": _zynq_masters(spec),
         "clock_hz": round(spec.clock_mhz * 1e6),

@@ -6,10 +6,12 @@ from typing import NamedTuple
 from gemmgen.base.jinja import render
 from gemmgen.design.keys import LAYOUTS
 from gemmgen.design.spec import Spec
+from gemmgen.emit.host.flows import flows
 from gemmgen.emit.host.register_map import register_map
 from gemmgen_runtime.formats import FORMATS, Format
 
-_DRIVER = ("driver.h", "driver.c", "packing.c", "uio.h", "uio.c")
+_DRIVER = ("driver.h", "driver.c", "packing.c")
+_UIO = ("uio.h", "uio.c")
 _NATIVE_FLOATS = {"float32": "float", "float64": "double"}
 _BLAS_LETTERS = {"float32": "s", "float64": "d"}
 
@@ -61,8 +63,10 @@ def files(spec: Spec) -> dict[str, str]:
         "faults": registers["fault_bits"],
         "counters": registers["counters"],
     }
-    texts = {f"{spec.name}_{name}": render(f"host/c/{name}.j2", **context) for name in _DRIVER}
-    if has_blas(spec):
+    ways = flows(spec)
+    names = _DRIVER + (_UIO if ways.zynq else ())
+    texts = {f"{spec.name}_{name}": render(f"host/c/{name}.j2", **context) for name in names}
+    if ways.xrt and has_blas(spec):
         context["routine"] = f"cblas_{_BLAS_LETTERS[spec.dtype]}gemm"
         for name in ("Makefile", "blas.cpp", "sim/kernel.cpp"):
             texts[f"blas/{name}"] = render(f"host/blas/{name}.j2", **context)
