@@ -14,7 +14,7 @@ from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.reporting.canvas import GREY, INK, LOSS, WORK, A, B, C, log_axis, tint
 from gemmgen.resources import KINDS, Resources
-from gemmgen.rules.fit import routable, shares
+from gemmgen.rules.fit import regions, routable, shares
 from gemmgen.timing import Prediction
 from gemmgen.timing.memory import peak_words
 from gemmgen.timing.prediction import CAUSES, describe_problem
@@ -132,7 +132,8 @@ def against_device(figure: Figure, board: Device, rtl: Resources, hls: Resources
     easy = [getattr(routable(board.chip), kind) / getattr(board, kind) for kind in kinds]
     axes.vlines(easy, tops, bottoms, color=C, lw=1.6, label="routable")
     if board.dies > 1:
-        dies = [getattr(board.die, kind) / getattr(board, kind) for kind in kinds]
+        die = regions(board, 1)[0].room
+        dies = [getattr(die, kind) / getattr(board, kind) for kind in kinds]
         axes.vlines(dies, tops, bottoms, color=B, lw=1.6, label="one die")
     axes.set_yticks(range(len(kinds)), [kind.upper() for kind in kinds])
     axes.invert_yaxis()

@@ -89,8 +89,11 @@ def _in_words(spec: Spec, filling: Filling) -> str:
         where = f"{board.bank_kind} bank {banks[0]}, which holds"
     else:
         where = f"{board.bank_kind} banks {entry_of(banks)}, of"
-    room = format_binary_size(len(banks) * board.bank_bytes)
-    return f"needs {format_binary_size(filling.size)} for {roles} in {where} {room}"
+    sizes = filling.size, len(banks) * board.bank_bytes
+    needed, room = map(format_binary_size, sizes)
+    if needed == room and filling.share > 1:
+        needed, room = (f"{size:,} bytes" for size in sizes)
+    return f"needs {needed} for {roles} in {where} {room}"
 
 
 def _is_contiguous(board: Device) -> bool:
