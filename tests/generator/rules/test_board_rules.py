@@ -138,7 +138,9 @@ def test_a_zynq_holds_what_linux_allocates_in_one_piece(device, megabytes, tmp_p
     too_large = {"size": (1, 1024 * megabytes, 1024)}
     rule = check(spec, **too_large).rule("capacity")
     assert rule.severity == "error" and "in Linux's contiguous memory, which holds" in rule.message
-    assert f"holds {megabytes << 20:,} bytes; if you boot" in rule.message
+    assert f"holds {megabytes} MiB; if you boot" in rule.message
+    barely = check(spec, size=(1, 1024, 1024 * megabytes - 4 * megabytes + 8)).rule("capacity")
+    assert f"holds {megabytes << 20:,} bytes" in barely.message
 
     path = tmp_path / "more.yaml"
     path.write_text(f"like: {device}\ncontiguous_megabytes: {megabytes + 100}\n")
