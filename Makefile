@@ -12,7 +12,8 @@ test: .venv/test
 	$(BIN)/pytest -n auto --dist loadfile -m "not slow and not synth" --ignore tests/hw/test_lint.py
 
 # Adds the slower designs, one synthesis run and the proofs.
-test-all: .venv/all .venv/pynq/installed
+test-all: .venv/all .venv/pynq/installed .venv/oldest/installed
+	GEMMGEN_PYTHON=$(BIN)/python PYTHONPATH=runtime .venv/oldest/bin/python -m pytest -q tests/runtime
 	PYNQ_PYTHON=$(CURDIR)/.venv/pynq/bin/python $(BIN)/pytest -n auto --dist loadfile -m "slow or synth"
 
 lint: .venv/all
@@ -36,6 +37,12 @@ bench: .venv/bench
 	$(PYTHON) -m venv .venv/pynq
 	.venv/pynq/bin/pip install --quiet "numpy<2" cffi nest_asyncio pynqmetadata pynqutils setuptools
 	.venv/pynq/bin/pip install --quiet --no-deps pynq==3.0.1
+	touch $@
+
+# The oldest Python and numpy that the runtime is said to work with.
+.venv/oldest/installed: | .venv/all
+	$(BIN)/python -m gemmgen.base.fetch "$(CURDIR)/.venv/oldest" python=3.8 pip
+	.venv/oldest/bin/python -m pip install --quiet "numpy==1.20.*" pytest
 	touch $@
 
 EXTRAS_test := [test,report,dask]

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.example_specs import INT8_LAYERS
+from support.example_specs import FLOAT_LAYERS, INT8_LAYERS
 
 import gemmgen
 
@@ -26,6 +26,14 @@ def test_a_slice_of_one_result_feeds_the_next_call(backend, memory):
         y = device.matmul(on_device[:, 2:, word:], w2, **second)
         np.testing.assert_array_equal(y, expected, strict=True)
         np.testing.assert_array_equal(on_device.numpy(), hidden, strict=True)
+
+
+def test_cycles_are_the_predicted_ones():
+    with gemmgen.accelerator(FLOAT_LAYERS, memory="ddr") as device:
+        for _ in range(2):
+            device.matmul(np.ones((40, 30)), np.ones((30, 20)), alpha=2)
+        predicted = gemmgen.check(FLOAT_LAYERS, (40, 30, 20), memory="ddr").predicted.cycles
+        assert (device.counters["total"], device.cycles) == (predicted, 2 * predicted)
 
 
 def test_the_rtl_counts_the_cycles_of_simulate_and_survives_a_time_out():

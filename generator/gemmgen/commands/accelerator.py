@@ -9,12 +9,13 @@ from gemmgen.commands.check import require
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.inputs import SpecLike, as_spec
-from gemmgen.sim.device.numpy_session import NumpySession, flags_of, layout_of
+from gemmgen.sim.device.numpy_session import NumpySession
 from gemmgen.sim.device.runtime import CycleModel, RegisterRuntime, SessionRuntime
 from gemmgen.sim.session import Arguments
 from gemmgen.timing import call_cycles
 from gemmgen.timing.memory import validate_memory
 from gemmgen_runtime.driver.accelerator import Accelerator
+from gemmgen_runtime.emulator import flags_of, layout_of
 from gemmgen_runtime.platforms.base import Runtime
 
 BACKENDS = ("numpy", "hls", "rtl")

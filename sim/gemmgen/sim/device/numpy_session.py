@@ -1,56 +1,11 @@
-"""A session whose kernel is the numpy reference, reading and writing device memory."""
+"""A session whose kernel is the numpy reference."""
 
 from collections.abc import Mapping
-from typing import Any
-
-import numpy as np
 
 from gemmgen.base.progress import Progress
 from gemmgen.design.spec import Spec
-from gemmgen.sim.cases.call import Bytes
 from gemmgen.sim.session import Arguments, Ending
-from gemmgen_runtime import reference
-from gemmgen_runtime.driver.packed_storage import unpack_operand
-from gemmgen_runtime.interface import FLAG_BITS, Step
-from gemmgen_runtime.reference.arithmetic import Array, from_bits
-from gemmgen_runtime.reference.epilogue import Epilogue, finish
-from gemmgen_runtime.registers import STATUS_BITS
-
-#: An address is an allocation's number, above an offset of this many bits.
-_OFFSET_BITS = 40
-#: New memory holds this byte, so that nothing can rely on finding zeros there.
-_FILLER = 0xA5
-
-
-class ArrayMemory:
-    """Device memory as numpy arrays, for a kernel that runs in this process."""
-
-    def __init__(self) -> None:
-        self._allocations: dict[int, Bytes] = {}
-        self._count = 0
-
-    def allocate(self, size: int) -> int:
-        self._count += 1
-        self._allocations[self._count] = np.full(size, _FILLER, np.uint8)
-        return self._count << _OFFSET_BITS
-
-    def free(self, address: int) -> None:
-        del self._allocations[address >> _OFFSET_BITS]
-
-    def write(self, address: int, data: Bytes) -> None:
-        self.read(address, data.size)[...] = data
-
-    def read(self, address: int, size: int) -> Bytes:
-        """The live bytes."""
-        number, offset = divmod(address, 1 << _OFFSET_BITS)
-        data = self._allocations.get(number, np.empty(0, np.uint8))[offset : offset + size]
-        if data.size != size:
-            raise StrayAccess(f"the {size:,} bytes at {address:#x} are not inside one allocation")
-        return data
-
-
-class StrayAccess(Exception):
-    """A call's arguments name bytes that were never allocated."""
+from gemmgen_runtime.emulator import ArrayMemory, EmulatedCall, StrayAccess
 
 
 class NumpySession:
@@ -64,110 +19,11 @@ class NumpySession:
         endings = {}
         for unit, arguments in calls.items():
             try:
-                endings[unit] = _Kernel(self._spec, self.memory, arguments).run()
+                status = EmulatedCall(self._spec, self.memory, arguments).run()
+                endings[unit] = Ending(status=status)
             except StrayAccess as error:
                 endings[unit] = Ending(str(error))
         return endings
 
     def close(self) -> None:
         pass
-
-
-def flags_of(spec: Spec, arguments: Arguments) -> set[str]:
-    """The flags that a call sets, of those that the design looks at."""
-    flags = arguments.get("flags", 0)
-    return {name for name in spec.interface.flag_bits if flags & FLAG_BITS[name].mask}
-
-
-def layout_of(flags: set[str]) -> str:
-    return "".join("T" if f"{name}_transposed" in flags else "N" for name in "ab")
-
-
-class _Kernel:
-    """One call of one unit."""
-
-    def __init__(self, spec: Spec, memory: ArrayMemory, arguments: Arguments) -> None:
-        self._spec, self._memory = spec, memory
-        self._arguments = dict.fromkeys(spec.interface.arguments, 0) | dict(arguments)
-        self._flags = flags_of(spec, arguments)
-        self._batch, self._n, self._k, self._m = (
-            self._arguments[name] for name in ("batch", "n", "k", "m")
-        )
-
-    def run(self) -> Ending:
-        if layout_of(self._flags) not in self._spec.layouts:
-            return Ending(status=STATUS_BITS["bad_layout"].mask)
-        if not self._is_aligned():
-            return Ending(status=STATUS_BITS["misaligned"].mask)
-        shape = (self._batch, self._n, self._m)
-        if 0 not in shape:
-            a, b = self._operand("a", self._n), self._operand("b", self._m)
-            c = self._rows("c", shape, self._arguments["ldc"], self._arguments["stride_c"])
-            sums = np.broadcast_to(reference.product(self._spec, a, b), shape)
-            c[...] = finish(self._spec, sums, self._epilogue(c))
-        return Ending()
-
-    def _is_aligned(self) -> bool:
-        spec, arguments = self._spec, self._arguments
-        steps = ["ld{}", "stride_{}"] if self._batch > 1 else ["ld{}"]
-        pointers = spec.interface.pointers
-        return not any(arguments[name] % spec.bus_bytes for name in pointers) and not any(
-            arguments[step.format(name)] % spec.per_word(pointers[name].format)
-            for name in "abc"
-            for step in steps
-        )
-
-    def _rows(self, name: str, shape: tuple[int, int, int], pitch: int, stride: int) -> Array:
-        """A stack of matrices in place, or a copy of it if its elements have four bits."""
-        fmt = self._spec.interface.pointers[name].format
-        if 0 in shape:
-            return np.zeros(shape, fmt.dtype)
-        span = (shape[0] - 1) * stride + (shape[1] - 1) * pitch + shape[2]
-        elements = fmt.unpack(self._memory.read(self._arguments[name], -(-span * fmt.bits // 8)))
-        strides = [step * elements.itemsize for step in (stride, pitch, 1)]
-        return np.ndarray(shape, elements.dtype, elements.view(np.uint8), 0, strides)
-
-    def _operand(self, name: str, lines: int) -> Any:
-        pitch, stride = self._arguments[f"ld{name}"], self._arguments[f"stride_{name}"]
-        items = self._batch if stride else 1
-        if name in self._spec.streams:
-            return self._packed(name, items, lines, stride)
-        transposed = f"{name}_transposed" in self._flags
-        stored = (lines, self._k) if transposed == (name == "b") else (self._k, lines)
-        values = self._rows(name, (items, *stored), pitch, stride)
-        return values.swapaxes(1, 2) if transposed else values
-
-    def _packed(self, name: str, items: int, lines: int, stride: int) -> Any:
-        spec, stream = self._spec, self._spec.streams[name]
-        fmt = spec.interface.pointers[name].format
-        ports = [port.pointer for port in spec.interface.ports if port.role == name]
-        size = stream.words(lines, self._k) * spec.bus_bytes
-        starts = [item * stride * fmt.bits // 8 for item in range(items)]
-        each = [
-            np.stack([self._memory.read(self._arguments[port] + start, size) for port in ports])
-            for start in starts
-        ]
-        return unpack_operand(stream, fmt, each, lines, self._k, name == "b")
-
-    def _epilogue(self, old_c: Array) -> Epilogue:
-        options: dict[str, Any] = {}
-        for step in self._spec.interface.steps:
-            if step.name in self._flags:
-                options |= self._options(step, old_c)
-        return Epilogue(**options)
-
-    def _options(self, step: Step, old_c: Array) -> dict[str, Any]:
-        options: dict[str, Any] = {"c": old_c} if step.reads_old_c else {}
-        for scalar in step.scalars:
-            fmt = self._spec.interface.arguments[scalar.name].format
-            words = self._arguments[scalar.name], self._arguments.get(f"{scalar.name}_hi", 0)
-            value = from_bits((words[0] | words[1] << 32) % (1 << fmt.bits), fmt)
-            options[scalar.name] = value if scalar.has_high_word else value.item()
-        for array in step.arrays:
-            length = self._n if array.shape == "rows" else self._m
-            per_word = self._spec.per_word(self._spec.interface.pointers[array.name].format)
-            per_item = "columns_per_item" in self._flags
-            shape = (1, self._batch if per_item else 1, length)
-            values = self._rows(array.name, shape, length + -length % per_word, 0)[0]
-            options[array.name] = values if per_item else values[0]
-        return options or {step.name: True}

@@ -2,15 +2,11 @@
 
 import numpy as np
 import pytest
+from support.emulated import assert_same, connect
 
-import gemmgen
-from gemmgen.sim.device.numpy_session import NumpySession
-from gemmgen.sim.device.runtime import SessionRuntime
-from gemmgen.sim.session import Ending
 from gemmgen_runtime.blocks import Blocks
-from gemmgen_runtime.driver.accelerator import Accelerator
 
-SMALL = gemmgen.Spec(
+SMALL = dict(
     dtype="int8",
     pes=2,
     lanes=4,
@@ -21,35 +17,11 @@ SMALL = gemmgen.Spec(
     epilogue=["accumulate", "bias"],
 )
 DESIGNS = {
-    "a bank each": SMALL.replace(units=3),
-    "one memory": SMALL.replace(units=2, device="kv260", bus_bytes=8),
-    "four ports": SMALL.replace(b_dtype="int4", b_ports=4, k_width=4),
-    "both": SMALL.replace(b_dtype="int4", b_ports=2, units=3, k_width=2),
+    "a bank each": dict(SMALL, units=3),
+    "one memory": dict(SMALL, units=2, device="kv260", bus_bytes=8),
+    "four ports": dict(SMALL, b_dtype="int4", b_ports=4, k_width=4),
+    "both": dict(SMALL, b_dtype="int4", b_ports=2, units=3, k_width=2),
 }
-
-
-class Banked(SessionRuntime):
-    """Refuses a buffer that is not in the banks of the port that is to follow it."""
-
-    def allocate(self, unit, pointer, size):
-        buffer = super().allocate(unit, pointer, size)
-        buffer.banks = self.banks(unit, pointer)
-        return buffer
-
-    def start(self, job):
-        self.units.add(job.unit)
-        for pointer, span in job.pointers.items():
-            assert span.buffer.banks == self.banks(job.unit, pointer)
-        return super().start(job)
-
-    def banks(self, unit, pointer):
-        return self.spec.port_banks[unit][self.spec.interface.pointers[pointer].port.index]
-
-
-def connect(spec):
-    runtime = Banked(spec, NumpySession(spec), lambda calls: 1)
-    runtime.units = set()
-    return Accelerator(spec.design, runtime)
 
 
 def numbers(*shape, seed=0):
@@ -75,20 +47,20 @@ def test_any_size_from_the_host_or_the_device(design):
         if rng.random() < 0.3:
             options["out"] = device.empty(expected.shape)
         c = device.matmul(somewhere(a, "a"), somewhere(b, "b"), **options)
-        np.testing.assert_array_equal(np.asarray(c), expected + bias, strict=True)
+        assert_same(np.asarray(c), expected + bias)
 
 
 @pytest.mark.parametrize("design", DESIGNS)
 def test_weights_go_to_the_device_once_in_all(design):
-    spec, w = DESIGNS[design], numbers(32, 96)
-    device = connect(spec)
+    device, w = connect(DESIGNS[design]), numbers(32, 96)
+    spec = device.design
     weights = device.upload(w, "b")
     assert device.transferred["to_device"] == w.size * spec.b.bits // 8
     np.testing.assert_array_equal(weights.numpy(), w)
     for n in (1, 50):
         before = device.transferred["to_device"]
         np.testing.assert_array_equal(device.matmul(numbers(n, 32), weights), numbers(n, 32) @ w)
-        copies = len({banks[0] for banks in spec.port_banks})
+        copies = len({banks["a"] for banks in spec.banks})
         assert device.transferred["to_device"] - before == copies * n * 32
     assert device.runtime.units == set(range(spec.units))
 
@@ -114,19 +86,19 @@ def test_slices_of_shared_and_packed_weights(design):
 
 def test_a_fault_in_one_unit_is_reported_and_the_next_call_is_right():
     device, x, w = connect(DESIGNS["a bank each"]), numbers(3, 8), numbers(8, 96)
-    session, out = device.runtime.session, device.empty((3, 96))
-    run = session.run
-    session.run = lambda calls, **more: run(calls) | {1: Ending(status=4)}
+    out, device.runtime.faults = device.empty((3, 96)), {1: 4}
     with pytest.raises(RuntimeError, match=r"^unit 1: gemm reports: a read got an error"):
         device.matmul(x, w, out=out)
     with pytest.raises(RuntimeError, match="the call that was to write this array failed"):
         out.numpy()
-    session.run = run
+    device.runtime.faults = {}
     np.testing.assert_array_equal(device.matmul(x, w, out=out).numpy(), x @ w)
 
 
 def block_design(a, b, **keys):
-    return gemmgen.Spec(dtype=a, b_dtype=b, pes=2, lanes=2, tile_n=8, tile_m=16, **keys)
+    if "fp" in a:
+        pytest.importorskip("ml_dtypes", "0.5")  # for the emulator's arithmetic
+    return dict(dtype=a, b_dtype=b, pes=2, lanes=2, tile_n=8, tile_m=16, **keys)
 
 
 def assert_is_product(c, a, b):

@@ -1,15 +1,13 @@
-"""Device arrays, started calls and device memory, through `gemmgen.accelerator`."""
+"""Device arrays, started calls and device memory."""
 
 import gc
 import json
 
 import numpy as np
 import pytest
-from support.example_specs import FLOAT_LAYERS, INT8_LAYERS
+from support.emulated import assert_same, connect
 
-import gemmgen
-
-BLAS = gemmgen.Spec(
+BLAS = dict(
     dtype="int32",
     pes=2,
     lanes=2,
@@ -19,11 +17,12 @@ BLAS = gemmgen.Spec(
     layouts=["NN", "NT", "TN"],
     epilogue=["scale", "accumulate", "bias", "relu"],
 )
+INT8 = dict(dtype="int8", pes=4, lanes=4, tile_n=16, tile_m=16, epilogue=["bias"])
 
 
 @pytest.fixture
 def device():
-    with gemmgen.accelerator(BLAS) as device:
+    with connect(BLAS) as device:
         yield device
 
 
@@ -46,7 +45,7 @@ def test_two_layers_move_only_the_input_and_the_output(device):
     def infer():
         hidden = device.matmul(x, first, bias=on_device, relu=True, on_device=True)
         y = device.matmul(hidden, second)
-        np.testing.assert_array_equal(y, np.maximum(x @ w1 + bias, 0) @ w2, strict=True)
+        assert_same(y, np.maximum(x @ w1 + bias, 0) @ w2)
 
     assert moved_by(device, infer) == [x.nbytes, 5 * 4 * 4]
 
@@ -55,7 +54,7 @@ def test_an_upload_is_a_snapshot(device):
     w = numbers(7, 5)
     weights, kept = device.upload(w, "b"), w.copy()
     w[:] = 0
-    np.testing.assert_array_equal(weights.numpy(), kept, strict=True)
+    assert_same(weights.numpy(), kept)
 
 
 @pytest.mark.parametrize(
@@ -77,10 +76,10 @@ def test_a_view_is_an_operand_in_place(device, view):
     part, expected = view(device.upload(x, "a")), view(x)
     w = numbers(expected.shape[-1], 4)
     weights = device.upload(w, "b")
-    np.testing.assert_array_equal(part.numpy(), expected, strict=True)
+    assert_same(part.numpy(), expected)
     results = []
     assert moved_by(device, lambda: results.append(device.matmul(part, weights)))[0] == 0
-    np.testing.assert_array_equal(results[0], expected @ w, strict=True)
+    assert_same(results[0], expected @ w)
 
 
 @pytest.mark.parametrize(
@@ -96,7 +95,7 @@ def test_a_view_is_an_operand_in_place(device, view):
 def test_vectors_and_stacks_on_the_device_follow_numpy(device, a_shape, b_shape):
     a, b = numbers(*a_shape), numbers(*b_shape, seed=1)
     c = device.matmul(device.upload(a, "a"), device.upload(b, "b"), on_device=True)
-    np.testing.assert_array_equal(c.numpy(), a @ b, strict=True)
+    assert_same(c.numpy(), a @ b)
 
 
 def test_a_layout_that_is_not_built_in_is_copied_once(device):
@@ -138,7 +137,7 @@ def test_c_is_uploaded_only_when_it_is_read(device):
 
 
 def test_a_copy_does_not_outlive_a_change_to_its_array():
-    with gemmgen.accelerator(BLAS.replace(banks=[0, 1, 2])) as device:
+    with connect(BLAS, banks=[0, 1, 2]) as device:
         w, hidden = numbers(4, 4), device.empty((4, 4))
         for seed in range(2):
             device.matmul(numbers(4, 4, seed=seed), w, out=hidden)
@@ -152,7 +151,7 @@ def test_started_calls_keep_their_buffers_and_end_in_any_order(device):
     weights = device.upload(w, "b")
     calls = [device.start(x, weights) for x in inputs]
     del weights
-    for x, call in reversed(list(zip(inputs, calls, strict=True))):
+    for x, call in reversed(list(zip(inputs, calls))):
         np.testing.assert_array_equal(call.wait(), x @ w)
 
 
@@ -163,14 +162,6 @@ def test_a_call_that_timed_out_can_be_awaited_again(device):
         call.wait()
     np.testing.assert_array_equal(device.matmul(a, -a), a @ -a)
     np.testing.assert_array_equal(call.wait(), a @ a)
-
-
-def test_cycles_are_the_predicted_ones():
-    with gemmgen.accelerator(FLOAT_LAYERS, memory="ddr") as device:
-        for _ in range(2):
-            device.matmul(np.ones((40, 30)), np.ones((30, 20)), alpha=2)
-        predicted = gemmgen.check(FLOAT_LAYERS, (40, 30, 20), memory="ddr").predicted.cycles
-        assert (device.counters["total"], device.cycles) == (predicted, 2 * predicted)
 
 
 def test_memory_is_freed_and_pooled(device):
@@ -199,8 +190,8 @@ def test_memory_is_freed_and_pooled(device):
 def test_an_array_that_does_not_fit_its_bank_is_refused(tmp_path):
     board = {"part": "xcu1", "lut": 10**6, "dsp": 999, "bram": 999, "bank_gbps": 9, "bank_count": 3}
     path = tmp_path / "board.yaml"
-    path.write_text(json.dumps(board | {"bank_megabytes": 1}))
-    with gemmgen.accelerator(BLAS.replace(device=path)) as device:
+    path.write_text(json.dumps({**board, "bank_megabytes": 1}))
+    with connect(BLAS, device=str(path)) as device:
         with pytest.raises(
             ValueError, match="4,000,000,000,000 bytes, which do not fit DDR bank 1"
         ):
@@ -230,7 +221,7 @@ def test_an_array_that_does_not_fit_its_bank_is_refused(tmp_path):
         (lambda d, x: d.upload([[1]], "weights"), "one of a, b, c, bias"),
         (lambda d, x: d.upload([[0.5]], "b"), "is 0.5, but int32 holds whole"),
         (lambda d, x: x[:, :4].reshape(32), "rows lie apart"),
-        (lambda d, x: gemmgen.accelerator(BLAS).matmul(x, x), "another accelerator"),
+        (lambda d, x: connect(BLAS).matmul(x, x), "another accelerator"),
         (lambda d, x: (d.close(), x.numpy()), "has been closed"),
     ],
 )
@@ -240,7 +231,7 @@ def test_misuse_is_named(device, misuse, message):
 
 
 def test_a_result_of_another_type_is_no_operand():
-    with gemmgen.accelerator(INT8_LAYERS.replace(out_dtype="int32")) as device:
+    with connect(INT8) as device:
         sums = device.matmul([[1]], [[1]], on_device=True)
         with pytest.raises(ValueError, match="a is int32 on the device, but the kernel takes int8"):
             device.matmul(sums, [[1]])
@@ -252,16 +243,15 @@ def test_a_switch_may_be_text(device, relu, expected):
 
 
 def test_a_list_keeps_all_64_bits():
-    spec = gemmgen.Spec(dtype="uint64", pes=2, lanes=2, tile_n=8, tile_m=8)
-    with gemmgen.accelerator(spec) as device:
+    spec = dict(dtype="uint64", pes=2, lanes=2, tile_n=8, tile_m=8)
+    with connect(spec) as device:
         assert device.matmul([2**64 - 3, 1], [1, 1]) == 2**64 - 2
 
 
 def test_dequantize_takes_scales_for_rows_columns_and_items():
-    spec = INT8_LAYERS.replace(epilogue=["dequantize"], out_dtype="float32")
     a, b = numbers(2, 3, 5), numbers(5, 3)
     rows, columns = 2.0 ** numbers(2, 3, 1), 2.0 ** numbers(3)
-    device = gemmgen.accelerator(spec)
+    device = connect(INT8, epilogue=["dequantize"])
     for scales in ({"row_scale": rows, "column_scale": columns}, {"row_scale": rows[0]}):
         expected = a @ b * scales["row_scale"] * scales.get("column_scale", 1)
         np.testing.assert_array_equal(device.matmul(a, b, **scales), expected)
@@ -273,7 +263,7 @@ def test_dequantize_takes_scales_for_rows_columns_and_items():
 def test_a_zero_point_on_the_weights(low):
     rng = np.random.default_rng(0)
     a, b, zero = rng.integers(-128, 128, (5, 9)), rng.integers(low, -low, (9, 4)), [3, 0, -90, 7]
-    with gemmgen.accelerator(INT8_LAYERS.replace(out_dtype="int32")) as device:
+    with connect(INT8) as device:
         np.testing.assert_array_equal(device.matmul(a, b, b_zero=zero, bias=5), a @ (b - zero) + 5)
         assert device.matmul(a[0], b[:, 2], b_zero=-90) == a[0] @ (b[:, 2] + 90)
         with pytest.raises(ValueError, match="must be on the host"):
