@@ -206,8 +206,9 @@ class Spec(Machine):
             return False
         if bus := self._given.get("bus_bytes") or (self.board and self.board.port_bytes):
             return bus == 4
-        edges = [self.tile_edges.get(name) for name in ("transposed A", "B")]
-        return any(getattr(self, key) * fmt.bits % 64 == 32 for key, fmt in filter(None, edges))
+        # A search stands a tile of 1 in for one that it has yet to choose.
+        rows = [(getattr(self, key), fmt.bits) for key, fmt in self.tile_edges.values()]
+        return any(size > 1 and size * bits % 64 == 32 for size, bits in rows)
 
     def _widest_bus(self) -> int:
         rows = [getattr(self, key) * fmt.bits for key, fmt in self.tile_edges.values()]

@@ -83,7 +83,14 @@ def test_a_saved_spec_remembers_whether_sums_may_wrap(keys, tmp_path):
     assert spec != spec.replace(acc_dtype="auto" if keys else "int48")
 
 
-@pytest.mark.parametrize("keys", [{"bus_bytes": 4}, {"tile_m": 6}])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"bus_bytes": 4},
+        {"tile_m": 6},
+        {"tile_m": 3, "lanes": 1, "layouts": "NT", "epilogue": "requantize"},
+    ],
+)
 def test_a_bus_of_32_bits_keeps_32_bit_sums_and_says_so(keys):
     spec = design(dtype="int16", **keys)
     result = check(spec)
