@@ -120,6 +120,7 @@ def run(
     if accelerator is not None:
         _require_own(spec, accelerator, backend, memory)
     require_onnx()
+    from gemmgen.commands.hints import with_hints
     from gemmgen_runtime.models.graph import load_graph
 
     name, source = _model(model)
@@ -139,6 +140,7 @@ def run(
         runner = kept[1] if kept and graph is kept[1].graph else _runner(graph, device, quantize)
         _kept_runners(accelerator)[name, quantize] = _stamp(source, graph.files), runner
         inference = runner.run(feeds, compare=compare, progress=progress)
+        inference = with_hints(inference, runner, feeds, spec, quantize)
     arrays = {key: path for key, path in targets.items() if _is_array(inference.outputs[key])}
     result = ModelRun(spec, name, backend, inference, arrays, memory)
     if out is not None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,15 +20,21 @@ from gemmgen.inputs import qonnx
 from gemmgen.inputs.model import Kind, Model, ModelProduct, require_dims
 from gemmgen.inputs.onnx_shapes import Shapes, blank
 from gemmgen.inputs.table import note
+from gemmgen_runtime.formats import FORMATS
 from gemmgen_runtime.models.errors import ModelError, Unsupported
 from gemmgen_runtime.models.feeds import declared_shape, declared_type
-from gemmgen_runtime.models.geometry import geometry_of
+from gemmgen_runtime.models.fixes import holding
 from gemmgen_runtime.models.graph import Graph, label, load_graph, reads
 from gemmgen_runtime.models.layers import Layer, plan
+from gemmgen_runtime.models.operands import Form, Product
+from gemmgen_runtime.models.placement import why_on_cpu
 from gemmgen_runtime.models.unclaimed import has_products
 from gemmgen_runtime.models.weights import Array
 
 _SHOWN_NODES = 3
+#: A block design takes at least this many weights under one scale.
+_LEAST_BLOCK = 8
+_NARROW_FLOATS = ("float4", "float8")
 
 
 def read_onnx(path: str, dims: Mapping[str, int]) -> Model:
@@ -34,33 +42,55 @@ def read_onnx(path: str, dims: Mapping[str, int]) -> Model:
         graph = load_graph(expand(path), weights=False)
         for file in (expand(path), *graph.files):
             note_input(file)
-        graph.nodes = list(qonnx.channels_first(graph.nodes))
-        steps = plan(graph)
-        shapes, widths = Shapes(graph, _inputs(path, graph, dims)), qonnx.Widths()
-        products, unclaimed, unknown = [], [], []
-        for step in steps:
-            if not isinstance(step, Layer):
-                shapes.add(step)
-                widths.add(step, shapes.values)
-                unclaimed += [step] if has_products(step) else []
-            elif product := _product(step, shapes.tensors, widths.types):
-                products.append(product)
-            else:
-                unknown.append(step.node)
+        products, left_out = find_products(graph, _inputs(path, graph, dims))
     except ModelError as fault:
         raise InputError(f"{path}: {fault}") from None
+    if not products:
+        cause = "; ".join(left_out) or "it has no MatMul, Gemm or Conv"
+        raise InputError(f"{path}: no products for the kernel; {cause}")
+    for line in left_out:
+        note(f"{path}: {line}")
+    return Model(path, products)
+
+
+def find_products(
+    graph: Graph, inputs: Mapping[str, Array]
+) -> tuple[tuple[ModelProduct, ...], list[str]]:
+    """For inputs of these shapes and types; and what was left out, in words."""
+    graph = replace(graph, nodes=list(qonnx.channels_first(graph.nodes)))
+    is_runnable = not any(map(qonnx.is_quantizer, graph.nodes))
+    shapes, widths = Shapes(graph, inputs), qonnx.Widths()
+    constants = set(graph.constants)
+    products, unclaimed, unknown = [], [], []
+    for step in plan(graph):
+        if not isinstance(step, Layer):
+            shapes.add(step)
+            widths.add(step, shapes.values)
+            if has_products(step):
+                unclaimed.append(step)
+            elif constants.issuperset(reads([step])):
+                constants.update(step.output)
+        elif product := _product(step, shapes.tensors, constants, widths.types):
+            why = partial(_refusal, step, shapes.tensors, constants)
+            products.append(replace(product, refusal=why) if is_runnable else product)
+        else:
+            unknown.append(step.node)
     left_out = []
     if unclaimed:
         left_out.append(f"left out {_listed(unclaimed)}: the kernel does not take the operator")
     if unknown:
         place = f" after {_listed([shapes.first_gap])}" if shapes.first_gap else ""
         left_out.append(f"left out {_listed(unknown)}: the shapes are unknown{place}")
-    if not products:
-        cause = "; ".join(left_out) or "it has no MatMul, Gemm or Conv"
-        raise InputError(f"{path}: no products for the kernel; {cause}")
-    for line in left_out:
-        note(f"{path}: {line}")
-    return Model(path, tuple(products))
+    return tuple(products), left_out
+
+
+def _refusal(
+    layer: Layer, tensors: Mapping[str, Any], constants: set[str], spec: Spec, quantize: bool
+) -> Unsupported | None:
+    try:
+        return why_on_cpu(spec, layer, tensors, constants, quantize)
+    except ValueError as cause:  # such as scales that do not suit their tensor
+        return Unsupported(str(cause))
 
 
 def _listed(nodes: list[NodeProto]) -> str:
@@ -97,41 +127,37 @@ def _inputs(path: str, graph: Graph, dims: Mapping[str, int]) -> dict[str, Array
 
 
 def _product(
-    layer: Layer, tensors: dict[str, Any], integers: Mapping[str, str]
+    layer: Layer, tensors: dict[str, Any], constants: set[str], integers: Mapping[str, str]
 ) -> ModelProduct | None:
     """Adds the layer's output to `tensors`. `integers` has the types that QONNX gives to floats."""
-    names = reads(layer.nodes)
-    if not all(isinstance(tensors.get(name), np.ndarray) for name in names):
+    if not all(isinstance(tensors.get(name), np.ndarray) for name in reads(layer.nodes)):
         return None
-    a, b = tensors[layer.a.data], tensors[layer.b.data]
     try:
-        shape = geometry_of(layer, a.shape, b.shape)
+        product = Product(layer, tensors, constants)
     except ValueError as cause:
         raise ModelError(f"{layer.name}: {cause}") from None
-    dtype = layer.output_type({name: tensors[name].dtype for name in names})
-    factor = np.broadcast_shapes(*(tensors[name].shape for name in layer.factors))
+    shape, c = product.geometry, product.dtype.name
     with suppress(ValueError):
-        tensors[layer.output] = blank(np.broadcast_shapes(shape.shape, factor), dtype)
-    layout = "NT"[layer.a.transposed and a.ndim > 1] + "NT"[layer.b.transposed]
+        factors = (tensors[name].shape for name in layer.factors)
+        tensors[layer.output] = blank(np.broadcast_shapes(shape.shape, *factors), product.dtype)
+    is_a_transposed = layer.a.transposed and tensors[layer.a.data].ndim > 1
+    layout = "NT"[is_a_transposed] + "NT"[layer.b.transposed]
     problem = Problem(shape.n, shape.k, shape.m, layout, shape.batch, name=layer.name)
-    types = (
-        integers.get(layer.a.data, a.dtype.name),
-        integers.get(layer.b.data, b.dtype.name),
-        dtype.name,
-    )
-    kind, block = _kind(layer, *types)
-    if kind == "float":
-        real = dtype.name if not layer.y_scale else "float32"
-        types = (real, real, real)
-    elif kind == "blocks":
-        types = ("nbits8", "nbits4", "float32")
-    steps = _steps(layer, tensors)
-
-    def refusal(spec: Spec, quantize: bool) -> Unsupported | None:
-        is_wasteful = shape.is_depthwise and shape.m < spec.lanes
-        return Unsupported("it is depthwise") if is_wasteful else None
-
-    return ModelProduct(problem, kind, types, steps, block, refusal)
+    try:
+        form_a, form_b = product.form("a"), product.form("b")
+    except ValueError:  # no design takes it, so its types do not matter
+        form_a = form_b = Form("float32")
+    a, b = integers.get(layer.a.data, form_a.type), integers.get(layer.b.data, form_b.type)
+    steps, block = _steps(layer, tensors), form_b.block
+    if block and block % _LEAST_BLOCK == 0 and b.lstrip("u") in ("int2", "int4"):
+        return ModelProduct(problem, "blocks", ("nbits8", "nbits4", "float32"), steps, block)
+    if "int" in a and "int" in b and not block:
+        kind: Kind = "requantize" if layer.y_scale else "sums" if "int" in c else "dequantize"
+        return ModelProduct(problem, kind, (holding(a), holding(b), c), steps)
+    real = "float32" if layer.y_scale else c
+    are_narrow_floats = all(name in FORMATS and name.startswith(_NARROW_FLOATS) for name in (a, b))
+    types = (a, b, real) if are_narrow_floats else (real, real, real)
+    return ModelProduct(problem, "float", types, steps)
 
 
 def _steps(layer: Layer, tensors: Mapping[str, Array]) -> frozenset[str]:
@@ -142,16 +168,3 @@ def _steps(layer: Layer, tensors: Mapping[str, Array]) -> frozenset[str]:
         by_row = "Gemm" in layer.op and math.prod(tensors[layer.bias.data].shape[:-1]) > 1
         steps.add("accumulate" if by_row else "bias")
     return frozenset(steps)
-
-
-def _kind(layer: Layer, a: str, b: str, c: str) -> tuple[Kind, int]:
-    """What the product gives, and the size of its weights' blocks."""
-    if layer.op == "MatMulNBits":
-        b, block = f"uint{layer.options.get('bits', 4)}", layer.options["block_size"]
-    else:
-        block = layer.b.block
-    if block and b.lstrip("u") in ("int2", "int4"):
-        return "blocks", block
-    if "int" not in a or "int" not in b or block:
-        return "float", 0
-    return "requantize" if layer.y_scale else "sums" if "int" in c else "dequantize", 0

@@ -50,22 +50,22 @@ def outline(keys: Mapping[str, Any], lanes: int = 1) -> Spec:
 
 
 def _arithmetic(main: Sequence[ModelProduct], family: str, pins: Mapping[str, Any]) -> Keys:
-    a, b, c = _types(main, family)
+    a, b = _types(main, family)
     steps = {step for product in main for step in product.steps}
     pinned = pins.get("dtype") or pins.get("b_dtype")
     if pinned and _format_family(pinned) != family:
         # The user has chosen another arithmetic, into which `run` converts the model.
-        family, a, b, c = _format_family(pinned), pinned, pinned, "float32"
+        family, a, b = _format_family(pinned), pinned, pinned
         main = [replace(product, kind="dequantize") for product in main]
         a = {"q4_0": "q8_0", "nbits4": "nbits8", "int4": "int8"}.get(a, a)
-    elif "dtype" in pins and family == "float":
+    elif "dtype" in pins and family.endswith("float"):
         b = pins["dtype"]
     elif pinned and family == "blocks":
         pairs = (p for p in OFFERED if p == (pins.get("dtype", p[0]), pins.get("b_dtype", p[1])))
         a, b = min(pairs, key=lambda pair: _strangeness(*pair), default=(a, b))
     keys: Keys = {"dtype": a, "b_dtype": b, "epilogue": tuple(sorted(steps))}
     if family == "integer":
-        keys |= _integer_output(main, steps, pins.get("dtype", a), c, pins)
+        keys |= _integer_output(main, steps, pins.get("dtype", a), pins)
         keys |= _accumulator(main, {**keys, **pins})
     elif family == "blocks":
         whole = outline({**keys, **pins}).k_width
@@ -81,29 +81,24 @@ def _strangeness(a: str, b: str) -> tuple[int, int, bool]:
     return -first.bits, second.bits, first.block.scale != second.block.scale
 
 
-def _types(products: Sequence[ModelProduct], family: str) -> Iterator[str]:
-    """Of A, B and C. An integer is as wide as the widest; a zero point makes up for its sign."""
+def _types(products: Sequence[ModelProduct], family: str) -> list[str]:
+    """Of A and B."""
     if family == "integer":
-        for role in range(3):
-            names = _common((_holding(product.types[role]), product.macs) for product in products)
-            yield max(names, key=lambda name: FORMATS[name].bits)
-        return
-    usual = _common((product.types, product.macs) for product in products)[0]
-    if family == "blocks" and usual[:2] not in OFFERED:
-        usual = ("nbits8", "nbits4", "float32")
-    yield from (name if name in ALL_FORMATS else "float32" for name in usual)
+        return [_widest(products, role) for role in range(2)]
+    usual = _common((product.types[:2], product.macs) for product in products)[0]
+    if family == "blocks" and usual not in OFFERED:
+        return ["nbits8", "nbits4"]
+    return [name if name in ALL_FORMATS else "float32" for name in usual]
 
 
-def _holding(name: str) -> str:
-    """The narrowest of our formats for a model's type, such as int4 for int3."""
-    kind, _, bits = name.rpartition("int")
-    if name in FORMATS or not bits.isdecimal():
-        return name if name in FORMATS else "float32"
-    return next(f.name for f in FORMATS.values() if f.kind == f"{kind}int" and f.bits >= int(bits))
+def _widest(products: Sequence[ModelProduct], role: int) -> str:
+    """Of the integer types of A, B or C. A zero point makes up for another sign."""
+    names = _common((product.types[role], product.macs) for product in products)
+    return max(names, key=lambda name: FORMATS[name].bits)
 
 
 def _integer_output(
-    products: Sequence[ModelProduct], steps: set[str], a: str, c: str, pins: Mapping[str, Any]
+    products: Sequence[ModelProduct], steps: set[str], a: str, pins: Mapping[str, Any]
 ) -> Keys:
     """One way to end serves all the products. The bias step also takes A's zero point."""
     kinds = _shares((product.kind, product.macs) for product in products)
@@ -121,10 +116,9 @@ def _integer_output(
         ending = "dequantize" if kinds.get("sums", 0) < _NEGLIGIBLE else ""
     keys: Keys = {"epilogue": tuple(sorted(steps | {ending} - {""}))}
     if ending == "requantize":  # in A's type, a result can be the next product's operand
-        outputs = [_holding(p.types[2]) for p in products if p.kind == "requantize"]
-        wanted = c if not FORMATS[c].is_float else next(iter(outputs), a)
-        is_like_a = FORMATS[a].bits == FORMATS[wanted].bits
-        keys["out_dtype"] = "int8" if FORMATS[wanted].bits < 8 else a if is_like_a else wanted
+        requantized = [product for product in products if product.kind == "requantize"]
+        c = _widest(requantized, 2) if requantized else a if ALL_FORMATS[a].bits >= 8 else "int8"
+        keys["out_dtype"] = a if ALL_FORMATS[a].bits == FORMATS[c].bits else c
     elif ending:
         keys["out_dtype"] = "float32"
     return keys
@@ -151,6 +145,8 @@ def _mended(keys: Keys, pins: Mapping[str, Any], model: Model, quantize: bool) -
     design = outline({**keys, **pins})
     taken = _taken(model, design, quantize)
     for fix in _advice(model, design, quantize):
+        if "dtype" in fix and not ALL_FORMATS[fix["dtype"]].block:
+            fix["k_width"] = pins.get("k_width")  # the search chooses it
         if any(pins.get(key, value) != value for key, value in fix.items()):
             continue
         changed = outline({**keys, **fix, **pins})
@@ -183,15 +179,20 @@ def _advice(model: Model, design: Spec, quantize: bool) -> Iterator[Keys]:
 
 
 def _unpinned(keys: Keys, pins: Mapping[str, Any]) -> Keys:
-    return {key: value for key, value in keys.items() if key not in pins}
+    return {key: value for key, value in keys.items() if key not in pins and value is not None}
 
 
 def _family(product: ModelProduct) -> str:
-    return product.kind if product.kind in ("float", "blocks") else "integer"
+    if product.kind == "float":
+        return _format_family(product.types[0]) if product.types[0] in FORMATS else "float"
+    return "blocks" if product.kind == "blocks" else "integer"
 
 
 def _format_family(name: str) -> str:
-    return {"float": "float", "block": "blocks"}.get(ALL_FORMATS[name].kind, "integer")
+    fmt = ALL_FORMATS[name]
+    if fmt.is_float:
+        return "float" if fmt.bits >= 16 else "narrow float"
+    return "blocks" if fmt.block else "integer"
 
 
 def _shares(macs: Iterable[tuple[T, int]]) -> dict[T, float]:
