@@ -29,4 +29,21 @@ module gg_credits #(
       any_o   <= give_i || (take_i ? count_o != CountBits'(extra_i) + 1'b1 : any_o);
     end
   end
+
+`ifndef SYNTHESIS
+  bit was_reset_q;  // two-state, so that it starts at 0
+  int taken;
+
+  assign taken = take_i ? int'(extra_i) + 1 : 0;
+
+  always_ff @(posedge clk_i) begin
+    was_reset_q <= was_reset_q || rst_i;
+    if (was_reset_q && !rst_i) begin
+      not_overdrawn : assert (taken <= int'(count_o))
+      else $error("more credits are taken than exist");
+      not_made_up : assert (int'(count_o) - taken + int'(give_i) <= int'(Total))
+      else $error("more credits come back than were taken");
+    end
+  end
+`endif
 endmodule

@@ -1,9 +1,9 @@
 // A queue in RAM that accepts at least Depth words and moves one a cycle. A word appears three
 // cycles after it went in, from a register behind the RAM's own.
 module gg_fifo #(
-  parameter int unsigned     Width  = 8,
-  parameter int unsigned     Depth  = 4,  // a power of two, at least 2
-  parameter gg_pkg::fabric_e Fabric = gg_pkg::FabricAny
+  parameter int unsigned         Width  = 8,
+  parameter int unsigned         Depth  = 4,  // a power of two, at least 2
+  parameter gg_ram_pkg::fabric_e Fabric = gg_ram_pkg::FabricAny
 ) (
   input  logic             clk_i,
   input  logic             rst_i,
@@ -71,4 +71,14 @@ module gg_fifo #(
       fetched_q <= any_stored || (fetched_q && !present);
     end
   end
+
+`ifndef SYNTHESIS
+  // A push that ignores in_ready_o shows as an offer that is withdrawn or changed.
+  gg_stream_assertions #(.Width(Width)) u_in_assertions (
+    .clk_i, .rst_i, .valid_i(in_valid_i), .ready_i(in_ready_o), .data_i(in_data_i)
+  );
+  gg_stream_assertions #(.Width(Width)) u_out_assertions (
+    .clk_i, .rst_i, .valid_i(out_valid_o), .ready_i(out_ready_i), .data_i(out_data_o)
+  );
+`endif
 endmodule

@@ -4,14 +4,6 @@
 // they need no extra bit and compare straight against a counter.
 package gg_pkg;
 
-  // The RAMs of the part that a design is for. With FabricAny, the synthesis tool chooses freely.
-  typedef enum logic [1:0] {
-    FabricAny,
-    FabricSeries7,
-    FabricUltraScale,
-    FabricWithUltraRam
-  } fabric_e;
-
   typedef struct packed {
     int unsigned pes;
     int unsigned lanes;
@@ -32,7 +24,7 @@ package gg_pkg;
     int unsigned write_depth;     // words that the writer buffers
     int unsigned drain_depth;     // drain words that may be on their way along the chain
     bit [3:0]    layouts;         // those built in, indexed by {B transposed, A transposed}
-    fabric_e     fabric;
+    gg_ram_pkg::fabric_e fabric;
   } shape_t;
 
   // The default of every module, so that each elaborates on its own.
@@ -56,7 +48,7 @@ package gg_pkg;
       write_depth: 64,
       drain_depth: 16,
       layouts: 4'b1111,
-      fabric: FabricAny
+      fabric: gg_ram_pkg::FabricAny
   };
 
   // A or B on its way to the array. A group is k_width elements of one row of A or column of B, as

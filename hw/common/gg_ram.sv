@@ -1,10 +1,11 @@
 // A simple dual-port RAM with a registered read. No user reads a word in the cycle that writes it
 // and then relies on the result, so synthesis may pick either behaviour.
 module gg_ram #(
-  parameter  int unsigned     Width    = 8,
-  parameter  int unsigned     Depth    = 16,
-  parameter  gg_pkg::fabric_e Fabric   = gg_pkg::FabricAny,
-  localparam int unsigned     AddrBits = gg_pkg::index_bits(Depth)
+  parameter  int unsigned         Width    = 8,
+  parameter  int unsigned         Depth    = 16,
+  parameter  gg_ram_pkg::fabric_e Fabric   = gg_ram_pkg::FabricAny,
+  localparam int unsigned         Words    = Depth > 1 ? Depth : 2,
+  localparam int unsigned         AddrBits = $clog2(Words)
 ) (
   input  logic                clk_i,
   input  logic                write_i,
@@ -14,7 +15,6 @@ module gg_ram #(
   input  logic [AddrBits-1:0] read_addr_i,
   output logic [Width-1:0]    read_data_o
 );
-  localparam int unsigned Words = gg_format_pkg::larger(Depth, 2);
   localparam gg_ram_pkg::style_e Style = gg_ram_pkg::style(Fabric, Depth, Width);
 
   // The branches differ only in the attribute, which not every tool lets a parameter give.

@@ -1,6 +1,14 @@
 // Chooses the kind of RAM on AMD's parts, by the same costs as gemmgen's resource estimate.
 package gg_ram_pkg;
 
+  // The RAMs of the part that a design is for. With FabricAny, the synthesis tool chooses freely.
+  typedef enum logic [1:0] {
+    FabricAny,
+    FabricSeries7,
+    FabricUltraScale,
+    FabricWithUltraRam
+  } fabric_e;
+
   typedef enum logic [1:0] {
     StyleAuto,
     StyleDistributed,
@@ -11,6 +19,11 @@ package gg_ram_pkg;
   // Costs are whole numbers of these parts of a point.
   localparam longint Point = 42;
 
+  // The number of parts of `size` that hold `total`.
+  function automatic int unsigned covering(int unsigned total, int unsigned size);
+    return (total + size - 1) / size;
+  endfunction
+
   // The multiplexers that join the slices of a RAM that is deeper than its primitive.
   function automatic longint join_cost(int unsigned slices, int unsigned width);
     return slices > 1 ? ((longint'(slices) - 1) * width + longint'(slices)) * Point / 2 : 0;
@@ -19,7 +32,7 @@ package gg_ram_pkg;
   // The cost in LUT RAMs of `words` x `bits`, which are charged only for the bits in use.
   function automatic longint lut_cost(
       int unsigned depth, int unsigned width, int unsigned words, longint bits, longint points);
-    int unsigned slices = gg_pkg::ceil_div(depth, words);
+    int unsigned slices = covering(depth, words);
     return Point / bits * points * slices * width + join_cost(slices, width);
   endfunction
 
@@ -27,8 +40,8 @@ package gg_ram_pkg;
   function automatic longint block_cost(
       int unsigned depth, int unsigned width, int unsigned words, int unsigned bits,
       int unsigned lane, longint points);
-    int unsigned slices = gg_pkg::ceil_div(depth, words);
-    int unsigned blocks = gg_pkg::ceil_div(slices * gg_pkg::ceil_div(width, lane) * lane, bits);
+    int unsigned slices = covering(depth, words);
+    int unsigned blocks = covering(slices * covering(width, lane) * lane, bits);
     return Point * points * blocks + join_cost(slices, width);
   endfunction
 
@@ -36,11 +49,11 @@ package gg_ram_pkg;
     return x < y ? x : y;
   endfunction
 
-  function automatic style_e style(gg_pkg::fabric_e fabric, int unsigned depth, int unsigned width);
+  function automatic style_e style(fabric_e fabric, int unsigned depth, int unsigned width);
     longint luts, blocks, ultra;
-    if (fabric == gg_pkg::FabricAny) return StyleAuto;
+    if (fabric == FabricAny) return StyleAuto;
 
-    luts = fabric == gg_pkg::FabricSeries7 ?
+    luts = fabric == FabricSeries7 ?
         cheaper(lut_cost(depth, width, 32, 6, 8), lut_cost(depth, width, 64, 3, 8)) :
         cheaper(lut_cost(depth, width, 32, 14, 16), lut_cost(depth, width, 64, 7, 16));
 
@@ -55,7 +68,7 @@ package gg_ram_pkg;
 
     ultra = cheaper(block_cost(depth, width, 4096, 72, 8, 1024),
                     block_cost(depth, width, 4096, 72, 9, 1024));
-    if (fabric == gg_pkg::FabricWithUltraRam && ultra < cheaper(luts, blocks)) return StyleUltra;
+    if (fabric == FabricWithUltraRam && ultra < cheaper(luts, blocks)) return StyleUltra;
     return blocks < luts ? StyleBlock : StyleDistributed;
   endfunction
 

@@ -28,4 +28,13 @@ module gg_skid #(
       in_ready_o <= present || (in_ready_o && !in_valid_i);
     end
   end
+
+`ifndef SYNTHESIS
+  gg_stream_assertions #(.Width(Width)) u_in_assertions (
+    .clk_i, .rst_i, .valid_i(in_valid_i), .ready_i(in_ready_o), .data_i(in_data_i)
+  );
+  gg_stream_assertions #(.Width(Width)) u_out_assertions (
+    .clk_i, .rst_i, .valid_i(out_valid_o), .ready_i(out_ready_i), .data_i(out_data_o)
+  );
+`endif
 endmodule

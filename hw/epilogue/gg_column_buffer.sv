@@ -1,12 +1,12 @@
 // Holds one value per column for two tiles: it takes bus words, and gives Width values a cycle.
 module gg_column_buffer #(
-  parameter  gg_pkg::fabric_e Fabric   = gg_pkg::FabricAny,
-  parameter  int unsigned     Columns  = 16,
-  parameter  int unsigned     Bits     = 32,    // of a value in memory
-  parameter  int unsigned     KeptBits = Bits,  // the low bits that matter
-  parameter  int unsigned     PerWord  = 4,
-  parameter  int unsigned     Width    = 4,
-  localparam int unsigned     ColBits  = gg_pkg::index_bits(Columns)
+  parameter  gg_ram_pkg::fabric_e Fabric   = gg_ram_pkg::FabricAny,
+  parameter  int unsigned         Columns  = 16,
+  parameter  int unsigned         Bits     = 32,    // of a value in memory
+  parameter  int unsigned         KeptBits = Bits,  // the low bits that matter
+  parameter  int unsigned         PerWord  = 4,
+  parameter  int unsigned         Width    = 4,
+  localparam int unsigned         ColBits  = gg_pkg::index_bits(Columns)
 ) (
   input  logic                           clk_i,
   input  logic                           write_i,

@@ -11,7 +11,7 @@ module gg_credits_proof #(
   input logic                give_i
 );
   logic [$clog2(Total+1)-1:0] count_o;
-  logic any_o, was_reset = 1'b0;
+  logic any_o;
   int credits, taken;
 
   gg_credits #(.Total(Total), .Initial(Initial), .TakeBits(TakeBits)) u_credits (
@@ -21,12 +21,11 @@ module gg_credits_proof #(
   assign taken = take_i ? int'(extra_i) + 1 : 0;
 
   always_ff @(posedge clk_i) begin
-    was_reset <= was_reset || rst_i;
-    credits   <= rst_i ? Initial : credits - taken + int'(give_i);
+    credits <= rst_i ? Initial : credits - taken + int'(give_i);
   end
 
   always_comb begin
-    if (was_reset) begin
+    if (u_credits.was_reset_q) begin
       assume (taken <= int'(count_o));
       assume (int'(count_o) - taken + int'(give_i) <= Total);
 

@@ -1,5 +1,6 @@
 // gg_fifo gives back every word, unchanged and in order, whatever its two sides do. The solver
-// picks any one word to follow, so what holds for it holds for all.
+// picks any one word to follow, so what holds for it holds for all. The assertions of the queue's
+// output and of its counter are proved as well.
 module gg_fifo_proof #(
   parameter int unsigned Width = 2,
   parameter int unsigned Depth = 4
@@ -13,8 +14,8 @@ module gg_fifo_proof #(
 );
   typedef logic [$clog2(Depth)+1:0] count_t;
 
-  logic [Width-1:0] out_data_o, followed_q, offered_q;
-  logic in_ready_o, out_valid_o, push, pop, following_q, stalled_q, was_reset = 1'b0;
+  logic [Width-1:0] out_data_o, followed_q;
+  logic in_ready_o, out_valid_o, push, pop, following_q, was_reset = 1'b0;
   count_t held_q, ahead_q;  // words inside, and those of them ahead of the followed one
   logic [1:0] waited_q;  // cycles for which a word has been inside with none on offer
 
@@ -29,8 +30,6 @@ module gg_fifo_proof #(
     was_reset <= was_reset || rst_i;
     held_q    <= held_q + count_t'(push) - count_t'(pop);
     waited_q  <= held_q != 0 && !out_valid_o ? waited_q + 1'b1 : '0;
-    stalled_q <= out_valid_o && !out_ready_i;
-    offered_q <= out_data_o;
     if (!following_q) begin
       following_q <= push && follow_i;
       followed_q  <= in_data_i;
@@ -39,7 +38,7 @@ module gg_fifo_proof #(
       following_q <= ahead_q != 0;
       ahead_q     <= ahead_q - 1'b1;
     end
-    if (rst_i) {held_q, waited_q, stalled_q, following_q} <= '0;
+    if (rst_i) {held_q, waited_q, following_q} <= '0;
   end
 
   // Where the followed word must be, for the induction.
@@ -51,11 +50,11 @@ module gg_fifo_proof #(
   assign ram_span      = u_fifo.write_addr_q - u_fifo.read_addr_q;
 
   always_comb begin
+    assert (was_reset == u_fifo.u_stored.was_reset_q);
     if (was_reset) begin
       invents_nothing : assert (!out_valid_o || held_q != 0);
       takes_its_depth : assert (in_ready_o || held_q >= Depth);
       keeps_order : assert (!(following_q && ahead_q == 0 && out_valid_o) || out_data_o == followed_q);
-      holds_an_offer : assert (!stalled_q || (out_valid_o && out_data_o == offered_q));
       offers_in_time : assert (waited_q <= 2 && (waited_q < 2 || out_valid_o));
 
       assert (u_fifo.stored <= Depth && u_fifo.any_stored == (u_fifo.stored != 0));

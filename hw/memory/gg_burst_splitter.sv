@@ -21,7 +21,7 @@ module gg_burst_splitter #(
   output logic                out_last_o,      // the run's last burst
   output logic [TagBits-1:0]  out_tag_o
 );
-  localparam int unsigned EndBits = gg_format_pkg::larger(WordBits, LenBits) + 1;
+  localparam int unsigned EndBits = (WordBits > LenBits ? WordBits : LenBits) + 1;
 
   // The run's last word, counted from the boundary at or below out_addr_o.
   logic [EndBits-1:0] end_q;
@@ -44,4 +44,13 @@ module gg_burst_splitter #(
     if (rst_i) out_valid_o <= 1'b0;
     else if (in_ready_o) out_valid_o <= in_valid_i;
   end
+
+`ifndef SYNTHESIS
+  gg_stream_assertions #(.Width(AddrBits + WordBits)) u_in_assertions (
+    .clk_i, .rst_i, .valid_i(in_valid_i), .ready_i(in_ready_o), .data_i({in_addr_i, in_last_word_i})
+  );
+  gg_stream_assertions #(.Width(AddrBits + LenBits)) u_out_assertions (
+    .clk_i, .rst_i, .valid_i(out_valid_o), .ready_i(out_ready_i), .data_i({out_addr_o, out_len_o})
+  );
+`endif
 endmodule

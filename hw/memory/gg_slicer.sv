@@ -2,7 +2,7 @@
 module gg_slicer #(
   parameter  int unsigned Width     = 8,
   parameter  int unsigned Slices    = 4,
-  localparam int unsigned SliceBits = gg_pkg::index_bits(Slices)
+  localparam int unsigned SliceBits = Slices > 1 ? $clog2(Slices) : 1
 ) (
   input  logic                         clk_i,
   input  logic                         rst_i,
@@ -30,4 +30,10 @@ module gg_slicer #(
     if (rst_i) slice_q <= '0;
     else if (in_valid_i && out_ready_i) slice_q <= ends_word ? '0 : slice_q + 1'b1;
   end
+
+`ifndef SYNTHESIS
+  gg_stream_assertions #(.Width(Width)) u_out_assertions (
+    .clk_i, .rst_i, .valid_i(out_valid_o), .ready_i(out_ready_i), .data_i(out_data_o)
+  );
+`endif
 endmodule

@@ -5,15 +5,15 @@
 // goes to bank c xor (r mod Rows). So the chunks of one word are all in different banks, and so is
 // chunk c of Rows neighbouring rows: neither side ever meets a bank conflict.
 module gg_transposer #(
-  parameter  gg_pkg::fabric_e Fabric    = gg_pkg::FabricAny,
-  parameter  int unsigned     Bits      = 8,
-  parameter  int unsigned     PerWord   = 16,  // elements in a word; at least Rows × Cols
-  parameter  int unsigned     Rows      = 2,
-  parameter  int unsigned     Cols      = 1,
-  parameter  int unsigned     MaxRows   = 16,  // of a block; a multiple of Rows
-  parameter  int unsigned     MaxWords  = 4,   // of a row
-  parameter  int unsigned     Slots     = 2,
-  localparam int unsigned     GroupBits = gg_pkg::index_bits(PerWord / Cols)
+  parameter  gg_ram_pkg::fabric_e Fabric    = gg_ram_pkg::FabricAny,
+  parameter  int unsigned         Bits      = 8,
+  parameter  int unsigned         PerWord   = 16,  // elements in a word; at least Rows × Cols
+  parameter  int unsigned         Rows      = 2,
+  parameter  int unsigned         Cols      = 1,
+  parameter  int unsigned         MaxRows   = 16,  // of a block; a multiple of Rows
+  parameter  int unsigned         MaxWords  = 4,   // of a row
+  parameter  int unsigned         Slots     = 2,
+  localparam int unsigned         GroupBits = gg_pkg::index_bits(PerWord / Cols)
 ) (
   input  logic                                clk_i,
   input  logic                                rst_i,

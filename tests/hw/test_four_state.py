@@ -109,8 +109,8 @@ def test_c_is_known_and_right(spec, tmp_path):
 @pytest.mark.parametrize(
     ("design", "layout", "name", "mask"),
     [
-        ("int8", "NT", "gg_row_buffer.sv", "past_m ? '0 :"),
-        ("k2", "TN", "gg_reorder.sv", "k > 0 && last_step && past_k_q ? '0 :"),
+        ("int8", "NT", "array/gg_row_buffer.sv", "past_m ? '0 :"),
+        ("k2", "TN", "memory/gg_reorder.sv", "k > 0 && last_step && past_k_q ? '0 :"),
     ],
     ids=["lanes-past-m", "values-past-k"],
 )

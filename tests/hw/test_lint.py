@@ -1,8 +1,11 @@
 """The RTL is clean under `verilator --lint-only -Wall`, as generated and module by module."""
 
+import json
 import re
+from pathlib import Path
 
 import pytest
+from support.units import HW, source
 
 from gemmgen import Spec
 from gemmgen.base import process, toolchain
@@ -33,27 +36,52 @@ DESIGNS = {
 }
 
 
-def lint(folder, files, *options):
+def lint(folder, files, *options, mode="--lint-only"):
     for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text)
     verilator = toolchain.verilator()
-    command = [verilator.path, "--lint-only", "--quiet", "-Wall", "-f", "files.f", *options]
+    command = [verilator.path, mode, "--quiet", "-Wall", "-f", "files.f", *options]
     return process.run(command, cwd=folder, env=verilator.env, check=False)
 
 
 @pytest.mark.parametrize("spec", DESIGNS.values(), ids=DESIGNS)
 def test_a_generated_design_is_clean(spec, tmp_path):
-    finished = lint(tmp_path, rtl.files(spec))
+    finished = lint(tmp_path, rtl.files(spec), "--top-module", spec.name)
     assert (finished.returncode, finished.output.strip()) == (0, "")
 
 
+@pytest.mark.parametrize("name", ["plain", "everything", "float", "ports", "zero-points"])
+def test_a_design_holds_just_the_modules_that_verilator_elaborates(name, tmp_path):
+    files, spec = rtl.files(DESIGNS[name]), DESIGNS[name]
+    lint(
+        tmp_path, files, "--top-module", spec.name, "--json-only-output", "tree", mode="--json-only"
+    )
+    modules = json.loads((tmp_path / "tree").read_bytes())["modulesp"]
+    elaborated = {module["origName"] for module in modules if module["type"] == "MODULE"}
+    held = {Path(path).stem for path in files["files.f"].split() if not path.endswith("_pkg.sv")}
+    assert held == elaborated - {"@CONST-POOL@"}
+
+
+def alone(folder, module, names):
+    files = {f"{name}.sv": source(name).read_text() for name in names}
+    # A module on its own uses few of the packages' constants.
+    options = ("-Wno-UNUSEDPARAM", "--top-module", module)
+    finished = lint(folder, {**files, "files.f": "\n".join(files)}, *options)
+    assert (finished.returncode, finished.output.strip()) == (0, ""), module
+
+
 def test_each_module_elaborates_with_its_defaults(tmp_path):
-    files = rtl.files(SMALL)
-    for name in files["files.f"].split():
-        if name.startswith("gg_") and not name.endswith("_pkg.sv"):
-            # A module on its own uses few of the packages' constants.
-            finished = lint(tmp_path, files, "-Wno-UNUSEDPARAM", "--top-module", name[:-3])
-            assert (finished.returncode, finished.output.strip()) == (0, ""), name
+    modules = [path.stem for path in HW.glob("*/*.sv") if not path.stem.endswith(("pkg", "proof"))]
+    for module in modules:
+        alone(tmp_path, module, ["gg_format_pkg", "gg_ram_pkg", "gg_lane_pkg", "gg_pkg", *modules])
+
+
+def test_the_general_cells_need_no_package_of_the_gemm(tmp_path):
+    cells = [path.stem for path in HW.glob("common/*.sv") if not path.stem.endswith("pkg")]
+    cells += ["gg_slicer", "gg_burst_splitter"]
+    for cell in cells:
+        alone(tmp_path, cell, ["gg_ram_pkg", *cells])
 
 
 def test_the_design_uses_nothing_that_only_a_simulator_has():

@@ -12,32 +12,32 @@ SPEC = Spec(dtype="int16", pes=4, tile_n=8, lanes=2, tile_m=8, a_width=2)
 #: file, a pattern that occurs once in it, its replacement, and what the report must say.
 FAULTS = {
     "dropped-last-k": (
-        "gg_job.sv",
+        "control/gg_job.sv",
         r"args_q\.k - 1;",
         "args_q.k - 2;",
         r"elements of C differ from numpy:\n.*C\[0, 0\], PE 0, lane 0: got .*, expected",
     ),
     "short-hazard-distance": ("gemm.sv", r"Hazard = 4;", "Hazard = 3;", r"(?i)hazard|before its"),
     "shallow-queue": (
-        "gg_writer.sv",
+        "memory/gg_writer.sv",
         r"Depth = Shape\.write_depth;",
         "Depth = Shape.write_burst;",
         r"writer",
     ),
     "wrong-strobe": (
-        "gg_epilogue.sv",
+        "epilogue/gg_epilogue.sv",
         r"PastFirst = '1 << OutBytes;",
         "PastFirst = '1 << (OutBytes + 1);",
         r"(?i)strobe|outside C",
     ),
     "swapped-transposer-bank": (
-        "gg_transposer.sv",
+        "memory/gg_transposer.sv",
         r"in_chunks\[Bank\^write_bank\]",
         "in_chunks[Bank^write_bank^1'b1]",
         r"elements of C differ from numpy",
     ),
     "lost-credit": (
-        "gg_drain.sv",
+        "array/gg_drain.sv",
         r"row_drained_o <= .*;",
         "row_drained_o <= 1'b0;",
         r"(?s)hang.*(sequencer|feeder|row_buffer)",

@@ -37,8 +37,8 @@ def test_each_size_gets_the_style_that_the_estimate_counts(device, tmp_path):
     fabric = re.search(r"fabric: (\S+)", rtl.files(spec)["gemm.sv"])[1]
     rams = [(*size, counted(spec, *size)) for size in itertools.product(DEPTHS, WIDTHS)]
     (tmp_path / "top.sv").write_text(jinja2.Template(CHECKS).render(fabric=fabric, rams=rams))
-    packages = [source(name) for name in ("gg_format_pkg", "gg_pkg", "gg_ram_pkg")]
+    package = source("gg_ram_pkg")
     verilator = toolchain.verilator()
-    command = [verilator.path, "--lint-only", "--quiet", "-Wno-lint", *packages, "top.sv"]
+    command = [verilator.path, "--lint-only", "--quiet", "-Wno-lint", package, "top.sv"]
     finished = process.run(command, cwd=tmp_path, env=verilator.env, check=False)
     assert (finished.returncode, finished.output.strip()) == (0, "")

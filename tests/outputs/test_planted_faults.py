@@ -15,12 +15,30 @@ MIN_PLUS = Spec(dtype="int8", map_op="add", reduce_op="min", **SHAPE | {"tile_m"
 
 #: The output, the design, the file, and the text to replace in it.
 FAULTS = {
-    "a-late-port": ("rtl", PORTS, "gg_wide_reader.sv", "= &word_valid;", "= word_valid[0];"),
-    "no-row-scale": ("rtl", PORTS, "gg_epilogue_lane.sv", "? row_scale_i :", "? One :"),
-    "a-broken-cascade": ("rtl", PORTS, "gg_int_cascades.sv", "= g_k[k-1].sum;", "= offsets;"),
-    "a-stale-scale": ("rtl", BLOCKS, "gg_plane.sv", "<= index_q + 1'b1;", "<= index_q | 1'b1;"),
-    "a-lost-sign": ("rtl", FUSED, "gg_fused_sum.sv", "a[k].sign ^ b[lane][k].sign", "a[k].sign"),
-    "the-last-of-a-long-k": ("rtl", MIN_PLUS, "gg_job.sv", "args_q.k - 1;", "args_q.k - 2;"),
+    "a-late-port": ("rtl", PORTS, "memory/gg_wide_reader.sv", "= &word_valid;", "= word_valid[0];"),
+    "no-row-scale": ("rtl", PORTS, "epilogue/gg_epilogue_lane.sv", "? row_scale_i :", "? One :"),
+    "a-broken-cascade": ("rtl", PORTS, "arith/gg_int_cascades.sv", "= g_k[k-1].sum;", "= offsets;"),
+    "a-stale-scale": (
+        "rtl",
+        BLOCKS,
+        "memory/gg_plane.sv",
+        "<= index_q + 1'b1;",
+        "<= index_q | 1'b1;",
+    ),
+    "a-lost-sign": (
+        "rtl",
+        FUSED,
+        "arith/gg_fused_sum.sv",
+        "a[k].sign ^ b[lane][k].sign",
+        "a[k].sign",
+    ),
+    "the-last-of-a-long-k": (
+        "rtl",
+        MIN_PLUS,
+        "control/gg_job.sv",
+        "args_q.k - 1;",
+        "args_q.k - 2;",
+    ),
     "swapped-ports": ("hls", PORTS, "kernel/splitter.h", "(word, port,", "(word, port ^ 1,"),
     "two-column-scales": ("hls", PORTS, "kernel/finish.h", "element.row_", "element.column_"),
     "an-unsigned-scale": ("hls", BLOCKS, "kernel/scales.h", "!= b.negative", "!= false"),

@@ -75,19 +75,27 @@ def test_a_generated_project_runs_as_ours_does_until_it_is_edited(tmp_path):
     assert result.ok, result.message
     assert result.counters == run(None, spec, **options).counters
 
-    drain = tmp_path / "project/rtl/layer_gg_drain.sv"
+    drain = tmp_path / "project/rtl/array/layer_gg_drain.sv"
     drain.write_text(re.sub(r"row_drained_o <= .*;", "row_drained_o <= 0;", drain.read_text()))
-    assert "hang: nothing has moved" in run(drain.parent, spec, **options).message
+    assert "hang: nothing has moved" in run(drain.parents[1], spec, **options).message
+
+
+def test_a_cells_assertion_fails_the_call_in_which_it_fires(tmp_path):
+    files = rtl.files(SPEC)
+    name, returned = "memory/gg_reader.sv", "(r_valid_i || freed_q)"
+    write(tmp_path, {**files, name: files[name].replace("(freed_q)", returned)})
+    fired = r"gg_credits.sv:\d+: Assertion failed in u_core\..*: more credits come back"
+    assert re.search(fired, run(tmp_path).message)
 
 
 def test_without_a_list_each_package_comes_before_its_users(tmp_path):
     files = rtl.files(SPEC)
     del files["files.f"]
     write(tmp_path, {**files, "build/gemm.v": files["gemm.sv"], ".#gemm.sv": files["gemm.sv"]})
-    names = [source.name for source in find_kernel(SPEC, tmp_path).sources]
+    names = [str(path.relative_to(tmp_path)) for path in find_kernel(SPEC, tmp_path).sources]
     assert sorted(names) == sorted(files)
     for package in (name for name in names if name.endswith("_pkg.sv")):
-        users = [name for name in names if f"{package[:-3]}::" in files[name]]
+        users = [name for name in names if f"{Path(package).stem}::" in files[name]]
         assert names.index(package) < min(map(names.index, users))
 
 

@@ -109,7 +109,9 @@ def test_ctrl_c_keeps_the_old_waves(tmp_path):
 
 
 def test_a_hang_names_its_streams_and_the_next_call_runs():
-    patch = replacing("gg_core.sv", "(row_drained),\n    .row_queued_o", "('0),\n    .row_queued_o")
+    patch = replacing(
+        "control/gg_core.sv", "(row_drained),\n    .row_queued_o", "('0),\n    .row_queued_o"
+    )
     hung, *others = run(patch=patch)
     assert hung.failure.startswith("hang: nothing has moved")
     assert re.search(r"starved streams .*: .*sums\n  blocked streams .*: .*\bstep\b", hung.failure)
@@ -121,12 +123,24 @@ def test_a_hang_names_its_streams_and_the_next_call_runs():
 @pytest.mark.parametrize(
     ("name", "old", "new", "report"),
     [
-        ("gg_skid.sv", "if (present) out_data_o", "out_data_o", r"\w: a word was lost: its data"),
-        slow("gg_reader.sv", "(freed_q)", "(r_valid_i || freed_q)", "more credits come back"),
-        slow("gg_tile_walker.sv", "left_q.batch == 1;", "'0;", "hang: .* still busy"),
-        slow("gg_control.sv", "isr_q != 0;", "isr_q != 0 && $past(isr_q) != 0;", "bench counted"),
+        (
+            "common/gg_skid.sv",
+            "if (present) out_data_o",
+            "out_data_o",
+            r"\w: a word was lost: its data",
+        ),
         slow(
-            "gg_core.sv",
+            "memory/gg_reader.sv", "(freed_q)", "(r_valid_i || freed_q)", "more credits come back"
+        ),
+        slow("memory/gg_tile_walker.sv", "left_q.batch == 1;", "'0;", "hang: .* still busy"),
+        slow(
+            "control/gg_control.sv",
+            "isr_q != 0;",
+            "isr_q != 0 && $past(isr_q) != 0;",
+            "bench counted",
+        ),
+        slow(
+            "control/gg_core.sv",
             ".stored_i     (stored)",
             ".stored_i(w_valid_o && w_ready_i && w_last_o)",
             "done was raised while",
@@ -142,7 +156,7 @@ def test_each_checker_can_fail(name, old, new, report):
 
 
 def test_every_stream_between_the_cores_parts_is_watched():
-    streams = set(re.findall(r"\((\w+)_ready\)", rtl.files(SPEC)["gg_core.sv"]))
+    streams = set(re.findall(r"\((\w+)_ready\)", rtl.files(SPEC)["control/gg_core.sv"]))
     binds = bench_build._read("gg_bench_binds.sv")["gg_bench_binds.sv"]
     assert streams == set(re.findall(r"bind gg_core gg_handshake_checker .* watch_(\w+)", binds))
 
@@ -168,7 +182,9 @@ def test_a_chain_of_separate_pe_models_is_the_same_cycle_for_cycle(monkeypatch, 
 @pytest.mark.parametrize("link", ["b", slow("a"), slow("control"), slow("drain")])
 def test_a_cut_link_is_reported_where_the_pes_are_separate_models(monkeypatch, link):
     monkeypatch.setattr(bench_build, "_is_large", lambda spec: True)
-    patch = replacing("gg_array.sv", f"= g_pe[p-1].{link};", f"= p == 2 ? '0 : g_pe[p-1].{link};")
+    patch = replacing(
+        "array/gg_array.sv", f"= g_pe[p-1].{link};", f"= p == 2 ? '0 : g_pe[p-1].{link};"
+    )
     [outcome] = run(CASES[:1], patch=patch)
     assert "elements of C differ from numpy" in CASES[0].judge(outcome).message
 

@@ -39,11 +39,9 @@ def _with_own_names(spec: Spec, sources: dict[str, str]) -> dict[str, str]:
     """Puts the kernel's name before each module's and package's, so that no two kernels clash."""
     if spec.name == _DEFAULT_NAME:
         return sources
-    shared = "|".join(name.removesuffix(".sv") for name in sources if name.startswith("gg_"))
-    pattern = re.compile(rf"\b({shared})\b")
 
     def renamed(text: str) -> str:
-        return pattern.sub(rf"{spec.name}_\1", text)
+        return re.sub(r"\bgg_", f"{spec.name}_gg_", text)
 
     return {renamed(name): renamed(text) for name, text in sources.items()}
 

@@ -49,8 +49,16 @@ _OPTIONS = (
     # A compiler's time grows faster than the length of a function.
     *("--no-decoration", "--output-split-cfuncs", "300"),
 )
+#: Our own kernel is built without the cells' assertions. The probes check the same, and also
+#: stop the call and explain a hang.
+_OWN_OPTIONS = (*_OPTIONS, "-DSYNTHESIS")
 #: For any build of `kernel_sources`.
-KERNEL_OPTIONS = (*_OPTIONS, "-fno-dfg")
+KERNEL_OPTIONS = (*_OWN_OPTIONS, "-fno-dfg")
+_FOREIGN_OPTIONS = (
+    *(*_OPTIONS, "-fno-dfg", "--assert"),
+    *("--timescale-override", "1ps/1ps", "--error-limit", "3"),
+)
+_PE = "array/gg_pe.sv"
 #: What runs from one PE to the next.
 _LINKS = ("control", "a", "b", "drain")
 _WAVES = {"vcd": "--trace", "fst": "--trace-fst"}
@@ -84,20 +92,20 @@ def build(
     """
     kernel = _read("shared_pe.vlt") if foreign else kernel_sources(spec, patch)
     sources = {**kernel, **_read("simulator.h", "design.cpp")}
-    options, defines = [*KERNEL_OPTIONS, "--vpi"], []
+    options, defines = [*(_FOREIGN_OPTIONS if foreign else KERNEL_OPTIONS), "--vpi"], []
     libraries: list[str | Path] = [_main_loop(progress)]
     if bare:
         sources = {"gg_ports.vlt": render("bench/ports.vlt.j2", spec=spec), **sources}
     else:
         top = render("bench/gg_bench.sv.j2", spec=spec, address_bits=ADDRESS_BITS, foreign=foreign)
-        probes = {} if foreign else _read(*_PROBES)
+        probes = {} if foreign else _probes(kernel)
         sources = {**_read(*_BENCH), **probes, **sources, "gg_bench.sv": top}
         libraries.append(memory_library(progress))
     if foreign:
-        options += [*foreign.options, "--timescale-override", "1ps/1ps", "--error-limit", "3"]
+        options += foreign.options
     elif not waves and _is_large(spec):
         libraries.insert(0, _pe_model(spec, sources, progress))
-        sources = {**_read("pe_proxy.vlt"), **sources, "gg_pe.sv": _pe_proxy(sources["gg_pe.sv"])}
+        sources = {**_read("pe_proxy.vlt"), **sources, _PE: _pe_proxy(sources[_PE])}
         options += ["--expand-limit", "4"]  # a link is then one copy, not one for each 32 bits
     if waves:
         options += [_WAVES[waves], "--trace-structs", "--trace-max-width", "4096"]
@@ -137,6 +145,17 @@ def _read(*names: str) -> dict[str, str]:
     return {name: (folder / name).read_text(encoding="utf-8") for name in names}
 
 
+def _probes(kernel: dict[str, str]) -> dict[str, str]:
+    """The checkers, bound only into the modules that the kernel has."""
+    probes, modules = _read(*_PROBES), {Path(name).stem for name in kernel}
+    probes["gg_bench_binds.sv"] = re.sub(
+        r"(?m)^bind (\w+) [^;]*;",
+        lambda bind: bind[0] if bind[1] in modules else "",
+        probes["gg_bench_binds.sv"],
+    )
+    return probes
+
+
 def _is_large(spec: Spec) -> bool:
     """Whether verilating one PE on its own saves more time than it costs."""
     return spec.pes >= 8 and spec.multipliers >= (128 if spec.acc.is_float else 512)
@@ -150,13 +169,13 @@ def _pe_proxy(source: str) -> str:
 
 def _pe_model(spec: Spec, sources: dict[str, str], progress: Progress | None) -> Path:
     parameters = re.findall(r"localparam \S+ (?:Shape|Arith) = [^;]*;", sources[f"{spec.name}.sv"])
-    modules = {name: sources[name] for name in rtl.files(spec) if name.startswith("gg_")}
+    modules = {name: sources[name] for name in rtl.files(spec) if "/gg_" in name}
     top = render("bench/gg_pe_top.sv.j2", parameters=parameters, links=_LINKS)
     return verilate.linkable(
         {**modules, "gg_pe_top.sv": top, **_read("pe_model.cpp")},
         "gg_pe_top",
         "Vpe",
-        options=_OPTIONS,
+        options=_OWN_OPTIONS,
         progress=progress,
     )
 

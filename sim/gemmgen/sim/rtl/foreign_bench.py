@@ -1,5 +1,9 @@
 """The bench for someone else's kernel, of which it knows only the ports."""
 
+import ctypes
+import os
+import re
+
 from gemmgen.sim.cases import footprint
 from gemmgen.sim.cases.call import Ending
 from gemmgen.sim.rtl.bench import Bench, cycle
@@ -10,10 +14,15 @@ from gemmgen_runtime.registers import CONTROL, COUNTERS, CTRL_BITS, STATUS
 _RESET_CYCLES = 16
 #: More than either output needs for the shortest step along K.
 _LEAST_STEP = 64
+#: The file descriptor of the simulator's log, and how much of one call's log is searched.
+_LOG, _LOG_BYTES = 2, 1 << 20
 
 
 class ForeignBench(Bench):
     """Counts the cycles itself, and sees no work but the transfers on the ports."""
+
+    #: The length of the log when the call started.
+    _logged = 0
 
     async def reset(self, cycles: int = _RESET_CYCLES) -> None:
         await super().reset(cycles)
@@ -23,8 +32,19 @@ class ForeignBench(Bench):
     def computed(self) -> int:
         return min(cycle() - self._started, footprint.compute_cycles(self.spec, self._call))
 
+    async def stop_watching(self) -> str | None:
+        """A failed assertion comes first, since it is nearest to the cause."""
+        failure = await super().stop_watching()
+        log = os.pread(_LOG, min(_log_length() - self._logged, _LOG_BYTES), self._logged)
+        if found := re.search(r"%Error: (.*Assertion failed.*)", log.decode(errors="replace")):
+            return "\n  ".join(
+                filter(None, [re.sub(r"\S*gg_bench\.kernel\.", "", found[1]), failure])
+            )
+        return failure
+
     def _watch(self) -> None:
         """The kernel may read all its operands before it computes, or two for each product."""
+        self._logged = _log_length()
         spec, problem = self.spec, footprint.problem_of(self._call)
         tiles = problem.batch * ceil_div(problem.n, spec.tile_n) * ceil_div(problem.m, spec.tile_m)
         steps = tiles * ceil_div(problem.k, spec.k_width)
@@ -47,3 +67,9 @@ class ForeignBench(Bench):
             if own["total"] == cycles and sum(own.values()) == 2 * cycles:
                 counters = own
         return Ending(self.memory.failure, status, counters, c=self._c)
+
+
+def _log_length() -> int:
+    """Of all that the design has printed, which Verilator holds back in C's buffer."""
+    ctypes.CDLL(None).fflush(None)
+    return os.fstat(_LOG).st_size

@@ -61,6 +61,8 @@ def prepare(program: Path, setup: Setup, folder: Path) -> tuple[process.Command,
             link.symlink_to(file)
     model = setup.model
     arguments = [f"+units={setup.units}"]
+    if setup.foreign:  # a failed assertion fails its call, and does not end the simulator
+        arguments.append(f"+verilator+error+limit+{2**31 - 1}")
     if model.name == "hostile":  # every register and RAM starts at random
         arguments += ["+verilator+rand+reset+2", f"+verilator+seed+{model.seed % (2**31 - 1) + 1}"]
     return [program, *arguments], {

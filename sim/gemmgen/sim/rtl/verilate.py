@@ -7,6 +7,7 @@ cache entries that all designs share.
 
 import os
 import re
+import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -142,6 +143,7 @@ def _model(
 
 def _write(folder: Path, sources: Mapping[str, str]) -> None:
     for name, text in sources.items():
+        (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text, encoding="utf-8")
 
 
@@ -213,5 +215,7 @@ def _link(folder: Path, name: str, arguments: Sequence[str | Path]) -> None:
     command = [*toolchain.compiler().command, *objects, *arguments, "-o", name]
     process.run(command, cwd=folder)
     for path in folder.iterdir():
-        if path.name != name:
+        if path.is_dir():
+            shutil.rmtree(path)
+        elif path.name != name:
             path.unlink()

@@ -13,7 +13,7 @@ except ImportError as missing:
     sys.exit(f"{missing}; run pip install cocotb cocotbext-axi numpy")
 
 HERE = Path(__file__).resolve().parent
-VERILATOR_OPTIONS = ["-Wno-fatal", "--no-public-flat-rw", str(HERE / "ports.vlt")]
+VERILATOR_OPTIONS = ["-Wno-fatal", "--assert", "--no-public-flat-rw", str(HERE / "ports.vlt")]
 #: The runs are short, so optimising the C++ would take longer than it saves.
 MAKE_OPTIONS = "-s OPT_FAST=-O0 OPT_GLOBAL=-O0 VM_PARALLEL_BUILDS=0"
 
