@@ -24,15 +24,17 @@ CASES = [
     ("8192³", "u250", "int8", "int8"),
     ("ResNet-50", "kv260", "int8", "int8"),
     ("Llama 7B, a token", "u55c", "q8_0", "q4_0"),
-    ("Llama 7B, a token", "kv260", "q8_0", "q4_0"),
 ]
 
 
 @cache
 def best(work: str, device: str, dtype: str, b_dtype: str) -> Any:
     found = gemmgen.explore(device=device, dtype=dtype, b_dtype=b_dtype, **WORK[work])
-    accepted = found.ok and gemmgen.check(found.best.spec, **WORK[work]).ok
-    require(accepted, f"explore found no design that check accepts:\n{found}")
+    require(found.ok, found)
+    checked = gemmgen.check(found.best.spec, **WORK[work])
+    # The time leaves out uploads, so it holds only if the weights can stay on the board.
+    (capacity,) = (rule for rule in checked.to_dict()["rules"] if rule["name"] == "capacity")
+    require(checked.ok and capacity["ok"], checked)
     return found.best
 
 

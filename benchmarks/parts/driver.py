@@ -3,22 +3,18 @@
 That platform computes nothing, so the same calls first run on the numpy backend, against `a @ b`.
 """
 
-import runpy
-import sys
-import tempfile
 import tracemalloc
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import numpy as np
 from measured import cpu_seconds
 from results import Row, on_this_machine, require
 
 import gemmgen
+from gemmgen_runtime.driver.accelerator import Accelerator
+from gemmgen_runtime.platforms.base import Runtime
 
 conditions = on_this_machine
 
@@ -44,8 +40,8 @@ class Buffer:
     def __init__(self, size: int) -> None:
         self._bytes = np.ones(size, np.uint8)
 
-    def write(self, data: np.ndarray, offset: int = 0) -> None:
-        self._bytes[offset : offset + data.size] = data
+    def write(self, data: np.ndarray) -> None:
+        self._bytes[: data.size] = data
 
     def read(self, offset: int, size: int) -> np.ndarray:
         return self._bytes[offset : offset + size].copy()
@@ -54,20 +50,15 @@ class Buffer:
         pass
 
 
-def idle_accelerator(folder: Path) -> Any:
-    gemmgen.generate(SPEC, folder)
-    with mock.patch.object(sys, "path", [*sys.path, str(folder / "host")]):
-        driver = runpy.run_path(str(folder / "host" / "gemm_driver.py"))
-    done = SimpleNamespace(wait=lambda timeout: {})
+class Idle(Runtime):
+    def allocate(self, unit: int, pointer: str, size: int) -> Buffer:
+        return Buffer(size)
 
-    class Idle(driver["Runtime"]):
-        def allocate(self, unit: int, pointer: str, size: int) -> Buffer:
-            return Buffer(size)
+    def start(self, job: object) -> "Idle":
+        return self
 
-        def start(self, job: object) -> object:
-            return done
-
-    return driver["Accelerator"](Idle())
+    def wait(self, timeout: float) -> dict[str, int]:
+        return {}
 
 
 def minilm_products() -> Iterator[Product]:
@@ -143,7 +134,7 @@ def small_simulation() -> Row:
 def measure() -> Iterator[Row]:
     products = list(minilm_products())
     check(products)
-    with tempfile.TemporaryDirectory() as folder, idle_accelerator(Path(folder)) as device:
+    with Accelerator(SPEC.design, Idle()) as device:
         yield from inference(device, products)
         yield from small_calls(device)
     yield small_simulation()

@@ -17,6 +17,7 @@ import onnxruntime
 from results import Row, require
 
 import gemmgen
+from gemmgen.commands.explore.model_keys import keys_for
 from gemmgen.inputs import read_model
 
 TOKENS = 128
@@ -56,7 +57,7 @@ class Mirrored:
 
 
 def design_for(model: Path, dims: dict[str, int] | None) -> gemmgen.Spec:
-    keys = read_model(model, dims).keys({})
+    keys = keys_for(read_model(model, dims), {})
     return gemmgen.Spec(**keys, **SIZES[keys["dtype"]])
 
 
