@@ -1,6 +1,5 @@
 """Burst lengths and queue depths of the RTL, which its cycle and resource models share."""
 
-from gemmgen.design.spec import Spec
 from gemmgen_runtime.intmath import next_pow2
 
 #: Longest bursts, in words. Runs are cut at multiples of these, which even on the widest bus are
@@ -19,6 +18,6 @@ WRITE_DEPTH = 64
 ROW_SLOTS = 4
 
 
-def drain_depth(spec: Spec) -> int:
+def drain_depth(pes: int) -> int:
     """Drain words in flight. It covers a slot's trip down the chain, so the drain never pauses."""
-    return next_pow2(spec.pes + 10)
+    return next_pow2(pes + 10)

@@ -138,7 +138,7 @@ def _transposer(fabric: Fabric, bus: int, banks: int, group_bits: int, depth: in
 
 def _drain(spec: Spec, fabric: Fabric) -> Resources:
     """gg_drain and gg_writer."""
-    depth, mark_bits = buffers.drain_depth(spec), clog2(spec.tile_m) + 2
+    depth, mark_bits = buffers.drain_depth(spec.pes), clog2(spec.tile_m) + 2
     store_bits = spec.store_elements * spec.acc.bits
     return total(
         (

@@ -34,20 +34,20 @@ from gemmgen_runtime.intmath import is_pow2
 WHOLE_SPACE = 6000
 
 # The effort on a larger space is counted in designs and not in seconds, so that results repeat.
-#: A survey puts so many rows, times the calls of the work, through the model's bounds.
+#: The rows times the calls of the work that a survey puts through the model's bounds.
 _SURVEY_TIMINGS = 90_000
-#: Of each PE, the survey tries so many of the longest chains.
+#: How many of the longest chains that fit a survey tries, for each kind of PE.
 _LONGEST_CHAINS = 6
-#: The survey costs so many designs in a row before it begins to skip some.
-_SURVEY_RUN = 80
-#: The climbs start from the best of so many arrays, and of so many sizes of tile.
+#: How many designs a survey and a visit cost one after the other, before they skip some.
+_SURVEY_RUN, _VISIT_RUN = 80, 6
+#: How many of the best arrays, and of the best sizes of tile, the climbs start from.
 _ARRAY_STARTS = 12
 _TILE_STARTS = 3
 _CLIMB_ROUNDS = 12
 _CLIMB_COSTINGS = 2000
 _CLIMB_TIMINGS = 450_000
 
-#: The resources of one unit with so many PEs, lanes and k, and the least of everything else.
+#: From `pes`, `lanes` and `k_width` to the resources of a unit with the least of everything else.
 ArrayCost = Callable[[int, int, int], Resources]
 
 
@@ -67,8 +67,8 @@ class Candidate:
 
     @property
     def key(self) -> Row:
-        """Its keys, the most telling first: five for the array, two for the tile, then the rest."""
-        return self.spec.units, self.spec.b_ports, *self.row
+        """Its keys, the most telling first: six for the array, two for the tile, then the rest."""
+        return self.spec.units, self.spec.b_ports, -self.spec.bus_bytes, *self.row
 
     @property
     def rank(self) -> tuple[float, float, Row]:
@@ -104,10 +104,9 @@ class CoarseSearch:
     @cached_property
     def prospect(self) -> float:
         """Roughly the fewest cycles that this space can reach, for a small part of a survey."""
-        longest = [(chains[-1], *pe) for pe, chains in self._chains.items() if chains]
-        if not longest:
+        if not (arrays := self._arrays(longest=1, powers=1)):
             return float("inf")
-        rows = self._within_memory(self.space.survey(longest, richest=True), share=0.7)
+        rows = self._within_memory(self.space.survey(arrays, richest=True), share=0.7)
         return float(self._estimator.roughly(rows).cycles.min(initial=np.inf))
 
     def survey(self) -> None:
@@ -116,18 +115,18 @@ class CoarseSearch:
             self.weighed += len(rows := self.space.everything())
             list(self._fitting(self._estimator.by_bounds(rows).fastest_first()))
             return
-        # Powers of two divide most real sizes, and allow the widest A path.
-        arrays = [
-            (pes, *pe)
-            for pe, chains in self._chains.items()
-            for pes in sorted({*chains[-_LONGEST_CHAINS:], *filter(is_pow2, chains)})
-        ]
-        if not arrays:
+        if not (arrays := self._arrays(_LONGEST_CHAINS)):
             return
         self.weighed += len(rows := self._within_memory(self.space.survey(arrays)))
         grid = self._estimator.by_bounds(self._shortlist(rows)).fastest_first()
         # Large and small tiles live in different RAM, and no climb leads between them.
         self._starts = [*self._trade_offs(grid)[:_TILE_STARTS], *self._best_arrays(grid)]
+
+    def visit(self, guest: Candidate, limit: float) -> None:
+        """Seeks a design below `limit` cycles near one of another space, to climb from."""
+        timed = self._estimator.by_bounds(self._neighbours(guest, limit))
+        fitting = self._fitting(timed[timed.cycles < limit].fastest_first(), _VISIT_RUN)
+        self._starts += islice(fitting, 2)
 
     def climb(self, effort: float) -> None:
         """Moves from the survey's best designs to faster neighbours, with a share of the effort."""
@@ -139,7 +138,7 @@ class CoarseSearch:
             climbers.sort(key=lambda found: found.rank)
             near = []
             for here in climbers:
-                near.append(self._neighbours(here))
+                near.append(self._neighbours(here, 1.02 * here.cycles))
                 timings -= len(near[-1]) * len(self._estimator.calls)
                 if timings < effort * _CLIMB_TIMINGS / 4 and len(near) >= 2:
                     break
@@ -161,6 +160,17 @@ class CoarseSearch:
             knobs = np.vstack([self.space.with_every_knob(peak.row) for peak in peaks])
             self.weighed += len(knobs)
             list(islice(self._fitting(self._estimator.by_bounds(knobs).fastest_first(), 100), 30))
+
+    def _arrays(self, longest: int, powers: int = 0) -> list[Row]:
+        """For each kind of PE its `longest` chains, and all or the last `powers` powers of two.
+
+        Powers of two divide most real sizes, and allow the widest A path.
+        """
+        return [
+            (pes, *pe)
+            for pe, chains in self._chains.items()
+            for pes in sorted({*chains[-longest:], *[*filter(is_pow2, chains)][-powers:]})
+        ]
 
     @cached_property
     def _chains(self) -> dict[tuple[int, int], list[int]]:
@@ -228,15 +238,15 @@ class CoarseSearch:
             kinds.setdefault(found.row[1:3], found)
         return list(dict.fromkeys([*kinds.values(), *best.values()]))[:_ARRAY_STARTS]
 
-    def _neighbours(self, here: Candidate) -> Rows:
-        """Without those that are plainly slower, or whose array plainly does not fit."""
+    def _neighbours(self, here: Candidate, limit: float) -> Rows:
+        """Without those that plainly take over `limit` cycles, or plainly do not fit."""
         rows = self.space.neighbours(here.row)
         self.weighed += len(rows)
         share = shares(here.unit_resources, self.room)
         growth = rows[:, :3].prod(axis=1) / np.prod(here.row[:3])
         too_large = growth * max(share["dsp"] / 1.1, share["lut"] / 1.4, share["ff"] / 1.4) > 1
         rows = rows[~too_large]
-        kept: Rows = rows[self._estimator.roughly(rows).cycles <= 1.02 * here.cycles]
+        kept: Rows = rows[self._estimator.roughly(rows).cycles <= limit]
         return kept
 
     def _fitting(self, timed: Timed, run: int | None = None) -> Iterator[Candidate]:

@@ -4,24 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
 
 from gemmgen.design import datapath
+from gemmgen.design.buffers import drain_depth
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.search.space import Rows, columns
 from gemmgen.timing import stages
 from gemmgen.timing.bounds import bounds
-from gemmgen.timing.memory import peak_words
+from gemmgen.timing.memory import LATENCY, wiring
+from gemmgen.timing.shares import Extent, shares, sharing
 from gemmgen.timing.sizes import Sizes
-from gemmgen_runtime.intmath import ceil_div
+from gemmgen.timing.transfers import Transfers
 
-#: A longer workload is played by so many of its calls.
+#: The most calls that are timed. In a longer workload, each stands in for several like it.
 MOST_CALLS = 24
-#: So many designs' arrays stay in the processor's cache.
+#: The designs that are timed at once. Arrays of this length stay in the processor's cache.
 _BATCH = 8192
 
 
@@ -54,6 +56,7 @@ class Estimator:
 
     def __init__(self, base: Spec, work: Sequence[Problem], memory: str) -> None:
         self.base, self.memory = base, memory
+        self._with = cache(base.replace)
         self.layouts = {call.layout for call in work}
         unused = [layout for layout in base.layouts if layout not in self.layouts]
         self.calls = _stand_ins([*work, *(replace(c, layout=x) for x in unused for c in work)])
@@ -73,56 +76,57 @@ class Estimator:
         return Timed(rows, cycles, other_layouts, words)
 
     def roughly(self, rows: Rows) -> Timed:
-        """By the busiest of the array, the ports and the memory. It is seldom above the bounds."""
-        at = {key: column.astype(np.float32) for key, column in columns(rows).items()}
-        units = self.base.units
+        """By the busiest part of the first unit. It is seldom above the bounds."""
         cycles, words = np.zeros((2, len(rows)))
-        for call in self.calls:
-            shares = {
-                (ceil_div(int(call.batch), units), call.n, call.m),
-                (int(call.batch), ceil_div(call.n, units), call.m),
-                (int(call.batch), call.n, ceil_div(call.m, units)),
-            }
-            if call.batch == 1 and units > 1:
-                shares.discard((1, call.n, call.m))
-            times = [self._share(at, items, n, call.k, m) for items, n, m in shares]
-            if times:
-                cycles += call.count * reduce(np.minimum, (time for time, _ in times))
-                words += call.count * reduce(np.minimum, (moved for _, moved in times))
+        for start in range(0, len(rows), _BATCH):
+            part = slice(start, start + _BATCH)
+            sizes = self._sizes(rows[part])
+            for call in self.calls:
+                time, moved = self._busiest_part(call, sizes)
+                cycles[part] += call.count * time
+                words[part] += call.count * moved
         return Timed(rows, cycles, np.zeros(len(rows)), words)
 
-    def _share(self, at: dict[str, Any], items: int, n: int, k: int, m: int) -> tuple[Any, Any]:
-        """The cycles and the bus words of one unit's part of a call."""
-        base, word = self.base, 8.0 * self.base.bus_bytes
-        rounds, row_words = np.ceil(n / at["pes"]), np.ceil(m / at["lanes"])
-        tiles_n, tiles_m = np.ceil(n / at["tile_n"]), np.ceil(m / at["tile_m"])
-        step = np.maximum(rounds * row_words, tiles_m * (n / at["a_width"]))
-        a, b = tiles_m * (n * k * base.a.bits / word), tiles_n * (m * k * base.b.bits / word)
-        c = n * m * base.out.bits / word
-        drain = np.maximum(n * m / at["drain_width"], c)
-        a_rate, b_rate, all_rate = self._rates
-        supply = np.maximum(np.maximum(a / a_rate, b / b_rate), (a + b + c) / all_rate)
-        busy = np.maximum(np.ceil(k / at["k_width"]) * step, supply) * items
-        # Half a tile's drain stands for the start and the end, which grow with the tile.
-        ends = drain / (2 * tiles_n * tiles_m)
-        return np.maximum(busy + ends, drain * items), (a + b + c) * items
-
-    @cached_property
-    def _rates(self) -> tuple[float, float, float]:
-        """Bus words a cycle that one unit can get: for A, for B, and in all."""
+    def _busiest_part(self, call: Problem, sizes: Sizes) -> tuple[Any, Any]:
+        """Cycles and bus words, with an edge tile's traffic taken as a share of a full tile's."""
         base = self.base
-        a, b, every = (peak_words(base, self.memory, roles) for roles in ("a", "b", "abc"))
-        return a / base.units, b / base.units, every / base.units
+        (share,) = shares(base, call, sizes, most=1)
+        items, n, k, m = share
+        others = (Extent.of(call).elements / share.elements - 1) / max(base.units - 1, 1)
+        memory = wiring(base, self.memory).seen_by(0, [1, *[others] * (base.units - 1)])
+        transfers = Transfers(base, sizes, call, k, memory)
+        rows, cols = np.minimum(n, sizes.tile_n), np.minimum(m, sizes.tile_m)
+        down, across = n / rows, m / cols
+        a, b = transfers.feed("a", rows), transfers.feed("b", cols)
+        c = transfers.written(rows, cols)
+        times = {"a": down * np.ceil(across), "b": across * np.ceil(down), "c": down * across}
+        traffic = {"a": a.traffic, "b": b.traffic, "c": c.plus(transfers.side_reads(rows, cols))}
+        busy = [
+            sharing(base, sizes)._replace(c_rate=np.inf).cycles(n, k, m, np.maximum),
+            (transfers.steps - 1) * sizes.hazard * np.ceil(down) * np.ceil(across),
+            times["a"] * a.cycles,
+            times["b"] * b.cycles,
+        ]
+        for _, rate, claims in memory.banks:
+            busy.append(sum(claims[r] * times[r] * traffic[r].cost for r in claims) / rate)
+        drain = np.maximum(rows * np.ceil(cols / sizes.drain_elements), transfers.port_cycles(c))
+        # Half a tile's drain stands for the start and the end, which grow with the tile.
+        ends = drain * times["c"] / (2 * np.ceil(down) * np.ceil(across))
+        cycles = np.maximum(items * reduce(np.maximum, busy), items * times["c"] * drain)
+        words = sum(times[role] * traffic[role].words for role in times)
+        return np.maximum(cycles, items * busy[0] + ends) + 2 * LATENCY, items * words
 
     def _sizes(self, rows: Rows) -> Sizes:
         at = {key: np.ascontiguousarray(column) for key, column in columns(rows).items()}
         del at["inner_n"], at["inner_m"]
         width = 1 << np.ceil(np.log2(at.pop("drain_width"))).astype(int)
         k_widths, index = np.unique(at["k_width"], return_inverse=True)
-        specs = [self.base.replace(k_width=int(k_width)) for k_width in k_widths]
+        specs = [self._with(k_width=n) for n in k_widths.tolist()]
+        chains, chain = np.unique(at["pes"], return_inverse=True)
         return Sizes(
             **at,
             drain_elements=width,
+            drain_depth=np.array([*map(drain_depth, chains.tolist())])[chain],
             hazard=np.array([*map(datapath.hazard_cycles, specs)])[index],
             sums_to_queue=np.array([*map(stages.sums_to_queue, specs)])[index],
             xp=np,

@@ -1,8 +1,6 @@
 """From the coarse search's estimates to the exact ranking and the Pareto front."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from math import ceil
 from typing import TypeVar
 
 from gemmgen.base.progress import Progress
@@ -19,16 +17,18 @@ T = TypeVar("T")
 # Following bursts is slow, so its effort is counted, in the timeline's events.
 #: Every listed design is predicted in full if that takes no more than this.
 _EVENTS_FOR_ALL = 800_000
-#: Otherwise only the first few are, and the rest keep the closed forms' time and are marked rough.
+#: Otherwise only the first few are, and the rest get a quick prediction and are marked rough.
 #: What is left of this goes to designs that are not listed, in case one of them is faster.
 _EVENTS = 150_000
 _EVENTS_IN_A_WHOLE_SPACE = 300_000
 #: What a prediction costs besides its events, for each call.
 _CALL_EVENTS = 300
-#: Where some calls stood in for the work, the fastest few are timed on all: so many calls in all.
+#: Where some calls stood in for the work, the fastest designs are timed again on all of it. This
+#: limits those designs times the calls.
 _RETIMED_CALLS = 4000
-#: Of a large space, only so many of the fastest can win.
-_FINALISTS = 20
+#: The winner is the best design of one of this number of arrays, whatever `top` is; or it is one of
+#: this number of the fastest designs.
+_CONTENDERS, _FINALISTS = 8, 20
 #: With more calls than this, predicting is slow: it gets a progress bar, and a shorter front.
 _LONG_WORKLOAD = 100
 #: A design whose estimate is this far above the best prediction so far will not beat it.
@@ -62,19 +62,25 @@ def rank(
         return exact[found].cycles + found.other_layouts
 
     points = _FRONT_POINTS // 2 if len(work) > _LONG_WORKLOAD else _FRONT_POINTS
-    listed = dict.fromkeys([*_varied(candidates, top), *_estimated_front(candidates, points)])
+    listed = dict.fromkeys(
+        [*_varied(candidates, _CONTENDERS), *_estimated_front(candidates, points)]
+    )
     for done, found in enumerate(listed, 1):
         predictor.add(found, detail=predictor.events < effort or predictor.affords(len(listed)))
         if progress and len(work) > _LONG_WORKLOAD:
             progress("predicting the best designs", done, len(listed))
     for found in candidates if whole else candidates[:_FINALISTS]:
-        fastest = min(map(score, exact), default=float("inf"))
+        # The estimates may all be too high, so one that is close to the lowest gets its chance.
+        fastest = max(min(map(score, exact), default=float("inf")), candidates[0].cycles)
         if predictor.events >= effort or found.cycles > _ESTIMATE_MARGIN * fastest + 100:
             break
         predictor.add(found, detail=True)
     if not exact:
         return [], []
 
+    # The winner's time must be the one that `check` predicts.
+    for _ in range(2):
+        predictor.add(min(exact, key=lambda found: (score(found), found.cost)), detail=True)
     winner = min(predictor.detailed, key=lambda found: (score(found), found.cost, found.key))
     as_fast = [found for found in exact if score(found) <= (1 + _TIE) * score(winner)]
     if (cheapest := min(as_fast, key=lambda found: found.cost)).cost <= _SAVING * winner.cost:
@@ -98,7 +104,7 @@ def rank(
 
 
 class _Predictor:
-    """Predicts designs as `check` does or by the closed forms, and counts the effort."""
+    """Predicts designs as `check` does or more quickly, and counts the effort."""
 
     def __init__(self, work: Sequence[Problem], memory: str, choose_banks: bool) -> None:
         self.events = 0
@@ -106,11 +112,9 @@ class _Predictor:
         self.detailed: list[Candidate] = []
         self._work, self._memory, self._choose_banks = tuple(work), memory, choose_banks
         self._tried: set[Candidate] = set()
-        #: How far off the closed forms were for the first design. Rough times are scaled by it.
-        self._correction = 1.0
 
     def affords(self, count: int) -> bool:
-        """Whether so many designs can be predicted in full, going by those so far."""
+        """Whether `count` designs can be predicted in full, going by those so far."""
         return self.events * count <= _EVENTS_FOR_ALL * max(len(self.detailed), 1)
 
     def closed_form(self, found: Candidate) -> float:
@@ -134,12 +138,8 @@ class _Predictor:
         detail = detail or not self.designs
         predicted = predict_work(spec, self._work, self._memory, detail=detail)
         self.events += predicted.events
-        if not self.designs:
-            self._correction = predicted.cycles / subject.cycles
         if detail or not predicted.rough:
             self.detailed.append(found)
-        else:
-            predicted = replace(predicted, cycles=ceil(predicted.cycles * self._correction))
         self.designs[found] = Design(spec, predicted, found.unit_resources * spec.units)
 
 
@@ -166,7 +166,7 @@ def _thinned(points: Sequence[T], measure: Callable[[T], float]) -> list[T]:
 def _varied(fastest_first: Sequence[Candidate], count: int) -> list[Candidate]:
     """The best of each array; only if those are too few, other tiles, and then other knobs."""
     chosen: dict[Candidate, None] = {}
-    for columns in (5, 7, None):
+    for columns in (6, 8, None):
         firsts: dict[tuple[int, ...], Candidate] = {}
         for found in fastest_first:
             firsts.setdefault(found.key[:columns], found)

@@ -25,8 +25,8 @@ COLUMNS = (
     *("a_width", "a_burst", "drain_rows", "drain_width"),
 )
 _SIZES = (*COLUMNS, "tile_n", "tile_m")
-#: A space holds `units` and `b_ports` fixed, and there is a space for each choice of them.
-SEARCHED = (*_SIZES, "units", "b_ports")
+#: A space holds the last three fixed, and there is a space for each choice of them.
+SEARCHED = (*_SIZES, "units", "b_ports", "bus_bytes")
 
 Rows = NDArray[np.int64]
 Row = tuple[int, ...]
@@ -165,6 +165,9 @@ class Space:
 
     def neighbours(self, row: Row) -> Rows:
         """Any other value of one key, or a near value of two."""
+        # A row from another space may have more lanes or k than this one offers.
+        lanes, k_width = (min(row[at], self.values[COLUMNS[at]][-1]) for at in (1, 2))
+        row = (row[0], lanes, k_width, *row[3:])
         near = []
         rows = []
         for index, (key, values) in enumerate(self.values.items()):

@@ -281,7 +281,13 @@ def _tile(
     reuse = row_words + transfers.sums_to_queue + stages.CREDIT - 1
     queue_turn = (rounds * reuse + rows * row_slots) / sizes.drain_rows if has_terms else 0
     unqueued = larger(rounds - sizes.drain_rows, 0)
-    round_drain = larger(leaving / rows * sizes.pes, queue_turn / rounds)
+    # The array waits for each round that finds no queue, until all but the buffered sums are out.
+    stall = unqueued * larger(queue_turn / rounds - first_round, 0)
+    in_drain = sizes.drain_depth / row_slots
+    in_writer = (buffers.WRITE_DEPTH - buffers.WRITE_BURST) * rows / out.words
+    for row_cycles, buffered in ((row_drain, in_drain), (leaving / rows, in_drain + in_writer)):
+        head_start = larger(buffered * row_cycles - sizes.pes - stages.DRAIN, 0)
+        stall = larger(stall, unqueued * (row_cycles * sizes.pes - first_round) - head_start)
     emptying = larger(leaving, step - first_round + last_rows * row_drain)
     return Tile(
         rows,
@@ -307,7 +313,7 @@ def _tile(
         queue_stall=unqueued * larger(sizes.pes * row_drain - row_words, 0),
         output_cycles=leaving,
         unbuffered_share=larger(_unbuffered(sizes, a), _unbuffered(sizes, b)),
-        output_stall=unqueued * larger(round_drain - first_round, 0) if has_terms else 0,
+        output_stall=stall if has_terms else 0,
         handshake_cycles=larger(larger(queue_turn, rows * row_slots + 1), transfers.side_turn),
         last_sums_delay=emptying + row_words - step if has_terms else leaving,
         feeds=feeds,
@@ -342,24 +348,26 @@ def _fill(sizes: Sizes, transfers: Transfers, memory: UnitMemory, tiles: list[Ti
     if not transfers.k:
         return stages.FIRST_TILE
     larger, smaller, first = sizes.xp.maximum, sizes.xp.minimum, tiles[0]
-    computing, wait = first.supplied_cycles, 0
     a, b = first.feeds
+    wait = 0
     for role, feed, rival_role, rival in (("a", a, "b", b), ("b", b, "a", a)):
-        loading = feed.first_words / memory.port_rate
+        # When the first block is there, and when the last. Meanwhile the other operand gets its
+        # turns at a shared bank, until it has read as far ahead of the array as it can.
+        loading, loaded = feed.first_words / memory.port_rate, feed.cycles
+        own, other, last_share = feed.traffic, rival.traffic, feed.last_steps / transfers.steps
+        in_all = sum(tile.count * tile.feeds[role == "a"].traffic.words for tile in tiles)
+        ahead = smaller(rival.ahead, in_all)
+        early = smaller(larger(feed.first_words / own.burst_length, 1) * other.burst_length, ahead)
+        late = smaller(other.words * (1 - last_share) + ahead, other.words)
+        late = smaller(own.bursts * other.burst_length, late)
         for _, rate, claims in memory.banks:
             if role in claims:
-                # The other operand gets its turns meanwhile, until it has read as far as it can.
-                turns = larger(feed.first_words / feed.traffic.burst_length, 1)
-                rival_words = smaller(turns * rival.traffic.burst_length, rival.ahead)
-                cost = claims[role] * feed.first_words * feed.traffic.price
-                cost = cost + claims.get(rival_role, 0) * rival_words * rival.traffic.price
-                loading = larger(loading, cost / rate)
-        last_use = first.array_cycles * feed.last_steps / transfers.steps
-        # If memory sets the pace, the first wait is part of it, but the last steps are not.
-        beyond = larger(
-            loading + first.array_cycles - computing, last_use * (computing > first.array_cycles)
-        )
-        wait = larger(wait, feed.delay + beyond)
+                price = claims[role] * own.price
+                rival_price = claims.get(rival_role, 0) * other.price
+                loading = larger(loading, (feed.first_words * price + early * rival_price) / rate)
+                loaded = larger(loaded, (own.words * price + late * rival_price) / rate)
+        done = larger(loading + first.array_cycles, loaded + last_share * first.array_cycles)
+        wait = larger(wait, feed.delay + larger(done - first.supplied_cycles, 0))
     return _FIRST_WORD - 1 + wait
 
 

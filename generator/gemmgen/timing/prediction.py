@@ -177,7 +177,7 @@ def predict_work(
 ) -> Prediction:
     """All the calls of a workload, one after the other.
 
-    Without `detail` the cycles come from the closed forms alone, which is quicker and rougher.
+    Without `detail` only a few small samples correct the closed forms, which is quicker.
     """
     validate_memory(spec, memory)
     if memory == "hostile":
@@ -206,7 +206,7 @@ def predict_work(
         breakdown=total("breakdown"),
         waits=total("waits"),
         loads=total("loads"),
-        rough=any(one.rough for one in known.values()),
+        rough=any(one.rough or (one.events > 0 and not detail) for one in known.values()),
         events=sum(one.events for one in known.values()),
         calls=calls,
     )

@@ -23,13 +23,16 @@ from gemmgen_runtime.intmath import ceil_div
 
 # Effort is counted in the timeline's events, not in seconds, so that predictions repeat.
 
-#: The events of a sample. A call with up to twice as many is followed whole.
-_SAMPLE_EVENTS = 18_000
-#: A call whose samples cannot be made smaller than this is left to the closed forms.
+#: The events of a sample, and the fewest. A call with up to twice as many is followed whole.
+_SAMPLE_EVENTS, _LEAST_EVENTS = 18_000, 2_500
+#: A sample that cannot be made smaller than this is followed only for a call that is drawn.
 _MOST_EVENTS = 3 * _SAMPLE_EVENTS
-#: What the calls of one workload may take together, and what the closed forms of each count for.
+#: What the calls of one workload may take together, before the rest are drawn from.
 _WORKLOAD_EVENTS = 110_000
+#: What it costs to start a call, besides its own events.
 _CALL_EVENTS = 100
+#: With `detail` and without: the draws if every call is left, and the events that they share.
+_DRAWS = {True: (24, 300_000), False: (6, 30_000)}
 #: What a tile and a step cost, beside one event for each burst and each block.
 _TILE_EVENTS = 6
 _STEP_EVENTS = 2
@@ -48,7 +51,7 @@ class Estimate(NamedTuple):
     cycles: float
     #: The events that were followed for it.
     events: int = 0
-    #: Whether it is the closed forms' figure, although they are in doubt.
+    #: Whether it comes from the closed forms, although they are in doubt.
     rough: bool = False
 
 
@@ -59,26 +62,57 @@ def refine(
     counts: Mapping[Problem, int],
     detail: bool = True,
 ) -> dict[Problem, Estimate]:
-    """The cycles of each call. The effort goes first to the calls where it removes most doubt."""
+    """The cycles of each call. The effort goes first to the calls where it removes most doubt.
+
+    Of the calls that it does not reach, some are drawn in proportion to their time and followed.
+    Their mean error corrects the others, so the total is right even where a single call is not.
+    """
     estimates = {
         problem: Estimate(closed.cycles, rough=_doubt(closed) > _TRUSTED * closed.cycles)
         for problem, closed in limits.items()
     }
+
+    def follow(problem: Problem, events: int, most_events: int) -> int:
+        closed = limits[problem]
+        samples = _Samples(spec, problem, closed, wiring(spec, memory), events, most_events)
+        if (error := samples.error(closed.extent)) is not None:
+            estimates[problem] = Estimate(max(closed.cycles + error, closed.array), samples.events)
+        return samples.events
+
     costs = {
-        problem: min(_events(spec, limits[problem]), 2 * _SAMPLE_EVENTS)
+        problem: _CALL_EVENTS + min(_events(spec, limits[problem]), 2 * _SAMPLE_EVENTS)
         for problem, estimate in estimates.items()
         if detail and estimate.rough
     }
-    left = _WORKLOAD_EVENTS - _CALL_EVENTS * len(limits)
+    left = _WORKLOAD_EVENTS
     for problem in sorted(costs, key=lambda one: -counts[one] * _doubt(limits[one]) / costs[one]):
-        if costs[problem] > left:
-            continue
-        closed = limits[problem]
-        samples = _Samples(spec, problem, closed, wiring(spec, memory))
-        if (error := samples.error(closed.extent)) is not None:
-            estimates[problem] = Estimate(max(closed.cycles + error, closed.array), samples.events)
-        left -= samples.events
-    return estimates
+        if costs[problem] <= left:
+            left -= _CALL_EVENTS + follow(problem, _SAMPLE_EVENTS, _MOST_EVENTS)
+
+    times = {problem: counts[problem] * closed.cycles for problem, closed in limits.items()}
+    draws, left = _DRAWS[detail]
+    doubtful = {problem: time for problem, time in times.items() if estimates[problem].rough}
+    drawn = _draw(doubtful, step=sum(times.values()) / draws)
+    size = min(max(left // (4 * len(set(drawn)) or 1), _LEAST_EVENTS), _SAMPLE_EVENTS)
+    for problem in dict.fromkeys(drawn):
+        left -= follow(problem, size, max(left, 4 * size))
+    ratios = [estimates[p].cycles / limits[p].cycles for p in drawn if not estimates[p].rough]
+    correction = sum(ratios) / len(ratios) if ratios else 1
+    return {
+        problem: one._replace(cycles=one.cycles * correction) if one.rough else one
+        for problem, one in estimates.items()
+    }
+
+
+def _draw(times: Mapping[Problem, float], step: float) -> list[Problem]:
+    """With the calls in order of shape and laid end to end, the one in the middle of each step."""
+    drawn, due = [], step / 2
+    for problem in sorted(times, key=lambda p: (p.layout, p.k.bit_length(), p.m, p.n, p.k)):
+        due -= times[problem]
+        while due < 0:
+            drawn.append(problem)
+            due += step
+    return drawn
 
 
 def _doubt(limits: Bounds) -> float:
@@ -102,7 +136,11 @@ def _events(spec: Spec, limits: Bounds) -> int:
 class _Samples:
     """Smaller versions of one unit's call."""
 
-    def __init__(self, spec: Spec, problem: Problem, limits: Bounds, wires: Wiring) -> None:
+    def __init__(
+        self, spec: Spec, problem: Problem, limits: Bounds, wires: Wiring, size: int, most: int
+    ) -> None:
+        """A sample should have `size` events, and may have `most`."""
+        self._size, self._most = size, most
         self._spec, self._sizes, self._problem = spec, Sizes.of(spec), problem
         self._memory, self._share = limits.memory, limits.extent
         self._units = wires.neighbours(limits.unit, limits.cut)
@@ -112,7 +150,7 @@ class _Samples:
 
     def error(self, extent: Extent) -> float | None:
         """What the RTL takes beyond the closed forms; None if even a sample is too large."""
-        if _events(self._spec, self._bounds(extent)) <= 2 * _SAMPLE_EVENTS:
+        if _events(self._spec, self._bounds(extent)) <= 2 * self._size:
             return self._follow(extent)
         lengths = self._shorter_k(extent)
         samples = self._fewer_tiles(extent._replace(k=lengths[0]))
@@ -132,7 +170,7 @@ class _Samples:
     def _follow(self, extent: Extent) -> float | None:
         closed = self._bounds(extent)
         events = _events(self._spec, closed)
-        if events > _MOST_EVENTS:
+        if events > self._most:
             return None
         units = [(self._shrunk_like(extent, share), memory) for share, memory in self._units]
         self.events += events * len(units)
@@ -167,7 +205,7 @@ class _Samples:
         """Two samples that differ along the axis with most tiles, or the call if it is small."""
         counts = self._counts(extent)
         tiles = prod(counts.values())
-        room = tiles * _SAMPLE_EVENTS // _events(self._spec, self._bounds(extent))
+        room = tiles * self._size // _events(self._spec, self._bounds(extent))
         longest = max(counts, key=counts.__getitem__)
         kept = {
             axis: count if count <= _FEW_TILES else min(count, max(isqrt(room), 1))
@@ -195,10 +233,10 @@ class _Samples:
         first = closed.tiles[0]
         ahead = max(feed.ahead / max(feed.traffic.words, 1) for feed in first.feeds)
         least = 4 * max(first.output_cycles / first.array_cycles, ahead)
-        share = max(_SAMPLE_EVENTS / needed / 2, min(least, _MOST_EVENTS / needed / 2))
+        share = max(self._size / needed / 2, min(least, 3 * self._size / needed / 2))
         periods = max(int(share * extent.k / period / 2), 2)
         lengths = [n * periods * period + (extent.k - 1) % period + 1 for n in (2, 1)]
-        is_worth_it = _LEAST_SHORTENING * lengths[0] <= extent.k or needed > _MOST_EVENTS
+        is_worth_it = _LEAST_SHORTENING * lengths[0] <= extent.k or needed > 3 * self._size
         return lengths if is_worth_it and lengths[0] < extent.k else [extent.k]
 
 

@@ -33,7 +33,7 @@ def shares(spec: Spec, problem: Problem, sizes: Sizes, most: int | None = None) 
     whole, xp = Extent.of(problem), sizes.xp
     if spec.units == 1:
         return [whole]
-    units = _units(spec, sizes)
+    units = sharing(spec, sizes)
     fastest = units.fastest_index(*whole, xp.minimum, xp.maximum)
     parts = []
     for index, length in enumerate((whole.m, whole.batch, whole.n)):
@@ -43,7 +43,7 @@ def shares(spec: Spec, problem: Problem, sizes: Sizes, most: int | None = None) 
     return [Extent(batch, n, whole.k, m) for m, batch, n in zip(*parts, strict=True)]
 
 
-def _units(spec: Spec, sizes: Sizes) -> Units:
+def sharing(spec: Spec, sizes: Sizes) -> Units:
     """The spec's `sharing`, with `sizes` in place of its own."""
     xp, (row_grain, column_grain) = sizes.xp, spec.word_grains
     names = ("pes", "lanes", "k_width", "tile_n", "tile_m", "a_width")

@@ -7,7 +7,7 @@ from math import lcm
 from types import SimpleNamespace
 from typing import Any
 
-from gemmgen.design import datapath
+from gemmgen.design import buffers, datapath
 from gemmgen.design.spec import Spec
 from gemmgen.timing import stages
 
@@ -48,6 +48,8 @@ class Sizes:
     a_burst: Number
     drain_rows: Number
     drain_elements: Number
+    #: The slots that the drain may have under way.
+    drain_depth: Number
     #: The least cycles per step.
     hazard: Number
     #: `stages.sums_to_queue`, which grows with `k_width`. None stands for that of the spec.
@@ -67,6 +69,7 @@ class Sizes:
             spec.a_burst,
             spec.drain_rows,
             spec.drain_elements,
+            buffers.drain_depth(spec.pes),
             datapath.hazard_cycles(spec),
             stages.sums_to_queue(spec),
         )

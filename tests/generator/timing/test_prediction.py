@@ -10,6 +10,7 @@ import pytest
 from gemmgen import Problem, Spec
 from gemmgen.timing import call_cycles, predict, predict_work, sampling, timeline
 from gemmgen.timing.bounds import bounds
+from gemmgen.timing.memory import wiring
 from gemmgen.timing.sizes import Sizes
 
 SPEC = Spec(dtype="int32", pes=32, lanes=8, tile_n=256, tile_m=256, layouts="NN,NT,TN,TT")
@@ -168,8 +169,7 @@ STARVED = Spec(dtype="int8", pes=8, lanes=4, tile_n=16, tile_m=16, drain_rows=1,
     "problem", [Problem(250, 30, 270), Problem(20, 3000, 24), Problem(5, 3, 7, batch=1700)]
 )
 def test_samples_of_a_large_call_give_what_following_all_of_it_does(problem):
-    closed = bounds(STARVED, problem, "ddr")
-    whole = timeline.cycles(STARVED, problem, [(closed.extent, closed.memory)])
+    closed, whole = bounds(STARVED, problem, "ddr"), followed_whole(STARVED, problem, "ddr")
     predicted = predict(STARVED, problem, "ddr")
     assert 0 < predicted.events < sampling._events(STARVED, closed)
     assert predicted.cycles == pytest.approx(whole, rel=0.005)
@@ -181,12 +181,38 @@ def test_the_effort_is_bounded_whatever_the_size_and_the_number_of_calls():
 
     work = [Problem(40 + row, 50, 60) for row in range(500)]
     total = predict_work(STARVED, work, "ddr")
-    assert total.events < 100_000 and total.rough
+    assert total.events < 400_000 and total.rough
     problem, rough = next(call for call in total.calls if call[1].rough)
     assert f"~{rough.cycles:,}" in str(total)
     alone = predict(STARVED, problem, "ddr")
     assert not alone.rough
     assert rough.cycles == pytest.approx(alone.cycles, rel=0.1)
+
+
+def followed_whole(spec, problem, memory):
+    closed = bounds(spec, problem, memory)
+    units = wiring(spec, memory).neighbours(closed.unit, closed.cut)
+    return timeline.cycles(spec, problem, units)
+
+
+@pytest.mark.parametrize("detail", [True, False])
+def test_a_total_is_right_though_most_calls_keep_closed_forms_that_are_not(detail, monkeypatch):
+    monkeypatch.setattr(sampling, "_WORKLOAD_EVENTS", 0)
+    keys = {"pes": 4, "lanes": 1, "tile_n": 8, "tile_m": 1, "a_burst": 1, "bus_bytes": 4}
+    spec = Spec(dtype="int32", device="u55c", epilogue="bias,requantize", **keys)
+    work = [Problem(n, 1, 2, batch=batch) for n in (9, 10, 11) for batch in range(8, 28)]
+    whole = sum(followed_whole(spec, call, "device") for call in work)
+    assert sum(bounds(spec, call, "device").cycles for call in work) > 1.2 * whole
+    total = predict_work(spec, work, "device", detail=detail)
+    assert sum(one.rough for _, one in total.calls) > len(work) / 2
+    assert total.cycles == pytest.approx(whole, rel=0.03)
+
+
+def test_an_operand_that_arrives_early_does_not_delay_the_end():
+    spec = Spec(pes=2, lanes=8, tile_n=16, tile_m=32, a_burst=256, bus_bytes=8)
+    problem = Problem(2, 226, 24)
+    whole = followed_whole(spec, problem, "ideal")
+    assert bounds(spec, problem).cycles == pytest.approx(whole, rel=0.1)
 
 
 def test_one_call_is_listed_too_and_a_table_gives_times():
@@ -208,7 +234,6 @@ TALL = Spec(dtype="int32", pes=16, lanes=1, tile_n=512, tile_m=32, bus_bytes=16)
     ],
 )
 def test_the_closed_forms_are_not_trusted_where_a_stall_can_hide(spec, problem, memory):
-    closed = bounds(spec, problem, memory)
-    whole = timeline.cycles(spec, problem, [(closed.extent, closed.memory)])
-    assert whole > 1.05 * closed.array
+    whole = followed_whole(spec, problem, memory)
+    assert whole > 1.05 * bounds(spec, problem, memory).array
     assert predict(spec, problem, memory).cycles == pytest.approx(whole, rel=0.005)

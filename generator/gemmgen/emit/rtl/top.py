@@ -60,7 +60,7 @@ def _shape(spec: Spec) -> dict[str, int]:
         "read_depth": buffers.READ_DEPTH,
         "write_burst": buffers.WRITE_BURST,
         "write_depth": buffers.WRITE_DEPTH,
-        "drain_depth": buffers.drain_depth(spec),
+        "drain_depth": buffers.drain_depth(spec.pes),
     }
 
 

@@ -83,7 +83,7 @@ class Drain:
     def _send_slots(self) -> Process:
         """gg_drain, which sends a round's slots once its sums are in the PEs' queues."""
         spec, taken = self._call.spec, self._slots_taken
-        to_queue, depth = stages.sums_to_queue(spec), buffers.drain_depth(spec)
+        to_queue, depth = stages.sums_to_queue(spec), buffers.drain_depth(spec.pes)
         rounds = slots = 0
         sent: float = stages.FIRST_TILE - 1
         for tile in self._call.tiles:
