@@ -60,7 +60,8 @@ def test_a_design_holds_just_the_modules_that_verilator_elaborates(name, tmp_pat
     modules = json.loads((tmp_path / "tree").read_bytes())["modulesp"]
     elaborated = {module["origName"] for module in modules if module["type"] == "MODULE"}
     held = {Path(path).stem for path in files["files.f"].split() if not path.endswith("_pkg.sv")}
-    assert held == elaborated - {"@CONST-POOL@"}
+    # The integer multiplier is kept in every design, since modules of all kinds use it.
+    assert held == elaborated - {"@CONST-POOL@"} | {"gg_int_mul"}
 
 
 def alone(folder, module, names):

@@ -78,8 +78,6 @@ def _optional(spec: Spec) -> dict[str, bool]:
         "gg_int_terms": integers,
         "gg_int_cascades": dsp.cascade != 0,
         "gg_int_tree": dsp.cascade == 0,
-        "gg_int_mul": (spec.map_op == "multiply" and (floats or not dsp.cascade))
-        or (scales or dequantizes or "requantize" in steps),
         "gg_int_packed_mul": dsp.products > 1,
         "gg_int_path_add": spec.map_op == "add" and spec.reduce_op in ("min", "max"),
         "gg_int_to_float": dequantizes,
