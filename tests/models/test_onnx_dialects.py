@@ -30,8 +30,8 @@ def shapes(found):
 @pytest.mark.parametrize("dtype", ["float", "float16", "bfloat16"])
 def test_a_language_model_as_onnxruntime_exports_it(read, dtype):
     """The CPU has no kernel for some of these in the types of an export for a GPU."""
-    text = f"""(int64[1,new] ids, int64[1,total] mask, {dtype}[1,2,past,16] k,
-                {dtype}[1,2,past,16] v) => (y, k2) {{
+    text = f"""(int64[1,sequence_length] ids, int64[1,total_sequence_length] mask,
+                {dtype}[1,2,past_sequence_length,16] k, {dtype}[1,2,9,16] v) => (y, k2) {{
         seen = ReduceSum <keepdims = 0> (mask, one)
         lengths = Cast <to = 6> (seen)
         size = Shape <start = 1> (mask)
@@ -51,7 +51,8 @@ def test_a_language_model_as_onnxruntime_exports_it(read, dtype):
     sizes = {"scales": (90, 2), "gain": (64,), "wqkv": (64, 128), "wo": (64, 64), "wd": (128, 64)}
     weights = {name: np.ones(shape, real) for name, shape in sizes.items()}
     table = np.zeros((90, 64), ml_dtypes.int4)
-    found = read(model(text, one=np.array([1]), table=table, **weights), new=3, past=9, total=12)
+    proto = model(text, one=np.array([1]), table=table, **weights)
+    found = read(proto, sequence_length=3, past_sequence_length=9)
     assert shapes(found) == [(3, 64, 128), (3, 64, 64), (3, 64, 128), (3, 128, 64), (3, 64, 64)]
     assert keys_for(found, {})["dtype"] == np.dtype(real).name
 

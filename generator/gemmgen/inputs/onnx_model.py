@@ -32,6 +32,8 @@ from gemmgen_runtime.models.unclaimed import has_products
 from gemmgen_runtime.models.weights import Array
 
 _SHOWN_NODES = 3
+#: A dimension that onnxruntime's exports of language models name apart from its parts.
+_SUMS = {"total_sequence_length": "past_sequence_length + sequence_length"}
 #: A block design takes at least this many weights under one scale.
 _LEAST_BLOCK = 8
 _NARROW_FLOATS = ("float4", "float8")
@@ -111,7 +113,7 @@ def _inputs(path: str, graph: Graph, dims: Mapping[str, int]) -> dict[str, Array
     )
 
     def terms(name: str) -> list[str]:
-        parts = [part.strip() for part in name.split("+")]
+        parts = [part.strip() for part in _SUMS.get(name, name).split("+")]
         is_sum = name not in dims and all(part in free or part.isdecimal() for part in parts)
         return parts if is_sum else [name]
 

@@ -81,8 +81,11 @@ class Shapes:
     def _outputs(self, node: NodeProto, values: dict[str, Any]) -> tuple[list[Any], bool]:
         """The node's outputs, with None for an unknown one; and whether their values are true."""
         are_arrays = all(isinstance(value, np.ndarray) for value in values.values())
-        if not are_arrays or "Sequence" in node.op_type or any(subgraphs(node)):
+        if not are_arrays or "Sequence" in node.op_type:
             return self._run(node, values)
+        if any(subgraphs(node)):
+            outputs, is_known = self._run(node, values)
+            return outputs or self._by_onnxruntime(node, values), is_known
         if node.op_type in ("Shape", "Size") and len(values) == 1:
             (value,), options = values.values(), attributes(node)
             sizes = value.shape[options.get("start") : options.get("end")]

@@ -10,7 +10,7 @@ import numpy as np
 from gemmgen.base.errors import InputError
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
-from gemmgen.inputs import Workload, load_matrix, resolve_work
+from gemmgen.inputs import Workload, load_matrix, work_for
 from gemmgen_runtime.driver.options import SIDE_ARRAYS, Reader, Sizes
 from gemmgen_runtime.driver.values import elements_of, on_host
 from gemmgen_runtime.formats import Format
@@ -85,7 +85,7 @@ def read_work(
             raise InputError("both matrices and a workload are given; keep one")
         size = (own.n, own.k, own.m) if size is None else size
         batch = own.batch if batch is None else batch
-    work = resolve_work(size, layout, batch, workload, letters, dims, layouts=spec.layouts)
+    work = work_for(spec, size, layout, batch, workload, letters, dims)
     if not work:
         raise InputError("there is nothing to simulate; give --size N K M, a workload, or a and b")
     first = work[0]
