@@ -111,7 +111,7 @@ def overflow(subject: Subject) -> Finding:
         return Finding(
             "warning",
             f"{limit}, and larger sums {fate}: a bus word of {spec.bus_bytes} bytes has no room "
-            f"for the 64 bits in which memory holds {wanted}",
+            f"for the 64 bits in which memory holds {wanted}, which needs bus_bytes 8",
             [
                 Proposal({"acc_dtype": wanted, "bus_bytes": 8}, "a wider bus"),
                 Proposal({"acc_dtype": spec.acc_dtype}, "let large sums wrap"),
