@@ -13,7 +13,7 @@ from gemmgen.sim.cases.case import random_case
 from gemmgen_runtime.registers import FLAG_BITS, STATUS_BITS
 
 ALL = Spec(dtype="int16", pes=4, tile_n=16, lanes=4, tile_m=16, a_width=2, layouts=LAYOUTS)
-NN_ONLY = Spec(dtype="int16", pes=1, inner_n=3, lanes=2, inner_m=6)
+NN_ONLY = Spec(dtype="int16", acc_dtype="int32", pes=1, inner_n=3, lanes=2, inner_m=6)
 
 
 @both_outputs

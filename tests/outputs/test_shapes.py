@@ -8,7 +8,9 @@ from gemmgen.design.problem import Problem
 from gemmgen.sim.cases.case import random_case
 
 DESIGNS = [
-    pytest.param(dict(dtype="int16", pes=1, inner_n=3, lanes=2, inner_m=6), id="one-pe"),
+    pytest.param(
+        dict(dtype="int16", acc_dtype="int32", pes=1, inner_n=3, lanes=2, inner_m=6), id="one-pe"
+    ),
     pytest.param(
         dict(dtype="int32", pes=3, inner_n=12, lanes=4, inner_m=3, a_burst=3, drain_rows=5),
         id="three-pes-more-rows-than-words",

@@ -24,6 +24,9 @@ def decode(spec: Spec, problem: Problem, stream: str, record: Bytes) -> NDArray[
     words = record.reshape(-1, 4 * ceil_div(count * bits, 32))
     if bits == 4:
         elements = np.stack([words & 0xF, words >> 4], -1).reshape(-1, 2 * words.shape[1])
+    elif bits == 48:
+        sixes = words[:, : 6 * count].reshape(-1, count, 6)
+        elements = np.pad(sixes, ((0, 0), (0, 0), (0, 2))).view("<u8")[..., 0]
     else:
         elements = words.view(f"<u{bits // 8}")
     return zero_outside(spec, problem, stream, elements[:, :count].astype(np.uint64))
