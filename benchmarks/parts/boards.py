@@ -45,7 +45,8 @@ def measure() -> Iterator[Row]:
         yield {
             "work": case[0],
             "board": f"{spec.device}, {spec.clock_mhz:g} MHz",
-            "array": f"{spec.units} of {types_of(spec)} {array_of(spec)}",
+            "units": spec.units,
+            "array": f"{types_of(spec)} {array_of(spec)}",
             "kernel ms": 1000 * design.predicted.seconds,
             "GOp/s": design.gops,
         }
