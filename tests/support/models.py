@@ -6,6 +6,7 @@ import onnxruntime
 from onnx import numpy_helper
 
 import gemmgen
+from gemmgen_runtime.models.cpu import saturates
 
 TINY = {"pes": 2, "lanes": 2, "tile_n": 8, "tile_m": 8}
 
@@ -25,10 +26,14 @@ def model(text, opset=21, **constants):
 
 
 def expected(proto, inputs):
-    """The outputs, with no saturation of uint8 x int8 on x86, and no quantising of floats."""
+    """The outputs with no optimiser, unless that must keep uint8 x int8 from saturating on x86."""
     options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.x64quantprecision", "1")
-    options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
+    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    if saturates():
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        options.add_session_config_entry("session.disable_quant_qdq", "1")
+    else:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(proto.SerializeToString(), options).run(None, inputs)
 
 

@@ -30,13 +30,19 @@ def configure(parser: ArgumentParser) -> None:
         choices=("numpy", "hls", "rtl"),
         help="what stands in for the kernel (default: numpy)",
     )
-    options.add_memory(parser)
+    options.add_memory(parser, default="device, or ideal without one")
     parser.add_argument(
         "--quantize", action="store_true", help="quantise floats for an integer or block design"
     )
     parser.add_argument(
         "--no-compare", action="store_true", help="do not also run the model in onnxruntime alone"
     )
+    parser.add_argument(
+        "--tolerance",
+        metavar="ERROR",
+        help="the relative error above which an output is wrong (default: by the number types)",
+    )
+    options.add_force(parser)
 
 
 def run(args: Namespace, progress: Progress) -> options.Result:
@@ -52,7 +58,7 @@ def run(args: Namespace, progress: Progress) -> options.Result:
         options.read_spec(args),
         args.model,
         inputs,
-        **options.given(args, ("out", "backend", "memory", "quantize")),
+        **options.given(args, ("out", "backend", "memory", "quantize", "tolerance", "force")),
         compare=not args.no_compare,
         progress=progress,
     )

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import io
 import json
+import math
 import os
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -15,16 +16,26 @@ import numpy as np
 
 from gemmgen.base import values
 from gemmgen.base.errors import GemmgenError, InputError
-from gemmgen.base.files import expand, guarding_inputs, note_input, refuse_inputs, write_file
+from gemmgen.base.files import (
+    expand,
+    guarding_inputs,
+    note_input,
+    refuse_inputs,
+    replacing,
+    writing,
+)
 from gemmgen.base.progress import Progress
 from gemmgen.commands.accelerator import accelerator as simulated
 from gemmgen.design.spec import Spec
 from gemmgen.inputs import PathLike, SpecLike, as_spec, load_matrix
 from gemmgen.inputs.extras import require_onnx
-from gemmgen.inputs.run_record import RECORD
+from gemmgen.inputs.run_record import RECORD, is_record
 
 if TYPE_CHECKING:
     from gemmgen_runtime.models import Inference, LayerResult, Runner
+
+#: A smaller file can be replaced within one tick of its clock, so its content is looked at too.
+_CHECKSUMMED_BYTES = 16 << 20
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,7 +49,11 @@ class ModelRun:
     files: Mapping[str, Path]
     #: The memory model that the cycles are for. None where the caller gave an accelerator.
     memory: str | None = None
-    ok = True
+
+    @property
+    def ok(self) -> bool:
+        """False if an output differs from onnxruntime's by more than its tolerance."""
+        return self.inference.ok
 
     @property
     def outputs(self) -> dict[str, Any]:
@@ -103,49 +118,70 @@ def run(
     accelerator: Any = None,
     quantize: bool = False,
     compare: bool = True,
+    tolerance: float | None = None,
+    force: bool = False,
     progress: Progress | None = None,
 ) -> ModelRun:
     """Runs `model`, a path or a `ModelProto`, on `inputs`, each an array or a .npy file.
 
     The kernel is simulated by `backend` (numpy unless given) under `memory`. Or it is
     `accelerator`, which then keeps the weights for later runs. `quantize` allows a float model on
-    an integer or block design. With `compare`, onnxruntime alone runs the model too. `out` is a
-    folder for the outputs and the table.
+    an integer or block design. With `compare`, onnxruntime alone runs the model too, and `ok` is
+    false if an output's relative error is above `tolerance`. `out` is a folder for the outputs and
+    the table, in which only `force` replaces files that no run wrote.
     """
     spec = as_spec(spec)
     quantize = values.option("quantize", quantize, values.boolean)
     compare = values.option("compare", compare, values.boolean)
+    force = values.option("force", force, values.boolean)
+    tolerance = None if tolerance is None else values.option("tolerance", tolerance, _tolerance)
+    if tolerance is not None and not compare:
+        raise InputError("tolerance is given, but nothing is compared; leave one of the two out")
     if not isinstance(inputs, Mapping | None):
         raise InputError(f"inputs is a {type(inputs).__name__}, but it must map names to arrays")
     if accelerator is not None:
         _require_own(spec, accelerator, backend, memory)
     require_onnx()
     from gemmgen.commands.hints import with_hints
+    from gemmgen_runtime.models import Runner
     from gemmgen_runtime.models.graph import load_graph
 
     name, source = _model(model)
     with ExitStack() as stack, _naming(name):
         # A fault in the files is found before a simulator is built.
-        kept = _kept_runners(accelerator).get((name, quantize))
-        stamp = _stamp(source, kept[1].graph.files) if kept else None
-        graph = kept[1].graph if kept and stamp and kept[0] == stamp else load_graph(source)
+        runners, key = _kept_runners(accelerator), (name, quantize)
+        stamp = [] if accelerator is None else [_stamp(source)]
+        kept_stamp, runner = runners.get(key, (None, None))
+        if runner and kept_stamp != [*stamp, *map(_stamp, runner.graph.files)]:
+            del runners[key]  # the old weights leave the device before the new ones come
+            runner = None
+        graph = runner.graph if runner else load_graph(source, given=inputs or ())
+        graph.source = source
         for file in graph.files:
             note_input(file)
         feeds = _feeds(graph, inputs or {})
-        targets = _targets(out, graph.outputs)
+        targets = _targets(out, graph.outputs, force)
         device = accelerator
         if accelerator is None:
-            backend, memory = backend or "numpy", memory or "ideal"
+            backend, memory = backend or "numpy", memory or ("device" if spec.board else "ideal")
             device = stack.enter_context(simulated(spec, backend, memory, progress=progress))
-        runner = kept[1] if kept and graph is kept[1].graph else _runner(graph, device, quantize)
-        _kept_runners(accelerator)[name, quantize] = _stamp(source, graph.files), runner
-        inference = runner.run(feeds, compare=compare, progress=progress)
+        if runner is None:
+            runner = Runner(graph, device, quantize=quantize)
+            runners[key] = [*stamp, *map(_stamp, graph.files)], runner
+        inference = runner.run(feeds, compare=compare, tolerance=tolerance, progress=progress)
         inference = with_hints(inference, runner, feeds, spec, quantize)
     arrays = {key: path for key, path in targets.items() if _is_array(inference.outputs[key])}
     result = ModelRun(spec, name, backend, inference, arrays, memory)
     if out is not None:
         _save(result, expand(out))
     return result
+
+
+def _tolerance(value: Any) -> float:
+    number = math.inf if value == math.inf else values.number(value)
+    if number is None or number < 0:
+        raise ValueError("it must be a relative error of 0 or more, such as 0.01")
+    return float(number)
 
 
 def _require_own(spec: Spec, accelerator: Any, backend: str | None, memory: str | None) -> None:
@@ -158,7 +194,7 @@ def _require_own(spec: Spec, accelerator: Any, backend: str | None, memory: str 
         )
     for key in accelerator.design.KEYS:
         built = getattr(accelerator.design, key)
-        if key != "multipliers" and built != getattr(spec, key):
+        if built != getattr(spec, key):
             raise InputError(
                 f"{key} is {getattr(spec, key)}, but the accelerator was built with {built}; "
                 "pass its own spec"
@@ -180,11 +216,11 @@ def _model(model: Any) -> tuple[str, Any]:
 @contextmanager
 def _naming(model: str) -> Iterator[None]:
     """Turns the runner's and the driver's failures into gemmgen's."""
-    from gemmgen_runtime.models import ModelError
+    from gemmgen_runtime.models.errors import DriverError, ModelError
 
     try:
         yield
-    except ModelError as fault:
+    except (ModelError, DriverError) as fault:
         raise InputError(f"{model}: {fault}") from None
     except MemoryError:
         raise InputError(f"{model}: it does not fit this machine's free memory") from None
@@ -199,36 +235,36 @@ def _kept_runners(accelerator: Any) -> dict[tuple[str, bool], tuple[object, Runn
     return {} if accelerator is None else vars(accelerator).setdefault("_runners", {})
 
 
-def _stamp(source: Any, external: list[Path]) -> object:
-    """What changes when the model does."""
+def _stamp(source: Any) -> object:
+    """What changes when a model or one of its files does, even if a copy keeps the old date."""
     if not isinstance(source, Path):
         return hash(source.SerializeToString())
-    stats = (file.stat() for file in (source, *external) if file.exists())
-    return [(stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns) for stat in stats]
-
-
-def _runner(graph: Any, device: Any, quantize: bool) -> Runner:
-    from gemmgen_runtime.models import Runner
-
-    return Runner(graph, device, quantize=quantize)
+    try:
+        stat = source.stat()
+        is_small = source.is_file() and stat.st_size <= _CHECKSUMMED_BYTES
+        checksum = zlib.crc32(source.read_bytes()) if is_small else None
+    except OSError:
+        return object()  # equal to nothing, so that loading reports the cause
+    return stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, checksum
 
 
 def _feeds(graph: Any, inputs: Mapping[str, Any]) -> dict[str, Any]:
-    from gemmgen_runtime.models.feeds import check_feeds, declared_type
+    from gemmgen_runtime.models.feeds import check_feeds, declared_type, with_true_names
 
-    types = {info.name: str(declared_type(info)) for info in graph.inputs}
-    if "" in inputs and len(types) == 1:  # the only input needs no name
-        inputs = {name or next(iter(types)): value for name, value in inputs.items()}
+    named = with_true_names(inputs, graph)
+    wanted = graph.inputs_for(named)
+    types = {info.name: str(declared_type(info)) for info in wanted}
     arrays = {
         name: load_matrix(value, types[name])
         if isinstance(value, str | os.PathLike) and name in types
         else value
-        for name, value in inputs.items()
+        for name, value in named.items()
     }
-    return check_feeds(graph.inputs, arrays)
+    return check_feeds(wanted, arrays)
 
 
-def _targets(out: PathLike | None, outputs: list[str]) -> dict[str, Path]:
+def _targets(out: PathLike | None, outputs: list[str], force: bool) -> dict[str, Path]:
+    """The file for each output. Whatever could stop the saving is found here, before the run."""
     from gemmgen_runtime.models.result import file_names
 
     if out is None:
@@ -240,7 +276,17 @@ def _targets(out: PathLike | None, outputs: list[str]) -> dict[str, Path]:
             f"out is {os.fspath(out)!r}, but it must be a folder that you may write to"
         )
     targets = {name: folder / file for name, file in file_names(outputs).items()}
-    refuse_inputs(*targets.values(), folder / RECORD)
+    paths = folder / RECORD, *targets.values()
+    refuse_inputs(*paths)
+    may_replace = force or is_record(folder / RECORD)
+    for path in filter(os.path.exists, paths):
+        if not path.is_file():
+            raise InputError(f"{path}: this is not a file; move it, or choose another folder")
+        if not may_replace:
+            raise InputError(
+                f"{path}: already exists, and `gemmgen run` did not write it; "
+                "choose another folder, or pass --force"
+            )
     return targets
 
 
@@ -249,10 +295,12 @@ def _is_array(value: Any) -> bool:
 
 
 def _save(result: ModelRun, folder: Path) -> None:
-    for name, path in result.files.items():
-        array = result.outputs[name]
-        if array.dtype.type.__module__ != "numpy":  # .npy cannot name bfloat16 and its kind
-            array = array.astype(np.float32)
-        np.save(data := io.BytesIO(), array.astype(str) if array.dtype.hasobject else array)
-        write_file(path, data.getvalue(), force=True)
-    write_file(folder / RECORD, json.dumps(result.to_dict(), indent=1) + "\n", force=True)
+    """No file is replaced until all are written."""
+    from gemmgen_runtime.models.result import write_output
+
+    with ExitStack() as drafts, writing(folder):
+        for name, path in result.files.items():
+            with drafts.enter_context(replacing(path)).open("wb") as file:
+                write_output(file, result.outputs[name])
+        text = json.dumps(result.to_dict(), indent=1, allow_nan=False) + "\n"
+        drafts.enter_context(replacing(folder / RECORD)).write_text(text)

@@ -6,6 +6,7 @@ import json
 import os
 from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from gemmgen.base import limits
@@ -29,6 +30,17 @@ class RunRecord:
     summary: list[tuple[str, str]]
     #: The products that the kernel did.
     work: list[Problem]
+
+
+def is_record(path: Path) -> bool:
+    """Whether `run` wrote this file."""
+    if not (path.is_file() and path.stat().st_size <= limits.RUN_RECORD_BYTES):
+        return False
+    try:
+        fields = json.loads(path.read_bytes())
+    except (OSError, RecursionError, ValueError):
+        return False
+    return isinstance(fields, dict) and {"spec", "model", "offloaded", "layers"} <= fields.keys()
 
 
 def read_run(run: Any, spec: Spec) -> RunRecord:
@@ -58,7 +70,8 @@ def read_run(run: Any, spec: Spec) -> RunRecord:
     except (ArithmeticError, AttributeError, KeyError, RecursionError, TypeError, ValueError):
         raise InputError(f"{source}: this is not what `gemmgen run` gave; run it again") from None
     for key, value in spec.to_dict().items():
-        if key not in ("device", "allow_wrap") and ran.get(key) != value:
+        # A record lacks the keys that are newer than itself.
+        if key not in ("device", "allow_wrap", "target") and ran.get(key, value) != value:
             raise InputError(
                 f"{source}: that run had {key} {ran.get(key)}, but this design has {value}; "
                 "give the same spec, or run it again"

@@ -3,8 +3,7 @@
     runner = Runner("model.onnx", accelerator)
     result = runner.run({"x": x})
 
-`accelerator` is the generated driver's `Accelerator`. This package needs only numpy, onnx and
-onnxruntime, and imports nothing else from gemmgen, so that a copy of it runs on a board.
+`accelerator` is the generated driver's `Accelerator`. This package needs onnx and onnxruntime.
 """
 
 from .errors import ModelError

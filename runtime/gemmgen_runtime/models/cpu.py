@@ -1,16 +1,24 @@
-"""Nodes on the CPU, in onnxruntime. What that cannot load, onnx's own evaluator runs."""
+"""Nodes on the CPU, in onnxruntime. What that cannot load, onnx's own evaluator runs.
+
+onnxruntime's optimiser is off. Its fusions change results, by quantising activations for example,
+and some are wrong on a part of a model, whose shapes they do not know.
+"""
 
 from __future__ import annotations
 
+import ctypes
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any, Literal
 
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnxruntime import GraphOptimizationLevel, OrtValue
 
 from .errors import ModelError
 from .graph import Model, reads
@@ -20,9 +28,12 @@ from .weights import SMALL, Array, is_native
 _IR_VERSION = 10
 _ERRORS_ONLY_AS_EXCEPTIONS = 4
 
+#: A segment between products or with one, or a whole model that runs once.
+Use = Literal["between", "product", "whole", "whole, optimized"]
+
 
 class Segment:
-    """A run of nodes as a model of its own. Its inputs' types are taken from the arrays."""
+    """A run of nodes as a model of its own. Its inputs' types and ranks are those of the arrays."""
 
     def __init__(
         self,
@@ -34,10 +45,10 @@ class Segment:
         has_products: bool = False,
     ) -> None:
         self.nodes, self.outputs, self._opsets = nodes, list(outputs), opsets
-        self._has_products = has_products
+        self._use: Use = "product" if has_products else "between"
         needs = reads(nodes)
         # Large constants are passed in like inputs, so that no second copy of them is made. But
-        # onnxruntime avoids saturating an integer product only where it holds the weights itself.
+        # onnxruntime packs a product's weights, and narrow types, only once if it holds them.
         self._built_in = {
             name: value
             for name in needs
@@ -45,98 +56,120 @@ class Segment:
             and (has_products or value.size <= SMALL or not is_native(value.dtype))
         }
         self.inputs = [name for name in needs if name not in self._built_in]
-        self._session: Any = None
+        self._sessions: dict[Hashable, Session] = {}
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
-        feeds = {name: _contiguous(value) for name, value in feeds.items()}
-        if self._session is None:
-            self._session = _open(self._model(feeds), feeds, self._options)
-        try:
-            values = self._session.run(self.outputs, feeds)
-        except Exception as error:  # onnxruntime's errors share no base class
-            raise ModelError(f"it cannot run on these inputs: {_cause(error)}") from None
-        return {
-            name: np.asarray(value) if isinstance(value, np.generic) else value
-            for name, value in zip(self.outputs, values, strict=True)
-        }
+        key = tuple(getattr(value, "ndim", None) for value in feeds.values())
+        if key not in self._sessions:
+            self._sessions[key] = Session(self._model(feeds), self._use)
+        return dict(zip(self.outputs, self._sessions[key].run(feeds), strict=True))
 
     def _model(self, feeds: Mapping[str, Any]) -> ModelProto:
-        graph = helper.make_graph(
-            self.nodes,
-            "segment",
-            [_describe(name, value) for name, value in feeds.items()],
-            [ValueInfoProto(name=name) for name in self.outputs],
-            [numpy_helper.from_array(value, name) for name, value in self._built_in.items()],
-        )
-        opsets = [helper.make_opsetid(domain, version) for domain, version in self._opsets.items()]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
-
-    def _options(self) -> Any:
-        """A model has hundreds of segments, so each must be cheap to make and to keep."""
-        options = _session_options()
-        if not self._has_products:
-            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-            options.intra_op_num_threads = 1
-        return options
+        inputs = [_describe(name, value) for name, value in feeds.items()]
+        return _as_model(self.nodes, inputs, self.outputs, self._built_in, self._opsets)
 
 
-def run_alone(model: Model, feeds: Mapping[str, Any]) -> tuple[str, list[Any]]:
-    """The outputs of the unchanged model with no kernel, and the name of what computed them."""
-    feeds = {name: _contiguous(value) for name, value in feeds.items()}
-    session = _open(model, feeds, _options_for_one_run)
-    is_runtime = isinstance(session, onnxruntime.InferenceSession)
-    try:
-        return "onnxruntime" if is_runtime else "onnx.reference", list(session.run(None, feeds))
-    except Exception as error:
-        raise ModelError(f"it cannot run on these inputs: {_cause(error)}") from None
+class Session:
+    """A model on the CPU."""
+
+    def __init__(self, model: Model, use: Use) -> None:
+        self.engine = "onnxruntime"
+        try:
+            self._session = _open(model, use)
+        except Exception as error:  # onnxruntime's errors share no base class
+            from .evaluator import evaluator
+
+            self.engine = "onnx.reference"
+            try:
+                whole = model if isinstance(model, ModelProto) else onnx.load(model)
+                self._session = evaluator(whole)
+            except Exception:
+                raise ModelError(f"onnxruntime cannot run it: {_cause(error)}") from None
+        else:
+            self._kinds = [_element_type(info.type) for info in self._session.get_outputs()]
+            self._gives_narrow = any(kind and not is_native(_dtype(kind)) for kind in self._kinds)
+
+    def run(self, feeds: Mapping[str, Any]) -> list[Any]:
+        try:
+            if self.engine != "onnxruntime":
+                values = self._session.run(None, dict(feeds))
+                return [np.asarray(x) if isinstance(x, np.generic) else x for x in values]
+            feeds = {name: _to_runtime(x, self._gives_narrow) for name, x in feeds.items()}
+            if self._gives_narrow:
+                return list(map(_from_runtime, self._session.run_with_ort_values(None, feeds)))
+            values = self._session.run(None, feeds)
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise ModelError(f"it cannot run on these inputs: {_cause(error)}") from None
+        pairs = zip(values, self._kinds, strict=True)
+        return [_Tensors(x, kind) if isinstance(x, list) and kind else x for x, kind in pairs]
 
 
-def _session_options() -> Any:
+class _Tensors(list[Array]):
+    """A sequence, which knows the type of its elements even while it has none."""
+
+    def __init__(self, items: list[Array], kind: int) -> None:
+        super().__init__(items)
+        self.kind = kind
+
+
+def _open(model: Model, use: Use) -> Any:
+    source = model.SerializeToString() if isinstance(model, ModelProto) else os.fspath(model)
+    if use in ("product", "whole") and saturates():
+        # Only the optimiser can move the weights to uint8, and it fails to on some models.
+        options = _options(use)
+        options.graph_optimization_level = GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+        options.add_session_config_entry("session.disable_quant_qdq", "1")
+        with suppress(Exception):
+            return _session(source, options, disabled_optimizers=["MatMulIntegerToFloatFusion"])
+    return _session(source, _options(use))
+
+
+def _options(use: Use) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _ERRORS_ONLY_AS_EXCEPTIONS
     options.enable_cpu_mem_arena = False
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    if use != "whole, optimized":
+        options.graph_optimization_level = GraphOptimizationLevel.ORT_DISABLE_ALL
+    if use == "between":  # a model has hundreds of these, so each must be cheap to keep
+        options.intra_op_num_threads = 1
+    elif saturates():
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    if use.startswith("whole"):  # packing would keep a second copy of the weights
+        options.add_session_config_entry("session.disable_prepacking", "1")
     return options
 
 
-def _options_for_one_run() -> Any:
-    options = _session_options()
-    # Packing would keep a second copy of the weights.
-    options.add_session_config_entry("session.disable_prepacking", "1")
-    return options
+def _session(source: bytes | str, options: Any, **more: Any) -> Any:
+    # Its fallback would print to standard output, and try the CPU again.
+    providers = ["CPUExecutionProvider"]
+    return onnxruntime.InferenceSession(source, options, providers, enable_fallback=False, **more)
 
 
-def _open(model: Model, feeds: Mapping[str, Any], make_options: Callable[[], Any]) -> Any:
-    cause = "it takes no arrays of such types"
-    if all(is_native(value.dtype) for value in feeds.values() if isinstance(value, np.ndarray)):
-        source = model.SerializeToString() if isinstance(model, ModelProto) else os.fspath(model)
-        # The option keeps uint8 x int8 from saturating on x86 processors that lack VNNI.
-        # onnxruntime fails to apply it to some models, such as those that share a zero point.
-        for is_precise in "10":
-            options = make_options()
-            options.add_session_config_entry("session.x64quantprecision", is_precise)
-            try:
-                # Its fallback would print to standard output, and try the CPU again.
-                return onnxruntime.InferenceSession(
-                    source, options, ["CPUExecutionProvider"], enable_fallback=False
-                )
-            except Exception as error:
-                cause = _cause(error)
-            if evaluator := _evaluator(model):
-                return evaluator
-    elif evaluator := _evaluator(model):
-        return evaluator
-    raise ModelError(f"onnxruntime cannot run it: {cause}")
+@cache
+def saturates() -> bool:
+    """Whether onnxruntime clips sums of uint8 x int8 here, as on x86 processors that lack VNNI."""
+    a, b = np.full((1, 2), 255, np.uint8), np.full((2, 1), 127, np.int8)
+    node = helper.make_node("MatMulInteger", ["a", "b"], ["c"])
+    model = _as_model([node], [_describe("a", a)], ["c"], {"b": b}, {"": 13})
+    (c,) = _session(model.SerializeToString(), _options("between")).run(None, {"a": a})
+    return bool(c.item() != 2 * 255 * 127)
 
 
-def _evaluator(model: Model) -> Any:
-    """onnx's own, or None. It is slow, but knows the newest operators and types."""
-    from onnx.reference import ReferenceEvaluator
-
-    try:
-        return ReferenceEvaluator(model if isinstance(model, ModelProto) else onnx.load(model))
-    except Exception:
-        return None
+def _as_model(
+    nodes: Sequence[NodeProto],
+    inputs: list[ValueInfoProto],
+    outputs: list[str],
+    constants: Mapping[str, Array],
+    opsets: Mapping[str, int],
+) -> ModelProto:
+    results = [ValueInfoProto(name=name) for name in outputs]
+    tensors = [numpy_helper.from_array(value, name) for name, value in constants.items()]
+    graph = helper.make_graph(nodes, "segment", inputs, results, tensors)
+    imports = [helper.make_opsetid(domain, version) for domain, version in opsets.items()]
+    return helper.make_model(graph, opset_imports=imports, ir_version=_IR_VERSION)
 
 
 def _cause(error: Exception) -> str:
@@ -145,14 +178,47 @@ def _cause(error: Exception) -> str:
     return " ".join(re.sub(r"/\S+:\d+ [^(]*\([^)]*\)( const)?", "", text).split())[:500]
 
 
-def _contiguous(value: Any) -> Any:
-    return np.require(value, requirements=["C", "A"]) if isinstance(value, np.ndarray) else value
+def _dtype(kind: int) -> np.dtype[Any]:
+    return helper.tensor_dtype_to_np_dtype(kind)
+
+
+def _element_type(text: str) -> int:
+    """From onnxruntime's name for a tensor or a sequence of them; 0 for any other type."""
+    found = re.fullmatch(r"(?:seq\()?tensor\((\w+)\)+", text)
+    return int(TensorProto.DataType.Value(found[1].upper())) if found else 0
+
+
+def _to_runtime(value: Any, as_ort_value: bool) -> Any:
+    """onnxruntime takes types that numpy lacks, such as int4 and float8, only as packed bytes."""
+    if not isinstance(value, np.ndarray):
+        return value
+    if is_native(value.dtype):
+        value = np.require(value, requirements=["C", "A"])
+        return OrtValue.ortvalue_from_numpy(value) if as_ort_value else value
+    tensor = numpy_helper.from_array(value)
+    packed, data = (
+        OrtValue.ortvalue_from_shape_and_type(value.shape, tensor.data_type),
+        tensor.raw_data,
+    )
+    if data:
+        ctypes.memmove(packed.data_ptr(), data, min(len(data), packed.tensor_size_in_bytes()))
+    return packed
+
+
+def _from_runtime(value: Any) -> Array:
+    kind, size = value.element_type(), value.tensor_size_in_bytes()
+    if is_native(_dtype(kind)):
+        return np.array(value.numpy())
+    data = ctypes.string_at(value.data_ptr(), size) if size else b""
+    return numpy_helper.to_array(TensorProto(dims=value.shape(), data_type=kind, raw_data=data))
 
 
 def _describe(name: str, value: Any) -> ValueInfoProto:
     if isinstance(value, np.ndarray):
         kind = helper.np_dtype_to_tensor_dtype(value.dtype)
-        return helper.make_tensor_value_info(name, kind, None)
+        return helper.make_tensor_value_info(name, kind, [None] * value.ndim)
+    if isinstance(value, _Tensors):
+        return helper.make_tensor_sequence_value_info(name, value.kind, None)
     if isinstance(value, list) and value and isinstance(value[0], np.ndarray):
         kind = helper.np_dtype_to_tensor_dtype(value[0].dtype)
         return helper.make_tensor_sequence_value_info(name, kind, None)

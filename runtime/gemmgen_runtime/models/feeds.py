@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from onnx import TensorProto, ValueInfoProto, helper
 
 from .errors import ModelError
+from .graph import Graph
 
 
 def declared_type(info: ValueInfoProto) -> np.dtype[Any] | None:
@@ -33,6 +35,24 @@ def declared_shape(info: ValueInfoProto) -> list[int | str] | None:
 def describe_inputs(inputs: Sequence[ValueInfoProto]) -> str:
     described = ", ".join(f"{info.name!r} ({_describe(info)})" for info in inputs)
     return f"the model wants {described or 'no inputs'}"
+
+
+def with_true_names(given: Mapping[str, Any], graph: Graph) -> dict[str, Any]:
+    """Names a model's only input, and mends a NAME=FILE that was cut at the wrong "="."""
+    needed = [info.name for info in graph.inputs_for(())]
+    known, named = sorted([*needed, *graph.optional], key=len, reverse=True), {}
+    for name, value in given.items():
+        if name and name not in known and isinstance(value, str):
+            entry = f"{name}={value}"
+            if true := next((one for one in known if entry.startswith(f"{one}=")), ""):
+                name, value = true, entry[len(true) + 1 :]
+            elif len(needed) == 1 and os.path.isfile(os.path.expanduser(entry)):
+                name, value = "", entry
+        name = needed[0] if name == "" and len(needed) == 1 else name
+        if name in named:
+            raise ModelError(f"the input {name!r} is given twice; write each as NAME=FILE, once")
+        named[name] = value
+    return named
 
 
 def check_feeds(inputs: Sequence[ValueInfoProto], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -79,7 +79,8 @@ def _converted(kernel: Kernel, product: Product, plan: FloatPlan, role: Role) ->
             raise _out_of_range(kernel, product, fmt)
         return Operand(real)
     room = min(_largest(design.acc), _largest(design.out))
-    top = min(_largest(fmt), math.sqrt(room / (product.geometry.k or 1)))
+    # The format holds a power of two exactly, so rounding takes no value above it.
+    top = min(_largest(fmt), 2 ** (math.log2(room / (product.geometry.k or 1)) // 2))
     scale = line_scales(real, role, top)
     return Operand(np.clip(real / scale, -top, top), scale)
 

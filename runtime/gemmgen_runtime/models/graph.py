@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from onnx import (
 )
 
 from .errors import ModelError
+from .lowering import lowered
 from .weights import Array, Weights
 
 #: Protocol buffers hold no more. Larger weights are kept as external data.
@@ -41,6 +43,7 @@ _ATTRIBUTES = {
         AttributeProto.FLOAT: "alpha beta",
         AttributeProto.STRING: "auto_pad equation",
         AttributeProto.TENSOR: "value",
+        AttributeProto.SPARSE_TENSOR: "sparse_value",
     }.items()
     for name in names.split()
 }
@@ -58,10 +61,22 @@ class Graph:
     opsets: dict[str, int]
     #: The external data that the model uses.
     files: list[Path]
+    #: The inputs that have a default value. One that is not among `inputs` is a constant.
+    optional: dict[str, ValueInfoProto]
+    #: The operator in the file, by the name of a product that was taken out of a fused node.
+    fused_ops: dict[str, str]
+
+    def inputs_for(self, given: Collection[str]) -> list[ValueInfoProto]:
+        """Those that need a value, and the optional ones among `given`."""
+        needed = [info for info in self.inputs if info.name not in self.optional]
+        return needed + [info for name, info in self.optional.items() if name in given]
 
 
-def load_graph(model: Model, *, weights: bool = True) -> Graph:
-    """Without `weights`, large constants have their type and shape, and are not read."""
+def load_graph(model: Model, *, weights: bool = True, given: Collection[str] = ()) -> Graph:
+    """Without `weights`, large constants have their type and shape, and are not read.
+
+    An input with a default value stays an input only if it is among those `given`.
+    """
     path = None if isinstance(model, ModelProto) else Path(model)
     whole = model if isinstance(model, ModelProto) else _parse(Path(model))
     if not (whole.graph.output and whole.opset_import):
@@ -73,6 +88,14 @@ def load_graph(model: Model, *, weights: bool = True) -> Graph:
             raise ModelError(f"it is damaged: no opset has the version {opset.version}")
     reader = Weights(path, weights)
     constants = {tensor.name: reader.read(tensor) for tensor in whole.graph.initializer}
+    constants |= {
+        one.values.name: reader.read_sparse(one) for one in whole.graph.sparse_initializer
+    }
+    # Before version 4 of the format, every constant had to be listed as an input.
+    listed = GraphProto(input=whole.graph.input if whole.ir_version >= 4 else []).input
+    optional = {info.name: info for info in listed if info.name in constants}
+    for name in set(optional).intersection(given):
+        del constants[name]
     # A copy without the weights, so that the parsed file can be freed.
     bare = ModelProto(
         ir_version=whole.ir_version, opset_import=whole.opset_import, functions=whole.functions
@@ -82,6 +105,8 @@ def load_graph(model: Model, *, weights: bool = True) -> Graph:
     for node in whole.graph.node:
         if node.op_type == "Constant" and node.output and "value" in attributes(node):
             constants[node.output[0]] = reader.read(attributes(node)["value"])
+        elif node.op_type == "Constant" and node.output and "sparse_value" in attributes(node):
+            constants[node.output[0]] = reader.read_sparse(attributes(node)["sparse_value"])
         else:
             bare.graph.node.append(node)
     if bare.functions:
@@ -95,9 +120,14 @@ def load_graph(model: Model, *, weights: bool = True) -> Graph:
     for node in nodes:
         node.domain = _domain(node.domain)
     inputs, outputs = list(bare.graph.input), [info.name for info in bare.graph.output]
-    nodes = _in_order(nodes, {*constants, *(info.name for info in inputs)}, outputs)
     opsets = {_domain(opset.domain): opset.version for opset in bare.opset_import}
-    return Graph(model, nodes, constants, inputs, outputs, opsets, sorted(reader.files))
+    parts = [lowered(node, opsets.get("", 1)) for node in nodes]
+    fused_ops = {
+        label(one): one.op_type for one, p in zip(nodes, parts, strict=True) if p[0] is not one
+    }
+    nodes = _in_order(list(chain(*parts)), {*constants, *(info.name for info in inputs)}, outputs)
+    files = sorted(reader.files)
+    return Graph(model, nodes, constants, inputs, outputs, opsets, files, optional, fused_ops)
 
 
 def attributes(node: NodeProto) -> dict[str, Any]:
@@ -118,6 +148,14 @@ def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
         yield from [entry.g] if entry.HasField("g") else entry.graphs
 
 
+def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+    """These nodes, and those of the graphs inside them."""
+    for node in nodes:
+        yield node
+        for graph in subgraphs(node):
+            yield from all_nodes(graph.node)
+
+
 def reads(nodes: Iterable[NodeProto]) -> list[str]:
     """The tensors that these nodes, and the graphs inside them, take from outside."""
     needed: dict[str, None] = {}
@@ -126,6 +164,7 @@ def reads(nodes: Iterable[NodeProto]) -> list[str]:
         names = list(node.input)
         for graph in subgraphs(node):
             own = {item.name for item in (*graph.input, *graph.initializer)}
+            own |= {item.values.name for item in graph.sparse_initializer}
             returned = NodeProto(input=[info.name for info in graph.output])
             names += [name for name in reads([*graph.node, returned]) if name not in own]
         needed |= dict.fromkeys(name for name in names if name not in made)
@@ -171,12 +210,11 @@ def _inlined(model: ModelProto) -> ModelProto:
 
 
 def _inner_tensors(nodes: Iterable[NodeProto]) -> Iterator[TensorProto]:
-    for node in nodes:
+    for node in all_nodes(nodes):
         for entry in node.attribute:
             yield from [entry.t] if entry.HasField("t") else entry.tensors
         for graph in subgraphs(node):
             yield from graph.initializer
-            yield from _inner_tensors(graph.node)
 
 
 def _in_order(nodes: list[NodeProto], given: set[str], outputs: list[str]) -> list[NodeProto]:

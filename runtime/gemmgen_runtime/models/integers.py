@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from gemmgen_runtime.formats import Format
 from gemmgen_runtime.reference.arithmetic import wrap
 from gemmgen_runtime.scales import SCALE_LIMIT, multiplier_and_shift
 from gemmgen_runtime.zero_points import level_rows
@@ -24,6 +25,9 @@ from .kernel import Kernel, Resident
 from .operands import Product
 from .placement import IntegerPlan, needs_whole_sums, shift_into, whole_numbers
 from .weights import Array
+
+#: An error of this part of an output's step is lost in its rounding.
+_HIDDEN_STEPS = 1 / 16
 
 
 @dataclass
@@ -54,11 +58,11 @@ def multiply_integers(kernel: Kernel, product: Product, plan: IntegerPlan) -> tu
     """The layer's output, and the epilogue steps that the kernel did."""
     sums = _sums(kernel, product, plan)
     is_complete = _can_add(kernel, sums, plan.wraps_alike)
-    if is_complete and sums.column_scale.shape[-2] == 1 and not product.is_exact:
+    if sums.column_scale.shape[-2] == 1 and not product.is_exact:
         requantizes = product.layer.y_scale and kernel.has("requantize")
         if requantizes and (result := _requantize(kernel, product, sums)):
             return result
-        if kernel.has("dequantize"):
+        if is_complete and kernel.has("dequantize"):
             return _dequantize(kernel, product, sums)
     if not plan.gives_sums:
         raise needs_whole_sums(kernel.design)
@@ -118,11 +122,11 @@ def _sums(kernel: Kernel, product: Product, plan: IntegerPlan) -> _Sums:
 
 
 def _in_units(sums: _Sums) -> Array | None:
-    """The bias in the units of the sums, if those are the same in every row and fit int32."""
+    """The bias in the units of the sums, if those are the same in every row and fit int64."""
     if sums.bias is None or sums.row_scale.size > 1:
         return None
     units = sums.bias / (sums.row_scale.astype(np.float64) * sums.column_scale)
-    return units if (np.abs(units) < 1 << 31).all() else None
+    return units if (np.abs(units) < 1 << 62).all() else None
 
 
 def _offset_option(kernel: Kernel, product: Product, offset: Array) -> dict[str, Any]:
@@ -144,16 +148,16 @@ def _requantize(kernel: Kernel, product: Product, sums: _Sums) -> tuple[Any, lis
     y_scale, y_zero = product.quantization()
     limits = np.iinfo(product.dtype)
     scale = sums.row_scale.astype(np.float64) * sums.column_scale / y_scale
-    is_offered = ((scale >= 0) & (scale < SCALE_LIMIT)).all()
-    if sums.row_scale.size > 1 or limits.bits > out.bits or not is_offered:
+    if sums.row_scale.size > 1 or limits.bits > out.bits:
         return None
     if sums.bias is not None:
         units = _in_units(sums)
         if units is None or (scale > 1).any():  # rounding the bias would then show in the output
             return None
         sums = sums.with_bias_in_offset(np.rint(units))
-        if not _can_add(kernel, sums):
-            return None
+    sums, scale = _with_smaller_offset(sums, scale, kernel.design.acc)
+    if not (_can_add(kernel, sums) and ((scale >= 0) & (scale < SCALE_LIMIT)).all()):
+        return None
     moved = shift_into((limits.min, limits.max), out)
     options = _offset_option(kernel, product, sums.offset) | {"c_zero": y_zero - moved}
     for name, values in zip(("multiplier", "shift"), multiplier_and_shift(scale), strict=True):
@@ -166,6 +170,22 @@ def _requantize(kernel: Kernel, product: Product, sums: _Sums) -> tuple[Any, lis
         return Resident(kernel, c, geometry, product.dtype, moved), _steps(options)
     clipped = np.clip(kernel.fetch(c).astype(np.float64) + moved, floor, limits.max)
     return geometry.to_output(clipped.astype(product.dtype)), _steps(options)
+
+
+def _with_smaller_offset(sums: _Sums, scale: Array, acc: Format) -> tuple[_Sums, Array]:
+    """Trades an offset that might overflow for a larger scale, where the output cannot show it.
+
+    A filter that is nearly zero has a tiny scale, so its bias fills all of int32.
+    """
+    if sums.lie_within(acc.min, acc.max) or sums.offset.shape[-2] > 1:
+        return sums, scale
+    excess = np.ceil(np.maximum(sums.most - acc.max, 0)) + np.floor(
+        np.minimum(sums.least - acc.min, 0)
+    )
+    middle, reach = (sums.most + sums.least) / 2, (sums.most - sums.least) / 2
+    larger = np.where(excess == 0, scale, scale * middle / (middle - excess))
+    is_hidden = (reach * np.abs(larger - scale) < _HIDDEN_STEPS).all()
+    return (sums.with_bias_in_offset(-excess), larger) if is_hidden else (sums, scale)
 
 
 def _dequantize(kernel: Kernel, product: Product, sums: _Sums) -> tuple[Any, list[str]]:

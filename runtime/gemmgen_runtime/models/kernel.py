@@ -24,6 +24,8 @@ class Kernel:
         self.design: Design = accelerator.design
         #: Wall time spent inside the driver.
         self.seconds = 0.0
+        #: The size of each B that stays on the device.
+        self.weight_bytes: dict[Hashable, int] = {}
         self._kept: dict[Hashable, Any] = {}
 
     def has(self, step: str) -> bool:

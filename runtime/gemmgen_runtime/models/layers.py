@@ -11,8 +11,8 @@ from onnx import NodeProto, TensorProto, helper
 
 from .errors import ModelError
 from .graph import Graph, attributes, label, reads
+from .lowering import MICROSOFT
 
-_MICROSOFT = "com.microsoft"
 _QLINEAR = "a a_scale a_zero b b_scale b_zero"
 #: What each input of a product's node is, by its domain and operator.
 FORMS = {
@@ -23,10 +23,10 @@ FORMS = {
     ("", "ConvInteger"): "a b a_zero b_zero",
     ("", "QLinearMatMul"): f"{_QLINEAR} y_scale y_zero",
     ("", "QLinearConv"): f"{_QLINEAR} y_scale y_zero bias",
-    (_MICROSOFT, "QGemm"): f"{_QLINEAR} bias y_scale y_zero",
-    (_MICROSOFT, "MatMulIntegerToFloat"): "a b a_factor b_factor a_zero b_zero bias",
-    (_MICROSOFT, "MatMulNBits"): "a b b_scale b_zero block_order bias",
-    (_MICROSOFT, "FusedMatMul"): "a b",
+    (MICROSOFT, "QGemm"): f"{_QLINEAR} bias y_scale y_zero",
+    (MICROSOFT, "MatMulIntegerToFloat"): "a b a_factor b_factor a_zero b_zero bias",
+    (MICROSOFT, "MatMulNBits"): "a b b_scale b_zero block_order bias",
+    (MICROSOFT, "FusedMatMul"): "a b",
 }
 #: The operators beside a product that its layer may take over, and the inputs that each needs.
 _NEIGHBOURS = {"Transpose": 1, "Cast": 1, "Relu": 1, "Mul": 2, "Add": 2}
@@ -250,7 +250,7 @@ def _is_whole(node: NodeProto, op: str) -> bool:
     """Whether it is an `op` that names all its tensors. A damaged one is left for the CPU."""
     names = [*node.input[: _NEIGHBOURS[op]], *node.output]
     is_complete = len(node.output) == 1 and len(names) == _NEIGHBOURS[op] + 1 and all(names)
-    return is_complete and node.op_type == op and node.domain in ("", _MICROSOFT)
+    return is_complete and node.op_type == op and node.domain in ("", MICROSOFT)
 
 
 def _other_input(node: NodeProto, name: str) -> str:

@@ -52,11 +52,17 @@ class IntegerPlan:
     #: Whether the accumulator wraps just as the model's own output does.
     wraps_alike: bool = False
 
+    @property
+    def quantizes(self) -> bool:
+        return self.a.is_quantized or self.b.is_quantized
+
 
 @dataclass(frozen=True)
 class FloatPlan:
     #: The operands whose narrow floats or blocks the kernel takes as the model has them.
     unchanged: frozenset[Role]
+    #: Whether the runner quantises floats, which it does only on request.
+    quantizes: bool = False
 
 
 Plan = IntegerPlan | FloatPlan
@@ -139,10 +145,11 @@ def _for_floats(machine: Machine, product: Product, quantize: bool) -> FloatPlan
             return FloatPlan(frozenset({"b"}))
         if not quantize:
             raise refusal
-    for role, (_, fmt) in reversed(forms.items()):
-        if not (fmt.name in WIDE_FLOATS or role in unchanged or quantize):
-            raise needs_quantizing(machine, product, fmt.name)
-    return FloatPlan(frozenset(unchanged))
+    changed = [fmt for role, (_, fmt) in forms.items() if role not in unchanged]
+    narrow = [fmt.name for fmt in (machine.out, *changed) if fmt.name not in WIDE_FLOATS]
+    if narrow and not quantize:
+        raise needs_quantizing(machine, product, narrow[-1])
+    return FloatPlan(frozenset(unchanged), bool(narrow))
 
 
 def _why_not_blocks(machine: Machine, b: Form) -> Unsupported | None:
@@ -161,7 +168,7 @@ def _why_not_blocks(machine: Machine, b: Form) -> Unsupported | None:
     if b.block % machine.k_width:
         return Unsupported(
             f"its blocks have {b.block} weights, but the kernel takes {machine.k_width} at a time",
-            k_width=math.gcd(b.block, machine.k_width),
+            **fixes.for_short_blocks(machine, b.block),
         )
     return None
 
@@ -224,7 +231,9 @@ def _why_unfinished(machine: Machine, product: Product, a: Fit, b: Fit) -> Unsup
     requantizes = requantizes and 8 * product.dtype.itemsize <= out.bits
     if product.is_exact or not (requantizes or "dequantize" in steps):
         return needs_whole_sums(machine)
-    if math.prod(product.shape_of(layer.a.zero)) > 1:
+    others = [product.shape_of(name) for name in factors if not product.is_by_row(name)]
+    is_by_element = any(math.prod(shape) > product.geometry.m for shape in others)
+    if is_by_element or math.prod(product.shape_of(layer.a.zero)) > 1:
         return needs_whole_sums(machine)
     has_bias = layer.bias is not None and (requantizes or layer.bias_in_sums)
     has_offset = has_bias or not (_is_centred(product, "a", a) and _is_centred(product, "b", b))

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import math
 import re
 import textwrap
 from collections import Counter
 from dataclasses import asdict, dataclass, field
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
+
+from .verdict import Difference
+from .weights import integer_range, is_native
+
+#: File systems allow a name 255 bytes.
+_STEM_BYTES = 200
 
 
 @dataclass(frozen=True)
@@ -36,32 +44,6 @@ class LayerResult:
     fused: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Difference:
-    """Of one output from the reference. Equal NaNs and infinities count as equal."""
-
-    max_error: float
-    #: The largest magnitude in the reference.
-    largest: float
-    cosine: float
-
-    @classmethod
-    def between(cls, ours: Any, theirs: Any) -> Difference | None:
-        """None for what is not an array of numbers."""
-        if not all(hasattr(x, "dtype") and x.dtype.kind in "biufV" for x in (ours, theirs)):
-            return None
-        if ours.shape != theirs.shape:
-            return cls(np.inf, 0.0, 0.0)
-        x, y = ours.astype(np.float64).ravel(), theirs.astype(np.float64).ravel()
-        special = ~np.isfinite(y) & ((x == y) | (np.isnan(x) & np.isnan(y)))
-        x, y = x[~special], y[~special]
-        with np.errstate(all="ignore"):
-            norms = np.linalg.norm(x) * np.linalg.norm(y)
-            cosine = x @ y / norms if norms else float(np.array_equal(x, y))
-            error = np.abs(x - y).max(initial=0)
-        return cls(float(error), float(np.abs(y).max(initial=0)), float(cosine))
-
-
 @dataclass(frozen=True, repr=False)
 class Inference:
     outputs: dict[str, Any]
@@ -73,6 +55,11 @@ class Inference:
     errors: dict[str, Difference] = field(default_factory=dict)
     #: What the outputs were compared with.
     reference: str | None = None
+
+    @property
+    def ok(self) -> bool:
+        """False if an output differs from the reference by more than its tolerance."""
+        return all(error.ok for error in self.errors.values())
 
     @property
     def offloaded(self) -> float:
@@ -91,7 +78,13 @@ class Inference:
         return sum(layer.seconds for layer in self.layers if layer.where == "kernel")
 
     def to_dict(self) -> dict[str, Any]:
+        """JSON has no infinity, so a figure that is not finite is None."""
+        errors = {
+            name: {key: x if math.isfinite(x) else None for key, x in asdict(error).items()}
+            for name, error in self.errors.items()
+        }
         return {
+            "ok": self.ok,
             "offloaded": self.offloaded,
             "cycles": self.cycles,
             "clock_mhz": self.clock_mhz,
@@ -99,14 +92,17 @@ class Inference:
             "cpu_seconds": self.cpu_seconds,
             "layers": [asdict(layer) for layer in self.layers],
             "reference": self.reference,
-            "errors": {name: asdict(error) for name, error in self.errors.items()},
+            "errors": errors,
         }
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Inference:
         """What `to_dict` kept, which is all but the outputs."""
         layers = tuple(LayerResult(**layer) for layer in fields["layers"])
-        errors = {name: Difference(**error) for name, error in fields["errors"].items()}
+        errors = {
+            name: Difference(**{key: math.inf if x is None else x for key, x in error.items()})
+            for name, error in fields["errors"].items()
+        }
         figures = fields["cpu_seconds"], fields["clock_mhz"]
         return cls({}, layers, *figures, errors, fields["reference"])
 
@@ -125,14 +121,19 @@ class Inference:
             share += f", not counting those in {', '.join(dict.fromkeys(uncounted))}"
         lines = [("kernel", f"{share}; {time}")]
         lines.append(("CPU", f"{_time(self.cpu_seconds)} on this machine, outside the driver"))
-        for reason, count in Counter(layer.reason for layer in self.layers if layer.reason).items():
+        for reason, times in Counter(layer.reason for layer in self.layers if layer.reason).items():
             first = next(layer.name for layer in self.layers if layer.reason == reason)
-            others = f" and {count - 1} more" if count > 1 else ""
+            others = f" and {times - 1} more" if times > 1 else ""
             lines.append(("on CPU", f"{first}{others}: {reason}"))
         for name, error in self.errors.items():
             figures = f"at most {error.max_error:.3g} among values up to {error.largest:.3g}"
             text = f"{name} differs from {self.reference} by {figures}; cosine {error.cosine:.6f}"
             lines.append(("error", text))
+        for name, error in self.errors.items():
+            if not error.ok:
+                figures = f"{error.relative:.3g}, but the tolerance is {error.tolerance:.3g}"
+                text = f"{name} counts as wrong: its relative error is {figures}"
+                lines.append(("FAILED", f"{text}. Use wider types, or raise --tolerance"))
         return lines
 
     def __repr__(self) -> str:
@@ -156,12 +157,22 @@ class Inference:
 def file_names(outputs: list[str]) -> dict[str, str]:
     """A .npy file for each output. A tensor's name may hold anything, such as slashes."""
     names: dict[str, str] = {}
+    taken: set[str] = set()
     for output in outputs:
-        stem = re.sub(r"[^\w.-]", "_", output).strip(".")[:200] or "output"
-        while f"{stem}.npy".lower() in map(str.lower, names.values()):
-            stem += "_"
-        names[output] = f"{stem}.npy"
+        plain = re.sub(r"[^\w.-]", "_", output).strip(".")
+        stem = plain.encode()[:_STEM_BYTES].decode(errors="ignore") or "output"
+        endings = chain(["", "_"], (f"_{number}" for number in count(2)))
+        files = (f"{stem}{ending}.npy" for ending in endings)
+        names[output] = next(file for file in files if file.lower() not in taken)
+        taken.add(names[output].lower())
     return names
+
+
+def write_output(file: Any, array: Any) -> None:
+    """As .npy, which can name neither bfloat16 and its kind nor Python's strings."""
+    if not is_native(array.dtype):
+        array = array.astype(np.int8 if integer_range(array.dtype.name) else np.float32)
+    np.save(file, array.astype(str) if array.dtype.hasobject else array)
 
 
 def _time(seconds: float) -> str:

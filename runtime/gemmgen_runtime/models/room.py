@@ -1,4 +1,4 @@
-"""Whether a layer can fit the machine's memory, judged before it is allocated.
+"""Whether a layer can fit the machine's memory and the device's, judged before it is allocated.
 
 Linux grants more memory than it has, and kills the process without a word once that is used.
 """
@@ -8,8 +8,14 @@ from __future__ import annotations
 import math
 import os
 
+from gemmgen_runtime.formats import Format
+
 from .errors import ModelError, Unsupported
+from .kernel import Kernel
 from .operands import Product
+
+#: The rest of a bank is left for padding, and for results that wait there.
+_USABLE = 0.9
 
 
 def physical_bytes() -> int:
@@ -29,3 +35,23 @@ def require_room(product: Product, a_bytes: int) -> None:
         )
     if unfolded > have:
         raise Unsupported(f"its input as a matrix takes {unfolded:,} bytes of memory, {limit}")
+
+
+def require_device_room(kernel: Kernel, product: Product) -> None:
+    """Weights stay on the device, so a layer runs there only while B's banks have room for it."""
+    design, shape, key = kernel.design, product.geometry, product.key("b")
+    if design.bank_bytes is None:
+        return
+    room = design.bank_bytes * len({bank for unit in design.banks for bank in unit["b"]})
+
+    def size(fmt: Format, elements: int) -> int:
+        bits = fmt.bits + (fmt.scale_bits + fmt.zero_bits) / design.k_width
+        return math.ceil(shape.batch * elements * bits / 8)
+
+    b = size(design.b, shape.k * shape.m)
+    others = sum(kernel.weight_bytes.values()) - kernel.weight_bytes.get(key, 0)
+    needed = b + size(design.a, shape.n * shape.k) + size(design.out, shape.n * shape.m)
+    if others + needed > _USABLE * room:
+        raise Unsupported(f"the device's {room:,} bytes have no room for it beside other weights")
+    if key is not None:
+        kernel.weight_bytes[key] = b

@@ -6,30 +6,30 @@ import time
 from collections import ChainMap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 from onnx import NodeProto
 
-from .cpu import Segment, run_alone
+from .cpu import Segment, Session, Use
 from .errors import DriverError, ModelError, Unsupported
 from .feeds import check_feeds, describe_inputs
 from .floats import multiply_floats
-from .graph import Graph, Model, label, load_graph, reads
+from .graph import Graph, Model, all_nodes, label, load_graph, reads
 from .integers import multiply_integers
 from .kernel import Kernel, on_host
 from .layers import Layer, plan
 from .operands import Product
-from .placement import IntegerPlan, place
-from .result import Difference, Inference, LayerResult
-from .room import require_room
+from .placement import IntegerPlan, Plan, place
+from .result import Inference, LayerResult
+from .room import require_device_room, require_room
 from .unclaimed import count_macs, has_products, why_unclaimed
+from .verdict import RANDOM, Difference, Judge
 
 #: Called with (stage, done, total).
 Progress = Callable[[str, int, int], None]
-
-_RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 
 
 @dataclass
@@ -39,6 +39,9 @@ class _Step:
     layer: Layer | None
     #: The tensors that no later step reads.
     last_reads: list[str]
+    #: How the kernel does the layer, and the shapes of the inputs for which that was decided.
+    plan: Plan | None = None
+    planned_for: list[tuple[int, ...]] | None = None
 
 
 class Runner:
@@ -48,25 +51,73 @@ class Runner:
     """
 
     def __init__(self, model: Model | Graph, accelerator: Any, *, quantize: bool = False) -> None:
-        self.graph = model if isinstance(model, Graph) else load_graph(model)
-        self._kernel = Kernel(accelerator)
-        self._quantize = quantize
-        self._steps = self._cut(self._fold_constants(plan(self.graph)))
+        self._accelerator, self._quantize = accelerator, quantize
+        self._load(model if isinstance(model, Graph) else load_graph(model))
 
     def run(
-        self, inputs: Mapping[str, Any], *, compare: bool = True, progress: Progress | None = None
+        self,
+        inputs: Mapping[str, Any],
+        *,
+        compare: bool = True,
+        tolerance: float | None = None,
+        progress: Progress | None = None,
     ) -> Inference:
-        """With `compare`, onnxruntime alone runs the model too, to give each output's error."""
-        feeds = check_feeds(self.graph.inputs, inputs)
+        """With `compare`, onnxruntime alone runs the model too, to give each output's error.
+
+        An output is wrong if its relative error is above `tolerance`. By default, that follows from
+        the types of the model and of the design.
+        """
+        if tolerance is not None and not (compare and tolerance >= 0):
+            raise ValueError(f"tolerance is {tolerance}, but it must be 0 or more, with compare on")
+        feeds = check_feeds(self.graph.inputs_for(inputs), inputs)
+        if feeds.keys() != {info.name for info in self.graph.inputs}:  # other defaults are replaced
+            self._load(load_graph(self.graph.source, given=feeds))
         try:
-            reference, expected = run_alone(self.graph.source, feeds) if compare else (None, [])
+            engine, expected = self._alone(feeds, "whole") if compare else (None, {})
             with np.errstate(all="ignore"):
                 result = self._run(feeds, progress)
+                errors = self._errors(result, feeds, expected, tolerance)
         except ModelError as error:
             raise ModelError(f"{error}; {describe_inputs(self.graph.inputs)}") from None
-        pairs = zip(self.graph.outputs, expected, strict=False)
-        errors = {name: Difference.between(result.outputs[name], y) for name, y in pairs}
-        return replace(result, reference=reference, errors={k: e for k, e in errors.items() if e})
+        return replace(result, reference=engine, errors=errors)
+
+    def _load(self, graph: Graph) -> None:
+        self.graph, self._judge, self._kernel = graph, Judge(graph), Kernel(self._accelerator)
+        self._steps = self._cut(self._fold_constants(plan(graph)))
+
+    def _alone(self, feeds: dict[str, Any], use: Use) -> tuple[str, dict[str, Any]]:
+        """What ran the unchanged model with no kernel, and its outputs."""
+        session = Session(self.graph.source, use)
+        return session.engine, dict(zip(self.graph.outputs, session.run(feeds), strict=False))
+
+    def _errors(
+        self,
+        result: Inference,
+        feeds: dict[str, Any],
+        expected: dict[str, Any],
+        tolerance: float | None,
+    ) -> dict[str, Difference]:
+        pairs = (
+            (name, Difference.between(result.outputs[name], y)) for name, y in expected.items()
+        )
+        errors = {name: error for name, error in pairs if error}
+        if tolerance is not None:
+            return {name: replace(error, tolerance=tolerance) for name, error in errors.items()}
+
+        @cache
+        def optimized() -> dict[str, Any]:
+            try:
+                return self._alone(feeds, "whole, optimized")[1]
+            except ModelError:
+                return {}
+
+        plans = [step.plan for step in self._steps if step.plan]
+        allowance = self._judge.allowance(
+            self._kernel.design if result.offloaded else None,
+            any(one.quantizes for one in plans),
+            [*feeds.values(), *expected.values()],
+        )
+        return self._judge.with_tolerances(errors, expected, allowance, optimized)
 
     def _fold_constants(self, steps: list[Layer | NodeProto]) -> list[Layer | NodeProto]:
         """Runs the nodes that depend on no input, such as a weight's Transpose, now and once."""
@@ -120,7 +171,7 @@ class Runner:
             if progress:
                 progress("running the model", done, len(self._steps))
             if step.layer:
-                layers.append(self._run_layer(step.layer, step.segment, tensors))
+                layers.append(self._run_layer(step.layer, step, tensors))
             else:
                 seconds = _run_segment(step.segment, tensors)
                 if has_products(node := step.segment.nodes[0]):
@@ -133,11 +184,9 @@ class Runner:
         cpu_seconds = time.perf_counter() - start - (self._kernel.seconds - in_driver)
         return Inference(outputs, tuple(layers), cpu_seconds, self._kernel.design.clock_mhz)
 
-    def _run_layer(
-        self, layer: Layer, segment: Segment, tensors: ChainMap[str, Any]
-    ) -> LayerResult:
-        kernel, design = self._kernel, self._kernel.design
-        result = LayerResult(layer.name, layer.op, "cpu")
+    def _run_layer(self, layer: Layer, step: _Step, tensors: ChainMap[str, Any]) -> LayerResult:
+        kernel, design, segment = self._kernel, self._kernel.design, step.segment
+        result = LayerResult(layer.name, self.graph.fused_ops.get(layer.name, layer.op), "cpu")
         cycles, seconds = kernel.accelerator.cycles, kernel.seconds
         try:
             product = Product(layer, tensors, self.graph.constants)
@@ -147,11 +196,14 @@ class Runner:
                 result, shape=(shape.n, shape.k, shape.m), batch=shape.batch, macs=macs
             )
             require_room(product, tensors[layer.a.data].dtype.itemsize)
-            how = place(design, product, self._quantize)
-            if isinstance(how, IntegerPlan):
-                tensors[layer.output], fused = multiply_integers(kernel, product, how)
+            shapes = [tensors[name].shape for name in segment.inputs]
+            if step.plan is None or shapes != step.planned_for:
+                step.plan, step.planned_for = place(design, product, self._quantize), shapes
+            require_device_room(kernel, product)
+            if isinstance(step.plan, IntegerPlan):
+                tensors[layer.output], fused = multiply_integers(kernel, product, step.plan)
             else:
-                tensors[layer.output], fused = multiply_floats(kernel, product, how)
+                tensors[layer.output], fused = multiply_floats(kernel, product, step.plan)
         except (ModelError, DriverError):
             raise
         except ValueError as refusal:  # also numpy's for odd shapes, which onnxruntime then judges
@@ -176,7 +228,8 @@ def _nodes(step: Layer | NodeProto) -> list[NodeProto]:
 
 
 def _may_fold(node: NodeProto) -> bool:
-    return not (has_products(node) or node.op_type.startswith(_RANDOM))
+    draws = any(one.op_type.startswith((*RANDOM, "Dropout")) for one in all_nodes([node]))
+    return not (draws or has_products(node))
 
 
 def _own_copy(value: Any) -> Any:

@@ -9,14 +9,13 @@ from collections.abc import Sequence
 from onnx import NodeProto
 
 from .geometry import Shape
-from .graph import attributes, subgraphs
+from .graph import all_nodes, attributes, subgraphs
 
 _MULTIPLIES = re.compile(r".*(MatMul|Gemm|Conv|Attention|MoE).*|Einsum|.*(LSTM|GRU|RNN)")
 
 
 def has_products(node: NodeProto) -> bool:
-    inner = (one for graph in subgraphs(node) for one in graph.node)
-    return bool(_MULTIPLIES.fullmatch(str(node.op_type))) or any(map(has_products, inner))
+    return any(_MULTIPLIES.fullmatch(str(one.op_type)) for one in all_nodes([node]))
 
 
 def why_unclaimed(node: NodeProto) -> str:
@@ -32,11 +31,9 @@ def count_macs(node: NodeProto, inputs: Sequence[Shape], output: Shape) -> int |
         return None
     if op == "ConvTranspose":
         return math.prod(inputs[0]) * math.prod(inputs[1][1:])
-    if op == "FusedConv":
-        return math.prod(output) * math.prod(inputs[1][1:])
     if op in ("LSTM", "GRU", "RNN"):
         return math.prod(inputs[0][:2]) * sum(map(math.prod, inputs[1:3]))
-    if op in ("DynamicQuantizeMatMul", "MatMulNBits", "MatMulBnb4"):
+    if op in ("MatMulNBits", "MatMulBnb4"):
         return math.prod(output) * inputs[0][-1]
     if op == "Einsum":
         terms = attributes(node)["equation"].decode().partition("->")[0].replace(" ", "").split(",")

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import TensorProto, helper, numpy_helper
+from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
 from .errors import ModelError
 
@@ -65,6 +65,24 @@ class Weights:
             raise
         except (KeyError, TypeError, ValueError, OverflowError, OSError) as cause:
             raise ModelError(f"the tensor {tensor.name!r} is damaged: {cause}") from None
+
+    def read_sparse(self, tensor: SparseTensorProto) -> Array:
+        """With its zeros filled in. Its indices are either flat, or a row for each value."""
+        values, places = self.read(tensor.values), self.read(tensor.indices)
+        try:
+            blank = zeros(tuple(tensor.dims), values.dtype)
+            if blank.size > SMALL and not self._values:
+                return blank
+            if places.min(initial=0) < 0 or places.shape[:1] != values.shape:
+                raise ValueError("its indices do not suit its values")
+            dense = np.zeros(blank.shape, blank.dtype)
+            if places.ndim == 1:
+                np.put(dense, places, values)
+            else:
+                np.put(dense, np.ravel_multi_index(tuple(places.T), dense.shape), values)
+            return dense
+        except (IndexError, TypeError, ValueError) as cause:
+            raise ModelError(f"the tensor {tensor.values.name!r} is damaged: {cause}") from None
 
     def _locate(self, tensor: TensorProto, blank: Array) -> tuple[Path, int, int]:
         """The file, offset and length of the tensor's data, all checked."""

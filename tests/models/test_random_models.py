@@ -1,0 +1,58 @@
+"""Random graphs on each kind of design, against onnxruntime with its optimiser off.
+
+GEMMGEN_MODEL_SEEDS=5000 tries that many graphs.
+"""
+
+import os
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+from support.models import design, expected
+from support.random_models import RandomModel
+
+import gemmgen
+from gemmgen_runtime.models.cpu import saturates
+
+SEEDS = int(os.environ.get("GEMMGEN_MODEL_SEEDS", 60))
+STATIC = {"epilogue": "bias,requantize,relu"}
+DYNAMIC = {"out_dtype": "float32", "epilogue": "bias,dequantize,relu"}
+#: Each with the relative error that its own rounding may cause.
+DESIGNS = [
+    (design(), 0),
+    (design(epilogue="scale,accumulate,bias,relu", layouts="TT", bus_bytes=16), 0),
+    (design(dtype="float16", out_dtype="float16", epilogue="bias,relu"), 0.03),
+    (design(dtype="int8"), 0),
+    (design(dtype="uint8", epilogue="bias,relu"), 0),
+    (design(dtype="int16", epilogue="bias"), 0),
+    (design(dtype="int8", b_dtype="int4", acc_dtype="int16"), 0),
+    (design(dtype="int8", out_dtype="int8", **STATIC), 0),
+    (design(dtype="uint8", out_dtype="uint8", units=2, b_ports=2, layouts="TN", **STATIC), 0),
+    (design(dtype="int8", out_dtype="int16", epilogue="requantize"), 0),
+    (design(dtype="uint8", b_dtype="int8", **DYNAMIC), 0),
+    (design(dtype="uint8", **DYNAMIC), 0),
+    (design(dtype="float8_e4m3fn", epilogue="scale,bias"), 0),
+    (design(dtype="nbits8", b_dtype="nbits4", k_width=16, epilogue="bias"), 0.1),
+]
+#: What one value that is rounded to the next quantised step may do to a small tensor.
+ONE_STEP = 0.03
+
+pytestmark = pytest.mark.skipif(saturates(), reason="onnxruntime clips uint8 x int8 on this CPU")
+
+
+@pytest.fixture(scope="module")
+def devices():
+    with ExitStack() as stack:
+        yield [stack.enter_context(gemmgen.accelerator(spec)) for spec, _ in DESIGNS]
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_every_design_gives_onnxruntimes_outputs(devices, seed):
+    model = RandomModel(seed)
+    wanted = expected(model.proto, model.feeds)
+    for (spec, rounding), device in zip(DESIGNS, devices, strict=True):
+        run = gemmgen.run(spec, model.proto, model.feeds, accelerator=device, compare=False)
+        for ours, theirs in zip(run.outputs.values(), wanted, strict=True):
+            assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+            error = np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
+            assert error <= 1e-4 + rounding + ONE_STEP * model.rounds, (spec, run)
