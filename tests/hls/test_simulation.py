@@ -15,6 +15,7 @@ from gemmgen.design.problem import Problem
 from gemmgen.sim.cases.call import Buffer
 from gemmgen.sim.cases.case import random_case
 from gemmgen.sim.hls import open_session
+from gemmgen.sim.session import run_images
 
 SPEC = Spec(pes=4, lanes=2, tile_n=40, tile_m=8, drain_rows=1)
 RAGGED = random_case(SPEC, Problem(45, 70, 11), seed=1)
@@ -116,6 +117,18 @@ def test_a_session_takes_calls_that_read_the_results_of_earlier_ones():
         assert [(e.failure, e.counters["compute"]) for e in endings.values()] == [(None, 256)] * 2
         found = session.memory.read(cube, x.nbytes).view(np.float32).reshape(16, 16)
     np.testing.assert_array_equal(found, x @ x @ x)
+
+
+def test_a_session_takes_a_call_after_ctrl_c_in_another():
+    def interrupt(stage, done, total):
+        if done:
+            raise KeyboardInterrupt
+
+    long = random_case(SPEC, Problem(130, 520, 130))
+    with open_session(SPEC, optimize=False) as session:
+        with pytest.raises(KeyboardInterrupt):
+            run_images(session, [{0: long.call}], progress=interrupt)
+        ONE_SUM.verify(run_images(session, [{0: ONE_SUM.call}])[0][0])
 
 
 def test_words_too_wide_for_one_stream_are_cut_over_several():

@@ -7,7 +7,7 @@ import pytest
 from gemmgen import Spec, simulate
 from gemmgen.emit import rtl
 
-SPEC = Spec(dtype="int16", pes=4, tile_n=8, lanes=2, tile_m=8, a_width=2)
+SPEC = Spec(dtype="int16", acc_dtype="int32", pes=4, tile_n=8, lanes=2, tile_m=8, a_width=2)
 
 #: file, a pattern that occurs once in it, its replacement, and what the report must say.
 FAULTS = {

@@ -16,7 +16,7 @@ from gemmgen.sim.cases.case import random_case
 from gemmgen.sim.rtl import bench_build, open_session, run_cocotb
 from gemmgen.sim.session import run_images
 
-SPEC = Spec(dtype="int16", pes=4, tile_n=8, lanes=2, tile_m=8, a_width=2)
+SPEC = Spec(dtype="int16", acc_dtype="int32", pes=4, tile_n=8, lanes=2, tile_m=8, a_width=2)
 CASES = [random_case(SPEC, Problem(*size), 1) for size in [(21, 9, 17), (3, 2, 1), (2, 0, 2)]]
 
 

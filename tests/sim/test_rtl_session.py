@@ -10,12 +10,15 @@ import pytest
 from gemmgen import InputError, Spec, ToolError
 from gemmgen.design.problem import Problem
 from gemmgen.sim.cases.case import random_case
+from gemmgen.sim.cases.image import Placement
 from gemmgen.sim.rtl import open_session
 from gemmgen.sim.session import RegisterSession, run_images
 from gemmgen_runtime.registers import CONTROL, COUNTERS, CTRL_BITS, STATUS, STATUS_BITS
 
 # The number of units is not part of a build, so this shares one with test_rtl_bench.py.
-SPEC = Spec(dtype="int16", pes=4, tile_n=8, lanes=2, tile_m=8, a_width=2, units=3)
+SPEC = Spec(
+    dtype="int16", acc_dtype="int32", pes=4, tile_n=8, lanes=2, tile_m=8, a_width=2, units=3
+)
 CTRL, START, DONE = CONTROL["ctrl"].offset, CTRL_BITS["ap_start"].mask, CTRL_BITS["ap_done"].mask
 SIZE = 8
 
@@ -117,6 +120,44 @@ def test_units_contend_only_for_a_memory_that_they_share():
         slowdown[memory] = longest / alone[0].counters["total"]
     assert slowdown["ideal"] == 1
     assert 2.4 < slowdown["ddr"] < 3
+
+
+def test_after_ctrl_c_each_request_gets_its_own_reply():
+    def interrupted(request, *arguments):
+        signal.setitimer(signal.ITIMER_REAL, 0.02)
+        with pytest.raises(KeyboardInterrupt):
+            request(*arguments)
+
+    handler = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with open_session(SPEC, units=1, optimize=False) as device:
+            (a, x), (b, y) = upload(device, 1), upload(device, 2)
+            slow = product(device, a, b, batch=300)
+            start(device.bus(), slow)
+            interrupted(device.wait)
+            assert device.bus().read(CTRL) & DONE
+            assert np.array_equal(result(device, slow), x @ y)
+
+            interrupted(device.run, {0: slow | {"batch": 1 << 30}})
+            quick = product(device, b, a)
+            assert device.run({0: quick})[0].counters["compute"] == 2 * 4 * SIZE
+            assert np.array_equal(result(device, quick), y @ x)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, handler)
+
+
+def test_images_keep_their_far_addresses_and_leave_no_allocation(device):
+    case = random_case(SPEC, Problem(5, 3, 4), placement=Placement(base=0xAB_CDEF_0000))
+    first, second = (device.memory.place(case.call) for _ in range(2))
+    assert first.arguments == case.call.arguments
+    assert (
+        second.arguments["a"] > first.arguments["c"] and device.memory.path.stat().st_size < 1 << 24
+    )
+    for buffer in (*first.buffers.values(), *second.buffers.values()):
+        device.memory.free(buffer.address)
+    case.verify(run_images(device, [{1: case.call}])[0][1])
+    assert device.memory.find(case.call.arguments["c"]) is None
 
 
 def test_a_killed_simulator_is_a_tool_error_and_no_verdict():

@@ -138,7 +138,7 @@ def live_image(
 
 
 class Session(Protocol):
-    """What every simulator offers. A failed call leaves the session ready for the next."""
+    """What every simulator offers. It is ready for the next call after a failed one or Ctrl-C."""
 
     spec: Spec
     memory: DeviceMemory

@@ -143,9 +143,10 @@ def _unit(dut: Any, index: int) -> Any:
 @cocotb.test()
 async def serve(dut: Any) -> None:
     with open(0, "rb") as requests, open(REPLY_DESCRIPTOR, "wb") as replies:
+        number = None  # of the request that is being served
 
         def reply(message: Any) -> None:
-            data = pickle.dumps(message)
+            data = pickle.dumps((number, message))
             replies.writelines([len(data).to_bytes(LENGTH_BYTES), data])
             replies.flush()
 
@@ -155,5 +156,5 @@ async def serve(dut: Any) -> None:
         units = Units(benches, lambda cycles: reply(Computed(cycles)))
         await gather(*(bench.reset() for bench in benches))
         while request := pickle.load(requests):
-            name, arguments = request
+            number, name, arguments = request
             reply(await getattr(units, name)(*arguments))

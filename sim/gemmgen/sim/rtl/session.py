@@ -49,7 +49,8 @@ class RtlSession(RegisterSession):
             parts.callback(self._simulator.close)
             if setup.foreign:
                 setup.foreign.require_bus(self.spec, self._simulator.ask("word_bits"))
-            writer = None if waves is None else self._simulator
+            self._has_waves = waves is not None
+            writer = self._simulator if self._has_waves else None
             self._close = weakref.finalize(self, _close, parts.pop_all(), writer)
 
     def run(
@@ -65,7 +66,16 @@ class RtlSession(RegisterSession):
         }
         report = reporter(self.spec, calls, "simulating the RTL", progress)
         report(0)
-        endings = self._simulator.ask("run", self.memory.path, placed, trace, report=report)
+        try:
+            endings = self._simulator.ask("run", self.memory.path, placed, trace, report=report)
+        except ToolError:
+            raise
+        except BaseException:
+            # After Ctrl-C the call must not go on writing. A new process would lose the waves.
+            self._simulator.close()
+            if not self._has_waves:
+                self._simulator.start()
+            raise
         report(None)
         return dict(endings)
 

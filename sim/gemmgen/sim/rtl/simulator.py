@@ -5,9 +5,13 @@ import pickle
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count
 from pathlib import Path
+from queue import SimpleQueue
+from threading import Thread
 from typing import Any, NamedTuple
 
 from cocotb_tools import config as cocotb_config
@@ -93,28 +97,40 @@ def broken_off(what: str, finished: process.Finished) -> ToolError:
 
 
 class Simulator:
-    """A running simulator, which serves the requests of `server.Units` one at a time."""
+    """A running simulator, which serves the requests of `server.Units` one at a time.
+
+    Ctrl-C may come at any moment. So a thread, which no signal interrupts, reads the replies, and
+    each bears the number of its request, so that one that nobody waited for is passed over.
+    """
 
     def __init__(self, program: Path, setup: Setup, folder: Path) -> None:
         command, env = prepare(program, setup, folder)
         env |= {"COCOTB_TEST_MODULES": "gemmgen.sim.rtl.server", "COCOTB_LOG_LEVEL": "WARNING"}
         # What cocotb and Verilator print goes with the errors, so that it cannot mix with replies.
         redirect = ["/bin/sh", "-c", f'exec "$@" {REPLY_DESCRIPTOR}>&1 >&2', "sh"]
-        self._child: Child | None = Child([*redirect, *command], cwd=folder, env=env)
+        self._spawn = partial(Child, [*redirect, *command], cwd=folder, env=env)
+        self._numbers = count()
+        self._child: Child | None = None
+        self.start()
+
+    def start(self) -> None:
+        """Starts a new process, with every unit in its reset state."""
+        self._child = self._spawn()
+        self._replies: SimpleQueue[bytes | None] = SimpleQueue()
+        Thread(target=_read_replies, args=(self._child, self._replies), daemon=True).start()
 
     def ask(self, name: str, *arguments: Any, report: Callable[[int], None] | None = None) -> Any:
-        """The reply to a request. `report` hears the cycles computed so far.
-
-        An exception, Ctrl-C among them, ends the simulator, since its reply would be left unread.
-        """
+        """The reply to a request. `report` hears the cycles computed so far."""
+        number = next(self._numbers)
         with self._talking() as child:
-            child.send(pickle.dumps((name, arguments)))
-            while True:
-                reply = pickle.loads(child.receive(int.from_bytes(child.receive(LENGTH_BYTES))))
-                if not isinstance(reply, Computed):
+            child.send(pickle.dumps((number, name, arguments)))
+            while data := self._replies.get():
+                answers, reply = pickle.loads(data)
+                if answers == number and not isinstance(reply, Computed):
                     return reply
-                if report:
+                if answers == number and report:
                     report(reply.cycles)
+            raise EOFError
 
     @property
     def has_ended(self) -> bool:
@@ -139,11 +155,16 @@ class Simulator:
         if self._child is None:
             raise ToolError("the RTL simulation has ended; open a new session")
         try:
-            try:
-                yield self._child
-            except EOFError:
-                finished = replace(self._child.wait(), program="the simulator")
-                raise broken_off("the RTL simulation", finished) from None
-        except BaseException:
+            yield self._child
+        except EOFError:
+            finished = replace(self._child.wait(), program="the simulator")
             self.close()
-            raise
+            raise broken_off("the RTL simulation", finished) from None
+
+
+def _read_replies(child: Child, replies: SimpleQueue[bytes | None]) -> None:
+    """Passes on each message, and then None once the simulator has ended or has been closed."""
+    with suppress(EOFError, ValueError):
+        while True:
+            replies.put(child.receive(int.from_bytes(child.receive(LENGTH_BYTES))))
+    replies.put(None)
