@@ -11,7 +11,6 @@ from pathlib import Path
 from random import Random
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 from support.icarus import icarus
 
@@ -20,8 +19,6 @@ from gemmgen.base import toolchain
 from gemmgen.emit.rtl import project
 from gemmgen.sim.cases.draws import draw_spec
 from gemmgen.sim.device.numpy_session import NumpySession
-from gemmgen_runtime.formats import FORMATS
-from gemmgen_runtime.reference.arithmetic import convert, to_bits
 
 SHAPE = {"pes": 2, "lanes": 2, "tile_n": 4, "tile_m": 8}
 SMALL = Spec(name="first", dtype="int8", **SHAPE)
@@ -54,7 +51,7 @@ def load(tmp_path, monkeypatch):
     """Imports a module of a design's test afresh."""
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    names = ("test_kernel", "reference", "number_formats", "packing", "stream")
+    names = ("test_kernel", "stimulus")
 
     def forget():
         for name in names:
@@ -62,7 +59,8 @@ def load(tmp_path, monkeypatch):
 
     def load(spec, name):
         for path, text in project.test_files(spec).items():
-            (tmp_path / Path(path).name).write_text(text)
+            if path.count("/") == 1:  # the runtime is imported already
+                (tmp_path / Path(path).name).write_text(text)
         forget()
         importlib.invalidate_caches()
         return importlib.import_module(name)
@@ -93,24 +91,19 @@ def test_two_kernels_share_no_name(tmp_path):
     assert (status, output) == (0, "")
 
 
-@pytest.mark.parametrize("name", [name for name, fmt in FORMATS.items() if fmt.is_float])
-def test_the_tests_own_floats_equal_ml_dtypes(name, load):
-    module = load(SMALL, "number_formats")
-    fmt, rng = FORMATS[name], np.random.default_rng(0)
-    own = module.Float(fmt.bits, fmt.exp_bits, fmt.finite_only, fmt.has_nan)
-    values = np.ldexp(rng.integers(-4096, 4096, 5000), rng.integers(-40, 12, 5000))
-    values = values if fmt.has_nan else values.clip(-own.max, own.max)
-    expected = convert(values, fmt)
-    with np.errstate(all="ignore"):
-        np.testing.assert_array_equal(own.result(values), expected.astype(np.float64))
-        patterns = to_bits(expected).astype(np.uint64)
-        np.testing.assert_array_equal(own.decode(patterns), expected.astype(np.float64))
-    usable = np.isfinite(expected) & (expected != 0)
-    np.testing.assert_array_equal(own.encode(own.result(values)[usable]), patterns[usable])
+def test_the_test_finds_all_that_it_imports_in_its_own_folder(tmp_path):
+    pytest.importorskip("cocotbext.axi")
+    write(SMALL.replace(dtype="mxfp4", k_width=8), tmp_path)
+    script = """import sys, numpy, run, test_kernel
+test_kernel.draw_operand(numpy.random.default_rng(), run.DESIGN, run.DESIGN.a, (1, 2, 3), ())
+print(*(m.__file__ for name, m in sys.modules.items() if name.startswith("gemmgen")))"""
+    status, output = run(tmp_path / "test", sys.executable, "-c", script)
+    assert status == 0, output
+    assert {*map(Path, output.split())} == {*tmp_path.glob("test/gemmgen_runtime/**/*.py")}
 
 
 def run_on_the_reference(test, spec):
-    """Runs the test's products with gemmgen's own reference in place of the kernel."""
+    """Runs the test's products on the numpy backend, which reads the bytes as a kernel does."""
     session = NumpySession(spec)
     memory = SimpleNamespace(read=lambda *span: session.memory.read(*span).tobytes())
 
@@ -126,7 +119,7 @@ def run_on_the_reference(test, spec):
     test.with_timeout = lambda call, *limit: call
     test.cocotb = SimpleNamespace(log=SimpleNamespace(info=print))
     board = Board(SimpleNamespace(_name=spec.name))
-    board.memories = dict.fromkeys(test.DESIGN["ports"].values(), memory)
+    board.memories = dict.fromkeys(test.INTERFACE.ports, memory)
     for size in test.sizes():
         asyncio.run(board.multiply(*size, spec.layouts[0]))
         asyncio.run(board.multiply(*size, spec.layouts[-1], 2, spec.epilogue))
@@ -134,7 +127,7 @@ def run_on_the_reference(test, spec):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_the_tests_own_reference_equals_gemmgens(seed, load):
+def test_the_test_stores_its_operands_as_the_kernel_reads_them(seed, load):
     pytest.importorskip("cocotbext.axi")
     spec = draw_spec(Random(seed))
     run_on_the_reference(load(spec, "test_kernel"), spec)

@@ -1,16 +1,21 @@
 """Builds the kernel and runs test_kernel.py on it: run.py SIMULATOR SOURCE..."""
 
-import json
 import os
 import sys
 from pathlib import Path
 
 try:
-    import cocotbext.axi  # noqa: F401  (the test needs it, which would show only after the build)
+    # The test needs these, which would show only after the build.
+    import cocotbext.axi  # noqa: F401
     from cocotb_tools.check_results import get_results
     from cocotb_tools.runner import get_runner
+
+    from gemmgen_runtime.design import Design
+
+    DESIGN = Design.load(Path(__file__).with_name("design.json"))
+    DTYPES = [fmt.dtype for fmt in (DESIGN.a, DESIGN.b, DESIGN.acc, DESIGN.out)]
 except ImportError as missing:
-    sys.exit(f"{missing}; run pip install cocotb cocotbext-axi numpy")
+    sys.exit(f"{missing}; run pip install cocotb cocotbext-axi numpy ml_dtypes")
 
 HERE = Path(__file__).resolve().parent
 VERILATOR_OPTIONS = ["-Wno-fatal", "--assert", "--no-public-flat-rw", str(HERE / "ports.vlt")]
@@ -19,7 +24,7 @@ MAKE_OPTIONS = "-s OPT_FAST=-O0 OPT_GLOBAL=-O0 VM_PARALLEL_BUILDS=0"
 
 
 def main(simulator, *sources):
-    top = json.loads((HERE / "design.json").read_text())["name"]
+    top = DESIGN.name
     folder = HERE.parent / "build" / simulator
     runner = get_runner(simulator)
     os.environ["MAKEFLAGS"] = MAKE_OPTIONS

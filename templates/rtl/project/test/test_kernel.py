@@ -4,21 +4,25 @@ import itertools
 import logging
 import os
 import warnings
+from pathlib import Path
 from types import SimpleNamespace
 
 import cocotb
 import numpy as np
-import reference
 from cocotb.clock import Clock
 from cocotb.triggers import ClockCycles, with_timeout
 from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiRam
-from packing import pack_bits, pack_stream
-from reference import DESIGN, FORMATS, OUT
-from stream import Stream
+from stimulus import draw, draw_epilogue, draw_operand
 
+from gemmgen_runtime import reference
+from gemmgen_runtime.design import Design
+from gemmgen_runtime.packing import pack_stream
+from gemmgen_runtime.reference.arithmetic import same, to_bits
+from gemmgen_runtime.registers import CONTROL, CTRL_BITS, STATUS
+
+DESIGN = Design.load(Path(__file__).with_name("design.json"))
 SEED = int(os.environ.get("SEED", "0"))
-BUS_BYTES, FLAGS, REGISTERS = DESIGN["bus_bytes"], DESIGN["flags"], DESIGN["registers"]
-STREAMS = {role: Stream(**fields) for role, fields in DESIGN["streams"].items()}
+INTERFACE = DESIGN.interface
 PERIOD, PAGE = 2, 4096
 
 warnings.filterwarnings("ignore", category=DeprecationWarning, module="cocotbext")
@@ -31,10 +35,6 @@ def bus_of(dut, prefix):
     return AxiBus.from_prefix(SimpleNamespace(_log=dut._log, _name=dut._name, **pins), prefix)
 
 
-def stored(patterns, bits):
-    return patterns.astype(f"u{max(bits // 8, 1)}")
-
-
 class Board:
     """The kernel, with a host on its control port and a memory on each of the others."""
 
@@ -42,7 +42,7 @@ class Board:
         logging.getLogger(f"cocotb.{dut._name}").setLevel(logging.WARNING)
         self.dut, self.rng = dut, np.random.default_rng(SEED)
         # The buffers soon cross 4 GiB, and each begins on the last word of a page.
-        self.free = (1 << 32) - 3 * PAGE - BUS_BYTES
+        self.free = (1 << 32) - 3 * PAGE - DESIGN.bus_bytes
 
     async def reset(self):
         dut = self.dut
@@ -52,8 +52,8 @@ class Board:
         timing = dut.ap_clk, dut.ap_rst_n, False
         self.host = AxiLiteMaster(AxiLiteBus.from_prefix(dut, "s_axi_control"), *timing)
         self.memories = {
-            port: AxiRam(bus_of(dut, f"m_axi_{port}"), *timing, size=1 << 40)
-            for port in dict.fromkeys(DESIGN["ports"].values())
+            port: AxiRam(bus_of(dut, f"m_axi_{port.bundle}"), *timing, size=1 << 40)
+            for port in INTERFACE.ports
         }
         await ClockCycles(dut.ap_clk, 2)
         dut.ap_rst_n.value = 1
@@ -71,85 +71,91 @@ class Board:
         """Stores bytes behind the port of the argument `name`, and returns their address."""
         address = self.free
         self.free += (data.size // PAGE + 2) * PAGE
-        self.memories[DESIGN["ports"][name]].write(address, data.tobytes())
+        self.memories[INTERFACE.pointers[name].port].write(address, data.tobytes())
         return address
 
-    def padded(self, patterns, bits, gap=0):
+    def padded(self, values, fmt, gap=0):
         """Rows of whole bus words, and `gap` more, with garbage after the elements."""
-        per_word, columns = 8 * BUS_BYTES // bits, patterns.shape[-1]
-        shape = (*patterns.shape[:-1], columns + -columns % per_word + gap * per_word)
-        rows = self.rng.integers(0, 1 << bits, shape, np.uint64)
-        rows[..., :columns] = patterns
-        return stored(rows, bits)
+        per_word, columns = DESIGN.per_word(fmt), values.shape[-1]
+        shape = (*values.shape[:-1], columns + -columns % per_word + gap * per_word)
+        rows = self.rng.integers(0, 1 << fmt.bits, shape, to_bits(values).dtype)
+        rows[..., :columns] = to_bits(values)
+        return rows
 
     def put_matrix(self, role, rows):
-        address = self.put(role, pack_bits(rows, FORMATS[role].bits))
+        address = self.put(role, INTERFACE.pointers[role].format.pack(rows))
         return {role: address, f"ld{role}": rows.shape[-1], f"stride_{role}": rows[0].size}
 
-    def put_operand(self, role, planes, along_k):
-        """The arguments for A or B, whose planes are stacks of lines x K."""
-        elements, bits = planes["elements"], FORMATS[role].bits
-        if role not in STREAMS:
-            matrix = elements if along_k else elements.swapaxes(1, 2)
-            return self.put_matrix(role, self.padded(matrix, bits, gap=1))
-        stream = STREAMS[role]
-        widths = {"elements": bits, "scales": stream.scale_bits, "zeros": stream.zero_bits}
+    def put_operand(self, role, lines, along_k):
+        """The arguments for A or B, given as a stack of lines x K."""
+        fmt, stream = getattr(DESIGN, role), DESIGN.streams.get(role)
+        if not stream:
+            matrix = lines if along_k else lines.swapaxes(1, 2)
+            return self.put_matrix(role, self.padded(matrix, fmt, gap=1))
+        planes = lines.planes(DESIGN.k_width) if fmt.block else {"elements": lines}
         items = [
-            pack_stream(stream, {name: stored(planes[name][i], widths[name]) for name in planes})
-            for i in range(len(elements))
+            pack_stream(stream, {name: plane[item] for name, plane in planes.items()})
+            for item in range(lines.shape[0])
         ]
-        shares = {f"{role}{port or ''}": data for port, data in enumerate(np.hstack(items))}
+        shares = {port.pointer: np.hstack(items)[port.slice] for port in INTERFACE.ports_of(role)}
         arguments = {name: self.put(name, data) for name, data in shares.items()}
-        arguments[f"ld{role}"] = stream.pitch(elements.shape[-1])
-        arguments[f"stride_{role}"] = items[0].shape[1] * 8 // bits
+        arguments[f"ld{role}"] = stream.pitch(lines.shape[-1])
+        arguments[f"stride_{role}"] = items[0].shape[1] * 8 // fmt.bits
         return arguments
 
-    def put_parameters(self, given):
+    def put_parameters(self, epilogue):
         """The arguments for the epilogue's scalars and its per-column and per-row arrays."""
         arguments = {}
-        for name, values in given.items():
-            patterns = FORMATS[name].encode(values)
-            if name in DESIGN["ports"]:
-                rows = self.padded(patterns.reshape(len(values), -1), FORMATS[name].bits)
+        for name, argument in INTERFACE.arguments.items():
+            values = getattr(epilogue, name, None) if argument.step else None
+            if values is not None and argument.is_pointer:
+                rows = self.padded(values, argument.format)
                 arguments[name] = self.put(name, rows.view(np.uint8))
-            else:
-                arguments[f"{name}_hi"], arguments[name] = divmod(int(patterns[0]), 1 << 32)
+            elif values is not None:
+                bits = int(to_bits(np.asarray(values, argument.format.dtype)))
+                arguments[f"{name}_hi"], arguments[name] = divmod(bits, 1 << 32)
         return arguments
 
     async def call(self, arguments):
-        for name, (offset, bits) in DESIGN["arguments"].items():
-            await self.host.write(offset, arguments.get(name, 0).to_bytes(bits // 8, "little"))
-        await self.host.write_dword(REGISTERS["ctrl"], DESIGN["ctrl"]["ap_start"])
-        while not await self.host.read_dword(REGISTERS["ctrl"]) & DESIGN["ctrl"]["ap_done"]:
+        for name, register in INTERFACE.arguments.items():
+            value = arguments.get(name, 0).to_bytes(register.bits // 8, "little")
+            await self.host.write(register.offset, value)
+        control = CONTROL["ctrl"].offset
+        await self.host.write_dword(control, CTRL_BITS["ap_start"].mask)
+        while not await self.host.read_dword(control) & CTRL_BITS["ap_done"].mask:
             await ClockCycles(self.dut.ap_clk, 20)
-        status = await self.host.read_dword(REGISTERS["status"])
+        status = await self.host.read_dword(STATUS.offset)
         assert status == 0, f"the status register holds {status:#x}"
 
     async def multiply(self, n, k, m, layout, batch=1, steps=()):
         """Runs one random product, and checks C and the bytes around it."""
-        rows, a = reference.draw_operand(self.rng, "a", (batch, n, k), steps)
-        columns, b = reference.draw_operand(self.rng, "b", (batch, m, k), steps)
-        with np.errstate(all="ignore"):
-            expected, given = reference.finish(self.rng, reference.product(rows, columns), steps)
-        old = OUT.encode(given.pop("c")) if "c" in given else np.ones((batch, n, m), np.uint64)
-        before = self.padded(old, OUT.bits, gap=1)
+        a = draw_operand(self.rng, DESIGN, DESIGN.a, (batch, n, k), steps)
+        b = draw_operand(self.rng, DESIGN, DESIGN.b, (batch, m, k), steps)
+        sums = reference.product(DESIGN, a, b.T if DESIGN.b.block else b.swapaxes(1, 2))
+        epilogue = draw_epilogue(self.rng, DESIGN, sums, steps)
+        expected = reference.finish(DESIGN, sums, epilogue)
+        old = draw(self.rng, DESIGN.out, sums.shape) if epilogue.c is None else epilogue.c
+        before = self.padded(old, DESIGN.out, gap=1)
 
         flags = [*steps, *(f"{role}_transposed" for i, role in enumerate("ab") if layout[i] == "T")]
         if batch > 1:
             flags.append("columns_per_item")
         arguments = {"n": n, "k": k, "m": m, "batch": batch}
-        arguments["flags"] = sum(FLAGS.get(name, 0) for name in flags)
+        arguments["flags"] = sum(
+            bit.mask for bit in INTERFACE.flag_bits.values() if bit.name in flags
+        )
         arguments.update(self.put_operand("a", a, along_k=layout[0] == "N"))
         arguments.update(self.put_operand("b", b, along_k=layout[1] == "T"))
-        arguments.update({**self.put_matrix("c", before), **self.put_parameters(given)})
-        cycles = 5000 + 20 * batch * (k + 8) * (n + 8) * (m + 8) // min(DESIGN["multipliers"], 8)
+        arguments.update({**self.put_matrix("c", before), **self.put_parameters(epilogue)})
+        cycles = 5000 + 20 * batch * (k + 8) * (n + 8) * (m + 8) // min(
+            DESIGN.pes * DESIGN.lanes, 8
+        )
         await with_timeout(self.call(arguments), cycles * PERIOD, "step")
 
-        data = self.memories[DESIGN["ports"]["c"]].read(arguments["c"], before.nbytes)
+        data = self.memories[INTERFACE.pointers["c"].port].read(arguments["c"], before.nbytes)
         after = np.frombuffer(data, before.dtype).reshape(before.shape)
-        with np.errstate(all="ignore"):
-            c = OUT.decode(after[..., :m].astype(np.uint64))
-        wrong = np.argwhere((c != expected) & ((c == c) | (expected == expected)))  # NaN equals NaN
+        c = after[..., :m].copy().view(expected.dtype)
+        wrong = np.argwhere(~same(c, expected, DESIGN.out))
         name = f"{batch} x ({n} x {k} x {m}), {layout}, {', '.join(steps) or 'no epilogue'}"
         if len(wrong):
             at = tuple(wrong[0].tolist())
@@ -163,17 +169,17 @@ class Board:
 
 def sizes():
     """Two products that between them use every PE and lane, and cross each edge of a tile."""
-    terms = DESIGN["k_width"] * 2 + 1
-    if reference.IS_MULTIPLY_ADD:
+    terms = DESIGN.k_width * 2 + 1
+    if DESIGN.is_multiply_add:
         terms += 36
-    yield DESIGN["tile_n"] + 1, terms, DESIGN["lanes"] + 1
-    yield DESIGN["pes"] + 1, terms, DESIGN["tile_m"] + 1
+    yield DESIGN.tile_n + 1, terms, DESIGN.lanes + 1
+    yield DESIGN.pes + 1, terms, DESIGN.tile_m + 1
 
 
 @cocotb.test()
 async def every_layout(dut):
     board = await Board(dut).reset()
-    for layout in DESIGN["layouts"]:
+    for layout in DESIGN.layouts:
         for size in sizes():
             await board.multiply(*size, layout)
 
@@ -183,4 +189,4 @@ async def batches_with_the_epilogue_and_a_stalling_memory(dut):
     board = await Board(dut).reset()
     board.stall_at_random()
     for size in sizes():
-        await board.multiply(*size, DESIGN["layouts"][-1], batch=2, steps=DESIGN["epilogue"])
+        await board.multiply(*size, DESIGN.layouts[-1], batch=2, steps=DESIGN.epilogue)
