@@ -92,7 +92,50 @@ def mixed(integer_columns=256, float_columns=16):
     return model(text, w=w, v=v), {"x": floats(RNG, 32, 64)}
 
 
+def with_one_node(text, **weights):
+    return model(f"(float[1,4,6,6] x) => (y) {{ {text} }}", **weights), {
+        "x": floats(RNG, 1, 4, 6, 6)
+    }
+
+
+def narrow(dtype):
+    text = """q = QuantizeLinear(x, s, z)
+        a = DequantizeLinear(q, s, z)
+        b = DequantizeLinear(w, s)
+        y = MatMul(a, b)"""
+    return with_one_node(text, s=0.5, z=np.zeros((), dtype), w=np.ones((6, 3), dtype))
+
+
+def unusual_weights(how):
+    proto, inputs = with_one_node("y = MatMul(x, w)", w=floats(RNG, 6, 3))
+    if how == "overridden":
+        proto.graph.input.append(onnx.helper.make_tensor_value_info("w", 1, [6, 3]))
+        return proto, inputs | {"w": floats(RNG, 6, 3)}
+    values, places = map(onnx.numpy_helper.from_array, (floats(RNG, 2), np.array([0, 7])), "wp")
+    proto.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, places, [6, 3]))
+    del proto.graph.initializer[:]
+    return proto, inputs
+
+
+def fused(operator):
+    text = {
+        "Conv": 'y = com.microsoft.FusedConv <activation = "Relu"> (x, filters)',
+        "Gemm": """f = Flatten <axis = 3> (x)
+            y = com.microsoft.FusedGemm <activation = "Tanh"> (f, w)""",
+        "MatMul": "y = com.microsoft.DynamicQuantizeMatMul(x, bytes, s)",
+    }[operator]
+    weights = {"filters": floats(RNG, 5, 4, 3, 3), "w": floats(RNG, 6, 3), "s": 0.1}
+    return with_one_node(text, bytes=integers(RNG, "int8", 6, 3), **weights)
+
+
 MODELS = {
+    "four-bit activations": (lambda: narrow(ml_dtypes.int4), "int4"),
+    "float8 activations": (lambda: narrow(ml_dtypes.float8_e4m3fn), "float8_e4m3fn"),
+    "overridden weights": (lambda: unusual_weights("overridden"), "float32"),
+    "sparse weights": (lambda: unusual_weights("sparse"), "float32"),
+    "FusedConv": (lambda: fused("Conv"), "float32"),
+    "FusedGemm": (lambda: fused("Gemm"), "float32"),
+    "DynamicQuantizeMatMul": (lambda: fused("MatMul"), "int8"),
     "blocks of 48": (lambda: by_blocks(48), "nbits4"),
     "blocks of 24": (lambda: by_blocks(24), "nbits4"),
     "blocks of 64 and 48": (lambda: by_blocks(64, 48), "nbits4"),
@@ -138,6 +181,7 @@ def test_the_design_for_a_model_runs_all_of_it(save, name):
         (separable, {"lanes": 1}, ["depthwise", "pointwise"]),
         (mixed, {}, ["integer"]),
         (mixed, {"quantize": True}, ["integer", "real"]),
+        (lambda: mixed(16, 256), {"quantize": True}, ["integer", "real"]),
         (mixed, {"dtype": "float16"}, ["real"]),
     ],
 )
@@ -213,6 +257,7 @@ def test_no_hint_where_the_whole_model_would_lose(make, keys, layer):
         (separable, {"dtype": "int8"}),
         (lambda: by_blocks(48), {"dtype": "int8"}),
         (lambda: by_blocks(48), {"dtype": "nbits8", "b_dtype": "nbits4"}),
+        (lambda: by_blocks(12), {"dtype": "nbits8", "b_dtype": "nbits4"}),
         (lambda: static(("int16", "int8", "int16")), {"dtype": "int8"}),
         (lambda: static(("int8",) * 3), {"dtype": "int8", "out_dtype": "int8"}),
         (lambda: exact(8), {"dtype": "nbits8", "b_dtype": "nbits4"}),

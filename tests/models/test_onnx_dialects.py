@@ -78,6 +78,12 @@ def test_products_after_attention_with_a_past(read, attention):
     assert shapes(read(proto)) == [(2, 32, 5)]
 
 
+def test_an_input_with_a_default_takes_a_size_if_one_is_given(read):
+    text = "(float[2,4] x, float[4,columns] w) => (y) { y = MatMul(x, w) }"
+    proto = model(text, w=floats(RNG, 4, 3))
+    assert shapes(read(proto)) + shapes(read(proto, columns=7)) == [(2, 4, 3), (2, 4, 7)]
+
+
 def test_the_shape_of_an_operator_that_nobody_knows_is_not_guessed(read):
     text = "(float[2,4] x) => (y) { a = MatMul(x, w) b = mine.Twist(a) y = MatMul(b, w) }"
     with pytest.warns(UserWarning, match=r"left out y \(MatMul\).* unknown after b \(Twist\)"):

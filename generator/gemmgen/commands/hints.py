@@ -44,7 +44,8 @@ def with_hints(
         return inference
     placed = [(layer.shape, layer.batch, layer.reason) for layer in inference.layers]
     if runner not in _last_judged or _last_judged[runner][0] != placed:
-        model = Model("", find_products(load_graph(runner.graph.source, weights=False), feeds)[0])
+        graph = load_graph(runner.graph.source, weights=False, given=feeds)
+        model = Model("", find_products(graph, feeds)[0])
         _last_judged[runner] = placed, _gainful_fixes(inference.layers, model, spec, quantize)
     fixes = _last_judged[runner][1]
 

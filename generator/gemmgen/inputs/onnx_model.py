@@ -42,6 +42,10 @@ _NARROW_FLOATS = ("float4", "float8")
 def read_onnx(path: str, dims: Mapping[str, int]) -> Model:
     try:
         graph = load_graph(expand(path), weights=False)
+        # A size for an input that has a default value means that the default is not used.
+        sizes = {name: declared_shape(info) or () for name, info in graph.optional.items()}
+        if given := [name for name in sizes if dims.keys() & sizes[name]]:
+            graph = load_graph(expand(path), weights=False, given=given)
         for file in (expand(path), *graph.files):
             note_input(file)
         products, left_out = find_products(graph, _inputs(path, graph, dims))

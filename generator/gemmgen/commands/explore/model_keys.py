@@ -32,8 +32,9 @@ def keys_for(model: Model, pins: Mapping[str, Any], quantize: bool = False) -> K
     """The keys that suit most of the work, but for those that are pinned."""
     keys: Keys = {}
     if pins.get("map_op", "multiply") == "multiply" and pins.get("reduce_op", "add") == "add":
-        shares = _shares((_family(product), product.macs) for product in model.products)
-        family = max(shares, key=shares.__getitem__)
+        families = _common((_family(product), product.macs) for product in model.products)
+        # With `quantize`, the design for a model's quantised layers takes its floats too.
+        family = next((name for name in families if not (quantize and name == "float")), "float")
         main = tuple(product for product in model.products if _family(product) == family)
         keys = _unpinned(_arithmetic(main, family, pins), pins)
         wanted = model if quantize else replace(model, products=main)
