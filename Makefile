@@ -14,7 +14,7 @@ test: .venv/test
 # Adds the slower designs, one synthesis run and the proofs.
 test-all: .venv/all .venv/pynq/installed .venv/oldest/installed
 	GEMMGEN_PYTHON=$(BIN)/python PYTHONPATH=runtime .venv/oldest/bin/python -m pytest -q tests/runtime
-	PYNQ_PYTHON=$(CURDIR)/.venv/pynq/bin/python $(BIN)/pytest -n auto --dist loadfile -m "slow or synth"
+	PYNQ_PYTHON="$(CURDIR)/.venv/pynq/bin/python" $(BIN)/pytest -n auto --dist loadfile -m "slow or synth"
 
 lint: .venv/all
 	$(BIN)/ruff check .

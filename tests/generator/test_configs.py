@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from gemmgen import InputError, Problem
+from gemmgen.commands.explore.model_keys import keys_for
 from gemmgen.inputs import read_model, resolve_work
 from gemmgen.inputs.config import family_of, table
 
@@ -132,8 +133,8 @@ def compressed(**weights):
 
 def formats(settings):
     model = read_model(saved(LLAMA | {"quantization_config": settings}), {"tokens": 1})
-    (types,) = {product.types[:2] for product in model.products}
-    return types
+    keys = keys_for(model, {})
+    return keys["dtype"], keys["b_dtype"]
 
 
 @pytest.mark.filterwarnings("error")

@@ -189,3 +189,12 @@ def test_refused_lines(init, tmp_path, line, message):
         init(from_gemm_hls=line)
     assert str(refusal.value) == message
     assert not list(tmp_path.iterdir())
+
+
+def test_a_conversion_says_that_narrow_sums_wrap(tmp_path):
+    def notes(name, **keys):
+        line = "-DMM_DATA_TYPE=uint8_t"
+        return " ".join(gemmgen.init(tmp_path / name, from_gemm_hls=line, **keys).notes)
+
+    assert "results wrap around in uint8" in notes("kept.yaml")
+    assert "wrap" not in notes("whole.yaml", acc_dtype="auto")

@@ -91,6 +91,12 @@ def _converted_design(conversion: Conversion, pinned: dict[str, Any]) -> Spec:
     keys = conversion.keys
     keys["acc_dtype"] = pinned.get("dtype") or keys["dtype"]
     spec = combine(keys, pinned)
+    is_narrow = not spec.acc.is_float and spec.acc.bits <= 16
+    if is_narrow and spec.reduce_op == "add" and "acc_dtype" not in pinned:
+        conversion.notes.append(
+            f"As in gemm_hls, results wrap around in {spec.acc_dtype}; "
+            "set acc_dtype to auto for whole sums."
+        )
     if spec.a_width > 1 and not pinned.get("a_width"):
         conversion.notes.append(
             f"gemm_hls feeds one element of A a cycle, too few for this array; "

@@ -150,7 +150,8 @@ def _problems(
     if has_blas_order:
         note(
             f"{source}: M comes before N, as in BLAS, but N is read as the rows of C and M as its "
-            "columns. Pass --letters blas if M is the rows, or --letters gemmgen to confirm this"
+            "columns. Pass --letters blas if M is the rows and any transpose flags are "
+            "column-major, or --letters gemmgen to confirm this"
         )
     return tuple(problems)
 
