@@ -173,3 +173,7 @@ def test_make_finds_a_fetched_verilator(make_without_tools, tmp_path):
     fetched.write_text("#!/bin/sh\necho the fetched one\n")
     fetched.chmod(0o755)
     assert "the fetched one" in make_without_tools("rtl", "lint", tmp_path).stdout
+    cache = shutil.copytree(tmp_path / "tools", tmp_path / "my cache/tools").parent
+    fetched.rename(cache / "tools/0123/bin/verilator_bin")
+    (cache / "tools/0123/bin/verilator").write_text("#!/bin/sh\nexit 1\n")
+    assert "the fetched one" in make_without_tools("rtl", "lint", cache).stdout

@@ -15,7 +15,7 @@ import pytest
 from support.icarus import icarus
 
 from gemmgen import Spec
-from gemmgen.base import toolchain
+from gemmgen.base import process, toolchain
 from gemmgen.emit.rtl import project
 from gemmgen.sim.cases.draws import draw_spec
 from gemmgen.sim.device.numpy_session import NumpySession
@@ -87,8 +87,9 @@ def test_two_kernels_share_no_name(tmp_path):
     lists = [write(spec, tmp_path / spec.name) / "files.f" for spec in (SMALL, second)]
     assert not set.intersection(*(set(path.read_text().split()) for path in lists))
     both = ["-F", lists[0], "-F", lists[1], "-Wno-MULTITOP"]
-    status, output = run(tmp_path, "verilator", "--lint-only", "--quiet", "-Wall", *both)
-    assert (status, output) == (0, "")
+    verilator = toolchain.verilator()
+    command = [verilator.path, "--lint-only", "--quiet", "-Wall", *both]
+    assert not process.run(command, cwd=tmp_path, env=verilator.env).output.strip()
 
 
 def test_the_test_finds_all_that_it_imports_in_its_own_folder(tmp_path):
@@ -144,7 +145,10 @@ def test_fusesoc_lints_and_simulates_and_an_edit_is_found(tmp_path):
     source.write_text(source.read_text().replace("+ Bits'(round_up)", ""))
     status, output = fusesoc(tmp_path, "lint", "first")
     assert status != 0 and "round_up" in output
-    status, output = run(tmp_path, "make", "test")
+    moved = shutil.copytree(
+        tmp_path, tmp_path / "my kernel", ignore=shutil.ignore_patterns("build")
+    )
+    status, output = run(moved, "make", "test")
     assert status != 0 and "PASS=1 FAIL=1" in output, output
     assert re.search(r"C\[\d, \d+, \d+\] is \d+, but should be \d+", output)
 

@@ -1,12 +1,15 @@
 """Builds the kernel and runs test_kernel.py on it: run.py SIMULATOR SOURCE..."""
 
 import os
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 try:
     # The test needs these, which would show only after the build.
     import cocotbext.axi  # noqa: F401
+    from cocotb_tools import config
     from cocotb_tools.check_results import get_results
     from cocotb_tools.runner import get_runner
 
@@ -23,9 +26,31 @@ VERILATOR_OPTIONS = ["-Wno-fatal", "--assert", "--no-public-flat-rw", str(HERE /
 MAKE_OPTIONS = "-s OPT_FAST=-O0 OPT_GLOBAL=-O0 VM_PARALLEL_BUILDS=0"
 
 
-def main(simulator, *sources):
+def avoid_spaces(folder, scratch):
+    """Verilator's makefiles take no path with a space. Returns a folder in which they can build."""
+    verilator = Path(shutil.which("verilator") or "verilator").resolve()
+    if " " not in f"{folder}{config.libs_dir}{verilator}":
+        return folder
+
+    def link(name, target):
+        (scratch / name).symlink_to(target)
+        return scratch / name
+
+    config.libs_dir = link("libs", config.libs_dir)
+    config.share_dir = link("share", config.share_dir)
+    if " " in str(verilator):
+        link("verilator", verilator.with_name("verilator_bin"))
+        os.environ["VERILATOR_ROOT"] = str(link("root", verilator.parents[1] / "share/verilator"))
+        os.environ["PATH"] = f"{scratch}{os.pathsep}{os.environ['PATH']}"
+    VERILATOR_OPTIONS.append("--no-MMD")  # that list of the sources is read by make too
+    return scratch / "build"
+
+
+def main(scratch, simulator, *sources):
     top = DESIGN.name
     folder = HERE.parent / "build" / simulator
+    if simulator == "verilator":
+        folder = avoid_spaces(folder, scratch)
     runner = get_runner(simulator)
     os.environ["MAKEFLAGS"] = MAKE_OPTIONS
     runner.build(
@@ -43,4 +68,5 @@ def main(simulator, *sources):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    with tempfile.TemporaryDirectory() as temporary:
+        sys.exit(main(Path(temporary), *sys.argv[1:]))
