@@ -69,9 +69,12 @@ def read_run(run: Any, spec: Spec) -> RunRecord:
         "".join(texts).encode()  # only text, and only what a page can hold
     except (ArithmeticError, AttributeError, KeyError, RecursionError, TypeError, ValueError):
         raise InputError(f"{source}: this is not what `gemmgen run` gave; run it again") from None
+    free = {"device", "allow_wrap", "target"}
+    if "allow_wrap" not in ran:  # the record is from a release with narrower default sums
+        free |= {"acc_dtype", "out_dtype", "bus_bytes", "a_width"} - spec.given.keys()
     for key, value in spec.to_dict().items():
         # A record lacks the keys that are newer than itself.
-        if key not in ("device", "allow_wrap", "target") and ran.get(key, value) != value:
+        if key not in free and ran.get(key, value) != value:
             raise InputError(
                 f"{source}: that run had {key} {ran.get(key)}, but this design has {value}; "
                 "give the same spec, or run it again"
