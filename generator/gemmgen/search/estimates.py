@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, reduce
 from typing import Any
@@ -62,30 +62,29 @@ class Estimator:
         self.calls = _stand_ins([*work, *(replace(c, layout=x) for x in unused for c in work)])
 
     def by_bounds(self, rows: Rows) -> Timed:
+        return self._timed(rows, self._bounds)
+
+    def roughly(self, rows: Rows) -> Timed:
+        """By the busiest part of the first unit. It is seldom above the bounds."""
+        return self._timed(rows, self._busiest_part)
+
+    def _timed(self, rows: Rows, time: Callable[[Problem, Sizes], tuple[Any, Any]]) -> Timed:
         cycles, other_layouts, words = np.zeros((3, len(rows)))
         for start in range(0, len(rows), _BATCH):
             part = slice(start, start + _BATCH)
             sizes = self._sizes(rows[part])
             for call in self.calls:
-                limits = bounds(self.base, call, self.memory, sizes)
-                cycles[part] += call.count * limits.cycles
+                call_cycles, call_words = time(call, sizes)
+                cycles[part] += call.count * call_cycles
                 if call.layout in self.layouts:
-                    words[part] += call.count * sum(map(limits.words, ("a", "b", "c", "out")))
+                    words[part] += call.count * call_words
                 else:
-                    other_layouts[part] += call.count * limits.cycles
+                    other_layouts[part] += call.count * call_cycles
         return Timed(rows, cycles, other_layouts, words)
 
-    def roughly(self, rows: Rows) -> Timed:
-        """By the busiest part of the first unit. It is seldom above the bounds."""
-        cycles, words = np.zeros((2, len(rows)))
-        for start in range(0, len(rows), _BATCH):
-            part = slice(start, start + _BATCH)
-            sizes = self._sizes(rows[part])
-            for call in self.calls:
-                time, moved = self._busiest_part(call, sizes)
-                cycles[part] += call.count * time
-                words[part] += call.count * moved
-        return Timed(rows, cycles, np.zeros(len(rows)), words)
+    def _bounds(self, call: Problem, sizes: Sizes) -> tuple[Any, Any]:
+        limits = bounds(self.base, call, self.memory, sizes)
+        return limits.cycles, sum(map(limits.words, ("a", "b", "c", "out")))
 
     def _busiest_part(self, call: Problem, sizes: Sizes) -> tuple[Any, Any]:
         """Cycles and bus words, with an edge tile's traffic taken as a share of a full tile's."""

@@ -48,7 +48,7 @@ def port_choices(base: Spec, pins: Mapping[str, Any], several_units: bool) -> li
 
 
 class PortSearch:
-    """Spends the effort on the spaces that can win. `begin` gives None for an illegal one."""
+    """Spends the effort on the spaces that can win. `begin` gives one's search, if it is legal."""
 
     def __init__(
         self, choices: list[Ports], dies: int, begin: Callable[[Ports], CoarseSearch | None]
@@ -92,7 +92,10 @@ class PortSearch:
         return {ports: one.cycles for ports, s in self._searches.items() for one in s.found[:1]}
 
     def _prospects(self) -> dict[Ports, float]:
-        """Doubles the ports and halves the bus while that gains. Adds units while any die may."""
+        """Doubles the ports and halves the bus while that gains.
+
+        It adds units until one more on every die has gained nothing.
+        """
         prospects: dict[Ports, float] = {}
         spent: list[Ports] = []
         for ports in self._choices:

@@ -65,15 +65,7 @@ class Design:
         return self.predicted.gops
 
     def to_dict(self) -> dict[str, Any]:
-        names: tuple[str, ...] = (
-            "cycles",
-            "gops",
-            "seconds",
-            "utilization",
-            "traffic_bytes",
-            "bottleneck",
-        )
-        names += ("rough",)
+        names = ("cycles", "gops", "seconds", "utilization", "traffic_bytes", "bottleneck", "rough")
         result = {"spec": self.spec.to_dict(), "resources": self.resources.to_dict()}
         result["unit_resources"] = self.unit_resources.to_dict()
         result |= {name: getattr(self.predicted, name) for name in names}

@@ -278,7 +278,7 @@ def _tile(
 
     # A row of the queues is free again once its sums have been made and its slots sent.
     row_slots = ceil_div(cols, sizes.drain_elements)
-    reuse = row_words + transfers.sums_to_queue + stages.CREDIT - 1
+    reuse = row_words + sizes.sums_to_queue + stages.CREDIT - 1
     queue_turn = (rounds * reuse + rows * row_slots) / sizes.drain_rows if has_terms else 0
     unqueued = larger(rounds - sizes.drain_rows, 0)
     # The array waits for each round that finds no queue, until all but the buffered sums are out.
@@ -375,7 +375,7 @@ def _tail(spec: Spec, sizes: Sizes, transfers: Transfers, last: Tile) -> Number:
     """From the end of the array's work to done."""
     larger, smaller = sizes.xp.maximum, sizes.xp.minimum
     reads_memory = bool(transfers.side_arrays or transfers.reads_old_c)
-    to_epilogue = transfers.sums_to_queue - 1 + sizes.pes + stages.DRAIN
+    to_epilogue = sizes.sums_to_queue - 1 + sizes.pes + stages.DRAIN
     # A burst leaves once all its words are there, and may queue behind a longer one.
     row = ceil_div(last.cols, transfers.out_per_word)
     last_burst = (row - 1) % buffers.WRITE_BURST + 1

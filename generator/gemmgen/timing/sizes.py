@@ -52,8 +52,8 @@ class Sizes:
     drain_depth: Number
     #: The least cycles per step.
     hazard: Number
-    #: `stages.sums_to_queue`, which grows with `k_width`. None stands for that of the spec.
-    sums_to_queue: Number = None
+    #: `stages.sums_to_queue`, which grows with `k_width`.
+    sums_to_queue: Number
     #: `SCALAR`, or numpy.
     xp: Any = field(default_factory=lambda: SCALAR)
 

@@ -92,8 +92,6 @@ class Transfers:
         self.side_arrays, self.reads_old_c = side_arrays(spec), reads_old_c(spec)
         blocks = len(self.side_arrays) + self.reads_old_c
         self.side_turn = blocks * stages.SIDE_BLOCK + stages.SIDE_TILE
-        given = sizes.sums_to_queue
-        self.sums_to_queue = stages.sums_to_queue(spec) if given is None else given
         wide_word = spec.b_ports * per_word(spec, spec.b)
         self.b_width = self._larger(self._smaller(sizes.lanes, wide_word // sizes.k_width), 1)
 
