@@ -237,3 +237,11 @@ def test_the_closed_forms_are_not_trusted_where_a_stall_can_hide(spec, problem, 
     whole = followed_whole(spec, problem, memory)
     assert whole > 1.05 * bounds(spec, problem, memory).array
     assert predict(spec, problem, memory).cycles == pytest.approx(whole, rel=0.005)
+
+
+def test_the_closed_forms_count_the_sums_that_the_drain_buffers():
+    sizes = {"pes": 4, "lanes": 16, "tile_n": 24, "tile_m": 16, "a_width": 4, "drain_rows": 1}
+    spec = Spec(device="pynq-z2", dtype="int16", acc_dtype="int48", **sizes)
+    problem = Problem(100, 90, 70)
+    whole = followed_whole(spec, problem, "device")
+    assert bounds(spec, problem, "device").cycles == pytest.approx(whole, rel=0.02)
