@@ -69,7 +69,7 @@ def test_the_proof_holds_for_all_time(tmp_path, part, parameters):
     ("part", "parameters", "fault", "broken"),
     [
         slow("gg_credits", {}, ("give_i || (take_i", "(take_i"), "any_left"),
-        slow("gg_fifo", {}, ("if (present && fetched_q)", "if (fetched_q)"), "data_stays"),
+        slow("gg_fifo", {}, ("if (present && fetched_q)", "if (fetched_q)"), "keeps_order"),
         slow("gg_burst_splitter", {}, ("+ 1'b1, LenBits", ", LenBits"), "continues_the_run"),
         ("gg_fifo", {}, ("any_stored && (!f", "(!f"), "not_overdrawn"),
         ("gg_burst_splitter", {"MaxBurst": 64}, None, "stays_in_its_page"),

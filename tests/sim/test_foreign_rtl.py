@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jinja2
 import pytest
+from support.outputs import slow
 
 import gemmgen
 from gemmgen import InputError, Spec, simulate
@@ -80,12 +81,21 @@ def test_a_generated_project_runs_as_ours_does_until_it_is_edited(tmp_path):
     assert "hang: nothing has moved" in run(drain.parents[1], spec, **options).message
 
 
-def test_a_cells_assertion_fails_the_call_in_which_it_fires(tmp_path):
+@pytest.mark.parametrize(
+    ("name", "old", "new", "report"),
+    [
+        ("memory/gg_reader.sv", "(freed_q)", "(r_valid_i || freed_q)", "more credits come back"),
+        slow(
+            "common/gg_fifo.sv", "if (present) out_valid_o", "out_valid_o", "an offer was withdrawn"
+        ),
+    ],
+    ids=["credits", "stream"],
+)
+def test_a_cells_assertion_fails_the_call_in_which_it_fires(tmp_path, name, old, new, report):
     files = rtl.files(SPEC)
-    name, returned = "memory/gg_reader.sv", "(r_valid_i || freed_q)"
-    write(tmp_path, {**files, name: files[name].replace("(freed_q)", returned)})
-    fired = r"gg_credits.sv:\d+: Assertion failed in u_core\..*: more credits come back"
-    assert re.search(fired, run(tmp_path).message)
+    write(tmp_path, {**files, name: files[name].replace(old, new)})
+    message = run(tmp_path, memory="hostile").message
+    assert re.search(rf"\.sv:\d+: Assertion failed in u_core\..*: {report}", message)
 
 
 def test_without_a_list_each_package_comes_before_its_users(tmp_path):
