@@ -168,9 +168,9 @@ def _logged(source: PathLike, problems: tuple[Problem, ...]) -> tuple[Problem, .
         shapes.append(f"and {len(problems) - _SHOWN_SHAPES:,} more")
     head = f"{source}: {plural(len(problems), 'problem')}, as rows of C x K x columns:"
     # A no-break space keeps each shape on one line.
-    body = textwrap.fill("; ".join(shape.replace(" ", "\u00a0") for shape in shapes), 98)
-    body = textwrap.indent(body.replace("\u00a0", " "), "  ")
-    logging.getLogger("gemmgen").info("%s\n%s", head, body)
+    listed = "; ".join(shape.replace(" ", "\u00a0") for shape in shapes)
+    body = textwrap.fill(listed, 98, break_on_hyphens=False).replace("\u00a0", " ")
+    logging.getLogger("gemmgen").info("%s\n%s", head, textwrap.indent(body, "  "))
     return problems
 
 
