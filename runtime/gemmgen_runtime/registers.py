@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from gemmgen_runtime import interface
 from gemmgen_runtime.formats import FORMATS
-from gemmgen_runtime.interface import FLAG_BITS as _ALL_FLAG_BITS
 from gemmgen_runtime.interface import Bit as Bit
 from gemmgen_runtime.interface import Register as Register
 
@@ -43,9 +42,6 @@ ARGUMENTS = _registers(
         dict.fromkeys(("dtype", "b_dtype", "acc_dtype", "out_dtype"), FORMATS["int32"])
     ).arguments.values()
 )
-
-#: The bits of `flags` that every kernel's register header has, built in or not.
-FLAG_BITS = {name: bit for name, bit in _ALL_FLAG_BITS.items() if bit.index < 7}
 
 #: Read-only, and in the RTL only. Each describes the last run.
 STATUS = Register("status", 0x200, 32, "what went wrong, if anything")

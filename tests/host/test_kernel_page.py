@@ -6,6 +6,7 @@ import pytest
 
 from gemmgen.base.tables import Table
 from gemmgen_runtime import registers
+from gemmgen_runtime.interface import FLAG_BITS
 
 PAGE = Path(__file__).parents[2] / "docs" / "kernel.md"
 
@@ -23,7 +24,7 @@ def bit_table(register, bits):
 TABLES = {
     "arguments": register_table(*registers.CONTROL.values(), *registers.ARGUMENTS.values()),
     "ctrl": bit_table("ctrl", registers.CTRL_BITS),
-    "flags": bit_table("flags", registers.FLAG_BITS),
+    "flags": bit_table("flags", FLAG_BITS),
     "counters": register_table(registers.STATUS, *registers.COUNTERS.values()),
     "status": bit_table("status", registers.STATUS_BITS),
 }

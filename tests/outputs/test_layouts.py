@@ -10,7 +10,8 @@ from gemmgen import Spec
 from gemmgen.design.keys import LAYOUTS
 from gemmgen.design.problem import Problem
 from gemmgen.sim.cases.case import random_case
-from gemmgen_runtime.registers import FLAG_BITS, STATUS_BITS
+from gemmgen_runtime.interface import FLAG_BITS
+from gemmgen_runtime.registers import STATUS_BITS
 
 ALL = Spec(dtype="int16", pes=4, tile_n=16, lanes=4, tile_m=16, a_width=2, layouts=LAYOUTS)
 NN_ONLY = Spec(dtype="int16", acc_dtype="int32", pes=1, inner_n=3, lanes=2, inner_m=6)

@@ -8,7 +8,7 @@ from gemmgen.emit.host import c_driver, driver
 from gemmgen.emit.host.board import board_context
 from gemmgen.emit.host.flows import flows
 from gemmgen.emit.host.register_map import register_map
-from gemmgen_runtime import registers
+from gemmgen_runtime.interface import FLAG_BITS
 
 
 def files(spec: Spec) -> dict[str, str]:
@@ -39,6 +39,6 @@ def _sources(spec: Spec) -> list[tuple[str, str]]:
 
 
 def _layouts(spec: Spec) -> dict[str, Any]:
-    a, b = (registers.FLAG_BITS[f"{name}_transposed"].mask for name in "ab")
+    a, b = (FLAG_BITS[f"{name}_transposed"].mask for name in "ab")
     flags = {layout: a * (layout[0] == "T") + b * (layout[1] == "T") for layout in spec.layouts}
     return {"layout": spec.layouts[0], "layout_flags": flags}

@@ -4,6 +4,7 @@ from typing import Any
 
 from gemmgen.design.spec import Spec
 from gemmgen_runtime import registers
+from gemmgen_runtime.interface import FLAG_BITS
 
 
 def register_map(spec: Spec) -> dict[str, Any]:
@@ -15,7 +16,7 @@ def register_map(spec: Spec) -> dict[str, Any]:
         "ctrl_bits": registers.CTRL_BITS,
         "arguments": list(interface.arguments.values()),
         "masters": {name: f"m_axi_{p.port.bundle}" for name, p in interface.pointers.items()},
-        "flag_bits": list((registers.FLAG_BITS | interface.flag_bits).values()),
+        "flag_bits": list(FLAG_BITS.values()),
         "status": registers.STATUS,
         "status_bits": list(status_bits.values()),
         # A dropped start does not harm the run that was under way.
