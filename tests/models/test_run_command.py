@@ -160,6 +160,9 @@ def test_the_generated_runner_is_the_same_program_without_gemmgen(run, monkeypat
     assert "100.0% of the multiply-accumulates" in capsys.readouterr().out
     assert run("run s.json m.onnx --input x=x.npy --out here")[0] == 0
     assert Path("there/y.npy").read_bytes() == Path("here/y.npy").read_bytes()
+    sys.argv += ["--tolerance", "0"]
+    with pytest.raises(SystemExit, match="1"):
+        runpy.run_module("board_runner", run_name="__main__")
 
 
 def test_report_shows_a_run(run):
@@ -177,3 +180,53 @@ def test_report_shows_a_run(run):
         Path("results/run.json").write_text(record.replace('"MatMul"', damage))
         status, _, err = run("report s.json --run results -o page.html --force")
         assert (status, "this is not what `gemmgen run` gave" in err) == (2, True)
+
+
+def test_the_tolerance_sets_the_status(run):
+    status, out, _ = run("run s.json m.onnx --input x.npy --tolerance 0 --out results")
+    assert status == 1 and "y counts as wrong" in out
+    assert json.loads(Path("results/run.json").read_text())["ok"] is False
+    assert run("run s.json m.onnx --input x.npy --tolerance 1e-4 --out results")[0] == 0
+    for wrong in ("-1", "nan", "much", "1 --no-compare"):
+        status, _, err = run(f"run s.json m.onnx --input x.npy --tolerance={wrong}")
+        assert (status, "tolerance is" in err) == (2, True)
+
+
+def test_the_record_of_a_ruined_output_is_json_and_opens(run):
+    np.save("x.npy", X * 9999)
+    halves = "s.json --dtype float16 --out-dtype float16"
+    assert run(f"run {halves} m.onnx --input x.npy --out results")[0] == 1
+    json.loads(Path("results/run.json").read_text(), parse_constant=pytest.fail)
+    assert run(f"report {halves} --run results -o page.html")[0] == 0
+    assert "y counts as wrong" in Path("page.html").read_text()
+
+
+@pytest.mark.parametrize("name", ["run.json", "y.npy"])
+def test_a_file_that_no_run_wrote_is_kept(run, name):
+    Path("results").mkdir()
+    Path("results", name).write_text('{"model": "mine"}')
+    status, _, err = run("run s.json m.onnx --input x.npy --out results")
+    assert status == 2 and "pass --force" in err
+    assert [path.read_text() for path in Path("results").iterdir()] == ['{"model": "mine"}']
+    assert run("run s.json m.onnx --input x.npy --out results --force")[0] == 0
+
+
+def test_long_names_of_outputs_are_shortened(run):
+    proto = product("\u51fa" * 300)
+    proto.graph.node.append(onnx.helper.make_node("Neg", ["x"], ["\u51fa" * 301]))
+    proto.graph.output.add(name="\u51fa" * 301)
+    onnx.save(proto, "m.onnx")
+    assert run("run s.json m.onnx --input x.npy --out results")[0] == 0
+    outputs = json.loads(Path("results/run.json").read_text())["outputs"].values()
+    assert [np.load(output["file"]).shape for output in outputs] == [(3, 60), (3, 80)]
+
+
+@pytest.mark.parametrize("entry", ["rate=x.npy", "x=rate=x.npy"])
+def test_a_path_may_hold_an_equals_sign(run, entry):
+    np.save("rate=x.npy", -X)
+    assert run(f"run s.json m.onnx --input {entry} --out results")[0] == 0
+    np.testing.assert_allclose(np.load("results/y.npy"), -X @ W, atol=1e-4)
+
+
+def test_a_design_for_a_device_is_timed_under_its_memory(run):
+    assert "under device memory" in run("run s.json --device kv260 m.onnx --input x.npy")[1]

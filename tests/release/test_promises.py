@@ -47,6 +47,20 @@ def test_released_matrices_open_whole():
     assert run.c.tolist() == [[10, 12], [-11, -8]]
 
 
+def test_released_runs_open_whole(folder):
+    """Commit 3ce6049 wrote these two."""
+    keys = {"dtype": "int8", "out_dtype": "int8", "epilogue": "requantize", "device": "kv260"}
+    spec = gemmgen.Spec(pes=2, lanes=2, tile_n=16, tile_m=16, **keys)
+    gemmgen.report(spec, run=V1 / "run", output=folder / "run.html")
+    page = (folder / "run.html").read_text()
+    assert "<td>first</td>\n<td>QLinearMatMul</td>\n<td>kernel</td>" in page
+    assert "71.4% of the multiply-accumulates; 204 cycles" in page
+    assert "z differs from onnxruntime by at most 0 among values up to 5.83" in page
+    spec = gemmgen.Spec(pes=2, lanes=2, tile_n=8, tile_m=8, dtype="float16", acc_dtype="float16")
+    gemmgen.report(spec, run=V1 / "run-nan", output=folder / "nan.html")
+    assert "y differs from onnxruntime by at most nan" in (folder / "nan.html").read_text()
+
+
 def test_a_released_device_file_opens_whole():
     board = gemmgen.load(V1 / "spec.yaml").board
     assert (board.lut, board.die.lut, board.die.dsp, board.die.bram) == (1182240, 350000, 2200, 720)

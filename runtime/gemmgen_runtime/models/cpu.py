@@ -56,6 +56,7 @@ class Segment:
             and (has_products or value.size <= SMALL or not is_native(value.dtype))
         }
         self.inputs = [name for name in needs if name not in self._built_in]
+        self._constants = {name for name in self.inputs if name in constants}
         self._sessions: dict[Hashable, Session] = {}
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
@@ -64,8 +65,12 @@ class Segment:
             self._sessions[key] = Session(self._model(feeds), self._use)
         return dict(zip(self.outputs, self._sessions[key].run(feeds), strict=True))
 
+    def close(self) -> None:
+        """Frees onnxruntime's copy of the weights, until the next run."""
+        self._sessions.clear()
+
     def _model(self, feeds: Mapping[str, Any]) -> ModelProto:
-        inputs = [_describe(name, value) for name, value in feeds.items()]
+        inputs = [_describe(name, value, name in self._constants) for name, value in feeds.items()]
         return _as_model(self.nodes, inputs, self.outputs, self._built_in, self._opsets)
 
 
@@ -213,10 +218,13 @@ def _from_runtime(value: Any) -> Array:
     return numpy_helper.to_array(TensorProto(dims=value.shape(), data_type=kind, raw_data=data))
 
 
-def _describe(name: str, value: Any) -> ValueInfoProto:
+def _describe(name: str, value: Any, is_constant: bool = False) -> ValueInfoProto:
+    """Some of Microsoft's operators must know their inputs' ranks, and their weights' sizes."""
     if isinstance(value, np.ndarray):
         kind = helper.np_dtype_to_tensor_dtype(value.dtype)
-        return helper.make_tensor_value_info(name, kind, [None] * value.ndim)
+        return helper.make_tensor_value_info(
+            name, kind, value.shape if is_constant else [None] * value.ndim
+        )
     if isinstance(value, _Tensors):
         return helper.make_tensor_sequence_value_info(name, value.kind, None)
     if isinstance(value, list) and value and isinstance(value[0], np.ndarray):

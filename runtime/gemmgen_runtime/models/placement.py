@@ -197,10 +197,13 @@ def _for_integers(machine: Machine, product: Product, quantize: bool) -> Integer
         return IntegerPlan(a, b, k, gives_sums=True)
     refusal = _why_unfinished(machine, product, a, b)
     # B's zero points can take as many terms again, whose sum may wrap on the way.
-    if refusal is None and k <= in_acc and (2 * k <= longest or _is_centred(product, "b", b)):
-        return IntegerPlan(a, b, k, gives_sums=False)
-    if in_c >= _FEWEST_TERMS:
+    is_one_call = k <= in_acc and (2 * k <= longest or _is_centred(product, "b", b))
+    may_overflow = k * math.prod(high - low for low, high in (a.limits, b.limits)) > acc.max
+    finishes = refusal is None and is_one_call
+    if in_c >= _FEWEST_TERMS and (may_overflow or not finishes):
         return IntegerPlan(a, b, in_c, gives_sums=True)
+    if finishes:
+        return IntegerPlan(a, b, k, gives_sums=False)
     if k > in_acc:
         are_bytes = max(map(abs, corners)) < 1 << 16
         raise Unsupported(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import ChainMap
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import groupby
@@ -26,10 +27,12 @@ from .placement import IntegerPlan, Plan, place
 from .result import Inference, LayerResult
 from .room import require_device_room, require_room
 from .unclaimed import count_macs, has_products, why_unclaimed
-from .verdict import RANDOM, Difference, Judge
+from .verdict import RANDOM, Difference, Judge, rounded_otherwise
 
 #: Called with (stage, done, total).
 Progress = Callable[[str, int, int], None]
+
+_QONNX = ("qonnx.", "finn.", "onnx.brevitas")
 
 
 @dataclass
@@ -82,6 +85,11 @@ class Runner:
         return replace(result, reference=engine, errors=errors)
 
     def _load(self, graph: Graph) -> None:
+        if any(node.domain.startswith(_QONNX) for node in graph.nodes):
+            raise ModelError(
+                "it is a QONNX model, which can be a workload but cannot run in onnxruntime; "
+                "export it with QuantizeLinear and DequantizeLinear"
+            )
         self.graph, self._judge, self._kernel = graph, Judge(graph), Kernel(self._accelerator)
         self._steps = self._cut(self._fold_constants(plan(graph)))
 
@@ -105,11 +113,13 @@ class Runner:
             return {name: replace(error, tolerance=tolerance) for name, error in errors.items()}
 
         @cache
-        def optimized() -> dict[str, Any]:
-            try:
-                return self._alone(feeds, "whole, optimized")[1]
-            except ModelError:
-                return {}
+        def rerun() -> list[Mapping[str, Any]]:
+            runs: list[Mapping[str, Any]] = []
+            with suppress(ModelError):
+                runs.append(self._alone(feeds, "whole, optimized")[1])
+            with suppress(ModelError):
+                runs.append(self._perturbed(feeds))
+            return runs
 
         plans = [step.plan for step in self._steps if step.plan]
         allowance = self._judge.allowance(
@@ -117,7 +127,20 @@ class Runner:
             any(one.quantizes for one in plans),
             [*feeds.values(), *expected.values()],
         )
-        return self._judge.with_tolerances(errors, expected, allowance, optimized)
+        return self._judge.with_tolerances(errors, expected, allowance, rerun)
+
+    def _perturbed(self, feeds: dict[str, Any]) -> dict[str, Any]:
+        """The outputs with no kernel, but with the last bits of each of its results changed."""
+        live, rng = dict(feeds), np.random.default_rng(0)
+        tensors = ChainMap(live, self.graph.constants)
+        for step in self._steps:
+            _run_segment(step.segment, tensors)
+            if step.layer and step.plan:
+                live[step.layer.output] = rounded_otherwise(live[step.layer.output], rng)
+                step.segment.close()
+            for name in step.last_reads:
+                live.pop(name, None)
+        return {name: tensors[name] for name in self.graph.outputs}
 
     def _fold_constants(self, steps: list[Layer | NodeProto]) -> list[Layer | NodeProto]:
         """Runs the nodes that depend on no input, such as a weight's Transpose, now and once."""

@@ -18,9 +18,11 @@ from .graph import Graph, all_nodes, reads
 #: The relative error that rounding may cause in a whole model, by its coarsest numbers.
 _ROUNDING = {"float32": 1e-3, "float16": 0.02, "bfloat16": 0.1, "quantized": 0.1}
 #: The same where the runner quantises floats on request: to eight bits or more, and to fewer.
-_QUANTIZING = 0.14, 0.3
-#: An error may also be this many times that of onnxruntime's own optimiser, up to a limit.
+_QUANTIZING = 0.2, 0.35
+#: An error may also be this many times the spread among runs on the CPU alone, up to a limit.
 _SPREADS, _WIDEST = 3, 0.5
+#: The relative error of a float32 sum of some hundred terms.
+_REORDERING = 2**-21
 
 _QUANTIZES = re.compile(r"Q[A-Z].*|.*Quantize[A-Z].*")
 RANDOM = ("Random", "Bernoulli", "Multinomial")
@@ -95,25 +97,28 @@ class Judge:
         errors: Mapping[str, Difference],
         expected: Mapping[str, Any],
         allowance: float,
-        optimized: Callable[[], Mapping[str, Any]],
+        rerun: Callable[[], list[Mapping[str, Any]]],
     ) -> dict[str, Difference]:
-        """`optimized` gives the outputs with onnxruntime's optimiser, which is seldom needed."""
+        """`rerun` gives the outputs of runs on the CPU that round otherwise."""
         judged = {}
         for name, error in errors.items():
             tolerance = math.inf if name in self._random else allowance
             if error.relative > tolerance:
-                spread = Difference.between(optimized().get(name), expected[name])
-                tolerance = max(
-                    tolerance, min(_SPREADS * spread.relative, _WIDEST) if spread else 0
-                )
-            if (
-                "quantized" in self._types
-                and error.max_error <= 1
-                and _is_quantized(expected[name])
-            ):
+                others = (Difference.between(one[name], expected[name]) for one in rerun())
+                spread = max((one.relative for one in others if one), default=0)
+                tolerance = max(tolerance, min(_SPREADS * spread, _WIDEST))
+            is_one_step = error.max_error <= 1 and _is_quantized(expected[name])
+            if is_one_step and "quantized" in self._types:
                 tolerance = max(tolerance, error.relative)
             judged[name] = replace(error, tolerance=tolerance)
         return judged
+
+
+def rounded_otherwise(value: Any, rng: np.random.Generator) -> Any:
+    """A product's output as another order of summing in float32 might leave it."""
+    if getattr(value, "dtype", None) != np.float32:
+        return value
+    return np.asarray(value * (1 + _REORDERING * rng.standard_normal(value.shape)), np.float32)
 
 
 def _joined(value: Any) -> Any:

@@ -107,7 +107,7 @@ class Weights:
                 f"{subject}, up to byte {offset + length:,}, but that external data file is cut "
                 f"short at {size:,}; copy it again"
             )
-        self.files.add(file)
+        self.files.add(self._path.parent / location)
         return file, offset, length
 
     def _read_external(
