@@ -14,6 +14,7 @@ from support.icarus import icarus
 
 from gemmgen import Spec
 from gemmgen.base import process
+from gemmgen.base.cache import write_files
 from gemmgen.design.keys import LAYOUTS
 from gemmgen.design.problem import Problem
 from gemmgen.emit import rtl
@@ -21,7 +22,6 @@ from gemmgen.sim.cases import footprint
 from gemmgen.sim.cases.call import Ending
 from gemmgen.sim.cases.case import random_case
 from gemmgen.sim.cases.image import Placement
-from gemmgen.synthesis.tools import write_files
 from gemmgen.synthesis.yosys import run_script
 from gemmgen_runtime.registers import CONTROL
 

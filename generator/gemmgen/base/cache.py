@@ -10,7 +10,7 @@ import os
 import shutil
 import time
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -148,3 +148,10 @@ def _drop_unused(kind: Path) -> None:
             if folder.stat().st_mtime < oldest:
                 with FileLock(folder.with_suffix(".lock"), blocking=False):
                     _remove(folder)
+
+
+def write_files(folder: Path, files: Mapping[str, str]) -> None:
+    """Fills a build's own folder with texts, by their paths in it."""
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8")

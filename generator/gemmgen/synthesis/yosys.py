@@ -14,7 +14,7 @@ from gemmgen.design.devices import Device
 from gemmgen.design.spec import Spec
 from gemmgen.emit import rtl
 from gemmgen.synthesis.netlist import PE_MODULE, Netlist
-from gemmgen.synthesis.tools import YOSYS, write_files
+from gemmgen.synthesis.tools import YOSYS
 
 NETLIST = "netlist.json"
 _MILESTONES = ("Executing SYNTH_", "Executing MEMORY_LIBMAP", "Executing ABC9", "Executing JSON")
@@ -54,7 +54,7 @@ def _map_module(
     )
 
     def build(folder: Path) -> None:
-        write_files(folder, sources)
+        cache.write_files(folder, sources)
         run_script(script, folder, stage, progress)
 
     folder = cache.entry("yosys", [YOSYS.version, script, sources], build, progress=progress)
@@ -62,5 +62,5 @@ def _map_module(
 
 
 def run_script(script: str, folder: Path, stage: str, progress: Progress | None) -> None:
-    write_files(folder, {"script.ys": script})
+    cache.write_files(folder, {"script.ys": script})
     YOSYS.run(["-s", "script.ys"], folder, stage, _MILESTONES, progress)

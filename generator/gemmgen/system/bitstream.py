@@ -8,7 +8,7 @@ from pathlib import Path
 from gemmgen.base import cache
 from gemmgen.base.jinja import render
 from gemmgen.base.progress import Progress
-from gemmgen.synthesis.tools import ECPPACK, NEXTPNR, YOSYS, write_files
+from gemmgen.synthesis.tools import ECPPACK, NEXTPNR, YOSYS
 from gemmgen.synthesis.yosys import run_script
 
 _PLACE = (
@@ -33,7 +33,7 @@ def build(name: str, gateware: Mapping[str, str], progress: Progress | None) -> 
     script = render("soc/synthesize.ys.j2", name=name, sources=gateware["files.f"].split())
 
     def run_tools(folder: Path) -> None:
-        write_files(folder, gateware)
+        cache.write_files(folder, gateware)
         run_script(script, folder, "Yosys: the whole system", progress)
         NEXTPNR.run(_PLACE, folder, "nextpnr: placing and routing", _MILESTONES, progress)
         ECPPACK.run(

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gemmgen.base import cache, process
+from gemmgen.base.cache import write_files
 from gemmgen.base.errors import ToolError
 from gemmgen.base.jinja import render
 from gemmgen.base.progress import Progress
@@ -17,7 +18,6 @@ from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.emit import host, rtl
 from gemmgen.emit.host import c_driver
-from gemmgen.synthesis.tools import write_files
 from gemmgen_runtime.registers import ADDRESS_BITS
 
 _PACKAGES = ("litex", "litedram", "litex-boards", "migen", "pythondata-cpu-vexriscv")

@@ -6,9 +6,9 @@ from importlib import resources
 from pathlib import Path
 
 from gemmgen.base import process
+from gemmgen.base.cache import write_files
 from gemmgen.base.progress import Progress
 from gemmgen.sim.rtl import verilate
-from gemmgen.synthesis.tools import write_files
 
 #: LiteX's and the CPU's Verilog is not written for Verilator's lint.
 _OPTIONS = ("-Wno-fatal", "-Wno-lint", "-Wno-style", "--no-timing", "-O3", "--x-assign", "fast")

@@ -51,9 +51,7 @@ def build(
     def compile_in(folder: Path) -> None:
         if progress:
             progress("compiling the HLS C++", 0, 0)
-        for path, text in sources.items():
-            (folder / path).parent.mkdir(exist_ok=True)
-            (folder / path).write_text(text, encoding="utf-8")
+        cache.write_files(folder, sources)
         process.run(command, cwd=folder)
 
     key = [sources, command, compiler.version]

@@ -82,17 +82,6 @@ class RtlSession(RegisterSession):
     def bus(self, unit: int = 0) -> "_Bus":
         return _Bus(self, self._checked(unit))
 
-    def read(self, unit: int, offset: int) -> int:
-        return int(self._simulator.ask("read", unit, _word(offset, ADDRESS_BITS, "offset")))
-
-    def write(self, unit: int, offset: int, value: int) -> None:
-        offset, value = _word(offset, ADDRESS_BITS, "offset"), _word(value, 32, "value")
-        if offset == CONTROL["ctrl"].offset and value & CTRL_BITS["ap_start"].mask:
-            allocations = self._allocations(self._simulator.ask("arguments", unit))
-            self._simulator.ask("start", unit, value, self.memory.path, allocations)
-        else:
-            self._simulator.ask("write", unit, offset, value)
-
     def wait(self, cycles: int | None = None) -> dict[int, str]:
         failures: dict[int, str] = self._simulator.ask("wait", cycles)
         return failures
@@ -124,13 +113,18 @@ def _close(parts: ExitStack, waves_writer: Simulator | None) -> None:
 
 class _Bus:
     def __init__(self, session: RtlSession, unit: int) -> None:
-        self._session, self._unit = session, unit
+        self._session, self._ask, self._unit = session, session._simulator.ask, unit
 
     def read(self, offset: int) -> int:
-        return self._session.read(self._unit, offset)
+        return int(self._ask("read", self._unit, _word(offset, ADDRESS_BITS, "offset")))
 
     def write(self, offset: int, value: int) -> None:
-        self._session.write(self._unit, offset, value)
+        offset, value = _word(offset, ADDRESS_BITS, "offset"), _word(value, 32, "value")
+        if offset == CONTROL["ctrl"].offset and value & CTRL_BITS["ap_start"].mask:
+            allocations = self._session._allocations(self._ask("arguments", self._unit))
+            self._ask("start", self._unit, value, self._session.memory.path, allocations)
+        else:
+            self._ask("write", self._unit, offset, value)
 
 
 def _word(number: int, bits: int, name: str) -> int:

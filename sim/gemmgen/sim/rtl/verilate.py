@@ -37,7 +37,7 @@ def shared_library(
     compiler = toolchain.compiler(progress)
 
     def build(folder: Path) -> None:
-        _write(folder, sources)
+        cache.write_files(folder, sources)
         units = [unit for unit in sources if unit.endswith(".cpp")]
         commands = [["-O1", "-fPIC", *flags, "-c", unit] for unit in units]
         _compile(folder, commands, f"compiling the {name} (once)", progress, use_ccache=True)
@@ -127,7 +127,7 @@ def _model(
     def build(folder: Path) -> None:
         if progress:
             progress(f"verilating the {subject}", 0, 0)
-        _write(folder, sources)
+        cache.write_files(folder, sources)
         process.run([verilator.path, *arguments], cwd=folder, env=verilator.env)
         flags = [*_MODEL_FLAGS, *_includes(verilator), *defines]
         commands: list[process.Command] = [
@@ -139,12 +139,6 @@ def _model(
 
     key = [verilator.version, compiler.version, sources, arguments, defines, link, optimize]
     return cache.entry("rtl", key, build, progress=progress) / name
-
-
-def _write(folder: Path, sources: Mapping[str, str]) -> None:
-    for name, text in sources.items():
-        (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).write_text(text, encoding="utf-8")
 
 
 def _includes(verilator: toolchain.Verilator) -> list[str]:
@@ -175,7 +169,9 @@ def _precompiled_header(level: str, progress: Progress | None) -> Path:
     command += ["-fpch-instantiate-templates"] if compiler.is_clang else []
 
     def build(folder: Path) -> None:
-        _write(folder, {"common.h": "".join(f"#include <{name}>\n" for name in _PRECOMPILED)})
+        cache.write_files(
+            folder, {"common.h": "".join(f"#include <{name}>\n" for name in _PRECOMPILED)}
+        )
         process.run([*command, "-x", "c++-header", "common.h", "-o", "common.h.gch"], cwd=folder)
 
     key = [verilator.version, compiler.version, command, _PRECOMPILED]

@@ -28,7 +28,9 @@ def draw_operand(rng, design, fmt, shape, steps):
         return draw(rng, fmt, shape)
     if not design.is_multiply_add:  # odd, and well clear of the infinity of min-plus and max-plus
         return draw(rng, fmt, shape, min(fmt.max, out.max) // 4) | fmt.dtype.type(1)
-    if out.is_float or out.bits >= design.acc.bits or "requantize" in steps:
+    if out.is_float:  # unscaled sums must stay finite
+        return draw(rng, fmt, shape, None if "dequantize" in steps or out.bits >= 32 else 3)
+    if out.bits >= design.acc.bits or "requantize" in steps:
         return draw(rng, fmt, shape)
     return draw(rng, fmt, shape, math.isqrt(2 * out.max // shape[-1]) + 1)
 
