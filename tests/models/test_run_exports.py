@@ -73,6 +73,9 @@ def test_a_decoder_prefills_and_then_decodes_with_its_past(rng, op):
             }
             run = ran(design(), proto, inputs, accelerator=device)
             assert {one.op for one in run.layers if one.where == "cpu"} == {op} - {"MatMul"}
+            projections = 32 * 96 if op == "Attention" else 0
+            for layer in (one for one in run.layers if one.where == "cpu"):
+                assert layer.macs == tokens * (projections + 2 * 32 * (tokens + past))
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,11 @@ from onnx import NodeProto
 
 from .geometry import Shape
 from .graph import all_nodes, attributes, subgraphs
+from .lowering import MICROSOFT
 
 _MULTIPLIES = re.compile(r".*(MatMul|Gemm|Conv|Attention|MoE).*|Einsum|.*(LSTM|GRU|RNN)")
+#: Which input of each attention operator holds the past keys.
+_PAST = {"Attention": 4, "QAttention": 8, "MultiHeadAttention": 6, "GroupQueryAttention": 3}
 
 
 def has_products(node: NodeProto) -> bool:
@@ -35,6 +38,8 @@ def count_macs(node: NodeProto, inputs: Sequence[Shape], output: Shape) -> int |
         return math.prod(inputs[0][:2]) * sum(map(math.prod, inputs[1:3]))
     if op in ("MatMulNBits", "MatMulBnb4"):
         return math.prod(output) * inputs[0][-1]
+    if node.domain == MICROSOFT and op in _PAST and len(output) == 3:
+        return _attention_macs(op, inputs, output)
     if op == "Einsum":
         terms = attributes(node)["equation"].decode().partition("->")[0].replace(" ", "").split(",")
         sizes: dict[str, int] = {}
@@ -46,3 +51,13 @@ def count_macs(node: NodeProto, inputs: Sequence[Shape], output: Shape) -> int |
                 sizes[letter] = max(size, sizes.get(letter, 1))
         return math.prod(sizes.values())
     return None
+
+
+def _attention_macs(op: str, inputs: Sequence[Shape], output: Shape) -> int:
+    """Scores and values over the whole context, and the projections if the node has them."""
+    past = inputs[_PAST[op]] if len(inputs) > _PAST[op] else ()
+    if op in ("Attention", "QAttention"):
+        new, projections = output[1], math.prod(output[:2]) * math.prod(inputs[1])
+    else:
+        new, projections = inputs[1][2 if len(inputs[1]) == 4 else 1], 0
+    return projections + 2 * math.prod(output) * (new + (past[-2] if past else 0))
