@@ -4,9 +4,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import gemmgen
+import gemmgen_runtime
 from gemmgen.emit import host
 from gemmgen_runtime.design import Design
 
@@ -44,3 +46,28 @@ def test_only_a_design_that_can_run_models_gets_the_runner():
 
     assert has_runner(PLAIN) == [True, True]
     assert has_runner(PLAIN.replace(map_op="add", reduce_op="min")) == [False, False]
+
+
+def printed_without_site(program, *folders):
+    """An editable install would find the modules that a copy lacks, so its hook is left out."""
+    path = [*map(str, folders), str(Path(np.__file__).parent.parent)]
+    command = [sys.executable, "-S", "-c", f"import sys; sys.path[:0] = {path}; {program}"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert not done.stderr
+    return done.stdout.strip()
+
+
+def test_a_copy_of_the_runtime_hides_no_module_of_another(tmp_path):
+    """Each project holds a part of the runtime, and Python imports the first that it finds."""
+    designs = {"paths": PLAIN.replace(name="paths", map_op="add", reduce_op="min"), "gemm": PLAIN}
+    for name, spec in designs.items():
+        for path, text in host.files(spec).items():
+            (tmp_path / name / path).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name / path).write_text(text)
+    installed = Path(gemmgen_runtime.__file__).parent.parent
+    program = (
+        "import paths_driver, gemm_driver, gemmgen_runtime.reference, gemmgen_runtime.emulator;"
+        "print(paths_driver.DESIGN.reduce_op, gemm_driver.DESIGN.reduce_op)"
+    )
+    printed = printed_without_site(program, tmp_path / "paths", tmp_path / "gemm", installed)
+    assert printed == "min add"
