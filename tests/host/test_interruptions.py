@@ -91,3 +91,16 @@ def test_ctrl_c_at_any_line_of_a_call_leaves_the_accelerator_usable(platform, mo
     assert line_count > 80
     device.close()
     assert device.allocated == 0
+
+
+def test_ctrl_c_never_leaves_the_old_c_in_out_as_if_it_were_a_result():
+    device = gemmgen.accelerator(SPEC)
+    out = device.empty(X.shape)
+    for line_count in itertools.count():
+        device.matmul(X, W, out=out)
+        with contextlib.suppress(KeyboardInterrupt), ctrl_c_at(line_count):
+            device.matmul(X, -W, c=X, out=out)
+            break
+        with contextlib.suppress(RuntimeError):
+            assert out.numpy().tolist() in ((X @ W).tolist(), (X - X @ W).tolist()), line_count
+    assert out.numpy().tolist() == (X - X @ W).tolist()

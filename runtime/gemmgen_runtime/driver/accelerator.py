@@ -81,8 +81,8 @@ class Accelerator:
             raise ValueError(f"timeout is {timeout!r}, but it must be 0 or more seconds")
         on_device = is_on("on_device", on_device)
         self._require_own("out", out)
-        # A call that timed out may never end, and one that runs may be reading `out`.
-        if self._memory.running and (self._memory.running.timed_out or "c" in request.options):
+        # A call that timed out may never end, so nothing is uploaded while it runs.
+        if self._memory.running and self._memory.running.timed_out:
             self._finish_running(timeout)
         staging = Staging(self._memory, request, out)
         self._finish_running(timeout)

@@ -82,6 +82,7 @@ class Call:
         self._memory.running = self
         storage.writer, storage.copies = self, {}
         HELD_FOR_KERNEL.setdefault(self._memory, []).append(staging)
+        staging.fill_c()
         for job in staging.jobs:
             try:
                 self._runs[job.unit] = runtime.start(job)

@@ -15,7 +15,6 @@ from gemmgen_runtime.driver.spread_storage import shared_storage, unit_storage
 from gemmgen_runtime.driver.stacks import part_of, slices_of
 from gemmgen_runtime.driver.storage import Place, Storage
 from gemmgen_runtime.driver.values import fit, remembered
-from gemmgen_runtime.driver.views import View
 from gemmgen_runtime.platforms.base import Job
 from gemmgen_runtime.split import Share, Units
 
@@ -48,8 +47,18 @@ class Staging:
         #: What the units will write. It is `out` itself if they can reach that.
         self.result = result
         self.jobs = [self._job(share, c, len(shares) == 1) for share, c in zip(shares, places)]
-        if "c" in request.options:
-            self._fill_c(target.storage, target.view, request.options["c"])
+        self._target = target
+        self._old_c = self._c_to_copy(request.options.get("c"))
+
+    def fill_c(self) -> None:
+        """Copies the old C to where the units will add to it. This may overwrite `out`."""
+        if self._old_c is None:
+            return
+        storage, view = self._target.storage, self._target.view
+        if view == storage.whole:
+            storage.write(self._old_c)
+        else:
+            storage.assign(view, self._old_c)
 
     def _checked_out(self, out: Any) -> DeviceArray | None:
         sizes, element = self._request.sizes, self._memory.elements["c"]
@@ -69,16 +78,14 @@ class Staging:
                 raise ValueError(f"out overlaps {name}, which the kernel reads while it writes C")
         return out.as_operand("out", (sizes.batch, sizes.n, sizes.m))
 
-    def _fill_c(self, storage: Storage, view: View, old: Any) -> None:
-        if isinstance(old, DeviceArray):
-            if (old.storage, old.view) == (storage, view):
-                self.inputs.append(storage)
-                return
-            old = old.numpy()
-        if view == storage.whole:
-            storage.write(old)
-        else:
-            storage.assign(view, old)
+    def _c_to_copy(self, old: Any) -> Any:
+        """The old C on the host. None if there is none, or if it is in its place already."""
+        if not isinstance(old, DeviceArray):
+            return old
+        if (old.storage, old.view) == (self._target.storage, self._target.view):
+            self.inputs.append(old.storage)
+            return None
+        return old.numpy()
 
     def _job(self, share: Share, c: Place, is_all: bool) -> Job:
         unit, items, rows, columns = share
