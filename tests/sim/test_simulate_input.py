@@ -1,5 +1,6 @@
 """What `simulate` makes of its arguments. The numpy backend shows that without a build."""
 
+from dataclasses import replace
 from fractions import Fraction
 
 import ml_dtypes
@@ -275,3 +276,14 @@ def test_the_largest_error_is_against_the_exact_product_of_what_was_given(dtype)
     assert "largest error against the exact product" in str(run)
     assert 0 < simulate(spec, size=(5, 64, 5)).to_dict()["max_error"] < 0.01
     assert simulate(SPEC, A, B).max_error is None
+
+
+def test_a_result_that_overflowed_has_no_largest_error():
+    spec = SPEC.replace(dtype="float16", out_dtype="float16")
+    run = simulate(spec, [[300.0], [1.0]], [[300.0]])
+    assert run.max_error is None and "largest error" not in str(run)
+    assert "1 element of C overflowed to infinity or NaN; the rest are within 0 of" in str(run)
+    # The other problem's finite error must not stand for the workload.
+    first = simulate(spec, [[1.0]], [[1.0]])
+    assert first.max_error == 0
+    assert replace(first, runs=first.runs + run.runs).max_error is None

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gemmgen.base.units import plural
 from gemmgen.design.spec import Spec
 from gemmgen.sim.cases.case import SolvedProblem
 from gemmgen.timing.prediction import describe_problem
@@ -21,7 +22,7 @@ def largest_error(
 ) -> float | None:
     """Of the stack `c`, against the same steps on `a @ b` with nothing rounded on the way.
 
-    None unless the design multiplies and adds floats.
+    None unless the design multiplies and adds floats, and None if an element overflowed.
     """
     if not (spec.is_multiply_add and spec.acc.is_float):
         return None
@@ -41,9 +42,13 @@ def largest_error(
         if epilogue.bias is not None:
             exact = exact + wide(epilogue.bias)[..., None, :]
         errors = abs(wide(c) - (np.maximum(exact, 0) if epilogue.relu else exact))
-    if lost := np.count_nonzero(np.isfinite(exact) & ~np.isfinite(errors)):
-        notes.append(f"{lost:,} elements of C overflowed to infinity or NaN")
-    return float(errors.max(initial=0, where=np.isfinite(errors)))
+    largest = float(errors.max(initial=0, where=np.isfinite(errors)))
+    if lost := int(np.count_nonzero(np.isfinite(exact) & ~np.isfinite(errors))):
+        note = f"{plural(lost, 'element')} of C overflowed to infinity or NaN"
+        rest = f"; the rest are within {largest:.2g} of the exact product"
+        notes.append(note + rest if lost < c.size else note)
+        return None
+    return largest
 
 
 def _beyond_float64(x: Array, y: Array) -> Array:

@@ -95,7 +95,8 @@ class SimulationResult:
 
     @property
     def max_error(self) -> float | None:
-        return max((run.max_error for run in self.runs if run.max_error is not None), default=None)
+        errors = [run.max_error for run in self.runs if run.max_error is not None]
+        return max(errors) if len(errors) == len(self.runs) else None
 
     @property
     def counters(self) -> dict[str, int]:
