@@ -111,6 +111,7 @@ def test_a_bad_device_file_lists_every_fault_with_its_line(tmp_path):
         (MINE + "default_banks: [0, 1, 1]\n", "past the last, which is 0"),
         (MINE.replace("xczu3eg", "xcvc1902"), "family gemmgen does not know; add .*family: xcup"),
         (MINE + "family: xc7\n", "the part xczu3eg-sbva484-1-e is of the family xcup"),
+        (MINE + "processor: zynq7\n", "processor is zynq7, but the part xczu3eg.* has a zynqmp"),
         ("like: kv270\n", r"like is 'kv270', but it must be a known board \(u250, "),
         (MINE + "die: 7\n", "must map some of lut"),
         (MINE.replace("4.2", "0"), "bank_gbps is 0"),
@@ -121,3 +122,8 @@ def test_other_bad_device_files(tmp_path, text, cause):
         (tmp_path / "d.yaml").write_text(text)
     with pytest.raises(gemmgen.InputError, match=f"(?i){cause}"):
         load_device(tmp_path / "d.yaml")
+
+
+def test_linux_does_not_limit_the_memory_on_a_zynqs_fabric(tmp_path):
+    (tmp_path / "d.yaml").write_text("like: kv260\nbank_kind: DDR\nbank_megabytes: 2048\n")
+    assert load_device(tmp_path / "d.yaml").bank_bytes == 2048 << 20

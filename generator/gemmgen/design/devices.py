@@ -298,7 +298,15 @@ def _memory_defaults(values: dict[str, Any]) -> dict[str, Any]:
 def _complete(values: dict[str, Any], path: Path) -> Device:
     """Holds the keys against one another, and derives those that were left out."""
     values["family"] = _family(values["part"], values["family"], path)
+    part, processor, own = values["part"], values["processor"], PROCESSORS.get(values["family"])
+    if is_zynq(part) and processor not in (None, own):
+        raise InputError(
+            f"{path}: processor is {processor}, but the part {part} has a {own}; "
+            "leave processor out, or correct the part"
+        )
     values |= _memory_defaults(values)
+    if values["bank_kind"] != "PS":  # Linux does not manage memory on the fabric
+        values["contiguous_megabytes"] = None
     banks, listed = values["bank_count"], values["die"]
     dies = values["dies"] = values["dies"] or len(listed)
     if len(listed) not in (1, dies):
