@@ -35,7 +35,6 @@ def brute_force(pins, ranges, size, share):
 def test_it_finds_the_optimum_of_brute_force(whole, monkeypatch):
     pins = {"device": "pynq-z2", "dtype": "int16", "tile_n": 24, "tile_m": 16, "k_width": 1}
     pins |= {"units": 1, "b_ports": 1, "bus_bytes": 8, "drain_width": 16, "drain_rows": 1}
-    pins["acc_dtype"] = "int32"
     ranges = {"pes": range(1, 25), "lanes": (1, 2, 4, 8, 16), "a_width": (1, 2, 4)}
     ranges["a_burst"] = (1, 2, 4, 8, 16)
     if whole:
