@@ -101,6 +101,33 @@ def test_a_shape_that_depends_on_the_data_is_not_guessed():
         assert len(resolve_work(workload=saved(model(text, w=floats(RNG, 4, 4))))) == 1
 
 
+_BRANCHES = """If (flag) <
+    then_branch = yes () => (float[8,4] p) {{ p = Relu(a) }},
+    else_branch = no () => (float[{rows},4] q) {{ q = Relu({other}) }}>"""
+_REPEATS = """Loop (trips, "") <body = step (int64 i, bool go) => (bool on, float[8,4] p) {
+    on = Identity(go)
+    p = Relu(a) }>"""
+
+
+def _after_control_flow(node):
+    text = f"""(float[8,4] x, bool flag, int64 trips) => (y) {{
+        a = MatMul(x, w)
+        rows = {node}
+        y = MatMul(rows, w) }}"""
+    return resolve_work(workload=saved(model(text, w=floats(RNG, 4, 4))))
+
+
+@pytest.mark.parametrize("node", [_BRANCHES.format(rows=4, other="w"), _REPEATS])
+def test_a_shape_that_the_data_chooses_by_a_branch_or_a_loop_is_not_guessed(node):
+    with pytest.warns(UserWarning, match=r"left out y \(MatMul\).* after rows"):
+        assert [(p.n, p.count) for p in _after_control_flow(node)] == [(8, 1)]
+
+
+def test_a_shape_that_both_branches_give_is_known():
+    work = _after_control_flow(_BRANCHES.format(rows=8, other="x"))
+    assert [(p.n, p.count) for p in work] == [(8, 2)]
+
+
 def test_the_resnet_50_that_comes_with_onnx():
     path = Path(onnx.__file__).parent / "backend/test/data/light/light_resnet50.onnx"
     work = resolve_work(workload=path, layouts=["NN", "NT"])

@@ -84,7 +84,7 @@ class Shapes:
         if not are_arrays or "Sequence" in node.op_type:
             return self._run(node, values)
         if any(subgraphs(node)):
-            outputs, is_known = self._run(node, values)
+            outputs, is_known = self._run_both_ways(node, values)
             return outputs or self._by_onnxruntime(node, values), is_known
         if node.op_type in ("Shape", "Size") and len(values) == 1:
             (value,), options = values.values(), attributes(node)
@@ -117,6 +117,18 @@ class Shapes:
             return [], False
         is_small = all(isinstance(x, np.ndarray) and x.size <= SMALL for x in outputs)
         return outputs, is_small and len(constants) == len(values)
+
+    def _run_both_ways(self, node: NodeProto, values: dict[str, Any]) -> tuple[list[Any], bool]:
+        """Where data decides a branch or a loop's length, a shape that it changes is unknown."""
+        outputs, is_known = self._run(node, values)
+        control = node.input[0] if node.op_type in ("If", "Loop") and node.input else ""
+        if not control or control in self.values:
+            return outputs, is_known
+        others, _ = self._run(node, values | {control: np.ones_like(values[control])})
+        for index, (first, second) in enumerate(zip(outputs, others, strict=False)):
+            if getattr(first, "shape", None) != getattr(second, "shape", None):
+                outputs[index] = None
+        return outputs, is_known
 
     def _by_onnx(self, node: NodeProto, values: dict[str, Array]) -> list[Array | None]:
         types = {name: _described(name, value).type for name, value in values.items()}
