@@ -129,6 +129,7 @@ def quantizers(activations, weights, domain="qonnx.custom_op.general", bits=4.0)
         ("Quant <signed = 1> (x, s, z, bits)", "Quant(w, s, z, bits)", 4.0, ("int4", "int4")),
         ("IntQuant <signed = 0> (x, s, z, bits)", "Quant(w, s, z, three)", 6.0, ("uint8", "int4")),
         ("BipolarQuant(x, s)", "BipolarQuant(w, s)", 1.0, ("int4", "int4")),
+        ('MultiThreshold <out_dtype="UINT2"> (x, s)', "Quant(w, s, z, bits)", 8, ("uint4", "int8")),
         ("Trunc(wide, s, z, twelve, three)", "Quant(w, s, z, bits)", 8.0, ("uint4", "int8")),
         ("Trunc <signed = 1> (x, s, z, twelve, s, bits)", "Quant(w, s, z, twelve)", 5.0, None),
     ],

@@ -20,10 +20,14 @@ _DOMAINS = ("onnx.brevitas", "finn.custom_op", "qonnx.custom_op")
 #: The fewest inputs of each quantiser. The last input is the width of the result, in those that
 #: give integers of any width.
 _INPUTS = {"Quant": 4, "IntQuant": 4, "Trunc": 5, "BipolarQuant": 2, "FloatQuant": 6}
+_INPUTS |= {"MultiThreshold": 2}
 #: Operators that only move or choose among the values of their first input.
 _KEEP_VALUES = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice"}
 _KEEP_VALUES |= {"Split", "Gather", "Expand", "Pad", "MaxPool", "GlobalMaxPool", "Dropout", "Relu"}
 _MOST_BITS = 64
+_THRESHOLD_TYPES = {"binary": "uint1", "bipolar": "int2", "ternary": "int2"} | {
+    f"{kind}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in range(2, 33)
+}
 
 
 def is_qonnx(node: NodeProto) -> bool:
@@ -86,6 +90,9 @@ class Widths:
     def _quantized(self, node: NodeProto, constants: Mapping[str, Any]) -> str | None:
         if node.op_type == "FloatQuant":
             return None
+        if node.op_type == "MultiThreshold":  # FINN's activation, which names its type
+            named = next((a.s for a in node.attribute if a.name == "out_dtype"), b"")
+            return _THRESHOLD_TYPES.get(named.decode("latin-1").lower())
         if node.op_type == "BipolarQuant":
             return "int2"  # -1 and 1
         widths = constants.get(node.input[-1])
