@@ -105,7 +105,17 @@ def test_the_flags_of_blas_are_column_major(read):
 def test_a_layer_without_sizes_is_refused(read, row, has):
     with pytest.raises(InputError, match=f"^w.csv:4: 'gate' has the {has}, but no sizes"):
         read(CLEAN + row)
-    assert read(f"{CLEAN}Total calls,,,,,,13") == WORK
+
+
+@pytest.mark.parametrize("row", [",,,,NT", ",,,,,,x12", "#2 gate,,,,,,3"])
+def test_a_row_without_sizes_is_refused_whatever_its_name(read, row):
+    with pytest.raises(InputError, match=r"^w\.csv:4: .* but no sizes"):
+        read(CLEAN + row)
+
+
+@pytest.mark.parametrize("row", ["Total calls,,,,,,13", "Total calls,-,-,-,,,13", "#2 is next"])
+def test_a_total_or_a_comment_needs_no_sizes(read, row):
+    assert read(CLEAN + row) == WORK
 
 
 def test_a_name_as_json_escapes_it(read):

@@ -164,20 +164,24 @@ def _problem_rows(
         filled = [cell for cell in row.cells if cell.strip("-–—:= ")]
         sizes = [_cell(row, columns[field]) for field in header.sizes]
         has_sizes = all(map(_NUMBER.fullmatch, sizes))
+        lacks_sizes = not any(size in filled for size in sizes)
         if not filled or row.cells == header.row.cells:
             continue
         if filled[0].startswith("#"):
-            if has_sizes and re.match("#[0-9]", filled[0]) and filled[0] not in sizes:
+            is_name = re.match("#[0-9]", filled[0]) and filled[0] not in sizes
+            if is_name and has_sizes:
                 kept.append(row)
                 numbered.append(row)
+            elif is_name and lacks_sizes:
+                _require_title(path, row, filled[0], header, columns)
             elif has_sizes:
                 commented.append(row)
-        elif _TOTAL.fullmatch(filled[0]) or (_TOTAL.match(filled[0]) and not any(sizes)):
+        elif _TOTAL.fullmatch(filled[0]) or (_TOTAL.match(filled[0]) and lacks_sizes):
             totals += [row] if has_sizes else []
         elif len(filled) == 1 and re.fullmatch(r"[0-9]+|.*[0-9]([,;\t] *[0-9]+){2}.*", filled[0]):
             kept.append(row)  # a lone number, or a row with another delimiter: its fault is named
-        elif not any(size in filled for size in sizes) or len(filled) == 1:
-            _require_title(path, row, filled[0], columns)
+        elif lacks_sizes or len(filled) == 1:
+            _require_title(path, row, filled[0], header, columns)
             sizeless.append(row)
         else:
             if kept and _continues(row, kept[-1], columns):
@@ -196,11 +200,15 @@ def _problem_rows(
     return kept
 
 
-def _require_title(path: PathLike, row: Row, first: str, columns: dict[str, int]) -> None:
+def _require_title(
+    path: PathLike, row: Row, first: str, header: _Header, columns: dict[str, int]
+) -> None:
     """Refuses a row without sizes that has a count, a layout or any other field of a problem."""
     for field, column in columns.items():
         cell = _cell(row, column)
-        is_title = field == "name" or (cell == first and not _NUMBER.fullmatch(cell))
+        may_hold_title = field in header.sizes or column == min(columns.values())
+        is_words = cell == first and not _NUMBER.fullmatch(cell)
+        is_title = field == "name" or (may_hold_title and is_words)
         if not is_title and cell.strip("-–—:= ").lower() not in BLANKS:
             raise InputError(
                 f"{path}:{row.line}: {show(first)} has the {field} {show(cell)}, but no sizes; "
