@@ -41,7 +41,7 @@ def minilm(form: str) -> Path:
 
 
 def minilm_inputs(tokens: int) -> dict[str, Any]:
-    """The text, repeated to fill so many tokens. Each of its words is one of the vocabulary."""
+    """The text, repeated until it is `tokens` long. Each of its words is in the vocabulary."""
     tokenizer = Path(hf_hub_download(MINILM, "tokenizer.json")).read_text(encoding="utf-8")
     vocabulary = json.loads(tokenizer)["model"]["vocab"]
     words = ["[CLS]", *(TEXT.split() * tokens)[: tokens - 2], "[SEP]"]

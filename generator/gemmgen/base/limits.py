@@ -3,7 +3,6 @@
 from gemmgen.base.errors import InputError
 from gemmgen.base.units import format_binary_size
 
-KIB = 1 << 10
 MIB = 1 << 20
 GIB = 1 << 30
 
