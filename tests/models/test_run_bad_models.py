@@ -87,3 +87,14 @@ def test_onnxruntime_prints_nothing_about_a_damaged_node(rng, tmp_path, capsys):
     with contextlib.suppress(gemmgen.InputError):
         gemmgen.run(design(), path, {"x": floats(rng, 2, 2)})
     assert capsys.readouterr().out == ""
+
+
+def test_a_damaged_equation_is_bad_input(rng, tmp_path):
+    proto = model('(float[2,2] x) => (y) { y = Einsum <equation = "...i2...j->...j"> (x, x) }')
+    _refused_by_both_readers(tmp_path, proto, {"x": floats(rng, 2, 2)}, "no valid equation")
+
+
+def test_dequantising_floats_is_left_to_the_cpu(rng):
+    text = "(float[2,2] x) => (y) { d = DequantizeLinear(x, s) y = MatMul(d, x) }"
+    run = gemmgen.run(design(), model(text, s=floats(rng, 2)), {"x": floats(rng, 2, 2)})
+    assert "no quantised type" in run.layers[0].reason

@@ -40,7 +40,7 @@ class RandomModel:
             (x,) = expected(self.model([name]), self.feeds) if name else (None,)
         except Exception:
             x = None
-        if x is None or not (x.ndim and x.size < 20_000 and np.isfinite(x).all() and x.any()):
+        if x is None or not (x.ndim and x.size < 20_000 and 0 < np.abs(x).max() < 1000):
             self.nodes, self.feeds, self.rounds = self.nodes[:count], feeds, rounds
             return False
         self.name, self.x = name, x

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -34,6 +35,8 @@ MODEL_NODES = 100_000
 
 Model = str | os.PathLike[str] | ModelProto
 
+_TERM = rb"[A-Za-z]*(?:\.\.\.[A-Za-z]*)?"
+_EQUATION = re.compile(rb"%s(?:,%s)*(?:->%s)?" % (_TERM, _TERM, _TERM))
 _ATTRIBUTES = {
     name: kind
     for kind, names in {
@@ -119,6 +122,11 @@ def load_graph(model: Model, *, weights: bool = True, given: Collection[str] = (
             tensor.CopyFrom(onnx.numpy_helper.from_array(reader.read(tensor), tensor.name))
     for node in nodes:
         node.domain = _domain(node.domain)
+    for node in all_nodes(nodes):
+        # onnx's shape inference never ends on some damaged equations.
+        equation = attributes(node).get("equation", b"?") if node.op_type == "Einsum" else b""
+        if not _EQUATION.fullmatch(equation.replace(b" ", b"")):
+            raise ModelError(f"it is damaged: {label(node)!r} has no valid equation")
     inputs, outputs = list(bare.graph.input), [info.name for info in bare.graph.output]
     opsets = {_domain(opset.domain): opset.version for opset in bare.opset_import}
     parts = [lowered(node, opsets.get("", 1)) for node in nodes]

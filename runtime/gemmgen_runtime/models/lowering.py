@@ -34,10 +34,11 @@ def lowered(node: NodeProto, opset: int) -> list[NodeProto]:
 
 
 def _with_activation(node: NodeProto, opset: int) -> list[NodeProto]:
-    own = [entry for entry in node.attribute if not entry.name.startswith("activation")]
+    own = [entry for entry in node.attribute if not str(entry.name).startswith("activation")]
     given = {entry.name: entry for entry in node.attribute if entry not in own}
     activation = given.pop("activation", AttributeProto()).s.decode(errors="replace")
-    options: dict[str, Any] = {name.partition("_")[2]: entry.f for name, entry in given.items()}
+    keys = [key for key in ("alpha", "beta", "gamma") if f"activation_{key}" in given]
+    options: dict[str, Any] = {key: given[f"activation_{key}"].f for key in keys}
     if node.op_type == "FusedConv":
         values = given.get("activation_params", AttributeProto()).floats
         if activation not in _PARAMETERS or len(values) != len(_PARAMETERS[activation]):

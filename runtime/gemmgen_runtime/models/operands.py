@@ -88,6 +88,8 @@ class Product:
         if role == "b" and self.layer.op == "MatMulNBits":
             return self._packed_form()
         name, rank = self._tensors[source.data].dtype.name, len(self.shape_of(source.data))
+        if source.scale and name == "float32":
+            raise Unsupported("it dequantises float32, which is no quantised type")
         zero = _only(self.constant(source.zero)) if source.zero else 0
         if source.block:
             is_along_k = role == "b" and rank == 2 and source.axis % 2 == source.transposed
