@@ -115,7 +115,7 @@ def test_a_failure_at_any_step_leaves_the_old_output(root, monkeypatch, failure,
 
 KILLED_AFTER_ONE_MOVE = f"""
 import os, pathlib, shutil, sys
-from gemmgen.tree import write_tree
+from gemmgen.base.tree import write_tree
 shutil.move = lambda *paths: (os.replace(*paths), os.kill(os.getpid(), {signal.SIGKILL:d}))
 write_tree(pathlib.Path(sys.argv[1]), {NEW})
 """
