@@ -24,10 +24,9 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--explain", action="store_true", help="derive the feed rule with this design's numbers"
     )
-    parser.add_argument("--target", help="warn about one output only: rtl or hls")
     options.add_spec(parser)
 
 
 def run(args: Namespace, progress: Progress) -> options.Result:
-    own = options.given(args, ("memory", "explain", "target", "quantize"))
+    own = options.given(args, ("memory", "explain", "quantize"))
     return gemmgen.check(options.read_spec(args), **options.work(args), **own)

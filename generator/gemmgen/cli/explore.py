@@ -22,7 +22,6 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("--quantize", action="store_true", help="time a model as run --quantize")
     options.add_memory(parser, default="device")
     parser.add_argument("--budget", help="share of the device to use, such as 50%%, or `die`")
-    parser.add_argument("--target", help="the output that must fit: rtl (default) or hls")
     parser.add_argument("--top", metavar="N", type=int, help="designs to list (default: 8)")
     parser.add_argument("--verify", metavar="N", type=int, help="simulate the best N in the RTL")
     parser.add_argument("--jobs", metavar="N", type=int, help="local processes for --verify")
@@ -34,7 +33,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, progress: Progress) -> options.Result:
-    own = ("memory", "budget", "target", "top", "verify", "jobs", "scheduler", "quantize")
+    own = ("memory", "budget", "top", "verify", "jobs", "scheduler", "quantize")
     return gemmgen.explore(
         **options.work(args),
         **options.given(args, (*own, "output", "page", "force")),

@@ -2,10 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from gemmgen.base import values
 from gemmgen.base.errors import DesignError
 from gemmgen.inputs import SpecLike, Workload, as_spec, work_for
-from gemmgen.resources import Output
 from gemmgen.rules import CheckResult, judge
 from gemmgen.timing.memory import validate_memory
 
@@ -22,19 +20,19 @@ def check(
     letters: str | None = None,
     dims: Mapping[str, int] | None = None,
     quantize: bool = False,
-    target: Output | None = None,
+    target: str | None = None,
 ) -> CheckResult:
     """Judges a design and, given a `size` or a `workload`, predicts its speed.
 
     A model is timed on the layers that `run` gives to the design, with the same `quantize`.
-    Warnings are about both outputs, unless `target` names one.
+    `target` overrides the spec's.
     """
-    if target is not None:
-        target = values.option("target", target, values.choice(("rtl", "hls")))
     spec = as_spec(spec)
+    if target is not None:
+        spec = spec.replace(target=target)
     validate_memory(spec, memory)
     work = work_for(spec, size, layout, batch, workload, letters, dims, quantize)
-    return judge(spec, work, memory, explain, target)
+    return judge(spec, work, memory, explain)
 
 
 def require(

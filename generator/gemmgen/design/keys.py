@@ -22,6 +22,7 @@ ROUNDINGS = ("half_even", "half_up", "tflite_double")
 BUS_BYTES = (4, 8, 16, 32, 64, 128)
 B_PORTS = (1, 2, 4, 8, 16)
 MOST_UNITS = 16
+TARGETS = ("hls", "rtl", "both")
 
 _FASTEST_CLOCK_MHZ = 2000
 _format_name = choice({name: entry.aliases for name, entry in ALL_FORMATS.items()})
@@ -168,6 +169,7 @@ KEY_GROUPS: dict[str, tuple[Key, ...]] = {
         Key("mul_impl", _impl, "HLS multipliers: dsp, fabric or none", "dsp"),
     ),
     "Board": (
+        Key("target", choice(TARGETS), "the output that is built: hls, rtl or both", "both"),
         Key("device", _device, "a known board, or a device file", "none"),
         _derived("clock_mhz", _clock_mhz, "kernel clock", "the device's, else 300"),
         Key("units", whole(MOST_UNITS), "copies of the kernel that share a call", "1"),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from gemmgen.base.errors import InputError
 from gemmgen.design import placement
@@ -24,6 +24,8 @@ from gemmgen_runtime.machine import Machine
 if TYPE_CHECKING:
     from gemmgen.design.devices import Device
 
+Output = Literal["rtl", "hls"]
+
 #: (count, tile, inner) of each axis: tile = count * inner.
 AXES = (("pes", "tile_n", "inner_n"), ("lanes", "tile_m", "inner_m"))
 
@@ -39,6 +41,7 @@ _CONSTANT_DEFAULTS: dict[str, Any] = {
     "epilogue": (),
     "rounding": "half_even",
     "mul_impl": "dsp",
+    "target": "both",
     "device": None,
     "allow_stall": False,
     "allow_overfit": False,
@@ -56,6 +59,7 @@ class Spec(Machine):
     drain_rows: int
     add_impl: str
     mul_impl: str
+    target: str
     device: str | None
     banks: tuple[Entry, ...]
     allow_stall: bool
@@ -128,6 +132,23 @@ class Spec(Machine):
         return f"Spec({', '.join(f'{key}={value!r}' for key, value in self._given.items())})"
 
     # The board, and the sizes that only the generator needs.
+
+    @property
+    def outputs(self) -> tuple[Output, ...]:
+        """Those that the design is for."""
+        every: tuple[Output, ...] = ("rtl", "hls")
+        return tuple(output for output in every if self.target in (output, "both"))
+
+    @property
+    def outputs_on_chip(self) -> tuple[Output, ...]:
+        """Those that must suit the device. Vitis cannot build for a Lattice chip."""
+        is_lattice = self.board is not None and self.board.family == "ecp5"
+        return ("rtl",) if is_lattice and self.target == "both" else self.outputs
+
+    @property
+    def main_output(self) -> Output:
+        """The one whose speed is quoted and whose size can refuse the design."""
+        return self.outputs[0]
 
     @cached_property
     def board(self) -> Device | None:

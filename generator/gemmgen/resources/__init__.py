@@ -1,11 +1,10 @@
 """What a design costs on an FPGA, by arithmetic alone."""
 
 from functools import lru_cache
-from typing import Literal
 
 from gemmgen.base.errors import InputError
 from gemmgen.design.resource_count import BLOCKS, KINDS, Resources, total
-from gemmgen.design.spec import Spec
+from gemmgen.design.spec import Output, Spec
 from gemmgen.resources import hls, rtl
 
 __all__ = [
@@ -18,8 +17,6 @@ __all__ = [
     "estimate_unit",
     "total",
 ]
-
-Output = Literal["rtl", "hls"]
 
 _MODELS = {"rtl": rtl.by_block, "hls": hls.by_block}
 

@@ -7,7 +7,7 @@ from functools import cache
 
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
-from gemmgen.resources import Output, estimate, estimate_unit
+from gemmgen.resources import estimate, estimate_unit
 from gemmgen.rules.feed import explain_feed
 from gemmgen.rules.finding import Finding, Rule, Subject
 from gemmgen.rules.fit import fit, load
@@ -28,7 +28,6 @@ def judge(
     work: Sequence[Problem] = (),
     memory: str = "ideal",
     explain: bool = False,
-    target: Output | None = None,
     *,
     quick: bool = False,
     known: Prediction | None = None,
@@ -49,7 +48,6 @@ def judge(
         spec,
         merge_calls(work),
         judged_memory,
-        target,
         (lambda: predict(judged_memory)) if predictable and not quick else None,
     )
     costed = nearest_buildable(spec)

@@ -115,8 +115,8 @@ def hazard(subject: Subject) -> Finding:
     rtl, hls = datapath.hazard_cycles(spec), datapath.hls_hazard_cycles(spec)
     needs = {"the RTL": rtl, "HLS": hls}
     latency = f"{rtl} cycles in the RTL and {hls} in HLS"
-    if subject.target:
-        output = "HLS" if subject.target == "hls" else "the RTL"
+    if spec.target != "both":
+        output = "HLS" if spec.target == "hls" else "the RTL"
         needs, latency = {output: needs[output]}, f"{needs[output]} cycles in {output}"
     if step >= max(needs.values()):
         return Finding(

@@ -9,7 +9,6 @@ from typing import Any, Literal, NamedTuple
 
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
-from gemmgen.resources import Output
 from gemmgen.timing import Prediction, predict_work
 from gemmgen.timing.bounds import Bounds, bounds
 
@@ -29,8 +28,6 @@ class Subject:
     spec: Spec
     work: tuple[Problem, ...] = ()
     memory: str = "ideal"
-    #: The output that warnings are about. None stands for both.
-    target: Output | None = None
     #: The full prediction, for a message that quotes a speed. A trial design does without it.
     predict: Callable[[], Prediction] | None = None
 

@@ -71,20 +71,20 @@ def _fullest(unit: Resources, places: list[Region]) -> Region:
 
 
 def fit(subject: Subject) -> Finding:
-    """Only the RTL's estimate can refuse a design, being the one that was calibrated."""
+    """The C++'s estimate is the rougher, so it refuses only a design that is for the C++ alone."""
     spec, board = subject.spec, subject.spec.board
     if board is None:
-        needs = [f"{name} needs about {estimate(spec, output)}" for output, name in _NAMES.items()]
+        needs = [
+            f"{_NAMES[output]} needs about {estimate(spec, output)}" for output in spec.outputs
+        ]
         return Finding("info", "; ".join(["no device is set", *needs]))
-    unit = {output: estimate_unit(spec, output) for output in _NAMES}
-    # Vitis cannot build for a Lattice chip, so the C++ need not suit one.
-    target = subject.target or ("rtl" if board.family == "ecp5" else None)
-    judged = (target,) if target else tuple(_NAMES)
+    unit = {output: estimate_unit(spec, output) for output in spec.outputs}
+    judged, main = spec.outputs_on_chip, spec.main_output
     ways = _ways(spec, judged)
 
-    limit = _fullest(unit["rtl"], hard_limits(board, spec.units))
-    if load(unit["rtl"] * limit.units, limit.room) > 1:
-        usage = [_usage(output, unit[output] * limit.units, limit.room) for output in _NAMES]
+    limit = _fullest(unit[main], hard_limits(board, spec.units))
+    usage = [_usage(output, unit[output] * limit.units, limit.room) for output in spec.outputs]
+    if load(unit[main] * limit.units, limit.room) > 1:
         message = f"on {limit.name} {'; '.join(usage)}"
         if limit.room != board.chip and "die" in board.unconfirmed:
             message += "; the size of that die is unconfirmed"
@@ -92,8 +92,6 @@ def fit(subject: Subject) -> Finding:
             return Finding("warning", f"{message}; allow_overfit accepts that", ways)
         return Finding("error", f"{message}; allow_overfit would accept that", ways)
 
-    outputs: list[Output] = ["hls", "rtl"] if subject.target == "hls" else ["rtl", "hls"]
-    usage = [_usage(output, unit[output] * limit.units, limit.room) for output in outputs]
     troubles = [
         words for output in judged if (words := _trouble(spec, board, output, unit[output]))
     ]
@@ -152,7 +150,7 @@ def _routable_shares(outputs: tuple[Output, ...], spec: Spec) -> list[float]:
 
 def _hard_shares(spec: Spec) -> list[float]:
     assert spec.board is not None
-    return _shares_in(spec, "rtl", hard_limits(spec.board, spec.units))
+    return _shares_in(spec, spec.main_output, hard_limits(spec.board, spec.units))
 
 
 def _shares_in(spec: Spec, output: Output, places: list[Region]) -> list[float]:

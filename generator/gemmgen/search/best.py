@@ -28,13 +28,12 @@ def best_designs(
     work: Sequence[Problem],
     memory: str,
     budget: str | float | None,
-    target: Output,
     top: int,
     progress: Progress | None,
 ) -> ExploreResult:
     """`pins` must name a device."""
     plain = Space(pins, work)
-    board = plain.base.board
+    board, target = plain.base.board, plain.base.main_output
     assert board is not None
 
     @cache
@@ -56,7 +55,7 @@ def best_designs(
         found, whole = search.candidates(), search.whole
         designs, pareto = rank(found, work, memory, top, whole, "banks" not in pins, progress)
         if designs:
-            warnings = _warnings(designs[0], work, memory, target)
+            warnings = _warnings(designs[0], work, memory)
             return ExploreResult(
                 tuple(designs), tuple(pareto), allowed, target, search.weighed, whole, warnings
             )
@@ -64,12 +63,9 @@ def best_designs(
     return ExploreResult((), (), allowed, target, 0, False, error=error)
 
 
-def _warnings(
-    best: Design, work: Sequence[Problem], memory: str, target: Output
-) -> tuple[RuleResult, ...]:
-    """What `check` would say. The RTL is the default target, so that gets those of both outputs."""
-    only = None if target == "rtl" else target
-    checked = judge(best.spec, work, memory, target=only, known=best.predicted)
+def _warnings(best: Design, work: Sequence[Problem], memory: str) -> tuple[RuleResult, ...]:
+    """What `check` would say."""
+    checked = judge(best.spec, work, memory, known=best.predicted)
     return tuple(RuleResult(rule.name, rule.severity, rule.message) for rule in checked.warnings)
 
 

@@ -164,7 +164,7 @@ class ExploreResult:
                 f"rounds, so C rounds differently from k_width {usual}. Pin --k-width {usual} to "
                 "avoid that."
             )
-        if not fit(Subject(spec)).ok and fit(Subject(spec, target="rtl")).ok:
+        if not fit(Subject(spec)).ok and fit(Subject(spec.replace(target="rtl"))).ok:
             notes.append("This design is sized for the RTL. To build the C++, pass --target hls.")
         return notes
 

@@ -17,7 +17,6 @@ from gemmgen.commands.explore.task import read_task
 from gemmgen.design.keys import parse_keys
 from gemmgen.inputs import PathLike, Workload, as_spec, dump_spec
 from gemmgen.reporting.files import require_plotting, write_page
-from gemmgen.resources import Output
 from gemmgen.search.best import best_designs
 from gemmgen.search.result import Design, ExploreResult
 from gemmgen.search.space import Space
@@ -40,7 +39,6 @@ def explore(
     quantize: bool = False,
     memory: str = "device",
     budget: str | float | None = None,
-    target: Output = "rtl",
     top: int = 8,
     verify: int = 0,
     jobs: int | None = None,
@@ -54,14 +52,13 @@ def explore(
 ) -> ExploreResult:
     """Searches the sizes that `keys` leave open, for the least total time within the `budget`.
 
-    `keys` are spec keys, and must include `device`. `target` names the output whose resources
-    count. The best `verify` designs are simulated in the RTL: on `jobs` local processes, on an
+    `keys` are spec keys, and must include `device`. Every output of the `target` must
+    fit. The best `verify` designs are simulated in the RTL: on `jobs` local processes, on an
     `executor`, or by the Dask `scheduler` at that address. `output` gets the best design as a spec;
     `page`, or an `output` that ends in .html, gets the Pareto plots. A model is timed on the layers
     that `run` gives to each design, with the same `quantize`.
     """
     pins = {key: value for key, value in parse_keys(keys).items() if value is not None}
-    target = values.option("target", target, values.choice(("rtl", "hls")))
     verify = values.option("verify", verify, values.whole(_MOST_DESIGNS, least=0))
     top = max(values.option("top", top, values.whole(_MOST_DESIGNS)), verify)
     if sum(way is not None for way in (jobs, executor, scheduler)) > 1:
@@ -80,7 +77,7 @@ def explore(
         raise InputError("hostile memory has no prediction to rank by; use device, ddr or ideal")
     refuse_inputs(output, page)
     result, work = task.search(
-        lambda pins, work: best_designs(pins, work, memory, budget, target, top, progress)
+        lambda pins, work: best_designs(pins, work, memory, budget, top, progress)
     )
     if not result.designs:
         return result

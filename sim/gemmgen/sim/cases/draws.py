@@ -161,6 +161,7 @@ def _setting(rng: Random) -> dict[str, Any]:
         "allow_wrap": rng.choice([None, True]),
         "add_impl": rng.choice([None, "dsp", "fabric", "none"]),
         "mul_impl": rng.choice([None, "dsp", "fabric", "none"]),
+        "target": rng.choice([None, None, "hls", "rtl"]),
     }
 
 
