@@ -32,6 +32,7 @@ LAYER = [
 LAYERS = 6
 REPEATS = 10
 SMALL_CALLS = 10_000
+CHAINED = 100
 
 Product = tuple[np.ndarray, np.ndarray, bool]
 
@@ -40,8 +41,8 @@ class Buffer:
     def __init__(self, size: int) -> None:
         self._bytes = np.ones(size, np.uint8)
 
-    def write(self, data: np.ndarray) -> None:
-        self._bytes[: data.size] = data
+    def write(self, data: np.ndarray, offset: int = 0) -> None:
+        self._bytes[offset : offset + data.size] = data
 
     def read(self, offset: int, size: int) -> np.ndarray:
         return self._bytes[offset : offset + size].copy()
@@ -123,6 +124,31 @@ def small_calls(device: Any) -> Iterator[Row]:
     yield {"what": f"growth over {SMALL_CALLS:,} calls", "figure": f"{growth:,} bytes"}
 
 
+def record_chain(device: Any) -> tuple[Any, Any]:
+    """A program of chained layers, each of which rotates the columns by one, and its result."""
+    x = device.upload(np.arange(16 * 64).reshape(16, 64) % 100, "a")
+    w, bias = device.upload(np.roll(np.eye(64), 1, 1), "b"), device.upload(np.zeros(64), "bias")
+    with device.record() as program:
+        for _ in range(CHAINED):
+            x = device.matmul(x, w, bias=bias, on_device=True)
+    return program, x
+
+
+def replays(spec: gemmgen.Spec, what: str) -> Iterator[Row]:
+    with gemmgen.accelerator(spec) as device:
+        program, y = record_chain(device)
+        program.run()
+        expected = np.roll(np.arange(16 * 64).reshape(16, 64) % 100, CHAINED, 1)
+        require(np.array_equal(y.numpy(), expected), "the chained calls give a wrong result")
+    with Accelerator(spec.design, Idle()) as device:
+        program, _ = record_chain(device)
+        seconds = cpu_seconds(lambda: [program.run() for _ in range(20)], REPEATS) / 20
+    yield {
+        "what": f"replaying {CHAINED} chained calls {what}",
+        "figure": f"{1e6 * seconds:,.0f} µs",
+    }
+
+
 def small_simulation() -> Row:
     a, b = np.ones((20, 30), np.int8), np.ones((30, 10), np.int8)
     simulate = partial(gemmgen.simulate, SPEC, a, b, backend="numpy")
@@ -137,4 +163,5 @@ def measure() -> Iterator[Row]:
     with Accelerator(SPEC.design, Idle()) as device:
         yield from inference(device, products)
         yield from small_calls(device)
+    yield from replays(SPEC.replace(out_dtype="int8", epilogue="bias"), "one by one")
     yield small_simulation()

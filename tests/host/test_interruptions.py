@@ -44,6 +44,7 @@ def ctrl_c_at(line_count):
             watched = (
                 "accelerator.py",
                 "calls.py",
+                "launch.py",
                 "control.py",
                 "pynq.py",
                 "xrt.py",

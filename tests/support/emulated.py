@@ -33,7 +33,7 @@ class Emulated(Runtime):
         return SimpleNamespace(
             address=at,
             banks=self.design.banks[unit][pointer],
-            write=lambda data: self.memory.write(at, data),
+            write=lambda data, offset=0: self.memory.write(at + offset, data),
             read=lambda offset, size: self.memory.read(at + offset, size),
             free=lambda: self.memory.free(at),
         )

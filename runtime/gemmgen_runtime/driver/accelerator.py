@@ -11,17 +11,18 @@ import numpy as np
 
 from gemmgen_runtime.blocks import Blocks
 from gemmgen_runtime.design import Design
-from gemmgen_runtime.driver.arrays import DeviceArray
-from gemmgen_runtime.driver.calls import HELD_FOR_KERNEL, Call, Tally
+from gemmgen_runtime.driver.arrays import DeviceArray, await_host_out
+from gemmgen_runtime.driver.calls import Call
+from gemmgen_runtime.driver.launch import HELD_FOR_KERNEL, Tally
 from gemmgen_runtime.driver.memory import DeviceMemory
 from gemmgen_runtime.driver.options import SIDE_ARRAYS
+from gemmgen_runtime.driver.program import Program, Recorded
 from gemmgen_runtime.driver.request import Request, checked_layout
 from gemmgen_runtime.driver.spread_storage import shared_storage
-from gemmgen_runtime.driver.stacks import as_stack
 from gemmgen_runtime.driver.staging import Staging
 from gemmgen_runtime.driver.storage import Storage
-from gemmgen_runtime.driver.values import fit, is_on, on_host
-from gemmgen_runtime.driver.wrapping import largest_in
+from gemmgen_runtime.driver.values import is_on, on_host
+from gemmgen_runtime.driver.writing import write
 from gemmgen_runtime.platforms.base import Runtime
 
 
@@ -55,7 +56,7 @@ class Accelerator:
         on_device: bool = False,
         timeout: float | None = 60.0,
         **epilogue: Any,
-    ) -> Call:
+    ) -> Call | Recorded:
         """Uploads the operands while the last call runs, waits for that, and starts this one.
 
         `layout` says how the operands are stored on the device; by default it is the built-in one
@@ -63,7 +64,11 @@ class Accelerator:
         the device if `on_device` is. An epilogue step runs if its options are given;
         `c` is the old C, and is not changed. Waiting raises TimeoutError after `timeout` seconds.
         """
-        self._admit({"a": a, "b": b, **epilogue})
+        self._memory.require_open()
+        inputs = {"a": a, "b": b, **epilogue}
+        for name, values in inputs.items():
+            self._require_own(name, values)
+        await_host_out(self._memory, inputs.values())
         request = Request(self.design, self._memory.elements, a, b, layout, epilogue)
         return self.submit(request, out=out, on_device=on_device, timeout=timeout)
 
@@ -74,25 +79,32 @@ class Accelerator:
         out: Any = None,
         on_device: bool = False,
         timeout: float | None = 60.0,
-    ) -> Call:
+    ) -> Call | Recorded:
         """As `start`, for arguments that have been checked already."""
         timeout = math.inf if timeout is None else timeout
         if not timeout >= 0:
             raise ValueError(f"timeout is {timeout!r}, but it must be 0 or more seconds")
         on_device = is_on("on_device", on_device)
         self._require_own("out", out)
+        if self._memory.recording is not None:
+            recorded: Recorded = self._memory.recording.add(request, out, on_device)
+            return recorded
         # A call that timed out may never end, so nothing is uploaded while it runs.
         if self._memory.running and self._memory.running.timed_out:
-            self._finish_running(timeout)
+            self._memory.finish_running(timeout)
         staging = Staging(self._memory, request, out)
-        self._finish_running(timeout)
+        self._memory.finish_running(timeout)
         for storage in staging.inputs:
             if storage.failures:
                 storage.settle()
-        self._tally.last = []
-        call = Call(self._memory, self._tally, staging, out, on_device, timeout)
-        call.launch(request.largest)
+        call = Call(self._memory, self._tally, staging, out, on_device, request.largest, timeout)
+        call.launch()
         return call
+
+    def record(self) -> Program:
+        """For a `with` block, in which calls are checked and noted but not run."""
+        self._memory.require_open()
+        return Program(self._memory, self._tally)
 
     def upload(self, values: Any, role: str, *, layout: str | None = None) -> DeviceArray:
         """Checks, packs and transfers an array once, for use in any number of calls.
@@ -100,26 +112,19 @@ class Accelerator:
         `role` is "a", "b", "c", or an epilogue option such as "bias". With `layout`, an operand is
         stored as its letter of that layout says; by default, so that it suits any other upload.
         """
-        self._admit({self._checked_role(role): values})
-        element = self._memory.elements[role]
-        values = on_host(role, values, element)
+        self._memory.require_open()
+        await_host_out(self._memory, [values])
+        values = on_host(role, values, self._memory.elements[self._checked_role(role)])
         if not values.shape:
             raise ValueError(f"{role} is one number, but an upload must be an array")
         storage = self._new_storage(values.shape, role, layout)
-        if element.format.block:
-            stack = fit(role, as_stack(values, storage.whole.shape), element)
-        else:
-            stack = fit(role, values, element).reshape(storage.whole.shape)
-        storage.write(stack)
-        if self.design.refuses_wrapping and not element.format.is_float:
-            # Weights are many and narrow, so their type is bound enough.
-            is_wide = element.bits > 16
-            storage.largest = largest_in(stack) if is_wide else 1 << element.bits
-        return _shaped(storage, values.shape)
+        array = _shaped(storage, values.shape)
+        write(storage, array.view, values)
+        return array
 
     def empty(self, shape: int | Sequence[int], role: str = "c") -> DeviceArray:
         """An array for `out`. Nothing is transferred, so it holds anything until it is written."""
-        self._require_open()
+        self._memory.require_open()
         sizes = tuple(np.atleast_1d(shape).tolist())
         if not all(isinstance(size, int) and size >= 0 for size in sizes):
             raise ValueError(f"shape is {shape!r}, but it must be whole numbers, 0 or more")
@@ -134,6 +139,11 @@ class Accelerator:
     def cycles(self) -> int:
         """The kernel's cycles in all calls so far, where there are counters."""
         return self._tally.cycles
+
+    @property
+    def launches(self) -> int:
+        """How often a unit has been started so far."""
+        return self._tally.launches
 
     @property
     def transferred(self) -> dict[str, int]:
@@ -166,40 +176,9 @@ class Accelerator:
     def __repr__(self) -> str:
         return f"<Accelerator {self.design.name} on {type(self.runtime).__name__}>"
 
-    def _require_open(self) -> None:
-        if self._memory.closed:
-            raise ValueError("the accelerator has been closed")
-
     def _require_own(self, name: str, values: Any) -> None:
         if isinstance(values, DeviceArray) and values.storage.memory is not self._memory:
             raise ValueError(f"{name} belongs to another accelerator; pass its .numpy()")
-
-    def _admit(self, inputs: dict[str, Any]) -> None:
-        """Waits for the running call if it is still to fill a numpy array that these may show."""
-        self._require_open()
-        running = self._memory.running
-        pending = running and running.host_out
-        for name, values in inputs.items():
-            self._require_own(name, values)
-            if pending is None or values is None or isinstance(values, (DeviceArray, int, float)):
-                continue
-            if not isinstance(values, np.ndarray) or np.may_share_memory(values, pending):
-                running.settle()
-
-    def _finish_running(self, timeout: float) -> None:
-        running = self._memory.running
-        if running is None:
-            return
-        if not running.timed_out:
-            running.settle()
-        elif self._memory.runtime.queues_calls:
-            running.settle(timeout)
-        else:
-            try:
-                running.settle(0)
-            except TimeoutError:
-                busy = f"{self.design.name} is still busy; wait, or load the overlay again"
-                raise RuntimeError(busy) from None
 
     def _checked_role(self, role: str) -> str:
         roles = [name for name in ("a", "b", "c", *SIDE_ARRAYS) if name in self._memory.elements]

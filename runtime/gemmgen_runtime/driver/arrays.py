@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from gemmgen_runtime.driver.memory import DeviceMemory, needs_host
 from gemmgen_runtime.driver.storage import Storage
 from gemmgen_runtime.driver.values import Element, remembered
 from gemmgen_runtime.driver.views import View, reshaped, word_pitches
+from gemmgen_runtime.driver.writing import write
 
 
 class DeviceArray:
@@ -29,10 +31,26 @@ class DeviceArray:
 
     def numpy(self) -> np.ndarray:
         """Fetches the values, after waiting for the call that writes them."""
+        return self.on_host("a device array is being read")
+
+    def on_host(self, reason: str) -> np.ndarray:
+        """As `numpy`. While a program is being recorded, it raises ValueError with the reason."""
+        self.require_host(reason)
         self.storage.settle()
         if 0 in self.shape:
             return np.empty(self.shape, self.dtype)
         return self.storage.read(self.view)
+
+    def require_host(self, reason: str) -> None:
+        if self.storage.memory.recording is not None:
+            raise needs_host(reason)
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        """Writes any slice from the host, after the running call if that uses the array."""
+        self.require_host("a device array is being written; do that before each run")
+        self.storage.memory.require_open()
+        await_host_out(self.storage.memory, [values])
+        write(self.storage, self.view if index is ... else self[index].view, values)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
@@ -140,6 +158,18 @@ class DeviceArray:
                 f"{self.storage.element.bus_bytes} bytes; slice at such a word, or use numpy"
             )
         return stack
+
+
+def await_host_out(memory: DeviceMemory, inputs: Iterable[Any]) -> None:
+    """Waits for the running call if it is still to fill a numpy array that these may show."""
+    running = memory.running
+    if running is None or running.host_out is None:
+        return
+    for values in inputs:
+        if values is None or isinstance(values, (DeviceArray, int, float)):
+            continue
+        if not isinstance(values, np.ndarray) or np.may_share_memory(values, running.host_out):
+            running.settle()
 
 
 @remembered

@@ -18,6 +18,10 @@ _POOL_BUFFERS = 16
 _POOL_BYTES = 16 << 20
 
 
+def needs_host(reason: str) -> ValueError:
+    return ValueError(f"this cannot be recorded, since it needs the host: {reason}")
+
+
 @dataclass(eq=False)
 class Allocation:
     """A buffer, and where it lies."""
@@ -40,6 +44,8 @@ class DeviceMemory:
         self.closed = False
         #: The call that has not ended yet, if there is one.
         self.running: Any = None
+        #: The program that is being recorded, if there is one.
+        self.recording: Any = None
         #: The storages that keep copies of themselves, which can go when room is short.
         self.copied: weakref.WeakSet[Any] = weakref.WeakSet()
         self._allocations: set[Allocation] = set()
@@ -51,6 +57,26 @@ class DeviceMemory:
     @property
     def allocated(self) -> int:
         return sum(held.size for held in list(self._allocations))
+
+    def require_open(self) -> None:
+        if self.closed:
+            raise ValueError("the accelerator has been closed")
+
+    def finish_running(self, timeout: float) -> None:
+        """Waits for the last launch. If that has timed out, it waits only where calls queue."""
+        running = self.running
+        if running is None:
+            return
+        if not running.timed_out:
+            running.settle()
+        elif self.runtime.queues_calls:
+            running.settle(timeout)
+        else:
+            try:
+                running.settle(0)
+            except TimeoutError:
+                busy = f"{self.design.name} is still busy; wait, or load the overlay again"
+                raise RuntimeError(busy) from None
 
     def banks_of(self, name: str, unit: int) -> tuple[range, ...]:
         """The banks of the ports through which a unit reads an array."""
@@ -91,9 +117,9 @@ class DeviceMemory:
         ):
             self._free(pool.pop(0))
 
-    def write(self, held: Allocation, data: np.ndarray) -> None:
+    def write(self, held: Allocation, data: np.ndarray, offset: int = 0) -> None:
         if data.size:
-            held.buffer.write(data)
+            held.buffer.write(data, offset) if offset else held.buffer.write(data)
             self.transferred["to_device"] += data.size
 
     def read(self, held: Allocation, offset: int, size: int) -> np.ndarray:

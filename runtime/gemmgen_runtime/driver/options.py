@@ -73,9 +73,9 @@ class Reader:
         if held is element:
             return values
         if bool(held.format.block) != bool(element.format.block):
-            return values.numpy()
+            return values.on_host(f"{name} must be converted from {held.format.name}")
         if held.format == element.format:  # only the limits differ, and `fit` will check them
-            return values.numpy() if element.limits else values
+            return values.on_host(f"{name} must be checked") if element.limits else values
         raise ValueError(
             f"{name} is {held.format.name} on the device, but the kernel takes "
             f"{element.format.name} there; pass its .numpy() to have it converted"
@@ -96,6 +96,7 @@ class Reader:
             stack = values.as_operand(name, shape)
             if stack is not None and is_flat:
                 return stack
+            values.require_host(f"no strides describe how {name} is stacked or broadcast")
             values = values.storage.contents(values.view, name)
         element = self._elements[name]
         if element.format.block:
@@ -163,7 +164,7 @@ class Reader:
             stack = values.reshaped(shape) if values.shape == sizes.shape else None
             if stack is not None:
                 return stack
-            values = values.numpy()
+            values = values.on_host("c must be broadcast or copied; give it as out too")
         values = fit("c", values, self._elements["c"], self._notes)
         try:
             return np.broadcast_to(values, sizes.shape).reshape(shape)
@@ -184,7 +185,9 @@ class Reader:
             )
         leading, count = found
         if count != length:
-            values = fit(name, np.asarray(values), self._elements[name], self._notes)
+            if isinstance(values, DeviceArray):
+                values = values.on_host(f"{name} must be repeated for each of C's {lines}")
+            values = fit(name, values, self._elements[name], self._notes)
             values = np.broadcast_to(values.reshape(*leading, 1), (*leading, length))
         return self.stacked(name, values, leading, (1, length), sizes)
 

@@ -50,8 +50,8 @@ class Request:
         if b_zero is not None:
             a, b, options = without_b_zero(design, a, b, b_zero, options, notes)
             self.sizes = sizes._replace(k=a.shape[-1])
-        #: No integer in the result is larger than this, where that is known.
-        self.largest = self.sums.require_unwrapped() if design.refuses_wrapping else None
+        #: No integer in the result is larger than this, where the driver guards integer sums.
+        self.largest = self.sums.require_unwrapped() if design.refuses_wrapping else 0
         self.a, self.b, self.options = a, b, options
         if not layout:
             ways = _how_it_lies("a", a, design), _how_it_lies("b", b, design)

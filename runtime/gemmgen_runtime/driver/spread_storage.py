@@ -106,6 +106,13 @@ class SpreadStorage(Storage):
         for box, piece in self._pieces:
             piece.write(part_of(values, box))
 
+    def assign(self, view: View, values: np.ndarray) -> None:
+        if self._has_copies and not self.is_packed:
+            for _, piece in self._pieces:
+                piece.assign(view, values)
+        else:
+            super().assign(view, values)
+
     def fetch(self) -> Any:
         if self._has_copies or len(self._pieces) == 1:
             return self._pieces[0][1].fetch()

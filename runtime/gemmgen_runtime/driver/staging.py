@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gemmgen_runtime.driver.arrays import DeviceArray
-from gemmgen_runtime.driver.memory import DeviceMemory
+from gemmgen_runtime.driver.memory import DeviceMemory, needs_host
 from gemmgen_runtime.driver.options import SIDE_ARRAYS
 from gemmgen_runtime.driver.request import Request
 from gemmgen_runtime.driver.spread_storage import shared_storage, unit_storage
@@ -31,6 +31,8 @@ class Staging:
         self._uploaded: dict[Any, Storage] = {}
         #: What the units will read.
         self.inputs: list[Storage] = []
+        #: The storages whose values the jobs rest on, as a copy does, each with its version.
+        self.sources: dict[Storage, int] = {}
         _, result_shape, batch, n, k, m = request.sizes
         target = None if out is None else self._checked_out(out)
         axis = _axis_of(request.b) or _axis_of(target)
@@ -85,7 +87,7 @@ class Staging:
         if (old.storage, old.view) == (self._target.storage, self._target.view):
             self.inputs.append(old.storage)
             return None
-        return old.numpy()
+        return old.on_host("c must be copied to where the result goes; give it as out too")
 
     def _job(self, share: Share, c: Place, is_all: bool) -> Job:
         unit, items, rows, columns = share
@@ -126,13 +128,21 @@ class Staging:
                 self._uploaded[key] = self._upload(name, part_of(array, box), unit)
             return self._whole(self._uploaded[key], unit)
         storage, view = array.storage, array.view if box is None else array.view.part(box)
-        transposed = self._request.is_transposed(name)
+        transposed, block = self._request.is_transposed(name), storage.element.format.block
+        if block and block.has_tensor_scale:
+            self.sources[storage] = storage.version
         if storage.is_packed or name not in self._memory.design.streams:
             place = storage.locate(view, unit, name, transposed)
             if place is not None:
                 self.inputs.append(storage)
                 return place
         # The port cannot read it where or as it lies, so it takes a copy by way of the host.
+        if self._memory.recording is not None and storage in self._memory.recording.written:
+            raise needs_host(
+                f"{name} is an earlier result, which its port cannot read in that bank or layout; "
+                "give A and C the same banks, and build the layout in"
+            )
+        self.sources[storage] = storage.version
         key = (name, view, transposed, self._memory.banks_of(name, unit))
         copy = storage.copies.get(key)
         if copy is None:
@@ -153,7 +163,9 @@ class Staging:
             place = self._place(name, array, box, unit)
             if items == 1 or place.stride == self._memory.elements[name].padded(len(box[2])):
                 return place
-        values = np.asarray(array[slices_of(box)])
+        values = array[slices_of(box)]
+        if isinstance(values, DeviceArray):
+            values = values.on_host(f"{name} must be repeated for each batch item")
         each = np.broadcast_to(values, (items, *values.shape[1:]))
         return self._whole(self._upload(name, each, unit), unit)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -43,6 +44,8 @@ class Storage:
     tensor_scale = 1.0
     #: No value in it is larger than this. It is kept only where the driver guards integer sums.
     largest = 0
+    #: Counts the changes to its values.
+    version = 0
 
     def __init__(
         self, memory: DeviceMemory, name: str, shape: tuple[int, ...], transposed: bool
@@ -86,13 +89,31 @@ class Storage:
 
     def settle(self) -> None:
         """Waits until its values are there, and raises if they never will be."""
-        if self.memory.closed:
-            raise ValueError("the array's accelerator has been closed")
+        self.memory.require_open()
         if self.writer is not None:
             self.writer.settle()
         if self.failures:
             failure = next(iter(self.failures.values()))
             raise RuntimeError(f"the call that was to write this array failed: {failure}")
+
+    def is_all(self, view: View) -> bool:
+        return math.prod(view.shape) == math.prod(self.whole.shape)
+
+    def changes(self, view: View, largest: int) -> None:
+        """Notes that a view is about to get values of at most that size."""
+        self.version += 1
+        self.copies = {}
+        if largest > self.largest or (largest < self.largest and self.is_all(view)):
+            self.largest = largest
+
+    def has_changed(self, view: View, failure: str | None) -> None:
+        """Notes that a view has its new values, or why it never will."""
+        if failure is not None:
+            self.failures[view] = failure
+        elif self.failures:
+            self.failures.pop(view, None)
+            if self.is_all(view):
+                self.failures.clear()
 
     def box_of(self, view: View) -> tuple[range, ...] | None:
         """The items, rows and columns that a view covers, if it is a plain slice of the stack."""
@@ -186,6 +207,27 @@ class PlainStorage(Storage):
             rows = image
         data = rows.ravel().view(np.uint8)
         self.memory.write(self._allocation, pack_bits(data, 4) if self._bits == 4 else data)
+
+    def assign(self, view: View, values: np.ndarray) -> None:
+        """Moves only the bus words from the view's first element to its last."""
+        assert self._allocation is not None
+        start, size, offset, strides = _words_around(view, self.element)
+        first, count = 8 * start // self._bits, 8 * size // self._bits
+        if self._held_below(first + count) - self._held_below(first) == math.prod(view.shape):
+            elements = np.zeros(count, self.element.dtype)
+        else:  # other elements lie among them
+            data = self.memory.read(self._allocation, start, size)
+            elements = unpack_bits(data, self.element.dtype, self._bits).copy()
+        np.ndarray(view.shape, elements.dtype, elements.view(np.uint8), offset, strides)[...] = (
+            values
+        )
+        self.memory.write(self._allocation, pack_bits(elements, self._bits), start)
+
+    def _held_below(self, offset: int) -> int:
+        """The elements before an offset that are not padding."""
+        width = self.whole.shape[1 if self.transposed else 2]
+        rows, rest = divmod(offset, self.element.padded(width) or 1)
+        return rows * width + min(rest, width)
 
     def fetch(self) -> np.ndarray:
         return self.read(self.whole)

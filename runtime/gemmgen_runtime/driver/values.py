@@ -177,6 +177,11 @@ def _refuse(name: str, values: np.ndarray, bad: Any, reason: str) -> None:
     )
 
 
+def largest_in(integers: np.ndarray) -> int:
+    """The largest size of any, sign aside."""
+    return max(int(integers.max(initial=0)), -int(integers.min(initial=0)))
+
+
 def scalar(name: str, value: Any, element: Element, notes: list[str] | None = None) -> np.ndarray:
     """One number in the argument's type, as an array with no axis."""
     if notes is None and type(value) in (int, float):

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gemmgen_runtime.driver.arrays import DeviceArray
+from gemmgen_runtime.driver.values import largest_in
 from gemmgen_runtime.machine import Machine
 
 #: A float64 sum of K terms is off by less than K times this share of the sum of their sizes.
@@ -25,11 +26,13 @@ _TERMS: dict[str, Any] = {
 }
 
 
-def largest_in(values: Any) -> int:
-    """No integer in an array on the host or the device is larger than this, sign aside."""
-    if isinstance(values, DeviceArray):
-        return int(values.storage.largest)
-    return max(int(values.max(initial=0)), -int(values.min(initial=0)))
+def _largest(values: Any) -> int:
+    return int(values.storage.largest) if isinstance(values, DeviceArray) else largest_in(values)
+
+
+def _data(values: Any) -> np.ndarray:
+    reason = "only the data can show whether its sums fit; choose a wider acc_dtype"
+    return values.on_host(reason) if isinstance(values, DeviceArray) else np.asarray(values)
 
 
 class Sums(NamedTuple):
@@ -62,7 +65,7 @@ class Sums(NamedTuple):
         largest = self.a.shape[-1] * max(-least, most) * (1 if self.b_zero is None else 2)
         if self.options:
             largest *= abs(int(self.options.get("alpha", 1)))
-            largest += sum([abs(factor) * largest_in(values) for factor, values in self._addends()])
+            largest += sum([abs(factor) * _largest(values) for factor, values in self._addends()])
         return (0, largest) if self._is_safe(largest) else self._from_data()
 
     def _is_safe(self, largest: int) -> bool:
@@ -74,10 +77,10 @@ class Sums(NamedTuple):
 
     def _from_data(self) -> tuple[int, int]:
         acc, alpha = self.design.acc, int(self.options.get("alpha", 1))
-        a, b = np.asarray(self.a), np.asarray(self.b)
+        a, b = _data(self.a), _data(self.b)
         if self.b_zero is not None:
             b = b.astype(np.int64) - self.b_zero.astype(np.int64)
-        addends = [(factor, np.asarray(values)) for factor, values in self._addends()]
+        addends = [(factor, _data(values)) for factor, values in self._addends()]
         x, y = a.astype(np.float64), b.astype(np.float64)
         rest = [factor * values.astype(np.float64) for factor, values in addends]
         term = _TERMS[self.design.map_op]

@@ -11,8 +11,8 @@ import numpy as np
 class Buffer(Protocol):
     """Bytes of device memory. Both transfers are complete when they return."""
 
-    def write(self, data: np.ndarray) -> None:
-        """Sends bytes to the start of the buffer."""
+    def write(self, data: np.ndarray, offset: int = 0) -> None:
+        """Sends bytes, and leaves all others as they are."""
 
     def read(self, offset: int, size: int) -> np.ndarray:
         """Fetches bytes. They need stay valid only until the buffer's next use."""

@@ -15,6 +15,8 @@ from gemmgen_runtime.platforms.control import ControlPort, PolledRun
 
 #: A clock may be this much above the design's, since a PLL's rate is seldom a round number.
 _CLOCK_TOLERANCE = 1.001
+#: In bytes, on the Cortex-A53. The A9's lines are half as long.
+_CACHE_LINE = 64
 
 
 class PynqRuntime(Runtime):
@@ -125,9 +127,14 @@ class _PynqBuffer:
         # Dirty lines of a new buffer could otherwise be written back over what the kernel stores.
         buffer.sync_to_device()
 
-    def write(self, data: np.ndarray) -> None:
-        self._bytes[: data.size] = data
-        self._buffer[: data.size].sync_to_device()
+    def write(self, data: np.ndarray, offset: int = 0) -> None:
+        end = offset + data.size
+        # A cache line is written back whole, so a stale one would undo the kernel's stores.
+        for edge in (offset, end):
+            if edge % _CACHE_LINE and edge < self._bytes.size:
+                self._buffer[edge - edge % _CACHE_LINE :][:_CACHE_LINE].sync_from_device()
+        self._bytes[offset:end] = data
+        self._buffer[offset:end].sync_to_device()
 
     def read(self, offset: int, size: int) -> np.ndarray:
         self._buffer[offset : offset + size].sync_from_device()

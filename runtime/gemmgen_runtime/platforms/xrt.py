@@ -67,9 +67,9 @@ class _XrtBuffer:
     def __init__(self, xrt: Any, bo: Any) -> None:
         self._direction, self.bo = xrt.xclBOSyncDirection, bo
 
-    def write(self, data: np.ndarray) -> None:
-        self.bo.write(data, 0)
-        self.bo.sync(self._direction.XCL_BO_SYNC_BO_TO_DEVICE, data.size, 0)
+    def write(self, data: np.ndarray, offset: int = 0) -> None:
+        self.bo.write(data, offset)
+        self.bo.sync(self._direction.XCL_BO_SYNC_BO_TO_DEVICE, data.size, offset)
 
     def read(self, offset: int, size: int) -> np.ndarray:
         self.bo.sync(self._direction.XCL_BO_SYNC_BO_FROM_DEVICE, size, offset)

@@ -50,8 +50,8 @@ class _Buffer:
     def __init__(self, memory: Any, size: int) -> None:
         self._memory, self.address = memory, memory.allocate(size)
 
-    def write(self, data: Bytes) -> None:
-        self._memory.write(self.address, data)
+    def write(self, data: Bytes, offset: int = 0) -> None:
+        self._memory.write(self.address + offset, data)
 
     def read(self, offset: int, size: int) -> Bytes:
         data: Bytes = self._memory.read(self.address + offset, size)

@@ -1,0 +1,128 @@
+"""Calls that are checked, placed and shared among the units once, and then run again and again."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+from gemmgen_runtime.driver.arrays import DeviceArray
+from gemmgen_runtime.driver.calls import Call
+from gemmgen_runtime.driver.launch import Tally
+from gemmgen_runtime.driver.memory import DeviceMemory, needs_host
+from gemmgen_runtime.driver.request import Request
+from gemmgen_runtime.driver.staging import Staging
+from gemmgen_runtime.driver.storage import Storage
+from gemmgen_runtime.driver.views import View
+
+
+class Recorded(NamedTuple):
+    """What `start` gives while a program is being recorded."""
+
+    result: DeviceArray
+
+    def wait(self, timeout: float | None = None) -> DeviceArray:
+        return self.result
+
+
+class Step:
+    """One recorded call. It keeps its arrays alive."""
+
+    def __init__(self, memory: DeviceMemory, request: Request, out: DeviceArray | None) -> None:
+        self._memory, self.request = memory, request
+        self.staging = Staging(memory, request, out)
+        self.result = self.staging.result
+        #: Whether the bound on its sums depends on what its bias or its old C holds.
+        self.is_guarded = memory.design.refuses_wrapping and any(
+            isinstance(request.options.get(name), DeviceArray) for name in ("c", "bias")
+        )
+
+    def refresh(self) -> bool:
+        """Makes the jobs again if they rest on values that have changed. Returns whether it did."""
+        if all([source.version == version for source, version in self.staging.sources.items()]):
+            return False
+        self.staging = Staging(self._memory, self.request, self.result)
+        return True
+
+
+class Program:
+    """The calls made inside `with device.record() as program`. `run` replays them."""
+
+    def __init__(self, memory: DeviceMemory, tally: Tally) -> None:
+        self._memory, self._tally = memory, tally
+        self._steps: list[Step] = []
+        self._is_complete = False
+        #: The views that the steps write, by storage.
+        self.written: dict[Storage, set[View]] = {}
+        #: The storages that must hold good values before a run, but for these views of them.
+        self._read: dict[Storage, frozenset[View]] = {}
+
+    def __enter__(self) -> Program:
+        if self._memory.recording is not None or self._steps or self._is_complete:
+            raise ValueError("a program is recorded once, and not inside another recording")
+        self._memory.recording = self
+        return self
+
+    def __exit__(self, error_type: object, *exception: object) -> None:
+        self._memory.recording, self._is_complete = None, error_type is None
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    def __repr__(self) -> str:
+        return f"<Program of {len(self)} calls>"
+
+    def add(self, request: Request, out: Any, on_device: bool) -> Recorded:
+        if not (isinstance(out, DeviceArray) or (out is None and on_device)):
+            raise needs_host("its result would be fetched; give on_device=True or a device out")
+        for name, values in (("a", request.a), ("b", request.b), ("c", request.options.get("c"))):
+            if not (values is None or isinstance(values, DeviceArray)):
+                raise needs_host(f"{name} is on the host; upload it first")
+        step = Step(self._memory, request, out)
+        storage, view = step.result.storage, step.result.view
+        if out is not None and out.storage is not storage:
+            raise needs_host("the units cannot write out as it lies, or in its banks; leave it out")
+        for source in (*step.staging.inputs, *step.staging.sources):
+            earlier = self.written.get(source, set())
+            if not any(map(source.is_all, earlier)):
+                self._read.setdefault(source, frozenset(earlier))
+        if out is None:
+            storage.failures[view] = "its program has not run yet"
+        storage.largest = max(storage.largest, request.largest)
+        self.written.setdefault(storage, set()).add(view)
+        self._steps.append(step)
+        return Recorded(step.result if out is None else out)
+
+    def run(self, timeout: float | None = 60.0) -> None:
+        """Runs the calls in their order, on what their arrays hold now, and waits for the last.
+
+        If one fails, every array that the program writes raises until it is written again.
+        """
+        timeout = math.inf if timeout is None else timeout
+        if not self._is_complete or self._memory.recording is not None:
+            raise ValueError("a program runs only after its recording has ended well")
+        self._memory.require_open()
+        self._memory.finish_running(timeout)
+        for storage, rewritten in self._read.items():
+            if storage.failures and storage.failures.keys() - rewritten:
+                storage.settle()
+        for step in self._steps:
+            if step.staging.sources:
+                step.refresh()
+        try:
+            self._run_one_by_one(timeout)
+        except BaseException as error:
+            for storage, views in self.written.items():
+                storage.failures.update(dict.fromkeys(views, str(error) or "it was interrupted"))
+            raise
+
+    def _run_one_by_one(self, timeout: float) -> None:
+        for number, step in enumerate(self._steps):
+            request = step.request
+            try:
+                largest = request.sums.require_unwrapped() if step.is_guarded else request.largest
+                call = Call(self._memory, self._tally, step.staging, None, True, largest, timeout)
+                call.launch()
+                call.wait()
+            except (ValueError, RuntimeError, TimeoutError) as error:
+                error.args = (f"call {number} of the program: {error}",)
+                raise
