@@ -29,7 +29,7 @@ def run(*cases, spec=SPEC, mode="bounded", **options):
 def test_bubbles_come_only_within_steps_shorter_than_the_hazard():
     full_tiles = random_case(SPEC, Problem(80, 3, 16, batch=2))
     shrunk = random_case(SPEC, Problem(57, 3, 8))  # the edge tile has 5 of 10 rows of PEs
-    assert [outcome.counters for outcome in run(full_tiles, shrunk, ONE_SUM)] == [
+    assert [outcome.counters for outcome in run(full_tiles, shrunk, ONE_SUM, mode="fast")] == [
         {"compute": 8 * 3 * 40, "hazard": 0},
         {"compute": 3 * (40 + 20), "hazard": 0},
         {"compute": 9, "hazard": 8 * (hls_hazard_cycles(SPEC) - 1)},

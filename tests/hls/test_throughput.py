@@ -1,50 +1,26 @@
 """The streams are deep enough for the cycles that we predict, given II=1 in every loop."""
 
-import re
-from pathlib import Path
-
 import pytest
-from support.hls_project import write_project
 from support.outputs import run_rtl, slow
 
 from gemmgen import Spec
-from gemmgen.base import process, toolchain
 from gemmgen.design.keys import EPILOGUES
 from gemmgen.design.problem import Problem
+from gemmgen.sim import hls
 from gemmgen.sim.cases.case import random_case
+from gemmgen.sim.session import run_images
 from gemmgen.timing import predict
-
-CLOCKS = {
-    "#pragma HLS pipeline II=1 style=flp": "++timed::now();",
-    "#pragma HLS inline off": "timed::now() = 0;",
-    "hls::stream<": "timed::stream<",
-    "Port = hls::burst_maxi<": "Port = timed::burst_maxi<",
-}
-
 
 DECODE = dict(pes=1, tile_n=1, tile_m=256, b_ports=4, bus_bytes=16)
 
 
-def with_clocks(files):
-    for path in filter(re.compile("kernel/").match, files):
-        for old, new in CLOCKS.items():
-            files[path] = files[path].replace(old, new)
-    return {**files, "sim/timed.h": Path(__file__).with_name("timed.h").read_text()}
-
-
-def hls_cycles(folder, spec, size):
-    """Of each call that the testbench makes: without the epilogue's steps, then with them."""
-    write_project(folder, spec, with_clocks)
-    (folder / "all.cpp").write_text(
-        "".join(
-            f'#include "{path}"\n'
-            for path in ("timed.h", "concurrent.cpp", "kernel/top.cpp", "test/testbench.cpp")
-        )
-    )
-    flags = ["-O0", "-ffp-contract=off", "-U_FORTIFY_SOURCE", "-Isim"]
-    process.run([*toolchain.compiler().command, *flags, "all.cpp", "-o", "timed"], cwd=folder)
-    output = process.run([folder / "timed", *map(str, size)]).output
-    return [int(cycles) for cycles in re.findall(r"cycles (\d+)", output)]
+def hls_cycles(spec, size):
+    """Without the epilogue's steps, and then with them if there are any."""
+    problem = Problem(*size, spec.layouts[0])
+    cases = [random_case(spec, problem, steps=on) for on in dict.fromkeys([(), spec.epilogue])]
+    with hls.open_session(spec, mode="bounded", optimize=False) as session:
+        endings = run_images(session, [{0: case.call} for case in cases])
+    return [units[0].counters["total"] for units in endings]
 
 
 @pytest.mark.parametrize(
@@ -62,34 +38,34 @@ def hls_cycles(folder, spec, size):
         slow(dict(DECODE, dtype="int8", b_dtype="int4", lanes=32, k_width=4), (1, 1024, 600)),
     ],
 )
-def test_the_network_takes_the_predicted_cycles(tmp_path, keys, size):
+def test_the_network_takes_the_predicted_cycles(keys, size):
     spec = Spec(**keys)
     predicted = predict(spec, Problem(*size, spec.layouts[0])).cycles
-    assert 0.95 * predicted <= hls_cycles(tmp_path, spec, size)[0] <= 1.02 * predicted + 100
+    assert 0.95 * predicted <= hls_cycles(spec, size)[0] <= 1.02 * predicted + 100
 
 
 @pytest.mark.slow
-def test_the_network_keeps_up_with_the_simulated_rtl(tmp_path):
+def test_the_network_keeps_up_with_the_simulated_rtl():
     spec, size = Spec(dtype="int8", pes=4, lanes=4, tile_n=16, tile_m=16), (70, 50, 70)
     case = random_case(spec, Problem(*size))
     [rtl] = run_rtl(spec, [case.call], optimize=False)
     cycles = rtl.counters["total"]
-    assert 0.95 * cycles <= hls_cycles(tmp_path, spec, size)[0] <= 1.02 * cycles + 100
+    assert 0.95 * cycles <= hls_cycles(spec, size)[0] <= 1.02 * cycles + 100
 
 
 @pytest.mark.parametrize(
     ("tile", "start"),  # the first turn's four waits for memory and, with small tiles, its words
     [(dict(tile_n=16, tile_m=64), 4 * 64 + 3 * 64), slow(dict(tile_n=128, tile_m=128), 4 * 64)],
 )
-def test_the_epilogue_keeps_the_drain_rate(tmp_path, tile, start):
+def test_the_epilogue_keeps_the_drain_rate(tile, start):
     spec = Spec(dtype="int8", out_dtype="int8", pes=4, lanes=16, epilogue=EPILOGUES, **tile)
-    plain, fused = hls_cycles(tmp_path, spec, (512, 1, 512))
+    plain, fused = hls_cycles(spec, (512, 1, 512))
     assert 512 * 512 // 16 < plain <= fused <= plain + start
 
 
 @pytest.mark.slow
-def test_dequantize_keeps_the_drain_rate(tmp_path):
+def test_dequantize_keeps_the_drain_rate():
     shape = dict(pes=3, lanes=16, tile_n=18, tile_m=64)
     spec = Spec(dtype="int8", epilogue=["bias", "dequantize"], **shape)
-    plain, fused = hls_cycles(tmp_path, spec, (512, 1, 512))
+    plain, fused = hls_cycles(spec, (512, 1, 512))
     assert 512 * 512 // 16 < plain <= fused <= plain + 3 * 64 + 3 * 64

@@ -15,6 +15,7 @@ class Requests {
  public:
   struct Burst {
     size_t first, end;
+    uint64_t answered;  // the cycle of a read's first word, or of a write's response
   };
 
   void add(const Burst &burst) { bursts_.push_back(burst); }
@@ -101,6 +102,7 @@ class Memory {
 
   size_t next_read() {
     if (reads_.count() == 0) Runtime::fail("%s is read with no request open", name);
+    Clock::get().wait_until(reads_.oldest().answered);
     return reads_.serve();
   }
 
@@ -109,7 +111,7 @@ class Memory {
     if (writes_.count() == 0) Runtime::fail("%s is written with no request open", name);
     const Requests::Burst burst = writes_.oldest();
     const size_t offset = writes_.serve();
-    if (offset + 1 == burst.end) responses_.add(burst);
+    if (offset + 1 == burst.end) responses_.add({burst.first, burst.end, answer_cycle()});
     if (reads_.awaits(offset)) {
       Runtime::fail("word %zu of %s is written while a read of it is open", offset, name);
     }
@@ -121,10 +123,15 @@ class Memory {
 
   void respond() {
     if (responses_.count() == 0) Runtime::fail("%s awaits a response to no finished write", name);
+    // Vitis schedules a response kLatency stages after its write, so only a later one stalls.
+    Clock::get().wait_until(responses_.oldest().answered - Clock::kLatency);
+    Clock::get().reach(responses_.oldest().answered);
     responses_.drop_oldest();
   }
 
  private:
+  static uint64_t answer_cycle() { return Clock::get().now + Clock::kLatency; }
+
   Requests::Burst checked(const char *kind, Limits limits, size_t offset, size_t length,
                           size_t open) const {
     if (length == 0 || length > limits.burst) {
@@ -141,7 +148,7 @@ class Memory {
                       kind, word);
       }
     }
-    return {offset, offset + length};
+    return {offset, offset + length, answer_cycle()};
   }
 
   Requests reads_, writes_, responses_;

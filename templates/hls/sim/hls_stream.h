@@ -15,12 +15,14 @@ class stream : public gg_sim::Channel {
   T read() {
     if (reads == writes) gg_sim::Runtime::current()->wait(*this);
     if (waiting) gg_sim::Runtime::current()->wake(*this);
+    if (places) places->read();
     return static_cast<const T *>(ring)[reads++ & mask];
   }
 
   void write(const T &value) {
     if (size() == room) make_room();
     if (waiting) gg_sim::Runtime::current()->wake(*this);
+    if (places) places->write();
     T &slot = static_cast<T *>(ring)[writes++ & mask];
     slot = value;
     if (watcher) watcher(&slot);

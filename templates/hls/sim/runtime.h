@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "clock.h"
+
 // Loops have labels so that they can be found in synthesis reports.
 #pragma GCC diagnostic ignored "-Wunused-label"
 
@@ -68,6 +70,7 @@ struct Channel {
   __attribute__((noinline)) ~Channel() {
     Runtime::current()->close(*this);
     std::free(ring);
+    delete places;
   }
 
   size_t size() const { return writes - reads; }
@@ -92,6 +95,7 @@ struct Channel {
   size_t room = 0;  // words that fit before `make_room` is needed
   Process *waiting = nullptr;
   void (*watcher)(const void *word) = nullptr;  // sees every word that is written
+  Places *places = nullptr;                     // only at the declared depth
   size_t limit = SIZE_MAX;
   Link *link = nullptr;
   const size_t word_bytes, depth;

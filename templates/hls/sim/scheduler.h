@@ -27,6 +27,7 @@ struct Process {
   std::string name;
   Channel *blocked_on = nullptr;
   Process *next_ready = nullptr;
+  uint64_t cycle = Clock::get().now;
 };
 
 // A stream's place in the network. The writer is the earlier call.
@@ -127,7 +128,10 @@ class Scheduler final : public Runtime {
                     inner ? i % inner : 0);
       channel.link = new Link{name, &channel, processes_.back(), nullptr};
       links_.push_back(channel.link);
-      if (depths == Depths::kDeclared) channel.limit = channel.depth;
+      if (depths == Depths::kDeclared) {
+        channel.limit = channel.depth;
+        channel.places = new Places(channel.depth);
+      }
       if (depths == Depths::kDeep) channel.limit = channel.depth + kDeepBytes / channel.word_bytes;
       if (on_stream) on_stream(name, channel);
     }
@@ -172,11 +176,15 @@ class Scheduler final : public Runtime {
   void close(Channel &) override {
     if (processes_.empty()) return;
     failure_.clear();
+    Clock &clock = Clock::get();
     while (first_ready_ && failure_.empty()) {
       running_ = first_ready_;
       first_ready_ = running_->next_ready;
+      clock.now = running_->cycle;
       main_.switch_to(running_->fiber);
+      clock.reach(running_->cycle = clock.now);
     }
+    clock.now = clock.horizon;
     running_ = first_ready_ = nullptr;
     if (failure_.empty()) failure_ = describe_stuck_streams();
     for (Link *link : links_) delete link;

@@ -25,7 +25,7 @@ _RENDERED = (
     *(f"kernel/{name}.h" for name in _HEADERS),
 )
 _VITIS_SCRIPTS = ("hls_config.cfg", "run_hls.tcl")
-_STAND_INS = ("ap_int", "hls_stream", "hls_burst_maxi", "runtime", "fiber", "scheduler")
+_STAND_INS = ("ap_int", "hls_stream", "hls_burst_maxi", "clock", "runtime", "fiber", "scheduler")
 
 
 class _Array(NamedTuple):

@@ -18,6 +18,8 @@ _FLAGS = ("-std=c++14", "-ffp-contract=off", "-U_FORTIFY_SOURCE", "-I.", "-Isim"
 #: The short loops that Vitis unrolls must be unrolled here too, or they take most of the time.
 _OPTIMIZE = ("-O2", "-fpeel-loops")
 _SANITIZE = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-g1")
+#: Each turn of a pipelined loop is a cycle on its process's clock.
+_PIPELINE = re.compile(r"^#pragma HLS pipeline II=1\b.*", re.MULTILINE)
 _HARNESS = ("harness.cpp", "monitor.h", "wire.h")
 
 
@@ -33,6 +35,8 @@ def build(
     files = hls.files(spec)
     files = patch(files) if patch else files
     sources = {path: text for path, text in files.items() if path.startswith(("kernel/", "sim/"))}
+    for path in sources:
+        sources[path] = _PIPELINE.sub("::gg_sim::Clock::tick();", sources[path])
     for name in _HARNESS:
         sources[name] = (resources.files(__package__) / name).read_text(encoding="utf-8")
     distance = re.search(r"#pragma HLS dependence .*distance=(\w+)", sources["kernel/pe.h"])

@@ -101,6 +101,7 @@ GG_COLD void run_call(char *device_memory) {
   for (Argument &argument : arguments) argument.read(device_memory);
 
   failure.clear();
+  Clock::get() = Clock();
   scheduler.on_stream = watch_stream;
   scheduler.on_failure = [](const std::string &message) { failure = message; };
   call_kernel(arguments, std::make_index_sequence<kArguments>());
@@ -114,6 +115,7 @@ GG_COLD void run_call(char *device_memory) {
   wire::write_blob(failure);
   wire::write_number(monitor.cycle - monitor.bubbles);
   wire::write_number(monitor.bubbles);
+  wire::write_number(scheduler.depths == Depths::kDeclared ? Clock::get().now : 0);
   for (const auto &trace : monitor.traces) wire::write_blob(trace);
   wire::flush();
 }

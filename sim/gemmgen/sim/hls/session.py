@@ -42,8 +42,11 @@ def open_session(
 
 
 class HlsSession(Session):
-    """The C++ has no clock, so its counters are the words, `compute`, and the bubbles, `hazard`,
-    that went down the B chain. Every unit is the same kernel, so their calls take turns."""
+    """The counters are the words, `compute`, and the bubbles, `hazard`, that went down the B chain.
+
+    Bounded streams add `total`: the cycles under ideal memory, given II=1. Every unit is the same
+    kernel, so their calls take turns.
+    """
 
     def __init__(self, spec: Spec, program: Path, mode: Mode) -> None:
         self.spec, self.memory = spec, DeviceMemory(spec.bus_bytes)

@@ -94,6 +94,8 @@ def read_reply(
         on_words(words)
     failure = receive(number()).decode()
     counters = {name: number() for name in ("compute", "hazard")}
+    if cycles := number():
+        counters["total"] = cycles
     traces = {name: np.frombuffer(receive(number()), np.uint64) for name in streams.STREAMS}
     recorded = {
         name: streams.zero_outside(spec, footprint.problem_of(call), name, values)
