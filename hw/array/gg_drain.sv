@@ -8,12 +8,17 @@ module gg_drain #(
   localparam int unsigned           RowWords  = Shape.drain_words,
   localparam int unsigned           PeBits    = gg_pkg::index_bits(Shape.pes),
   localparam int unsigned           QueueBits = gg_pkg::index_bits(Shape.drain_rows * RowWords),
+  localparam int unsigned           RowBits   = gg_pkg::index_bits(Shape.pes * Shape.inner_n),
   localparam int unsigned           ColBits   = gg_pkg::index_bits(Shape.lanes * Shape.inner_m)
 ) (
   input  logic                                    clk_i,
   input  logic                                    rst_i,
-  input  gg_pkg::extent_t                         extent_i,
   input  logic                                    no_terms_i,  // K is 0: every sum is the identity
+
+  input  logic                                    tile_valid_i,
+  output logic                                    tile_ready_o,
+  input  logic [RowBits-1:0]                      tile_last_row_i,
+  input  logic [ColBits-1:0]                      tile_last_col_i,
 
   input  logic                                    row_readable_i,
   output logic                                    row_drained_o,
@@ -30,8 +35,6 @@ module gg_drain #(
   output logic                                    ends_tile_o,
   output logic [ColBits-1:0]                      last_col_o
 );
-  localparam int unsigned TileN = Shape.pes * Shape.inner_n;
-  localparam int unsigned RowBits = gg_pkg::index_bits(TileN);
   localparam int unsigned WordBits = gg_pkg::index_bits(RowWords);
   localparam int unsigned Slices = Shape.drain_elements / Shape.store_elements;
   localparam int unsigned SliceBits = gg_pkg::index_bits(Slices);
@@ -44,31 +47,16 @@ module gg_drain #(
 
   // ---- Slots ----
 
-  logic [RowBits-1:0] tile_last_row, rows_left_q;
-  logic [ColBits-1:0] tile_last_col, last_col_q;
+  logic [RowBits-1:0] rows_left_q;
+  logic [ColBits-1:0] last_col_q;
   logic [WordBits-1:0] word_q;
   logic [PeBits-1:0] pe_q;
   logic [QueueBits-1:0] queue_row_q;
-  logic [2:0] unused_ends;
-  logic tile_valid, in_tile_q, last_row_q, row_ready, has_room, send, ends_row, ends_round;
+  logic in_tile_q, last_row_q, row_ready, has_room, send, ends_row, ends_round;
   logic word_valid, word_ready, freed_q;
   mark_t sent_q, mark;
 
-  gg_tile_walker #(
-    .TileN(TileN),
-    .TileM(Shape.lanes * Shape.inner_m)
-  ) u_tiles (
-    .clk_i,
-    .rst_i,
-    .extent_i,
-    .valid_o    (tile_valid),
-    .ready_i    (!in_tile_q),
-    .last_row_o (tile_last_row),
-    .last_col_o (tile_last_col),
-    .ends_m_o   (unused_ends[0]),
-    .ends_item_o(unused_ends[1]),
-    .ends_job_o (unused_ends[2])
-  );
+  assign tile_ready_o = !in_tile_q;
 
   assign send       = in_tile_q && has_room && (row_ready || no_terms_i);
   assign ends_row   = word_q == WordBits'({32'(last_col_q) / Shape.drain_elements});
@@ -76,9 +64,9 @@ module gg_drain #(
 
   always_ff @(posedge clk_i) begin
     if (!in_tile_q) begin
-      rows_left_q <= tile_last_row;
-      last_row_q  <= tile_last_row == 0;
-      last_col_q  <= tile_last_col;
+      rows_left_q <= tile_last_row_i;
+      last_row_q  <= tile_last_row_i == 0;
+      last_col_q  <= tile_last_col_i;
     end else if (send && ends_row) begin
       rows_left_q <= rows_left_q - 1'b1;
       last_row_q  <= rows_left_q == 1;
@@ -87,7 +75,7 @@ module gg_drain #(
     if (rst_i) begin
       {in_tile_q, word_q, pe_q, queue_row_q} <= '0;
     end else begin
-      in_tile_q <= in_tile_q ? !(send && ends_row && last_row_q) : tile_valid;
+      in_tile_q <= in_tile_q ? !(send && ends_row && last_row_q) : tile_valid_i;
       if (send) word_q <= ends_row ? '0 : word_q + 1'b1;
       if (send && ends_row) pe_q <= ends_round ? '0 : pe_q + 1'b1;
       if (send && ends_round) begin

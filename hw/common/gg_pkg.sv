@@ -75,6 +75,16 @@ package gg_pkg;
   };
   // verilator lint_on UNUSEDPARAM
 
+  // Where a word of A or B stands among the others. A row-major operand comes in the blocks of
+  // gg_operand_blocks. A packed one comes as one block for each tile, and has no rows.
+  typedef struct packed {
+    logic        ends_row;
+    logic        ends_block;
+    logic        in_last_block;  // of the call
+    logic [15:0] last_in_word;   // the last element of a row's last word, or slice of a tile's
+    logic [31:0] last_beat;      // of a step; only if packed
+  } marks_t;
+
   // The PEs' control word for DefaultShape; gg_array sizes and explains the real one.
   typedef struct packed {
     logic       send_a;
@@ -116,6 +126,14 @@ package gg_pkg;
   localparam int unsigned MaxSides = 8;
   typedef side_t [MaxSides-1:0] sides_t;
   typedef logic [MaxSides-1:0][63:0] side_addresses_t;
+  localparam gg_format_pkg::steps_t OldCStep = '{accumulate: 1'b1, default: 1'b0};
+
+  // What a word of a side array or of the old C holds.
+  typedef struct packed {
+    logic [$clog2(MaxSides+1)-1:0] kind;       // as side_kinds counts them
+    logic [7:0]                    first_row;  // the low bits of the tile's first row
+    logic                          ends_row;
+  } side_marks_t;
 
   typedef struct packed {
     gg_format_pkg::steps_t steps;
@@ -215,6 +233,17 @@ package gg_pkg;
     };
   endfunction
 
+  // Whether a layout that is built in stores the operand along K, or across it. A lies along K
+  // unless it is transposed, and B only if it is.
+  function automatic bit has_order(shape_t shape, bit is_b, bit along_k);
+    bit [3:0] along_k_layouts = is_b ? 4'b1100 : 4'b0101;
+    return |(shape.layouts & (along_k ? along_k_layouts : ~along_k_layouts));
+  endfunction
+
+  function automatic logic lies_along_k(shape_t shape, bit is_b, logic transposed);
+    return has_order(shape, is_b, 1'b1) && (!has_order(shape, is_b, 1'b0) || transposed == is_b);
+  endfunction
+
   function automatic int unsigned group_bits(operand_t operand);
     return operand.k_width * operand.element_bits + operand.scale_bits + operand.zero_bits;
   endfunction
@@ -239,6 +268,15 @@ package gg_pkg;
 
   function automatic int unsigned side_count(sides_t sides);
     return side_index(sides, '0);
+  endfunction
+
+  // The kinds of word that the epilogue reads are the side arrays, by index, and then the old C.
+  function automatic int unsigned side_kinds(sides_t sides, gg_format_pkg::steps_t built);
+    return side_count(sides) + 32'((built & OldCStep) != '0);
+  endfunction
+
+  function automatic logic is_wanted(sides_t sides, int unsigned kind, gg_format_pkg::steps_t on);
+    return (on & (kind < side_count(sides) ? sides[kind].step : OldCStep)) != '0;
   endfunction
 
   // The most values that a bus word holds of any per-row array; at least one.

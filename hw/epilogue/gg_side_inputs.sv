@@ -12,15 +12,12 @@ module gg_side_inputs #(
 ) (
   input  logic                            clk_i,
   input  logic                            rst_i,
-  input  logic [Kinds-1:0]                wanted_i,
+  input  gg_format_pkg::steps_t           steps_i,
 
-  // From gg_side_reader.
   input  logic                            word_valid_i,
   output logic                            word_ready_o,
   input  logic [BusBits-1:0]              word_i,
-  input  logic [KindBits-1:0]             kind_i,
-  input  logic [7:0]                      first_row_i,
-  input  logic                            word_ends_row_i,
+  input  gg_pkg::side_marks_t             marks_i,
 
   output logic                            present_o,  // everything for the next beat is here
   input  logic                            take_i,
@@ -42,25 +39,31 @@ module gg_side_inputs #(
   logic [WordBits-1:0] write_word_q;
   logic [RowBits-1:0] read_row_q;
   logic [ColBits-1:0] read_beat_q;
-  logic [KindBits-1:0] last_array;
+  logic [KindBits-1:0] kind, last_array;
+  logic [Kinds-1:0] wanted;
   logic write_slot_q, read_slot_q, has_arrays, slot_free, loaded, load, loads_tile, frees_tile;
   logic is_old, wants_old, old_valid, old_ready, unused;
 
   // Which of these are read depends on the arrays built in.
-  assign unused = ^{word_i, first_row_i, ends_word_i, write_word_q, read_row_q, read_beat_q};
+  assign unused = ^{word_i, marks_i, ends_word_i, write_word_q, read_row_q, read_beat_q};
+
+  for (genvar i = 0; i < Kinds; i++) begin : g_kind
+    assign wanted[i] = gg_pkg::is_wanted(Sides, i, steps_i);
+  end
 
   always_comb begin
     {has_arrays, last_array} = '0;
     for (int i = 0; i < int'(Count); i++) begin
-      if (wanted_i[i]) {has_arrays, last_array} = {1'b1, KindBits'(i)};
+      if (wanted[i]) {has_arrays, last_array} = {1'b1, KindBits'(i)};
     end
   end
 
-  assign wants_old    = Kinds > Count && wanted_i[Kinds-1];
-  assign is_old       = 32'(kind_i) == Count;
+  assign kind         = marks_i.kind[KindBits-1:0];
+  assign wants_old    = Kinds > Count && wanted[Kinds-1];
+  assign is_old       = 32'(kind) == Count;
   assign word_ready_o = is_old ? old_ready : slot_free;
   assign load         = word_valid_i && !is_old && slot_free;
-  assign loads_tile   = load && word_ends_row_i && kind_i == last_array;
+  assign loads_tile   = load && marks_i.ends_row && kind == last_array;
   assign frees_tile   = take_i && ends_tile_i && has_arrays;
   assign present_o    = (loaded || !has_arrays) && (old_valid || !wants_old);
 
@@ -68,7 +71,7 @@ module gg_side_inputs #(
     if (rst_i) begin
       {write_word_q, write_slot_q, read_row_q, read_beat_q, read_slot_q} <= '0;
     end else begin
-      if (load) write_word_q <= word_ends_row_i ? '0 : write_word_q + 1'b1;
+      if (load) write_word_q <= marks_i.ends_row ? '0 : write_word_q + 1'b1;
       if (loads_tile) write_slot_q <= !write_slot_q;
       if (take_i) read_beat_q <= ends_row_i ? '0 : read_beat_q + 1'b1;
       if (take_i && ends_row_i) read_row_q <= ends_tile_i ? '0 : read_row_q + 1'b1;
@@ -140,12 +143,12 @@ module gg_side_inputs #(
     logic [IndexBits-1:0] beat;
     logic write;
 
-    assign write = load && kind_i == i;
+    assign write = load && kind == i;
 
     if (Side.per_row) begin : g_rows
       logic [1:0][IndexBits-1:0] skip_q;
       always_ff @(posedge clk_i) begin
-        if (write) skip_q[write_slot_q] <= IndexBits'({32'(first_row_i) & Skipped});
+        if (write) skip_q[write_slot_q] <= IndexBits'({32'(marks_i.first_row) & Skipped});
       end
       assign beat = skip_q[read_slot_q] + IndexBits'(read_row_q);
     end else begin : g_columns

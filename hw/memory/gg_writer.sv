@@ -13,10 +13,12 @@ module gg_writer #(
   input  gg_pkg::matrix_t            c_i,
   input  logic [63:0]                c_step_n_i,
 
-  input  logic                       word_valid_i,    // at most write_depth before one is written
+  // The end of a queue of write_depth words, and the pulse with which a word enters it.
+  input  logic                       word_queued_i,
+  input  logic                       word_valid_i,
+  output logic                       word_ready_o,
   input  logic [BusBits-1:0]         word_i,
   input  logic [Shape.bus_bytes-1:0] strobes_i,
-  output logic                       word_written_o,
 
   output logic                       aw_valid_o,
   input  logic                       aw_ready_i,
@@ -126,7 +128,7 @@ module gg_writer #(
     .rst_i,
     .take_i (announce),
     .extra_i(next.len[LenBits-1:0]),
-    .give_i (word_valid_i),
+    .give_i (word_queued_i),
     .count_o(buffered),
     .any_o  (unused_any_buffered)
   );
@@ -169,14 +171,16 @@ module gg_writer #(
   // ---- Data ----
 
   logic [LenBits-1:0] len, beat_q;
-  logic len_valid, data_valid, write, unused_len_ready, unused_data_ready;
+  logic len_valid, write, unused_len_ready;
 
-  assign w_valid_o = len_valid && data_valid && !rst_i;
-  assign w_last_o  = beat_q == len;
-  assign write     = len_valid && data_valid && w_ready_i;
+  assign w_valid_o    = len_valid && word_valid_i && !rst_i;
+  assign w_data_o     = word_i;
+  assign w_strobes_o  = strobes_i;
+  assign w_last_o     = beat_q == len;
+  assign word_ready_o = len_valid && w_ready_i;
+  assign write        = word_valid_i && word_ready_o;
 
   always_ff @(posedge clk_i) begin
-    word_written_o <= !rst_i && write;
     if (rst_i) beat_q <= '0;
     else if (write) beat_q <= w_last_o ? '0 : beat_q + 1'b1;
   end
@@ -194,20 +198,5 @@ module gg_writer #(
     .out_valid_o(len_valid),
     .out_ready_i(write && w_last_o),
     .out_data_o (len)
-  );
-
-  gg_fifo #(
-    .Width (BusBits + Shape.bus_bytes),
-    .Depth (Depth),
-    .Fabric(Shape.fabric)
-  ) u_words (
-    .clk_i,
-    .rst_i,
-    .in_valid_i (word_valid_i),
-    .in_ready_o (unused_data_ready),
-    .in_data_i  ({strobes_i, word_i}),
-    .out_valid_o(data_valid),
-    .out_ready_i(write),
-    .out_data_o ({w_strobes_o, w_data_o})
   );
 endmodule

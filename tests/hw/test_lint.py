@@ -74,8 +74,9 @@ def alone(folder, module, names):
 
 def test_each_module_elaborates_with_its_defaults(tmp_path):
     modules = [path.stem for path in HW.glob("*/*.sv") if not path.stem.endswith(("pkg", "proof"))]
+    packages = ["gg_format_pkg", "gg_ram_pkg", "gg_lane_pkg", "gg_stage_pkg", "gg_pkg"]
     for module in modules:
-        alone(tmp_path, module, ["gg_format_pkg", "gg_ram_pkg", "gg_lane_pkg", "gg_pkg", *modules])
+        alone(tmp_path, module, [*packages, *modules])
 
 
 def test_the_general_cells_need_no_package_of_the_gemm(tmp_path):

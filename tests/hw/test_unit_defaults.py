@@ -5,7 +5,7 @@ from support.units import HW, LIBRARY, PACKAGES
 
 from gemmgen.base import process, toolchain
 
-PATTERNS = ("arith/*", "epilogue/gg_requantize", "epilogue/gg_epilogue_lane")
+PATTERNS = ("arith/*", "epilogue/gg_requantize", "epilogue/gg_epilogue_lane", "epilogue/gg_stage_*")
 MODULES = sorted({path for pattern in PATTERNS for path in HW.glob(f"{pattern}.sv")} - {*PACKAGES})
 
 

@@ -16,7 +16,13 @@ MIN_PLUS = Spec(dtype="int8", map_op="add", reduce_op="min", **SHAPE | {"tile_m"
 #: The output, the design, the file, and the text to replace in it.
 FAULTS = {
     "a-late-port": ("rtl", PORTS, "memory/gg_wide_reader.sv", "= &word_valid;", "= word_valid[0];"),
-    "no-row-scale": ("rtl", PORTS, "epilogue/gg_epilogue_lane.sv", "? row_scale_i :", "? One :"),
+    "no-row-scale": (
+        "rtl",
+        PORTS,
+        "epilogue/gg_stage_dequantize.sv",
+        "operands_i.row_scale",
+        "One",
+    ),
     "a-broken-cascade": ("rtl", PORTS, "arith/gg_int_cascades.sv", "= g_k[k-1].sum;", "= offsets;"),
     "a-stale-scale": (
         "rtl",

@@ -95,7 +95,7 @@ def test_a_cells_assertion_fails_the_call_in_which_it_fires(tmp_path, name, old,
     files = rtl.files(SPEC)
     write(tmp_path, {**files, name: files[name].replace(old, new)})
     message = run(tmp_path, memory="hostile").message
-    assert re.search(rf"\.sv:\d+: Assertion failed in u_core\..*: {report}", message)
+    assert re.search(rf"\.sv:\d+: Assertion failed in u_shell\..*: {report}", message)
 
 
 def test_without_a_list_each_package_comes_before_its_users(tmp_path):

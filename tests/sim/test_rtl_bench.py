@@ -110,7 +110,7 @@ def test_ctrl_c_keeps_the_old_waves(tmp_path):
 
 def test_a_hang_names_its_streams_and_the_next_call_runs():
     patch = replacing(
-        "control/gg_core.sv", "(row_drained),\n    .row_queued_o", "('0),\n    .row_queued_o"
+        "array/gg_core.sv", "(row_drained),\n    .row_queued_o", "('0),\n    .row_queued_o"
     )
     hung, *others = run(patch=patch)
     assert hung.failure.startswith("hang: nothing has moved")
@@ -140,7 +140,7 @@ def test_a_hang_names_its_streams_and_the_next_call_runs():
             "bench counted",
         ),
         slow(
-            "control/gg_core.sv",
+            "control/gg_memory_shell.sv",
             ".stored_i     (stored)",
             ".stored_i(w_valid_o && w_ready_i && w_last_o)",
             "done was raised while",
@@ -156,7 +156,7 @@ def test_each_checker_can_fail(name, old, new, report):
 
 
 def test_every_stream_between_the_cores_parts_is_watched():
-    streams = set(re.findall(r"\((\w+)_ready\)", rtl.files(SPEC)["control/gg_core.sv"]))
+    streams = set(re.findall(r"\((\w+)_ready\)", rtl.files(SPEC)["array/gg_core.sv"]))
     binds = bench_build._read("gg_bench_binds.sv")["gg_bench_binds.sv"]
     assert streams == set(re.findall(r"bind gg_core gg_handshake_checker .* watch_(\w+)", binds))
 

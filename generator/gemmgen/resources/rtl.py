@@ -68,7 +68,7 @@ def _feeders(spec: Spec, fabric: Fabric) -> Resources:
 
 @lru_cache(maxsize=4096)
 def _packed_feeder(fabric: Fabric, stream: Stream, is_b: bool) -> Resources:
-    """gg_feeder for a packed operand: a reader on each port, and gg_unpacker."""
+    """The way of a packed operand: a reader on each port, and gg_unpacker."""
     bus, planes = 8 * stream.bus_bytes, stream.planes
     beat_bits = stream.width * sum(planes.values())
     slices = max(stream.word_bits // (stream.width * planes["elements"]), 1)
@@ -100,7 +100,7 @@ def _feeder(
     width: int,
     along_k: frozenset[bool],
 ) -> Resources:
-    """gg_feeder. `along_k` holds True if it can read along K, and False if across."""
+    """gg_operand_reader and gg_feeder. `along_k` holds True for along K, and False for across."""
     per_word, beat_bits = bus // bits, width * k_width * bits
     parts = [
         fabric.price(costs.FEEDER),

@@ -34,17 +34,17 @@ _USES = {
     for cell in cells.split()
 }
 
-#: The block of each instance in gg_core, by the start of its name. The rest is control.
+#: The block of each instance in the shell and the core, by its name's start. The rest is control.
 _BLOCKS = {
-    "feeders": ("u_a_feeder", "u_b_feeder", "u_row_buffer"),
+    "feeders": ("u_a_reader", "u_b_reader", "u_a_feeder", "u_b_feeder", "u_row_buffer"),
     "pes": ("u_array",),
-    "drain": ("u_drain", "u_epilogue", "u_writer"),
+    "drain": ("u_tiles", "u_drain", "g_side", "u_epilogue", "u_writer"),
 }
 
 
 def block_of(signal: str) -> str:
     """The block that holds a signal, from its hierarchical name."""
-    inside = signal.removeprefix("u_core.")
+    inside = signal.removeprefix("u_shell.").removeprefix("u_core.")
     return next(
         (block for block, starts in _BLOCKS.items() if inside.startswith(starts)), "control"
     )

@@ -80,27 +80,16 @@ module probe
       .clk_i, .a_i(a_operands), .b_i(b_operands), .live_i(live_late), .acc_i(acc), .acc_o(result)
     );
   end else begin : g_epilogue
-    steps_t steps;
-    acc_t alpha, beta, acc, bias;
-    logic [Arith.out.bits-1:0] old;
-    logic [31:0] c_zero, multiplier, row_scale, column_scale;
-    logic [5:0] shift;
+    gg_stage_pkg::settings_t settings;
+    gg_stage_pkg::operands_t operands;
+    acc_t acc;
     always_ff @(posedge clk_i) begin
-      steps      <= steps_t'(row_i[0][$bits(steps_t)-1:0]);
-      alpha      <= acc_t'(row_i[1]);
-      beta       <= acc_t'(row_i[2]);
-      c_zero     <= 32'(row_i[3]);
-      acc        <= acc_t'(row_i[4]);
-      old        <= Arith.out.bits'(row_i[5]);
-      bias       <= acc_t'(row_i[6]);
-      multiplier <= 32'(row_i[7]);
-      shift      <= 6'(row_i[8]);
-      {row_scale, column_scale} <= {32'(row_i[9]), 32'(row_i[10])};
+      settings <= {row_i[0][$bits(steps_t)-1:0], row_i[1], row_i[2], 32'(row_i[3])};
+      acc      <= acc_t'(row_i[4]);
+      operands <= {row_i[5], row_i[6], 32'(row_i[7]), 6'(row_i[8]), 32'(row_i[9]), 32'(row_i[10])};
     end
     gg_epilogue_lane #(.Arith(Arith)) u_unit (
-      .clk_i, .steps_i(steps), .alpha_i(alpha), .beta_i(beta), .c_zero_i(c_zero), .acc_i(acc),
-      .old_i(old), .bias_i(bias), .multiplier_i(multiplier), .shift_i(shift),
-      .row_scale_i(row_scale), .column_scale_i(column_scale), .out_o(result)
+      .clk_i, .settings_i(settings), .operands_i(operands), .value_i(acc), .value_o(result)
     );
   end
 endmodule

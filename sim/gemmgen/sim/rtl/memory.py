@@ -191,6 +191,6 @@ class PortMemory:
 
 def _shorten(text: str) -> str:
     """Turns the path of a checker into the name of what it watches."""
-    text = re.sub(r"^\S*?gg_bench\.(kernel\.(u_core\.)?|axi\.)?", "", text)
+    text = re.sub(r"^\S*?gg_bench\.(kernel\.(u_shell\.)?(u_core\.)?|axi\.)?", "", text)
     text = re.sub(r"(\.u_credits)?\.watch_credits", "", text)
     return re.sub(r"gmem\[(\d+)\]", r"gmem\1", text.replace("watch_", ""))

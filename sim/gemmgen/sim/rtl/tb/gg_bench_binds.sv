@@ -48,17 +48,17 @@ bind gg_credits gg_credit_checker #(.Total(Total), .Initial(Initial)) watch_cred
 // ---- The streams between the core's parts ----
 
 bind gg_core gg_handshake_checker #(.Width($bits(a_beat))) watch_a (
-  .clk_i, .rst_i(compute_rst), .valid_i(a_valid), .ready_i(a_ready), .data_i(a_beat)
+  .clk_i, .rst_i(compute_rst_i), .valid_i(a_valid), .ready_i(a_ready), .data_i(a_beat)
 );
 bind gg_core gg_handshake_checker #(.Width($bits(b_beat))) watch_b (
-  .clk_i, .rst_i(compute_rst), .valid_i(b_valid), .ready_i(b_ready), .data_i(b_beat)
+  .clk_i, .rst_i(compute_rst_i), .valid_i(b_valid), .ready_i(b_ready), .data_i(b_beat)
 );
 bind gg_core gg_handshake_checker #(.Width($bits(step_last_word) + 2)) watch_step (
-  .clk_i, .rst_i(compute_rst), .valid_i(step_valid), .ready_i(step_ready),
+  .clk_i, .rst_i(compute_rst_i), .valid_i(step_valid), .ready_i(step_ready),
   .data_i({step_first, step_last, step_last_word})
 );
 bind gg_core gg_handshake_checker #(.Width($bits(sums))) watch_sums (
-  .clk_i, .rst_i(store_rst), .valid_i(sums_valid), .ready_i(sums_ready), .data_i(sums)
+  .clk_i, .rst_i(store_rst_i), .valid_i(sums_valid), .ready_i(sums_ready), .data_i(sums)
 );
 
 // ---- The accumulators ----
@@ -75,10 +75,10 @@ bind gg_array gg_hazard_checker #(
 // ---- The traces, numbered as in streams.py ----
 
 bind gg_core gg_stream_recorder #(.Stream(0), .Width($bits(a_beat))) record_a (
-  .clk_i, .rst_i(compute_rst), .valid_i(a_valid && a_ready), .data_i(a_beat)
+  .clk_i, .rst_i(compute_rst_i), .valid_i(a_valid && a_ready), .data_i(a_beat)
 );
 bind gg_core gg_stream_recorder #(.Stream(1), .Width($bits(b_word)), .DataLags(1)) record_b (
-  .clk_i, .rst_i(compute_rst), .valid_i(keep || enqueue != 0), .data_i(b_word)
+  .clk_i, .rst_i(compute_rst_i), .valid_i(keep || enqueue != 0), .data_i(b_word)
 );
 bind gg_drain gg_stream_recorder #(.Stream(2), .Width(DrainBits)) record_drain (
   .clk_i, .rst_i, .valid_i(drain_valid_i), .data_i(u_words.in_data_i)

@@ -1,7 +1,5 @@
 // Reads what the epilogue needs through C's port. For each tile, and only where switched on, that
 // is the tile's part of each array in Sides, and then the old C.
-//
-// A word's `kind` is the index of its array, or the number of arrays for the old C.
 module gg_side_reader #(
   parameter  gg_pkg::shape_t        Shape    = gg_pkg::DefaultShape,
   parameter  gg_format_pkg::arith_t Arith    = gg_format_pkg::DefaultArith,
@@ -17,7 +15,7 @@ module gg_side_reader #(
   input  logic [63:0]             c_step_n_i,
   input  gg_pkg::side_addresses_t addresses_i,
   input  logic                    per_item_i,  // each batch item has its own values
-  input  logic [Kinds-1:0]        wanted_i,
+  input  gg_format_pkg::steps_t   steps_i,
 
   output logic                    ar_valid_o,
   input  logic                    ar_ready_i,
@@ -29,9 +27,7 @@ module gg_side_reader #(
   output logic                    valid_o,
   input  logic                    ready_i,
   output logic [BusBits-1:0]      word_o,
-  output logic [KindBits-1:0]     kind_o,
-  output logic [7:0]              first_row_o,  // the low bits of the tile's first row
-  output logic                    ends_row_o
+  output gg_pkg::side_marks_t     marks_o
 );
   localparam int unsigned Count = gg_pkg::side_count(Sides);
   localparam int unsigned TileN = Shape.pes * Shape.inner_n;
@@ -58,6 +54,7 @@ module gg_side_reader #(
   logic [ColBits-1:0] tile_last_col;
   logic [KindBits-1:0] kind_q;
   logic [TagBits-1:0] tag;
+  logic [Kinds-1:0] wanted;
   logic [1:0] phase_q;
   logic tile_valid, tile_ends_m, tile_ends_item, block_ready, advance, next_tile;
   logic unused_ends_job, unused_ends_block, unused;
@@ -87,6 +84,8 @@ module gg_side_reader #(
   );
 
   for (genvar i = 0; i < Kinds; i++) begin : g_kind
+    assign wanted[i] = gg_pkg::is_wanted(Sides, i, steps_i);
+
     if (i < Count) begin : g_array
       localparam bit PerRow = Sides[i].per_row;
       localparam int unsigned PerWord = gg_pkg::ceil_div(BusBits, Sides[i].bits);
@@ -119,7 +118,7 @@ module gg_side_reader #(
   end
 
   // A wanted block takes three phases: choose its base and offset, add them, offer the sum.
-  assign advance   = phase_q[1] ? block_ready : tile_valid && !wanted_i[kind_q];
+  assign advance   = phase_q[1] ? block_ready : tile_valid && !wanted[kind_q];
   assign next_tile = advance && 32'(kind_q) == Kinds - 1;
 
   always_ff @(posedge clk_i) begin
@@ -164,10 +163,11 @@ module gg_side_reader #(
     .word_valid_o     (valid_o),
     .word_ready_i     (ready_i),
     .word_o,
-    .ends_row_o,
+    .ends_row_o       (marks_o.ends_row),
     .ends_block_o     (unused_ends_block),
     .tag_o            (tag)
   );
 
-  assign {first_row_o, kind_o} = (8 + KindBits)'(tag);
+  assign marks_o.kind      = $bits(marks_o.kind)'(tag[KindBits-1:0]);
+  assign marks_o.first_row = 8'({tag >> KindBits});
 endmodule
