@@ -124,6 +124,11 @@ def test_kernels_of_different_names_link_into_one_program(tmp_path):
         folder = write_project(tmp_path / spec.name, spec)
         sources += [folder / "kernel/top.cpp", folder / "kernel/network.cpp"]
     sources.append(folder / "test/testbench.cpp")
+    sources.append(tmp_path / "cores.cpp")  # as a design of the user's own would have them
+    sources[-1].write_text(
+        "".join(f'#include "{spec.name}/kernel/core.h"\n' for spec in (SMALL, FULL))
+        + "auto first = gemm_impl::run_core;\nauto second = compute_impl::run_core;\n"
+    )
     program = tmp_path / "both"
     process.run([*toolchain.compiler().command, "-I", folder / "sim", *sources, "-o", program])
     assert process.run([program]).output.endswith("PASSED\n")

@@ -66,7 +66,7 @@ def test_a_shallow_stream_deadlocks_only_when_bounded_and_is_named():
             "epilogue.h",
             "pop<DrainWord>(drain);  //",
             "//",
-            "stream drain_chain[3] from pe_merge is left with 1 unread",
+            "stream drain_chain[0] from merge_first is left with 1 unread",
         ),
         ("writer.h", "left > 0; --left", "left > 1; --left", "a burst unfinished on `c`"),
         (
@@ -78,7 +78,7 @@ def test_a_shallow_stream_deadlocks_only_when_bounded_and_is_named():
         slow("pe.h", "distance=kHazardCycles", "distance=17", "declared dependence distance is 17"),
         slow("sequencer.h", "      age.advance();", "", "b_chain[0] does not end"),
         slow("writer.h", "if (word.first())", "if (!word.first())", "written with no request"),
-        slow("sequencer.h", "word.last_k = k.last()", "word.last_k = false", "drain_chain[3] is"),
+        slow("sequencer.h", "word.last_k = k.last()", "word.last_k = false", "drain_chain[0] is"),
     ],
 )
 @pytest.mark.parametrize("mode", ["fast", "bounded"])
@@ -138,6 +138,17 @@ def test_words_too_wide_for_one_stream_are_cut_over_several():
     [outcome] = run(case, spec=spec, trace=True)
     case.verify(outcome)
     assert outcome.streams["drain"].shape == (3 * 3, 128)
+
+
+def test_skewed_cascades_are_exact_in_segments_of_uneven_size():
+    spec = Spec(dtype="int8", pes=17, lanes=2, tile_n=34, tile_m=8, k_width=4, drain_rows=1)
+    # The tiles end inside each segment, and a row of one word is shorter than the skew.
+    sizes = [(40, 9, 9), (24, 1, 1), (31, 22, 2), (13, 0, 3)]
+    cases = [random_case(spec, Problem(*size), edges=True) for size in sizes]
+    outcomes = run(*cases, spec=spec)
+    for case, outcome in zip(cases, outcomes, strict=True):
+        case.verify(outcome)
+    assert [outcomes[1].counters[name] for name in ("compute", "hazard")] == [2, 0]
 
 
 def test_an_access_past_a_short_buffer_fails_that_call_alone():

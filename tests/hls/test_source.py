@@ -19,6 +19,8 @@ PORTS = FULL.replace(b_ports=4, epilogue="bias", device="kv260")
 SPECS = [WIDE_FEED, FULL, PORTS, Spec(pes=1, lanes=1, tile_n=1, tile_m=1)]
 SPECS += [draw_spec(Random(seed)) for seed in range(8)]
 each_spec = pytest.mark.parametrize("spec", SPECS, ids=range(len(SPECS)))
+REGIONS = ["network.cpp", "core.h"]
+each_region = pytest.mark.parametrize("name", REGIONS)
 
 #: Each pragma in use, with the whole of what may follow it.
 PRAGMAS = {
@@ -26,7 +28,7 @@ PRAGMAS = {
     "array_reshape": r"variable=\w+ type=complete dim=3",
     "bind_op": r"variable=\w+ (op=(add|mul) impl=(dsp|fabric)|op=[fd]add impl=(fulldsp|fabric)"
     r"|op=[fd]mul impl=(maxdsp|fabric))",
-    "bind_storage": r"variable=\w+ type=(fifo impl=(srl|[bu]ram)|ram_s2p impl=(lutram|[bu]ram))",
+    "bind_storage": r"variable=\w+ type=(fifo impl=(srl|lutram|[bu]ram)|ram_s2p impl=(lutram|[bu]ram))",
     "dataflow": r"",
     "dependence": r"variable=\w+ type=inter direction=RAW dependent=true distance=\w+",
     "expression_balance": r"off",
@@ -57,18 +59,36 @@ def source(spec):
 def constant(spec, name):
     scope, _, name = name.rpartition("::")
     text = source(spec).partition(f"struct {scope} ")[2] if scope else source(spec)
-    return int(name if name.isdigit() else re.search(rf"\b{name} = (\d+);", text)[1])
+    value = re.search(rf"\b{name} = ([^;]+);", text)[1]
+    return evaluate(spec, value)
 
 
-def region(spec):
-    """The streams that the dataflow region declares, with their shapes, and its calls."""
-    body = kernel(spec)["network.cpp"].partition("#pragma HLS dataflow\n")[2].partition("\n}")[0]
+def evaluate(spec, expression):
+    return eval(re.sub(r"(\w+::)?\bk[A-Z]\w*", lambda k: str(constant(spec, k[0])), expression))
+
+
+def region(spec, name="network.cpp"):
+    """The streams that a dataflow region declares, with their shapes, and its calls.
+
+    Loops in the form of AMD's guide are unrolled, and every index is worked out.
+    """
+
+    def unrolled(loop):
+        counts = range(int(loop[1]), evaluate(spec, loop[2]))
+        return "".join(re.sub(r"\bi\b", str(i), loop[3]) for i in counts)
+
+    body = kernel(spec)[name].partition("#pragma HLS dataflow\n")[2].partition("\n}")[0]
+    pragmas = "#pragma HLS unroll\n#pragma HLS dataflow\n"
+    body = re.sub(
+        rf"for \(int i = (\d); i < (\w+); \+\+i\) {{\n{pragmas}([^}}]*)}}", unrolled, body
+    )
+    body = re.sub(r"\[([^]]+)\]", lambda index: f"[{evaluate(spec, index[1])}]", body)
     streams, calls = {}, []
     for statement in re.sub(r"#pragma.*", "", body).split(";")[:-1]:
         statement = " ".join(statement.split())
-        if local := re.fullmatch(r"[\w<>]+ (\w+)((?:\[[\w:]+\])*)", statement):
+        if local := re.fullmatch(r"[\w<>]+ (\w+)((?:\[\d+\])*)", statement):
             assert not calls, "locals come before the calls"
-            streams[local[1]] = [constant(spec, size) for size in re.findall(r"[\w:]+", local[2])]
+            streams[local[1]] = [int(size) for size in re.findall(r"\d+", local[2])]
         else:
             call = re.fullmatch(r"(\w+)\( ?(.*)\)", statement)
             assert call, f"neither a local without an initialiser nor a call: {statement}"
@@ -77,18 +97,39 @@ def region(spec):
 
 
 @each_spec
-def test_the_region_is_canonical(spec):
-    assert source(spec).count("#pragma HLS dataflow") == 1
-    for function, arguments in region(spec)[1]:
-        assert all(re.fullmatch(r"\d+u|[a-z]\w*(\[\d+\])?", argument) for argument in arguments)
+@each_region
+def test_the_region_is_canonical(spec, name):
+    assert {name for name, text in kernel(spec).items() if "HLS dataflow" in text} == set(REGIONS)
+    for function, arguments in region(spec, name)[1]:
+        assert all(re.fullmatch(r"\d+|[a-z]\w*(\[\d+\])?", argument) for argument in arguments)
         assert re.search(rf"\bvoid {function}\([^{{]*{{\n#pragma HLS inline off\n", source(spec))
     assert not re.search(r"^\s*static (?!constexpr)[^(]*;", source(spec), re.MULTILINE)
 
 
 @each_spec
-def test_each_stream_joins_exactly_two_processes(spec):
+def test_the_core_knows_nothing_of_memory(spec):
+    files, reached = kernel(spec), ["core.h"]
+    for name in reached:
+        reached += set(re.findall(r'#include "(.*)"', files[name])) - set(reached)
+    assert not re.search(r"burst_maxi|Burst\b(?! =)|pitch", "".join(map(files.get, reached)))
+
+
+def test_the_wiring_is_the_same_for_any_long_chain():
+    assert kernel(WIDE_FEED)["core.h"] == kernel(WIDE_FEED.replace(pes=32))["core.h"]
+
+
+@pytest.mark.parametrize("pes", [1, 8, 9, 17, 57, 128])
+def test_the_segments_hold_every_pe(pes):
+    streams, calls = region(WIDE_FEED.replace(pes=pes, tile_n=pes, a_width=1), "core.h")
+    sizes = [streams[arguments[-1].split("[")[0]][-1] for f, arguments in calls if "compute" in f]
+    assert sum(sizes) == pes and min(sizes) > 0 and len(sizes) == -(-pes // 8)
+
+
+@each_spec
+@each_region
+def test_each_stream_joins_exactly_two_processes(spec, name):
     """That the earlier writes and the later reads is shown by simulating in call order."""
-    streams, calls = region(spec)
+    streams, calls = region(spec, name)
     users = {
         name + "".join(f"[{i}]" for i in place): []
         for name, shape in streams.items()
@@ -105,7 +146,6 @@ def test_each_stream_joins_exactly_two_processes(spec):
                 for stream in within[argument]:
                     users[stream].append(index)
     assert all(len(indices) == len(set(indices)) == 2 for indices in users.values())
-    assert sum(name.endswith("pe_compute") for name, _ in calls) == spec.pes
 
 
 @each_spec
@@ -115,22 +155,23 @@ def test_each_port_has_one_reader_and_only_c_a_writer(spec):
         pointers = [spec.interface.pointers.get(name) for name in arguments]
         for bundle in {pointer.port.bundle for pointer in pointers if pointer}:
             users[bundle].append(function)
-    assert (users.pop("gmem0"), users.pop("gmem2")) == (["read_a"], ["fetch_inputs", "write_c"])
+    reader = "fetch_inputs" if "fetch.h" in kernel(spec) else "keep_ports"
+    assert (users.pop("gmem0"), users.pop("gmem2")) == (["read_a"], [reader, "write_c"])
     assert list(users.values()) == [["read_b"]] * spec.b_ports
     assert [name for name, text in kernel(spec).items() if "write_request" in text] == ["writer.h"]
     assert [name for name, text in kernel(spec).items() if "read_request" in text] == ["bursts.h"]
 
 
 @each_spec
-def test_every_stream_is_bound(spec):
-    bound = re.findall(r"bind_storage variable=(\w+) type=fifo", kernel(spec)["network.cpp"])
-    assert bound == list(region(spec)[0])
+@each_region
+def test_every_stream_is_bound(spec, name):
+    bound = re.findall(r"bind_storage variable=(\w+) type=fifo", kernel(spec)[name])
+    assert bound == list(region(spec, name)[0])
 
 
 @each_spec
 def test_every_pointer_has_an_access(spec):
-    fetch = kernel(spec)["fetch.h"]
-    accessed = re.findall(r"(?:keep_port|read_bursts<PortC>)\((\w+),", fetch)
+    accessed = re.findall(r"(?:keep_port|read_bursts<PortC>)\((\w+),", source(spec))
     passed = [
         name
         for function, names in region(spec)[1]
@@ -202,6 +243,7 @@ def test_what_is_not_built_in_is_not_in_the_source():
     plain = FULL.replace(layouts="TN", epilogue=[])
     for word in ("split_along_k", "plan_inputs", "rescale", "Factors"):
         assert uses(FULL, word) and not uses(plain, word)
+    assert not {"fetch.h", "finish.h", "groups.h", "skew.h"} & set(kernel(plain))
 
 
 @pytest.mark.parametrize(
@@ -235,13 +277,13 @@ def test_the_block_of_a_that_a_pe_holds_is_partitioned_in_every_dimension():
     """It is an array within an array, and the lanes read all of it in every cycle."""
     files = kernel(Spec(dtype="q8_0", pes=2, lanes=4, tile_n=8, tile_m=64))
     assert "AOperands = Vector<AGroup, 1>" in files["operands.h"]
-    assert "array_partition variable=a.at type=complete dim=0" in files["pe.h"]
+    assert "array_partition variable=a_.at type=complete dim=0" in files["pe.h"]
 
 
 def test_deep_storage_is_bound_to_ram_blocks():
     text = source(WIDE_FEED)
     assert "variable=sums type=ram_s2p impl=bram" in text
-    assert "variable=drain_queue type=fifo impl=bram" in text
+    assert "variable=drain_queues type=fifo impl=bram" in text
     assert "variable=b_chain type=fifo impl=srl" in text
     deep = WIDE_FEED.replace(pes=8)
     assert "variable=sums type=ram_s2p impl=uram" in source(deep.replace(device="u250"))

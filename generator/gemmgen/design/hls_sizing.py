@@ -20,6 +20,19 @@ MAX_BURST = 16
 OPEN_WRITES = 32
 #: Vitis packs a stream's word into one integer, and refuses one that is wider than this.
 MAX_STREAM_BITS = 4096
+#: The most PEs in one process, and the most products that it makes in a cycle. Each bit of B feeds
+#: all those PEs, and one stall signal stops all their registers, so a larger one risks the clock.
+_SEGMENT_PES, _SEGMENT_INTEGER_PRODUCTS, _SEGMENT_FLOAT_PRODUCTS = 8, 512, 128
+
+
+@dataclass(frozen=True)
+class Segments:
+    """How the chain is cut into runs of PEs that share their processes."""
+
+    count: int
+    #: PEs in each segment but the last, and in the last.
+    pes: int
+    last_pes: int
 
 
 class Direction(NamedTuple):
@@ -176,8 +189,23 @@ def dsp_use(spec: Spec) -> dot.DspUse:
     """As in the RTL, but a multiplier that is built of LUTs gains nothing by being shared."""
     use = dot.DspUse() if spec.mul_impl == "fabric" else dot.dsp_use(spec)
     if widths.is_fused(spec) and widths.integer_operands(spec) and not use.cascade:
-        return dot.DspUse(cascade=spec.k_width)  # the plain sum along k
+        return dot.DspUse(cascade=1 if spec.mul_impl == "fabric" else min(spec.k_width, 8))
     return use
+
+
+def skew_words(spec: Spec) -> int:
+    """Words from the first multiplier of a cascade to the last. A call sends as many more."""
+    return max(dsp_use(spec).cascade - 1, 0)
+
+
+def segments(spec: Spec) -> Segments:
+    """As few as the limits allow, and as even as they can be."""
+    of_floats = spec.acc.is_float and not widths.integer_operands(spec)
+    products = _SEGMENT_FLOAT_PRODUCTS if of_floats else _SEGMENT_INTEGER_PRODUCTS
+    most = min(max(products // (spec.lanes * spec.k_width), 1), _SEGMENT_PES)
+    count = ceil_div(spec.pes, most)
+    pes = ceil_div(spec.pes, count)
+    return Segments(count, pes, spec.pes - (count - 1) * pes)
 
 
 def packed_bits(spec: Spec) -> int:

@@ -12,17 +12,17 @@ from gemmgen_runtime.intmath import ceil_div, next_pow2
 #: A word takes two cycles through a stream and its place a third to come free, so this depth keeps
 #: a word a cycle moving, with one to spare.
 _LINK = 4
-#: Up to this depth, a shift register costs one LUT for each bit.
-_SHALLOW = 16
+#: A depth that costs no more than a smaller one, and the most that a LUT holds as a shift register.
+_SHALLOW, _SHIFT_WORDS = 16, 32
 #: The most words that are kept in LUTs, unless they are narrow.
 _LUT_WORDS, _LUT_BITS = 64, 2048
 #: Up to this depth, a FIFO in block RAM costs the same.
 _ONE_BLOCK = 512
 #: Drain cycles in which each of the epilogue's arrays can wait for memory, with room to spare.
 _TURN_CYCLES = 1024
-#: The descriptors and the orders beside the data, as streams.h has them.
-_JOB_BITS, _BLOCK_BITS, _BURST_BITS, _TRANSFER_BITS = 225, 170, 84, 12
-_A_ORDER_BITS, _B_ORDER_BITS, _DRAIN_ORDER_BITS = 17, 37, 3
+#: The descriptors and the orders beside the data, as streams.h and bursts.h have them.
+_JOB_BITS, _MATRIX_JOB_BITS, _BLOCK_BITS, _BURST_BITS, _TRANSFER_BITS = 162, 226, 170, 84, 12
+_A_ORDER_BITS, _B_ORDER_BITS, _DRAIN_ORDER_BITS = 17, 44, 3
 
 
 class Queue(NamedTuple):
@@ -76,19 +76,21 @@ def slice_bits(spec: Spec) -> int:
 
 
 def jobs(spec: Spec) -> dict[str, str]:
-    """The processes that are sent a job, and the matrix whose job each gets."""
+    """The memory shell's processes that are sent a job, and the matrix whose job each gets."""
     found: dict[str, str] = {}
     for name in "ab":
-        stages = (
-            ("plan", "split", "feed") if name in spec.streams else ("plan", "read", "split", "feed")
-        )
+        stages = ["plan"] if name in spec.streams else ["plan", "read"]
         found |= {f"{stage}_{name}": name for stage in stages}
-    others = ["sequence_b"]
-    if sizing.reads_old_c(spec) or spec.interface.side_arrays:
-        others.append("plan_inputs")
-    others.append("fetch_inputs")
-    others += [f"slice_{pointer.name}" for pointer in sizing.per_column(spec)]
-    return found | dict.fromkeys([*others, "finish_rows", "plan_c"], "c")
+    has_inputs = sizing.reads_old_c(spec) or spec.interface.side_arrays
+    others = ["plan_inputs", "fetch_inputs"] if has_inputs else ["keep_ports"]
+    return found | dict.fromkeys([*others, "plan_c"], "c")
+
+
+def core_jobs(spec: Spec) -> dict[str, str]:
+    """The core's processes that are sent a job, and whether each handles operands or results."""
+    feeders = dict.fromkeys(["split_a", "feed_a", "split_b", "feed_b"], "operands")
+    slicers = [f"slice_{pointer.name}" for pointer in sizing.per_column(spec)]
+    return feeders | dict.fromkeys(["sequence_b", *slicers, "finish_rows"], "results")
 
 
 def tiles_per_turn(spec: Spec) -> int:
@@ -106,13 +108,15 @@ def queues(spec: Spec) -> dict[str, Queue]:
     found: dict[str, Queue] = {}
 
     def add(kind: str, depth: int, bits: int, reason: str = "", **counts: int) -> None:
-        found[kind] = Queue(counts, depth, bits, _impl(spec, depth, bits, "srl"), reason)
+        in_luts = "srl" if depth <= _SHIFT_WORDS else "lutram"
+        found[kind] = Queue(counts, depth, bits, _impl(spec, depth, bits, in_luts), reason)
 
     bus, chain, pes = 8 * spec.bus_bytes, sizing.chain_bits(spec), spec.pes
     columns = len(sizing.per_column(spec))
     inputs = int(sizing.reads_old_c(spec) or bool(spec.interface.side_arrays))
 
-    add("jobs", 2, _JOB_BITS, "one for each call", control=len(jobs(spec)))
+    add("jobs", 2, _JOB_BITS, "one for each call", control=len(core_jobs(spec)) + 1)
+    add("matrix_jobs", 2, _MATRIX_JOB_BITS, control=len(jobs(spec)))
     add("blocks", _LINK, _BLOCK_BITS, "planned ahead", feeders=2, drain=1 + inputs)
     add("bursts", _LINK, _BURST_BITS, "cut ahead", feeders=1 + spec.b_ports, drain=1 + inputs)
     for feeder in sizing.feeders(spec):
@@ -125,9 +129,9 @@ def queues(spec: Spec) -> dict[str, Queue]:
     depth = max(2 * spec.inner_m, _LINK)
     add("b_rows", depth, b_row_bits(spec), "the next step's row arrives early", feeders=1)
 
-    link = "from one PE to the next"
-    add("a_chain", _LINK, chain["A"] + _A_ORDER_BITS, link, pes=pes)
-    add("b_chain", _LINK, chain["B"] + _B_ORDER_BITS, link, pes=pes)
+    link, hops = "from one segment to the next", sizing.segments(spec).count
+    add("a_chain", _LINK, chain["A"] + _A_ORDER_BITS, link, pes=hops)
+    add("b_chain", _LINK, chain["B"] + _B_ORDER_BITS, link, pes=hops)
     depth, reason = max(2 + ceil_div(pes, spec.inner_m), _SHALLOW), "skew along the chain"
     add(
         "a_queue",
@@ -140,7 +144,7 @@ def queues(spec: Spec) -> dict[str, Queue]:
     add(
         "drain_queue", max(spec.drain_rows * spec.drain_words, 2), drain, "drain_rows rows", pes=pes
     )
-    add("drain_chain", _LINK, drain, link, pes=pes)
+    add("drain_chain", _LINK, drain, link, pes=hops)
 
     if inputs:
         depth = sizing.adapters(spec)["c"].read.outstanding + _LINK

@@ -47,13 +47,17 @@ def prepare(spec: Spec, fabric: Fabric) -> Resources:
     """Both instances of gg_prepare, ahead of the chain."""
     if spec.k_width == 1:
         return Resources()
+    skewed = skew(spec, fabric, spec.b, dot.chain_bits(spec)[1]) * spec.lanes
+    return skewed + unpack_operands(spec, fabric)
+
+
+def unpack_operands(spec: Spec, fabric: Fabric) -> Resources:
+    """gg_decode, for a beat of A and a word of B."""
+    if not widths.is_fused(spec):
+        return Resources()
     a_bits, b_bits = dot.chain_bits(spec)
-    found = skew(spec, fabric, spec.b, b_bits) * spec.lanes
-    if widths.is_fused(spec):
-        found += _decode(spec, fabric, spec.a, a_bits) * spec.a_width
-        masks = Resources(lut=spec.k_width * spec.b.bits)
-        found += (_decode(spec, fabric, spec.b, b_bits) + masks) * spec.lanes
-    return found
+    b = _decode(spec, fabric, spec.b, b_bits) + Resources(lut=spec.k_width * spec.b.bits)
+    return _decode(spec, fabric, spec.a, a_bits) * spec.a_width + b * spec.lanes
 
 
 def _decode(spec: Spec, fabric: Fabric, fmt: Format, bits: int) -> Resources:

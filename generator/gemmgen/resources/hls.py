@@ -8,11 +8,12 @@ from dataclasses import replace
 
 from gemmgen.design import hls_sizing as sizing
 from gemmgen.design import hls_streams
-from gemmgen.design.dot import DspUse, chain_bits
+from gemmgen.design.datapath import sum_latency
+from gemmgen.design.dot import DspUse, chain_bits, unpacked_bits
 from gemmgen.design.resource_count import Resources, total
 from gemmgen.design.spec import Spec
 from gemmgen.resources import dot
-from gemmgen.resources.fabric import Fabric, fabric_of, multiplier
+from gemmgen.resources.fabric import Fabric, delay, fabric_of, multiplier, mux
 from gemmgen_runtime.formats import Format
 from gemmgen_runtime.intmath import ceil_div
 from gemmgen_runtime.widths import factor_bits, is_fused
@@ -39,10 +40,9 @@ def by_block(spec: Spec) -> dict[str, Resources]:
     fabric, storage, adapters = fabric_of(spec), hls_streams.storage(spec), sizing.adapters(spec)
     bus, acc = 8 * spec.bus_bytes, spec.acc.bits
     pe = [
-        _LOOP * 3,
         _lanes(spec, fabric),
         _ram(storage["sums"], spec.step_cycles, acc) * spec.lanes,
-        Resources(lut=(spec.lanes + spec.drain_elements) * acc),
+        Resources(lut=spec.lanes * acc),  # the first k starts from the identity
     ]
     # For each operand a planner, a splitter and a feeder walk the tiles, and then the sequencer.
     feeders = [_TILE_WALK * 7, _ram(storage["b_row"], spec.inner_m, hls_streams.b_row_bits(spec))]
@@ -63,7 +63,7 @@ def by_block(spec: Spec) -> dict[str, Resources]:
     ]
     parts = {
         "feeders": feeders,
-        "pes": [total(pe) * spec.pes, dot.prepare(spec, fabric)],
+        "pes": [total(pe) * spec.pes, _segments(spec, fabric), _prepare(spec, fabric)],
         "drain": drain,
         "control": [_CONTROL],
     }
@@ -71,6 +71,38 @@ def by_block(spec: Spec) -> dict[str, Resources]:
         for block, count in queue.counts.items():
             parts[block].append(_queue(queue) * count)
     return {block: total(found) for block, found in parts.items()}
+
+
+def _segments(spec: Spec, fabric: Fabric) -> Resources:
+    """What the PEs of a segment share: three loops, the drain's multiplexer, and B's delays."""
+    segments, drain_bits = sizing.segments(spec), spec.drain_elements * spec.acc.bits
+    sizes = [segments.pes] * (segments.count - 1) + [segments.last_pes]
+    merges = (mux(fabric, pes + (index > 0), drain_bits) for index, pes in enumerate(sizes))
+    delays = _scheduled_delays(spec, fabric, spec.b, chain_bits(spec)[1]) * spec.lanes
+    return (_LOOP * 3 + delays) * segments.count + total(merges)
+
+
+def _prepare(spec: Spec, fabric: Fabric) -> Resources:
+    """The work ahead of the chain: taking the operands apart, and the skew of B."""
+    cascade = sizing.dsp_use(spec).cascade
+    skew = _skew(fabric, cascade, sizing.chain_bits(spec)["B"])
+    return dot.unpack_operands(spec, fabric) + skew
+
+
+def _skew(fabric: Fabric, cascade: int, bits: int) -> Resources:
+    """A `History` in skew.h, which delays an equal share of the bits for each multiplier."""
+    return total(delay(fabric, words, bits // cascade) for words in range(cascade))
+
+
+def _scheduled_delays(spec: Spec, fabric: Fabric, fmt: Format, bits: int) -> Resources:
+    """Vitis delays a scale, or the significands of a fused sum, to the stage that uses them."""
+    if not sizing.dsp_use(spec).cascade:
+        return dot.skew(spec, fabric, fmt, bits)
+    return (
+        delay(fabric, sum_latency(spec) - 2, unpacked_bits(fmt.block.scale))
+        if fmt.block
+        else Resources()
+    )
 
 
 def _lanes(spec: Spec, fabric: Fabric) -> Resources:
@@ -86,10 +118,10 @@ def _lanes(spec: Spec, fabric: Fabric) -> Resources:
 
 
 def _dot_terms(spec: Spec, fabric: Fabric, use: DspUse) -> Resources:
-    """The RTL's integer logic. Vitis delays the operands in each PE, not ahead of the chain."""
-    a_bits, b_bits = chain_bits(spec)
-    found = dot.terms(spec, fabric, use) + dot.skew(spec, fabric, spec.a, a_bits)
-    found += dot.skew(spec, fabric, spec.b, b_bits) * spec.lanes
+    """The RTL's integer logic, and the delays of a PE's own row of A."""
+    a_bits = chain_bits(spec)[0]
+    found = dot.terms(spec, fabric, use) + _skew(fabric, use.cascade, a_bits)
+    found += _scheduled_delays(spec, fabric, spec.a, a_bits)
     if spec.mul_impl != "fabric":
         return found
     a, b = (f.element.man_bits + 1 if f.element.is_float else f.bits for f in (spec.a, spec.b))

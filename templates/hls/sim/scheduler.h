@@ -1,6 +1,8 @@
 // Runs the processes of a dataflow region side by side, each until a stream blocks it.
 #pragma once
 
+#include <functional>
+#include <map>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -66,6 +68,18 @@ class Scheduler final : public Runtime {
     for (const Streams &streams : {streams_in(arguments)...}) connect(streams, text);
   }
 
+  // Adds the processes of a region within the region. Its function runs on a stack of its own, and
+  // is held there at its end, so that its streams last until the outer region has run.
+  GG_COLD void nest(std::function<void()> function) {
+    struct Region final : Process {
+      Region(std::function<void()> &body, size_t bytes) : Process(enter, bytes), call(body) {}
+      void run() override { call(); }
+      std::function<void()> call;
+    };
+    regions_.push_back(new Region(function, stack_bytes));
+    resume(regions_.back());
+  }
+
  private:
   static constexpr size_t kDeepBytes = 16 << 10;
 
@@ -115,16 +129,22 @@ class Scheduler final : public Runtime {
     const char *argument = text;
     const int length = int(std::strcspn(text, ","));
     text += length + std::strspn(text + length, ", ");
-    for (size_t i = 0; streams.first && i < streams.count; ++i) {
+    if (!streams.first) return;
+    // An index may be a loop's variable, but the elements of an array are first used in order.
+    std::string label(argument, std::strcspn(argument, "[,"));
+    if (int(label.size()) < length && !streams.first->link) {
+      label += "[" + std::to_string(elements_seen_[label]++) + "]";
+    }
+    for (size_t i = 0; i < streams.count; ++i) {
       Channel &channel = streams.first[i];
       if (channel.link) {
         channel.link->reader = processes_.back();
         continue;
       }
       const size_t inner = streams.extents[1];
-      const char *format = inner ? "%.*s[%zu][%zu]" : streams.extents[0] ? "%.*s[%zu]" : "%.*s";
+      const char *format = inner ? "%s[%zu][%zu]" : streams.extents[0] ? "%s[%zu]" : "%s";
       char name[96];
-      std::snprintf(name, sizeof name, format, length, argument, inner ? i / inner : i,
+      std::snprintf(name, sizeof name, format, label.c_str(), inner ? i / inner : i,
                     inner ? i % inner : 0);
       channel.link = new Link{name, &channel, processes_.back(), nullptr};
       links_.push_back(channel.link);
@@ -141,6 +161,12 @@ class Scheduler final : public Runtime {
     process->next_ready = nullptr;
     (first_ready_ ? last_ready_->next_ready : first_ready_) = process;
     last_ready_ = process;
+  }
+
+  void resume(Process *region) {
+    running_ = region;
+    main_.switch_to(region->fiber);
+    running_ = nullptr;
   }
 
   static void enter() {
@@ -175,6 +201,7 @@ class Scheduler final : public Runtime {
 
   void close(Channel &) override {
     if (processes_.empty()) return;
+    if (running_) return running_->fiber.switch_to(main_);  // the end of a nested region
     failure_.clear();
     Clock &clock = Clock::get();
     while (first_ready_ && failure_.empty()) {
@@ -191,6 +218,12 @@ class Scheduler final : public Runtime {
     for (Process *process : processes_) delete process;
     links_.clear();
     processes_.clear();
+    elements_seen_.clear();
+    for (Process *region : regions_) {
+      resume(region);
+      delete region;
+    }
+    regions_.clear();
     if (failure_.empty()) return;
     if (on_failure) return on_failure(failure_);
     std::fprintf(stderr, "FAIL: %s\n", failure_.c_str());
@@ -238,7 +271,8 @@ class Scheduler final : public Runtime {
   }
 
   Fiber main_;
-  std::vector<Process *> processes_;
+  std::vector<Process *> processes_, regions_;
+  std::map<std::string, size_t> elements_seen_;  // of each array of streams
   std::vector<Link *> links_;
   Process *running_ = nullptr, *first_ready_ = nullptr, *last_ready_ = nullptr;
   std::string failure_;

@@ -15,10 +15,11 @@ from gemmgen_runtime.interface import FLAG_BITS, Pointer
 _DEFAULT_PART = "xcu250-figd2104-2L-e"
 
 _HEADERS = (
-    *("top", "network", "processes", "config", "vectors", "links", "streams", "counters", "bursts"),
-    *("decode", "plan", "reader", "splitter", "groups", "feeder", "sequencer", "pe", "fetch"),
-    *("epilogue", "writer"),
+    *("top", "config", "vectors", "links", "streams", "counters", "bursts", "plan", "splitter"),
+    "core",
 )
+#: The headers that hold the core's processes.
+_CORE_HEADERS = ["epilogue", "feeder", "pe", "sequencer"]
 _RENDERED = (
     *("Makefile", "kernel/top.cpp", "kernel/network.cpp"),
     *("test/testbench.cpp", "test/matrices.h", "test/reference.h", "test/expected.h"),
@@ -50,12 +51,14 @@ def files(spec: Spec) -> dict[str, str]:
     """The text of each file, by its path below hls/. The design must have passed `check`."""
     context = _context(spec)
     paths = _RENDERED + (_VITIS_SCRIPTS if context["for_vitis"] else ())
+    paths += tuple(f"kernel/{name}.h" for name in _CORE_HEADERS + context["shell_headers"])
     templates = {path: path for path in paths} | arithmetic.templates(spec)
     if spec.epilogue:
         templates["kernel/finish.h"] = "kernel/finish.h"
     texts = {path: render(f"hls/{name}.j2", **context) for path, name in templates.items()}
 
-    processes = dict.fromkeys(re.findall(r"^  (\w+)\(", texts["kernel/network.cpp"], re.MULTILINE))
+    wiring = texts["kernel/network.cpp"] + texts["kernel/core.h"]
+    processes = dict.fromkeys(re.findall(r"^ +(?!run_core)(\w+)\(", wiring, re.MULTILINE))
     texts["sim/concurrent.cpp"] = render(
         "hls/sim/concurrent.cpp.j2", processes=processes, **context
     )
@@ -136,7 +139,12 @@ def _epilogue(spec: Spec) -> dict[str, Any]:
 
 
 def _network(spec: Spec) -> dict[str, Any]:
+    fetch = ["fetch"] if "fetch_inputs" in hls_streams.jobs(spec) else []
     return {
+        "core_headers": _CORE_HEADERS,
+        "shell_headers": ["decode", *fetch, "reader", "writer"],
+        "segments": sizing.segments(spec),
+        "core_jobs": hls_streams.core_jobs(spec),
         "operands": sizing.feeders(spec),
         "jobs": hls_streams.jobs(spec),
         "queues": hls_streams.queues(spec),

@@ -17,7 +17,9 @@ def templates(spec: Spec) -> dict[str, str]:
     if fused:
         paths.append("kernel/fixed_point.h")
     if spec.a.block:
-        paths.append("kernel/scales.h")
+        paths += ["kernel/scales.h", "kernel/groups.h"]
+    if sizing.dsp_use(spec).cascade:
+        paths.append("kernel/skew.h")
     return {path: path for path in paths} | {
         "kernel/operators.h": f"kernel/operators_{'float' if spec.acc.is_float else 'integer'}.h",
         "kernel/lanes.h": f"kernel/{lanes}.h",

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gemmgen.base import cache, process, toolchain
 from gemmgen.base.progress import Progress
+from gemmgen.design.hls_sizing import skew_words
 from gemmgen.design.spec import Spec
 from gemmgen.emit import hls
 
@@ -49,6 +50,7 @@ def build(
         f"-DGG_TOP={spec.name}",
         f"-DGG_KERNEL={hls.namespace(spec)}",
         f"-DGG_DISTANCE={distance[1] if distance else 1}",
+        f"-DGG_SKEW_WORDS={skew_words(spec)}",
         *("harness.cpp", "-o", "harness"),
     ]
 

@@ -2,7 +2,8 @@
 //
 //   harness MEMORY_FILE
 //
-// The build defines GG_TOP, the kernel function; GG_KERNEL, its namespace; and GG_DISTANCE.
+// The build defines GG_TOP, the kernel function; GG_KERNEL, its namespace; GG_DISTANCE; and
+// GG_SKEW_WORDS.
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>

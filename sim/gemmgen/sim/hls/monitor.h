@@ -41,6 +41,7 @@ struct Monitor {
 
   void see(const kernel::BOrders &word) {
     constexpr uint64_t kReportEvery = (1 << 22) / kernel::kPes;
+    if (skew_words > 0) return void(--skew_words);
     if (++cycle > most_cycles) Runtime::fail("stream b_chain[0] does not end when the work does");
     bubbles += word.rows == 0;
     if (word.rows == 0) return;
@@ -53,6 +54,7 @@ struct Monitor {
 
   uint64_t most_cycles;
   bool tracing;
+  uint64_t skew_words = GG_SKEW_WORDS;  // the skew sends these before the first orders
   uint64_t cycle = 0, bubbles = 0;
   std::vector<uint64_t> written;  // the cycle in which each sum was last updated
   std::vector<uint64_t> traces[kStreams];
@@ -65,7 +67,7 @@ template <typename Link>
 using PieceOf = decltype(std::declval<std::remove_all_extents_t<Link>>().read());
 
 inline void watch_stream(const std::string &name, Channel &channel) {
-  static const std::string drain_end = "drain_chain[" + std::to_string(kernel::kPes - 1) + "]";
+  static const std::string drain_end = "drain_chain[" + std::to_string(kernel::kLastSegment) + "]";
   if (name == "b_chain[0]" || name == "b_chain[0][0]") {
     channel.watcher = [](const void *pointer) {
       const auto &word = *static_cast<const PieceOf<kernel::BChain> *>(pointer);
