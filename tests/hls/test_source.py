@@ -28,7 +28,7 @@ PRAGMAS = {
     "array_reshape": r"variable=\w+ type=complete dim=3",
     "bind_op": r"variable=\w+ (op=(add|mul) impl=(dsp|fabric)|op=[fd]add impl=(fulldsp|fabric)"
     r"|op=[fd]mul impl=(maxdsp|fabric))",
-    "bind_storage": r"variable=\w+ type=(fifo impl=(srl|lutram|[bu]ram)|ram_s2p impl=(lutram|[bu]ram))",
+    "bind_storage": r"variable=\w+ type=(fifo impl=srl|(fifo|ram_s2p) impl=(lut|b|u)ram)",
     "dataflow": r"",
     "dependence": r"variable=\w+ type=inter direction=RAW dependent=true distance=\w+",
     "expression_balance": r"off",

@@ -129,9 +129,11 @@ def queues(spec: Spec) -> dict[str, Queue]:
     depth = max(2 * spec.inner_m, _LINK)
     add("b_rows", depth, b_row_bits(spec), "the next step's row arrives early", feeders=1)
 
-    link, hops = "from one segment to the next", sizing.segments(spec).count
-    add("a_chain", _LINK, chain["A"] + _A_ORDER_BITS, link, pes=hops)
-    add("b_chain", _LINK, chain["B"] + _B_ORDER_BITS, link, pes=hops)
+    # A shift register of up to 32 words costs no more than one of four.
+    hops, slack = sizing.segments(spec).count, _LINK * sizing.segments(spec).pes
+    link = "lets a segment run ahead of the next"
+    add("a_chain", slack, chain["A"] + _A_ORDER_BITS, link, pes=hops)
+    add("b_chain", slack, chain["B"] + _B_ORDER_BITS, link, pes=hops)
     depth, reason = max(2 + ceil_div(pes, spec.inner_m), _SHALLOW), "skew along the chain"
     add(
         "a_queue",
@@ -144,7 +146,7 @@ def queues(spec: Spec) -> dict[str, Queue]:
     add(
         "drain_queue", max(spec.drain_rows * spec.drain_words, 2), drain, "drain_rows rows", pes=pes
     )
-    add("drain_chain", _LINK, drain, link, pes=hops)
+    add("drain_chain", slack, drain, link, pes=hops)
 
     if inputs:
         depth = sizing.adapters(spec)["c"].read.outstanding + _LINK
