@@ -12,7 +12,7 @@ import gemmgen
 from gemmgen.base import toolchain
 from gemmgen.emit import host
 from gemmgen.sim.device.numpy_session import NumpySession
-from gemmgen_runtime import reference
+from gemmgen_runtime import reference, registers
 
 STAND_INS = Path(__file__).with_name("stand_ins")
 STRICT = "-Wall -Wextra -Werror -pedantic"
@@ -30,9 +30,9 @@ def run(*command, cwd, **environment):
 
 def build(spec, folder, *settings):
     for name, text in host.files(spec).items():
-        if "/" not in name:
-            (folder / name).write_text(text)
-    built = run("make", "xrt_example", *settings, cwd=folder)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    built = run("make", "xrt_example", "CFLAGS=-O0", *settings, cwd=folder)
     assert built.returncode == 0, built.stderr
 
 
@@ -82,7 +82,7 @@ def compute(spec, folder):
 @pytest.mark.parametrize(
     ("spec", "units"),
     [
-        (PLAIN, ["gemm"]),
+        pytest.param(PLAIN, ["gemm:{gemm_1}"], marks=pytest.mark.slow),
         (WHOLE_BOARD, ["gemm:{gemm_1}", "gemm:{gemm_2}", "gemm:{gemm_3}"]),
         pytest.param(BLOCKS, ["gemm:{gemm_1}", "gemm:{gemm_2}"], marks=pytest.mark.slow),
     ],
@@ -91,6 +91,9 @@ def compute(spec, folder):
 def test_the_example_multiplies(tmp_path, spec, units):
     compiler = " ".join(toolchain.compiler().command)
     build(spec, tmp_path, f"CXX={compiler}", f'CXXFLAGS={STRICT} -I"{STAND_INS}"', "LDLIBS=")
+    for unit, banks in zip(units, spec.design.banks, strict=True):
+        groups = [banks[name][0] if name in banks else 0 for name in spec.interface.arguments]
+        np.uint32(groups).tofile(tmp_path / f"{unit}.groups")
     for size in ((1, 3, 2), (11, 75, 41)):
         a, b = write_operands(spec, tmp_path, *size)
         assert example(tmp_path, *size).stderr == ""
@@ -102,6 +105,12 @@ def test_the_example_multiplies(tmp_path, spec, units):
     assert limit.read_text() == "60000"
     example(tmp_path, *size, XCL_EMULATION_MODE="hw_emu")
     assert limit.read_text() == "0", "an emulation may take as long as it needs"
+    words = np.zeros(1024, np.uint32)
+    words[registers.STATUS.offset // 4] = registers.STATUS_BITS["read_error"].mask
+    words[[counter.offset // 4 for counter in registers.COUNTERS.values()][:2]] = 9
+    words.tofile(tmp_path / f"{units[-1]}.registers")
+    fault = registers.STATUS_BITS["read_error"].meaning
+    assert example(tmp_path, *size).stderr == f"{units[-1]}: {fault}\n"
     assert example(tmp_path, 4, 75, 41).stderr.startswith("a.bin: expected a file of ")
     assert example(tmp_path, -5, 75, 41).returncode == 1
 

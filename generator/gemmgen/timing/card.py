@@ -1,7 +1,4 @@
-"""What a call on a PCIe card costs besides its kernel: launches, and transfers over the link.
-
-Every figure was published for an Alveo card under XRT. None was measured with this kernel.
-"""
+"""What a call on a PCIe card costs besides its kernel: launches, and transfers over the link."""
 
 from __future__ import annotations
 
@@ -11,20 +8,17 @@ from math import prod
 from typing import Any
 
 from gemmgen.base.units import format_bytes, format_seconds, plural
+from gemmgen.design.card_costs import (
+    LAUNCH_SECONDS,
+    LINK_BYTES_PER_SECOND,
+    QUEUED_LAUNCH_SECONDS,
+    TRANSFER_SECONDS,
+)
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen_runtime.formats import Format
 from gemmgen_runtime.intmath import ceil_div
 from gemmgen_runtime.split import Share
-
-#: A launch and its wait take 50 to 100 microseconds on a U55C (Xilinx/XRT, issue 8687).
-LAUNCH_SECONDS = 75e-6
-#: A launch behind another, as that of each further unit is, takes 3 to 12 (Vitis_Accel_Examples).
-QUEUED_LAUNCH_SECONDS = 7.5e-6
-#: Buffers of 64 bytes move at 4.7 MB/s on a U200 (Vitis_Accel_Examples, host_global_bandwidth).
-TRANSFER_SECONDS = 13e-6
-#: `xbutil validate` writes 11.0 GB/s to a U250 and reads 12.2 (Xilinx/XRT, pull request 937).
-LINK_BYTES_PER_SECOND = 11e9
 
 
 def is_card(spec: Spec) -> bool:

@@ -6,7 +6,8 @@
 namespace xrt {
 
 struct hw_context {
-  hw_context(const device &, const uuid &) {}
+  enum class access_mode { exclusive, shared };
+  hw_context(const device &, const uuid &, access_mode) {}
 };
 
 }  // namespace xrt

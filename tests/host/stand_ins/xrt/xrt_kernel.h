@@ -1,6 +1,7 @@
 // A kernel that leaves the computing to the test. A start writes each argument to the file
 // `UNIT.INDEX`, and takes C's buffer from `UNIT.result` if an earlier run led the test to write it.
-// A wait writes its time limit to `UNIT.limit`.
+// A wait writes its time limit to `UNIT.limit`. The test gives each argument's bank in `UNIT.groups`,
+// and may give the registers in `UNIT.registers`.
 #pragma once
 
 #include <chrono>
@@ -15,10 +16,16 @@ enum ert_cmd_state { ERT_CMD_STATE_COMPLETED, ERT_CMD_STATE_ERROR };
 
 namespace xrt {
 
+inline std::uint32_t word_of(const std::string &path, std::size_t index) {
+  std::uint32_t word = 0;
+  std::ifstream(path, std::ios::binary).seekg(4 * index).read(reinterpret_cast<char *>(&word), 4);
+  return word;
+}
+
 struct kernel {
   kernel(const hw_context &, const std::string &name) : name(name) {}
-  // Each argument of each unit has a bank of its own.
-  int group_id(int argument) const { return 100 * name[name.size() - 2] + argument; }
+  int group_id(int argument) const { return word_of(name + ".groups", argument); }
+  std::uint32_t read_register(std::uint32_t offset) const { return word_of(name + ".registers", offset / 4); }
 
   std::string name;
 };
@@ -27,23 +34,19 @@ class run {
  public:
   explicit run(const kernel &unit) : unit_(unit) {}
 
-  void set_arg(int index, bo &buffer) {
+  void set_arg(int index, const bo &buffer) {
     if (buffer.group != unit_.group_id(index)) throw std::runtime_error("out of the port's reach");
-    buffers_[index] = &buffer;
+    buffers_.emplace(index, buffer);
   }
 
-  template <typename Scalar>
-  void set_arg(int index, Scalar value) {
-    static_assert(sizeof value == 4, "every scalar argument has 32 bits");
-    scalars_[index] = value;
-  }
+  void set_arg(int index, std::uint32_t value) { scalars_[index] = value; }
 
   void start() {
     for (const auto &[index, value] : scalars_) file(index) << value;
     for (const auto &[index, buffer] : buffers_) {
-      file(index).write(buffer->on_device.data(), buffer->on_device.size());
+      file(index).write(buffer.on_device->data(), buffer.size());
     }
-    std::vector<char> &c = buffers_.at(2)->on_device;
+    std::vector<char> &c = *buffers_.at(2).on_device;
     std::ifstream(unit_.name + ".result", std::ios::binary).read(c.data(), c.size());
     state_ = ERT_CMD_STATE_COMPLETED;
   }
@@ -59,7 +62,7 @@ class run {
   }
 
   kernel unit_;
-  std::map<int, bo *> buffers_;
+  std::map<int, bo> buffers_;
   std::map<int, std::uint32_t> scalars_;
   ert_cmd_state state_ = ERT_CMD_STATE_ERROR;
 };

@@ -1,0 +1,145 @@
+// Products with weights that stay on the device.
+#include <algorithm>
+
+#include "device.h"
+
+namespace gg_host {
+namespace {
+
+// An upload leaves room for this many rows of A and C, so that weights can always be used.
+constexpr std::size_t kReservedRows = 16;
+
+// All weights have one layout, so that their products can share a packed A. Models keep the
+// weights of each column together.
+Args weights_args(std::size_t n, std::size_t k, std::size_t m) {
+  return args_of(n, k, m, nearest_layout(false, true));
+}
+
+}  // namespace
+
+Weights::~Weights() {
+  const std::lock_guard<std::recursive_mutex> lock(device_.turn_);
+  for (BPanel &share : shares_) {
+    for (Panel &part : share.parts) part.release();
+  }
+}
+
+Range Weights::columns(unsigned unit) const {
+  const std::size_t each = columns_per_unit(m), first = std::min(unit * each, m);
+  return {first, std::min(each, m - first)};
+}
+
+std::unique_ptr<Weights> Device::upload(const BMatrix &b, std::size_t k, std::size_t m) {
+  const std::lock_guard<std::recursive_mutex> lock(turn_);
+  require_usable(k);
+  std::unique_ptr<Weights> weights(new Weights(*this, k, m));
+  const Weights largest(*this, std::max(longest_k_, k), std::max(widest_m_, m));
+  const auto reserve_shares = [&] {
+    reserve_rows(kReservedRows, {{&largest, nullptr, 0}});
+    for (unsigned unit = 0; unit < kUnits && weights->columns(unit).size; ++unit) {
+      const Args args = weights_args(1, k, weights->columns(unit).size);
+      weights->shares_[unit].reserve(*platform_, unit, b_bytes(&args));
+    }
+  };
+  try {
+    reserve_shares();
+  } catch (const OutOfMemory &) {
+    // The workspace of an earlier product may be in the way.
+    release_workspace();
+    reserve_shares();
+  }
+  for (unsigned unit = 0; unit < kUnits && weights->columns(unit).size; ++unit) {
+    const Range columns = weights->columns(unit);
+    BPanel &share = weights->shares_[unit];
+    share.pack(weights_args(1, k, columns.size), from_column(b, columns.first, k));
+    for (unsigned part = 0; part < kBPorts; ++part) {
+      share.parts[part].on_device(unit, b_port(part));
+      if (!platform_->pins_pages()) share.parts[part].drop_pages();
+    }
+  }
+  longest_k_ = largest.k;
+  widest_m_ = largest.m;
+  return weights;
+}
+
+// A unit's results lie end to end in its first slot, so that one transfer fetches them all.
+void Device::reserve_rows(std::size_t rows, const std::vector<Output> &outputs) {
+  const Args of_a = weights_args(rows, outputs[0].weights->k, 1);
+  for (unsigned unit = 0; unit < kUnits; ++unit) {
+    std::size_t bytes = 0;
+    for (const Output &output : outputs) {
+      const Args args = weights_args(rows, output.weights->k, output.weights->columns(unit).size);
+      bytes += c_bytes(&args);
+    }
+    a_[0].reserve(*platform_, unit, kAPort, a_bytes(&of_a));
+    c_[2 * unit].reserve(*platform_, unit, kCPort, bytes);
+  }
+}
+
+void Device::multiply_rows(Range rows, const AMatrix &a, const std::vector<Output> &outputs) {
+  const std::size_t k = outputs[0].weights->k;
+  const Args of_a = weights_args(rows.size, k, 1);
+  const AMatrix panel = from_row(a, rows.first, k);
+  pack_a(&of_a, a_[0].rewrite(a_bytes(&of_a)), 0, &panel);
+
+  Calls calls;
+  std::size_t result_bytes[kUnits] = {};
+  for (unsigned unit = 0; unit < kUnits; ++unit) {
+    for (const Output &output : outputs) {
+      if (output.weights->columns(unit).size == 0) continue;
+      Call &call = calls[unit].emplace_back();
+      call.args = weights_args(rows.size, k, output.weights->columns(unit).size);
+      call.buffers[kAPort] = a_[0].on_device(unit, kAPort);
+      output.weights->shares_[unit].attach(unit, call);
+      call.buffers[kCPort] = c_[2 * unit].on_device(unit, kCPort);
+      call.c_offset = result_bytes[unit];
+      result_bytes[unit] += c_bytes(&call.args);
+    }
+  }
+  start(calls);
+  wait(calls);
+
+  for (unsigned unit = 0; unit < kUnits && result_bytes[unit]; ++unit) {
+    const char *results = c_[2 * unit].fetch(unit, result_bytes[unit]);
+    const Call *call = calls[unit].data();
+    for (const Output &output : outputs) {
+      const Range columns = output.weights->columns(unit);
+      if (columns.size == 0) continue;
+      const auto *sums = reinterpret_cast<const CValue *>(results + call->c_offset);
+      copy_block({rows, columns}, sums, call++->args.ldc, output.c, output.pitch);
+    }
+  }
+}
+
+void Device::multiply(std::size_t n, const AMatrix &a, const std::vector<Output> &outputs) {
+  if (n == 0 || outputs.empty()) return;
+  const std::lock_guard<std::recursive_mutex> lock(turn_);
+  require_usable(outputs[0].weights->k);
+  for (const Output &output : outputs) {
+    if (&output.weights->device_ != this) throw Error("the weights belong to another device");
+    if (output.weights->k != outputs[0].weights->k) throw Error("weights that share an A must have the same k");
+  }
+
+  std::size_t at_once = n;
+  for (bool is_first_try = true;; is_first_try = false) {
+    try {
+      reserve_rows(at_once, outputs);
+      break;
+    } catch (const OutOfMemory &) {
+      release_workspace();
+      if (is_first_try) continue;
+      if (at_once == 1) throw;
+      at_once = (at_once + 1) / 2;
+    }
+  }
+  try {
+    for (std::size_t first = 0; first < n; first += at_once) {
+      multiply_rows({first, std::min(at_once, n - first)}, a, outputs);
+    }
+  } catch (const std::exception &error) {
+    failure_ = error.what();
+    throw;
+  }
+}
+
+}  // namespace gg_host
