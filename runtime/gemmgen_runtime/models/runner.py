@@ -122,12 +122,9 @@ class Runner:
             return runs
 
         plans = [step.plan for step in self._steps if step.plan]
-        allowance = self._judge.allowance(
-            self._kernel.design if result.offloaded else None,
-            any(one.quantizes for one in plans),
-            [*feeds.values(), *expected.values()],
-        )
-        return self._judge.with_tolerances(errors, expected, allowance, rerun)
+        design = self._kernel.design if result.offloaded else None
+        quantizes = any(one.quantizes for one in plans)
+        return self._judge.with_tolerances(errors, expected, design, quantizes, rerun)
 
     def _perturbed(self, feeds: dict[str, Any]) -> dict[str, Any]:
         """The outputs with no kernel, but with the last bits of each of its results changed."""
@@ -136,7 +133,8 @@ class Runner:
         for step in self._steps:
             _run_segment(step.segment, tensors)
             if step.layer and step.plan:
-                live[step.layer.output] = rounded_otherwise(live[step.layer.output], rng)
+                output = step.layer.output
+                live[output] = rounded_otherwise(live[output], self._kernel.design, rng)
                 step.segment.close()
             for name in step.last_reads:
                 live.pop(name, None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,18 +13,25 @@ from onnx import NodeProto, TensorProto
 
 from gemmgen_runtime.machine import Machine
 
+from .feeds import declared_type
 from .graph import Graph, all_nodes, reads
 
-#: The relative error that rounding may cause in a whole model, by its coarsest numbers.
-_ROUNDING = {"float32": 1e-3, "float16": 0.02, "bfloat16": 0.1, "quantized": 0.1}
+#: The relative error that always passes, by the coarsest numbers on the way to an output.
+_ROUNDING = {"float64": 1e-9, "float32": 1e-4, "float16": 0.005, "bfloat16": 0.03}
+_ROUNDING |= {"quantized": 0.03, "blocks": 0.05}
 #: The same where the runner quantises floats on request: to eight bits or more, and to fewer.
 _QUANTIZING = 0.2, 0.35
 #: An error may also be this many times the spread among runs on the CPU alone, up to a limit.
 _SPREADS, _WIDEST = 3, 0.5
-#: The relative error of a float32 sum of some hundred terms.
-_REORDERING = 2**-21
+#: The relative error of one product of some hundred terms, by its coarsest numbers.
+_ONE_PRODUCT = {"float64": 2**-50, "float32": 2**-21, "float16": 2**-11, "bfloat16": 2**-8}
+_ONE_PRODUCT |= {"blocks": 2**-7}
+#: Of this many quantised values, one may round to the other neighbour.
+_VALUES_PER_TIE = 1000
 
 _QUANTIZES = re.compile(r"Q[A-Z].*|.*Quantize[A-Z].*")
+_CASTS = {TensorProto.DOUBLE: ["float64"], TensorProto.FLOAT: ["float32"]}
+_CASTS |= {TensorProto.FLOAT16: ["float16"], TensorProto.BFLOAT16: ["bfloat16"]}
 RANDOM = ("Random", "Bernoulli", "Multinomial")
 
 
@@ -36,8 +43,8 @@ class Difference:
     #: The largest magnitude in the reference.
     largest: float
     cosine: float
-    #: The difference's norm over the reference's. For indices and exact sums, it is the share of
-    #: them that differ.
+    #: The difference's norm over the reference's, less its mean if it is quantised. For indices and
+    #: exact sums, it is the share of them that differ.
     relative: float = 0.0
     #: The largest `relative` that counts as right.
     tolerance: float = math.inf
@@ -66,8 +73,9 @@ class Difference:
         cosine = x @ y / math.prod(norms) if all(norms) else error == 0
         if theirs.dtype.kind == "b" or (theirs.dtype.kind in "iu" and theirs.itemsize >= 4):
             relative = np.count_nonzero(ours != theirs) / max(ours.size, 1)
-        else:
-            relative = float(np.linalg.norm(x - y)) / (norms[1] or 1)
+        else:  # a zero point would hide the errors of quantised values
+            signal = np.linalg.norm(y - y.mean()) if _is_quantized(theirs) and y.size else 0
+            relative = float(np.linalg.norm(x - y)) / float(signal or norms[1] or 1)
         return cls(error, largest, float(cosine), float(relative))
 
 
@@ -75,50 +83,70 @@ class Judge:
     """Knows what a model's own types and nodes let its outputs differ by."""
 
     def __init__(self, graph: Graph) -> None:
-        self._types = {value.dtype.name for value in graph.constants.values()}
-        self._types |= {kind for node in all_nodes(graph.nodes) for kind in _rounds_to(node)}
-        self._random: set[str] = set()
+        given = {name: value.dtype.name for name, value in graph.constants.items()}
+        given |= {info.name: str(declared_type(info)) for info in graph.inputs}
+        kinds = {name: frozenset([kind]) for name, kind in given.items()}
         for node in graph.nodes:
-            draws = any(one.op_type.startswith(RANDOM) for one in all_nodes([node]))
-            if draws or (self._random and self._random.intersection(reads([node]))):
-                self._random.update(node.output)
-
-    def allowance(self, design: Machine | None, quantizes: bool, arrays: Iterable[Any]) -> float:
-        """`design` is None if the kernel did nothing. `arrays` are the inputs and outputs."""
-        types = {"float32", *self._types, *(str(getattr(x, "dtype", "")) for x in arrays)}
-        if design and quantizes:
-            return _QUANTIZING[min(design.a.bits, design.b.bits, design.out.bits) < 8]
-        for fmt in (design.a, design.b, design.acc, design.out) if design else ():
-            types.add("quantized" if fmt.block else fmt.name)
-        return max(_ROUNDING.get(name, 0) for name in types)
+            own = (kind for one in all_nodes([node]) for kind in _kinds_of(one, graph))
+            found = frozenset(own).union(*(kinds[name] for name in reads([node])))
+            kinds |= dict.fromkeys(node.output, found)
+        #: The types on the way to each output, with "quantized" and "random" where those apply.
+        self._kinds = {name: kinds[name] for name in graph.outputs}
 
     def with_tolerances(
         self,
         errors: Mapping[str, Difference],
         expected: Mapping[str, Any],
-        allowance: float,
+        design: Machine | None,
+        quantizes: bool,
         rerun: Callable[[], list[Mapping[str, Any]]],
     ) -> dict[str, Difference]:
-        """`rerun` gives the outputs of runs on the CPU that round otherwise."""
+        """`design` is None if the kernel did nothing. `rerun` gives runs that round otherwise."""
         judged = {}
         for name, error in errors.items():
-            tolerance = math.inf if name in self._random else allowance
+            kinds = self._kinds[name] | {str(getattr(expected[name], "dtype", "float32"))}
+            tolerance = _allowance(kinds, design, quantizes)
             if error.relative > tolerance:
                 others = (Difference.between(one[name], expected[name]) for one in rerun())
                 spread = max((one.relative for one in others if one), default=0)
                 tolerance = max(tolerance, min(_SPREADS * spread, _WIDEST))
-            is_one_step = error.max_error <= 1 and _is_quantized(expected[name])
-            if is_one_step and "quantized" in self._types:
+            if error.max_error <= 1 and _is_quantized(expected[name]) and "quantized" in kinds:
                 tolerance = max(tolerance, error.relative)
             judged[name] = replace(error, tolerance=tolerance)
         return judged
 
 
-def rounded_otherwise(value: Any, rng: np.random.Generator) -> Any:
-    """A product's output as another order of summing in float32 might leave it."""
-    if getattr(value, "dtype", None) != np.float32:
+def rounded_otherwise(value: Any, design: Machine, rng: np.random.Generator) -> Any:
+    """A product's output as the design's floats, or another order of summing, might leave it."""
+    if _is_quantized(value) and value.size:
+        moved, limits = value.flatten(), np.iinfo(value.dtype)
+        ties = rng.integers(value.size, size=1 + value.size // _VALUES_PER_TIE)
+        ties = ties[(limits.min < moved[ties]) & (moved[ties] < limits.max)]
+        moved[ties] = moved[ties] + rng.choice([-1, 1], ties.size)
+        return moved.reshape(value.shape)
+    if value.dtype.name not in _ONE_PRODUCT:
         return value
-    return np.asarray(value * (1 + _REORDERING * rng.standard_normal(value.shape)), np.float32)
+    error = max(_ONE_PRODUCT.get(kind, 0) for kind in (value.dtype.name, *_design_kinds(design)))
+    # A sum's error follows the size of its terms, so a small sum has as much as a typical one.
+    wide = value.astype(np.float64)
+    typical = np.abs(wide).mean(where=np.isfinite(wide)) if np.isfinite(wide).any() else 0
+    noise = error * (np.abs(wide) + typical) / 2 * rng.standard_normal(value.shape)
+    return np.where(np.isfinite(wide) & (wide != 0), wide + noise, wide).astype(value.dtype)
+
+
+def _allowance(kinds: frozenset[str], design: Machine | None, quantizes: bool) -> float:
+    if "random" in kinds:
+        return math.inf
+    if not any("float" in kind or kind == "quantized" for kind in kinds):
+        return 0
+    if design and quantizes:
+        return _QUANTIZING[min(design.a.bits, design.b.bits, design.out.bits) < 8]
+    return max(_ROUNDING.get(kind, 0) for kind in (*kinds, *_design_kinds(design)))
+
+
+def _design_kinds(design: Machine | None) -> list[str]:
+    formats = (design.a, design.b, design.acc, design.out) if design else ()
+    return ["blocks" if fmt.block else fmt.name for fmt in formats]
 
 
 def _joined(value: Any) -> Any:
@@ -130,9 +158,14 @@ def _is_quantized(output: Any) -> bool:
     return "int" in str(getattr(output, "dtype", "")) and output.itemsize < 4
 
 
-def _rounds_to(node: NodeProto) -> Collection[str]:
+def _kinds_of(node: NodeProto, graph: Graph) -> list[str]:
+    """How a node adds to an output's error, besides the types that it reads."""
     options = {entry.name: entry.i for entry in node.attribute}
-    if _QUANTIZES.fullmatch(str(node.op_type)) or options.get("accuracy_level", 0) > 1:
+    trains = node.op_type == "Dropout" and "".join(node.input[2:])
+    if node.op_type.startswith(RANDOM) or (trains and np.any(graph.constants.get(trains, True))):
+        return ["random"]
+    if _QUANTIZES.fullmatch(str(node.op_type)):
         return ["quantized"]
-    casts = {TensorProto.FLOAT16: ["float16"], TensorProto.BFLOAT16: ["bfloat16"]}
-    return casts.get(options.get("to", 0), [])
+    if options.get("accuracy_level", 0) > 1:
+        return ["blocks"]
+    return _CASTS.get(options.get("to", 0), [])
