@@ -22,6 +22,34 @@ TEXT = (
 )
 
 
+class GraphWriter:
+    """Collects nodes, whose inputs are the names of tensors or constant arrays."""
+
+    def __init__(self) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self._constants: list[TensorProto] = []
+
+    def add(self, op: str, *inputs: Any, name: str = "", **options: Any) -> str:
+        output = name or f"{op}{len(self.nodes)}"
+        names = [x if isinstance(x, str) else f"{output}.{at}" for at, x in enumerate(inputs)]
+        for key, x in zip(names, inputs, strict=True):
+            if not isinstance(x, str):
+                self._constants.append(numpy_helper.from_array(np.asarray(x), key))
+        self.nodes.append(helper.make_node(op, names, [output], output, **options))
+        return output
+
+    def model(self, inputs: dict[str, np.ndarray], outputs: list[str]) -> onnx.ModelProto:
+        """For inputs like these, and outputs of float32."""
+        given = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+            for name, x in inputs.items()
+        ]
+        results = [helper.make_tensor_value_info(one, TensorProto.FLOAT, None) for one in outputs]
+        graph = helper.make_graph(self.nodes, "model", given, results, self._constants)
+        opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=8)
+
+
 def minilm(form: str) -> Path:
     """`form` is "float", "quantised" or "four-bit"."""
     file = "onnx/model_quantized.onnx" if form == "quantised" else "onnx/model.onnx"
@@ -96,16 +124,8 @@ def _float_resnet50() -> onnx.ModelProto:
     from safetensors.numpy import load_file
 
     stored = load_file(hf_hub_download(RESNET, "model.safetensors"))
-    nodes, constants = [], []
-
-    def add(op: str, *inputs: Any, name: str = "", **options: Any) -> str:
-        output = name or f"{op}{len(nodes)}"
-        names = [x if isinstance(x, str) else f"{output}.{at}" for at, x in enumerate(inputs)]
-        for key, x in zip(names, inputs, strict=True):
-            if not isinstance(x, str):
-                constants.append(numpy_helper.from_array(x, key))
-        nodes.append(helper.make_node(op, names, [output], output, **options))
-        return output
+    writer = GraphWriter()
+    add = writer.add
 
     def conv(x: str, layer: str, stride: int = 1) -> str:
         w = stored[f"resnet.{layer}.convolution.weight"]
@@ -135,11 +155,4 @@ def _float_resnet50() -> onnx.ModelProto:
         name="logits",
         transB=1,
     )
-    graph = helper.make_graph(
-        nodes,
-        "resnet50",
-        [helper.make_tensor_value_info("image", TensorProto.FLOAT, [1, 3, 224, 224])],
-        [helper.make_tensor_value_info("logits", TensorProto.FLOAT, [1, 1000])],
-        constants,
-    )
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    return writer.model({"image": images()[0]}, ["logits"])

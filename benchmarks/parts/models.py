@@ -43,17 +43,19 @@ class Mirrored:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._reference, name)
 
-    def upload(self, values: Any, role: str) -> Any:
-        """Operands stay on the host, where both can read them."""
-        return values
-
-    def matmul(self, a: Any, b: Any, on_device: bool, **options: Any) -> Any:
-        c = self._reference.matmul(a, b, on_device=True, **options)
+    def matmul(self, a: Any, b: Any, out: Any, on_device: bool, **options: Any) -> Any:
+        c = self._reference.matmul(a, b, out=out, on_device=on_device, **options)
         if (a.shape, b.shape) not in self.mismatches:
-            a, b = (x.numpy() if hasattr(x, "numpy") else x for x in (a, b))
-            simulated = self._rtl.matmul(a, b, timeout=None, **options)
+            given = {"a": a, "b": b, **options}
+            values = {name: _as_stored(name, x) for name, x in given.items()}
+            simulated = self._rtl.matmul(**values, timeout=None)
             self.mismatches[a.shape, b.shape] = int((simulated != c.numpy()).sum())
         return c
+
+
+def _as_stored(name: str, value: Any) -> Any:
+    """A device array on the host, with its blocks unchanged."""
+    return value.storage.contents(value.view, name) if hasattr(value, "storage") else value
 
 
 def design_for(model: Path, dims: dict[str, int] | None) -> gemmgen.Spec:

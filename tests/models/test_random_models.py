@@ -1,10 +1,12 @@
 """Random graphs on each kind of design, against onnxruntime with its optimiser off.
 
+Each runs several times on one plan, with new values and, where it takes them, new shapes.
+
 GEMMGEN_MODEL_SEEDS=5000 tries that many graphs.
 """
 
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from support.models import design, expected
 from support.random_models import RandomModel
 
 import gemmgen
+from gemmgen_runtime.models import Runner
 from gemmgen_runtime.models.cpu import saturates
 
 SEEDS = int(os.environ.get("GEMMGEN_MODEL_SEEDS", 60))
@@ -49,10 +52,17 @@ def devices():
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_every_design_gives_onnxruntimes_outputs(devices, seed):
     model = RandomModel(seed)
-    wanted = expected(model.proto, model.feeds)
+    proto, sequence = model.later_inputs()
+    cases = [(model.feeds, expected(proto, model.feeds))]
+    for feeds in sequence[1:]:
+        with suppress(Exception):  # its weights do not suit that shape
+            cases.append((feeds, expected(proto, feeds)))
     for (spec, rounding), device in zip(DESIGNS, devices, strict=True):
-        run = gemmgen.run(spec, model.proto, model.feeds, accelerator=device, compare=False)
-        for ours, theirs in zip(run.outputs.values(), wanted, strict=True):
-            assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
-            error = np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
-            assert error <= 1e-4 + rounding + ONE_STEP * model.rounds, (spec, run)
+        runner = Runner(proto, device)
+        # Outputs are looked at only after the last run, which must not have overwritten them.
+        runs = [runner.run(feeds, compare=False) for feeds, _ in cases]
+        for run, (_, wanted) in zip(runs, cases, strict=True):
+            for ours, theirs in zip(run.outputs.values(), wanted, strict=True):
+                assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+                allowed = (1e-4 + rounding + ONE_STEP * model.rounds) * np.linalg.norm(theirs)
+                assert np.linalg.norm(ours - theirs) <= allowed, (spec, run)

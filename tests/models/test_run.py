@@ -210,8 +210,8 @@ def test_a_requantised_result_stays_on_a_design_of_the_other_sign(rng):
     )
     spec = INTEGER_DESIGNS["requantize"]
     with gemmgen.accelerator(spec) as device:
-        agrees(spec, proto, {"x": integers(rng, "uint8", 1, 32, 4, 4)}, 1, accelerator=device)
-        assert device.transferred["from_device"] == 16 * 8
+        inputs = {"x": integers(rng, "uint8", 1, 32, 4, 4)}
+        assert agrees(spec, proto, inputs, 1, accelerator=device).transferred["from_device"] == 128
 
 
 @pytest.mark.parametrize(

@@ -193,10 +193,13 @@ def test_the_tolerance_sets_the_status(run):
 
 
 def test_the_record_of_a_ruined_output_is_json_and_opens(run):
-    np.save("x.npy", X * 9999)
+    text = "(float[1,1] x) => (y) { p = MatMul(x, w) d = Sub(p, w) y = Reciprocal(d) }"
+    onnx.save(model(text, w=np.float32([[1]])), "m.onnx")
+    np.save("x.npy", np.float32([[1.0001]]))  # which float16 rounds to 1
     halves = "s.json --dtype float16 --out-dtype float16"
     assert run(f"run {halves} m.onnx --input x.npy --out results")[0] == 1
-    json.loads(Path("results/run.json").read_text(), parse_constant=pytest.fail)
+    record = json.loads(Path("results/run.json").read_text(), parse_constant=pytest.fail)
+    assert (record["ok"], record["errors"]["y"]["max_error"]) == (False, None)
     assert run(f"report {halves} --run results -o page.html")[0] == 0
     assert "y counts as wrong" in Path("page.html").read_text()
 

@@ -1,6 +1,5 @@
 """`run` gives the right outputs at the edges of a design's types, or says that it has not."""
 
-import json
 import os
 
 import numpy as np
@@ -68,12 +67,74 @@ def test_values_beyond_a_format_keep_their_answer(rng, size, dtype, quantize, wh
     assert run.errors["y"].cosine > 0.995
 
 
+@pytest.mark.parametrize("size", [1e-4, 1e-3, 999])
+@pytest.mark.parametrize("narrow", ["out_dtype", "acc_dtype"])
+def test_sums_beyond_a_narrow_c_are_right_with_no_comparison(rng, size, narrow):
+    """They are also those of a hidden layer, and come after a run whose sums fitted."""
+    spec, w, x = design(dtype="float16", **{narrow: "float16"}), *floats(rng, 2, 8, 8)
+    text = "(float[n,k] x) => (y) { h = MatMul(x, w) y = MatMul(h, v) }"
+    proto = model(text, w=w * np.float32(size), v=np.eye(8, dtype=np.float32))
+    with gemmgen.accelerator(spec) as device:
+        for gain, where in ((1 / size, "kernel"), (size, "cpu"), (0, "kernel")):
+            inputs = {"x": x * np.float32(gain)}
+            run = gemmgen.run(spec, proto, inputs, accelerator=device, compare=False)
+            assert run.layers[0].where == where
+            np.testing.assert_allclose(run.outputs["y"], x @ w * gain * size, 0, gain * size / 50)
+
+
 def test_a_result_that_the_design_ruins_is_not_ok(rng):
-    proto, x = model(PRODUCT, w=floats(rng, 64, 8) * 999), floats(rng, 8, 64) * 999
-    run = gemmgen.run(design(dtype="float16", out_dtype="float16"), proto, {"x": x})
+    proto, x = model(PRODUCT, w=abs(floats(rng, 4096, 2))), abs(floats(rng, 1, 4096))
+    run = gemmgen.run(design(dtype="float16", acc_dtype="float16"), proto, {"x": x})
     assert not run.ok and "y counts as wrong" in str(run)
-    record = json.loads(json.dumps(run.to_dict(), allow_nan=False))
-    assert (record["ok"], record["errors"]["y"]["max_error"]) == (False, None)
+
+
+def _quantized_product(rng):
+    text = "(uint8[n,k] x) => (y) { y = QLinearMatMul(x, s, z, w, s, z, t, z) }"
+    proto = model(text, w=integers(rng, "uint8", 8, 40), s=0.01, t=0.15, z=np.uint8(128))
+    return proto, integers(rng, "uint8", 40, 8)
+
+
+def _exact_sums(rng):
+    text = "(int8[n,k] x) => (y) { y = MatMulInteger(x, w) }"
+    return model(text, w=integers(rng, "int8", 8, 40)), integers(rng, "int8", 40, 8)
+
+
+def _floats(rng):
+    return model(PRODUCT, w=floats(rng, 8, 40)), floats(rng, 40, 8)
+
+
+@pytest.mark.parametrize(
+    ("make", "dtype", "spoil"),
+    [
+        (_floats, "float32", lambda c: c * 1.0005),
+        (_floats, "float32", lambda c: c + (c == c.max())),
+        (_floats, "float16", lambda c: c * 1.01),
+        (_floats, "bfloat16", lambda c: c * 1.05),
+        (_exact_sums, "int8", lambda c: c + (c == c.max())),
+        (_quantized_product, "int8", lambda c: c // 2),
+    ],
+)
+def test_a_small_fault_of_the_kernel_is_not_ok(rng, monkeypatch, make, dtype, spoil):
+    (proto, x), spec = make(rng), design(dtype=dtype)
+    assert gemmgen.run(spec, proto, {"x": x}).ok
+    with gemmgen.accelerator(spec) as device:
+        matmul = device.matmul
+
+        def faulty(a, b, **options):
+            c = matmul(a, b, **options)
+            c[...] = spoil(c.numpy())
+            return c
+
+        monkeypatch.setattr(device, "matmul", faulty)
+        assert not gemmgen.run(spec, proto, {"x": x}, accelerator=device).ok
+        assert gemmgen.run(spec, proto, {"x": x}, accelerator=device, tolerance=0.6).ok
+
+
+def test_a_threshold_may_tip_over_by_the_designs_rounding(rng):
+    text = "(float[n,k] x) => (y) { p = MatMul(x, w) y = Sign(p) }"
+    proto, x = model(text, w=floats(rng, 16, 200)), floats(rng, 400, 16)
+    run = gemmgen.run(design(dtype="float16"), proto, {"x": x})
+    assert run.ok and run.errors["y"].relative > 0.005
 
 
 def test_quantising_that_loses_the_answer_is_not_ok(rng):
@@ -81,21 +142,6 @@ def test_quantising_that_loses_the_answer_is_not_ok(rng):
     x[:, 0], w[0] = 1e4, 0  # an outlier that takes the whole range, and counts for nothing
     run = gemmgen.run(design(dtype="int8"), model(PRODUCT, w=w), {"x": x}, quantize=True)
     assert not run.ok
-
-
-def test_one_wrong_element_from_the_kernel_is_not_ok(rng, monkeypatch):
-    proto, inputs = model(PRODUCT, w=floats(rng, 16, 30)), {"x": floats(rng, 30, 16)}
-    with gemmgen.accelerator(design()) as device:
-        matmul = device.matmul
-
-        def faulty(a, b, **options):
-            c = matmul(a, b)
-            c[0, 0] += 1
-            return device.upload(c, "c")
-
-        monkeypatch.setattr(device, "matmul", faulty)
-        assert not gemmgen.run(design(), proto, inputs, accelerator=device).ok
-        assert gemmgen.run(design(), proto, inputs, accelerator=device, tolerance=0.1).ok
 
 
 def test_a_model_that_magnifies_rounding_is_allowed_more(rng):
@@ -111,12 +157,11 @@ def test_a_model_that_magnifies_rounding_is_allowed_more(rng):
     assert 1e-3 < error.relative < error.tolerance < 0.1
 
 
-def test_random_numbers_are_not_judged(rng):
-    text = """(float[4,4] x) => (y, p) {
-        p = MatMul(x, x)
-        noise = RandomNormalLike(p)
-        y = MatMul(noise, x) }"""
-    run = gemmgen.run(design(), model(text), {"x": floats(rng, 4, 4)})
+@pytest.mark.parametrize("draw", ["RandomNormalLike(p)", "Dropout(p, half, training)"])
+def test_random_numbers_are_not_judged(rng, draw):
+    text = f"(float[4,4] x) => (y, p) {{ p = MatMul(x, x) noise = {draw} y = MatMul(noise, x) }}"
+    proto = model(text, half=0.5, training=np.array(True))
+    run = gemmgen.run(design(), proto, {"x": floats(rng, 4, 4)})
     assert run.ok and run.errors["p"].tolerance < run.errors["y"].tolerance == np.inf
 
 

@@ -32,6 +32,22 @@ class RandomModel:
                 self.outputs.append(self.name)
         self.proto = self.model(dict.fromkeys([*self.outputs, self.name]))
 
+    def later_inputs(self):
+        """The model with free sizes, and inputs for it: its own, new values, and other shapes."""
+        proto = onnx.ModelProto()
+        proto.CopyFrom(self.proto)
+        for dim in proto.graph.input[0].type.tensor_type.shape.dim:
+            dim.ClearField("dim_value")
+
+        def shuffled(x):
+            return self.rng.permutation(x.ravel()).reshape(x.shape)
+
+        x, other = self.feeds["x"], {name: shuffled(x) for name, x in self.feeds.items()}
+        axis = int(self.rng.integers(max(x.ndim - 1, 1)))
+        grown = [shuffled(np.concatenate([x, x], axis)) for _ in range(2)]
+        sequence = [self.feeds, other, other | {"x": grown[0]}, self.feeds | {"x": grown[1]}, other]
+        return proto, sequence
+
     def attempt(self, step):
         """Keeps the step unless it does not suit the tensor, or onnxruntime lacks its types."""
         count, feeds, rounds = len(self.nodes), dict(self.feeds), self.rounds
@@ -272,6 +288,13 @@ class RandomModel:
         y = self.add("MatMulNBits", self.name, w, scale, zero, None, bias, **options, **MS)
         return self.ending(y, (m,))
 
+    def branches(self):
+        """Products that share an input and a shape, and so compete for buffers. One has two."""
+        k = self.x.shape[-1]
+        p, q, r = (self.add("MatMul", self.name, floats(self.rng, k, k) / k) for _ in range(3))
+        q = self.add("MatMul", q, self.maybe_fed(floats(self.rng, k, k)))
+        return self.add("Sum", p, q, r)
+
     def between(self):
         x, rank = self.name, self.x.ndim
         return self.pick(
@@ -284,5 +307,6 @@ class RandomModel:
                 lambda: self.add("Unsqueeze", x, np.array([self.rng.integers(rank)])),
                 lambda: self.add("Einsum", x, x, equation="...i,...j->...j"),
                 lambda: self.add("Concat", x, x, axis=-1),
+                self.branches,
             ]
         )()

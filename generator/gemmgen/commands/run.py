@@ -74,6 +74,21 @@ class ModelRun:
         return self.inference.cycles
 
     @property
+    def launches(self) -> int | None:
+        """How often a unit was started in one inference."""
+        return self.inference.launches
+
+    @property
+    def transferred(self) -> dict[str, int] | None:
+        """The bytes that one inference moved, under "to_device" and "from_device"."""
+        return self.inference.transferred
+
+    @property
+    def host_seconds(self) -> float | None:
+        """The time of one inference, with the driver but without the waits for the kernel."""
+        return self.inference.host_seconds
+
+    @property
     def errors(self) -> dict[str, Any]:
         """How far each output is from that of onnxruntime alone."""
         return self.inference.errors
@@ -168,7 +183,11 @@ def run(
         if runner is None:
             runner = Runner(graph, device, quantize=quantize)
             runners[key] = [*stamp, *map(_stamp, graph.files)], runner
-        inference = runner.run(feeds, compare=compare, tolerance=tolerance, progress=progress)
+        # A loop over tokens on a kept accelerator must not run each of them twice.
+        warm = compare or not runner.has_run
+        inference = runner.run(
+            feeds, compare=compare, tolerance=tolerance, warm=warm, progress=progress
+        )
         inference = with_hints(inference, runner, feeds, spec, quantize)
     arrays = {key: path for key, path in targets.items() if _is_array(inference.outputs[key])}
     result = ModelRun(spec, name, backend, inference, arrays, memory)

@@ -146,6 +146,11 @@ class Accelerator:
         return self._tally.launches
 
     @property
+    def waited(self) -> float:
+        """The seconds spent so far in waiting for the kernel, or in simulating it."""
+        return self._tally.waited
+
+    @property
     def transferred(self) -> dict[str, int]:
         """The bytes moved so far, under "to_device" and "from_device"."""
         return dict(self._memory.transferred)

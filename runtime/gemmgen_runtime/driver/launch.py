@@ -21,6 +21,7 @@ class Tally:
 
     def __init__(self) -> None:
         self.cycles = self.launches = 0
+        self.waited = 0.0
         self.last: list[dict[str, int]] = []
 
     def add(self, counters: list[dict[str, int]]) -> None:
@@ -92,8 +93,10 @@ class Launch:
         timeout = self._timeout if timeout is None else timeout
         left, deadline = timeout, time.monotonic() + timeout
         for unit, run in list(self._runs.items()):
+            start = time.perf_counter()
             try:
                 self.counters.append(run.wait(left))
+                self._tally.waited += time.perf_counter() - start
                 self._errors.pop(unit, None)
             except TimeoutError:
                 self.timed_out = True

@@ -18,6 +18,10 @@ _POOL_BUFFERS = 16
 _POOL_BYTES = 16 << 20
 
 
+class DeviceFull(ValueError):
+    """A bank has no room for an array."""
+
+
 def needs_host(reason: str) -> ValueError:
     return ValueError(f"this cannot be recorded, since it needs the host: {reason}")
 
@@ -159,13 +163,13 @@ class DeviceMemory:
             room = len(banks) * self.design.bank_bytes
             used = sum(held.size for held in list(self._allocations) if held.is_within(banks))
             if used + size > room:
-                raise ValueError(f"{refusal}: {room - used:,} of {room:,} are free; {ways_out}")
+                raise DeviceFull(f"{refusal}: {room - used:,} of {room:,} are free; {ways_out}")
         try:
             held = Allocation(
                 self.runtime.allocate(unit, pointer, size), size, (unit, pointer), banks
             )
         except (MemoryError, OSError, RuntimeError) as error:
-            raise ValueError(f"{refusal}: the runtime says {error!r}; {ways_out}") from error
+            raise DeviceFull(f"{refusal}: the runtime says {error!r}; {ways_out}") from error
         self._allocations.add(held)
         return held
 

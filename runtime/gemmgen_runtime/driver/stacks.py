@@ -14,6 +14,8 @@ def slices_of(box: Sequence[range]) -> tuple[slice, ...]:
 
 def as_stack(values: Any, shape: tuple[int, ...]) -> Any:
     """With one axis of items before the rows and columns."""
+    if values.shape == shape:
+        return values
     if isinstance(values, Blocks):
         return values.rearranged(lambda plane: plane.reshape(shape[0], *plane.shape[-2:]))
     return values.reshape(shape)

@@ -60,7 +60,9 @@ def _run(accelerator: Any, args: argparse.Namespace) -> bool:
     connect = accelerator.xrt if args.image.endswith(".xclbin") else accelerator.pynq
     with connect(args.image) as device:
         runner = Runner(graph, device, quantize=args.quantize)
-        result = runner.run(inputs, compare=not args.no_compare, tolerance=args.tolerance)
+        result = runner.run(
+            inputs, compare=not args.no_compare, tolerance=args.tolerance, warm=True
+        )
     print(result)
     for name, path in targets.items():
         if isinstance(result.outputs[name], np.ndarray):

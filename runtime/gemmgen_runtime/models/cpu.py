@@ -27,6 +27,8 @@ from .weights import SMALL, Array, is_native
 #: The newest format that a part of a model needs, which onnxruntime has read since 1.18.
 _IR_VERSION = 10
 _ERRORS_ONLY_AS_EXCEPTIONS = 4
+#: Smaller inputs are done before other threads would wake.
+_WORTH_THREADS = 1 << 17
 
 #: A segment between products or with one, or a whole model that runs once.
 Use = Literal["between", "product", "whole", "whole, optimized"]
@@ -43,7 +45,9 @@ class Segment:
         constants: Mapping[str, Array],
         *,
         has_products: bool = False,
+        threads: int = 1,
     ) -> None:
+        self.has_products, self._threads = has_products, threads
         self.nodes, self.outputs, self._opsets = nodes, list(outputs), opsets
         self._use: Use = "product" if has_products else "between"
         needs = reads(nodes)
@@ -56,31 +60,36 @@ class Segment:
             and (has_products or value.size <= SMALL or not is_native(value.dtype))
         }
         self.inputs = [name for name in needs if name not in self._built_in]
-        self._constants = {name for name in self.inputs if name in constants}
+        self._variables = {name for name in self.inputs if name not in constants}
         self._sessions: dict[Hashable, Session] = {}
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
-        key = tuple(getattr(value, "ndim", None) for value in feeds.values())
-        if key not in self._sessions:
-            self._sessions[key] = Session(self._model(feeds), self._use)
-        return dict(zip(self.outputs, self._sessions[key].run(feeds), strict=True))
+        threads = self._threads
+        if threads != 1 and not self.has_products:  # a product's one session holds its weights
+            size = sum([getattr(feeds[name], "size", 0) for name in self._variables])
+            threads = threads if size >= _WORTH_THREADS else 1
+        key = threads, *[getattr(value, "ndim", None) for value in feeds.values()]
+        session = self._sessions.get(key)
+        if session is None:
+            session = self._sessions[key] = Session(self._model(feeds), self._use, threads)
+        return dict(zip(self.outputs, session.run(feeds), strict=True))
 
     def close(self) -> None:
         """Frees onnxruntime's copy of the weights, until the next run."""
         self._sessions.clear()
 
     def _model(self, feeds: Mapping[str, Any]) -> ModelProto:
-        inputs = [_describe(name, value, name in self._constants) for name, value in feeds.items()]
+        inputs = [_describe(name, x, name not in self._variables) for name, x in feeds.items()]
         return _as_model(self.nodes, inputs, self.outputs, self._built_in, self._opsets)
 
 
 class Session:
-    """A model on the CPU."""
+    """A model on the CPU. onnxruntime reads its inputs in place, and hands over its outputs."""
 
-    def __init__(self, model: Model, use: Use) -> None:
+    def __init__(self, model: Model, use: Use, threads: int) -> None:
         self.engine = "onnxruntime"
         try:
-            self._session = _open(model, use)
+            self._session = _open(model, use, threads)
         except Exception as error:  # onnxruntime's errors share no base class
             from .evaluator import evaluator
 
@@ -91,22 +100,28 @@ class Session:
             except Exception:
                 raise ModelError(f"onnxruntime cannot run it: {_cause(error)}") from None
         else:
-            self._kinds = [_element_type(info.type) for info in self._session.get_outputs()]
+            outputs = self._session.get_outputs()
+            self._names = [info.name for info in outputs]
+            self._kinds = [_element_type(info.type) for info in outputs]
+            self._gives_lists = any(not info.type.startswith("tensor") for info in outputs)
             self._gives_narrow = any(kind and not is_native(_dtype(kind)) for kind in self._kinds)
 
     def run(self, feeds: Mapping[str, Any]) -> list[Any]:
         try:
             if self.engine != "onnxruntime":
                 values = self._session.run(None, dict(feeds))
-                return [np.asarray(x) if isinstance(x, np.generic) else x for x in values]
+                # The evaluator may give views of its inputs.
+                return [np.array(x) if hasattr(x, "dtype") else x for x in values]
             feeds = {name: _to_runtime(x, self._gives_narrow) for name, x in feeds.items()}
             if self._gives_narrow:
                 return list(map(_from_runtime, self._session.run_with_ort_values(None, feeds)))
-            values = self._session.run(None, feeds)
+            values = self._session.run(self._names, feeds)
         except MemoryError:
             raise
         except Exception as error:
             raise ModelError(f"it cannot run on these inputs: {_cause(error)}") from None
+        if not self._gives_lists:
+            return list(values)
         pairs = zip(values, self._kinds, strict=True)
         return [_Tensors(x, kind) if isinstance(x, list) and kind else x for x, kind in pairs]
 
@@ -119,32 +134,43 @@ class _Tensors(list[Array]):
         self.kind = kind
 
 
-def _open(model: Model, use: Use) -> Any:
+def _open(model: Model, use: Use, threads: int) -> Any:
     source = model.SerializeToString() if isinstance(model, ModelProto) else os.fspath(model)
     if use in ("product", "whole") and saturates():
         # Only the optimiser can move the weights to uint8, and it fails to on some models.
-        options = _options(use)
+        options = _options(use, threads)
         options.graph_optimization_level = GraphOptimizationLevel.ORT_ENABLE_EXTENDED
         options.add_session_config_entry("session.disable_quant_qdq", "1")
         with suppress(Exception):
             return _session(source, options, disabled_optimizers=["MatMulIntegerToFloatFusion"])
-    return _session(source, _options(use))
+    return _session(source, _options(use, threads))
 
 
-def _options(use: Use) -> Any:
+def _options(use: Use, threads: int) -> Any:
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = _ERRORS_ONLY_AS_EXCEPTIONS
-    options.enable_cpu_mem_arena = False
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    if use != "whole, optimized":
-        options.graph_optimization_level = GraphOptimizationLevel.ORT_DISABLE_ALL
-    if use == "between":  # a model has hundreds of these, so each must be cheap to keep
-        options.intra_op_num_threads = 1
-    elif saturates():
+    options.log_severity_level, options.intra_op_num_threads = _ERRORS_ONLY_AS_EXCEPTIONS, threads
+    if use != "between" and saturates():
         options.add_session_config_entry("session.x64quantprecision", "1")
-    if use.startswith("whole"):  # packing would keep a second copy of the weights
+    if use == "whole, optimized":  # it is timed, so it runs as it would for a user
+        return options
+    options.graph_optimization_level = GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # A model has hundreds of segments, which would each keep an arena and a pattern for each shape.
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+    if use == "whole":  # packing would keep a second copy of the weights
         options.add_session_config_entry("session.disable_prepacking", "1")
+    else:
+        _share_an_arena()
+        options.add_session_config_entry("session.use_env_allocators", "1")
     return options
+
+
+@cache
+def _share_an_arena() -> None:
+    """Only sessions that ask for it use this arena. The program may have made one already."""
+    kinds = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
+    with suppress(RuntimeError):
+        onnxruntime.create_and_register_allocator(onnxruntime.OrtMemoryInfo("Cpu", *kinds), None)
 
 
 def _session(source: bytes | str, options: Any, **more: Any) -> Any:
@@ -159,7 +185,7 @@ def saturates() -> bool:
     a, b = np.full((1, 2), 255, np.uint8), np.full((2, 1), 127, np.int8)
     node = helper.make_node("MatMulInteger", ["a", "b"], ["c"])
     model = _as_model([node], [_describe("a", a)], ["c"], {"b": b}, {"": 13})
-    (c,) = _session(model.SerializeToString(), _options("between")).run(None, {"a": a})
+    (c,) = _session(model.SerializeToString(), _options("between", 1)).run(None, {"a": a})
     return bool(c.item() != 2 * 255 * 127)
 
 
@@ -198,7 +224,7 @@ def _to_runtime(value: Any, as_ort_value: bool) -> Any:
     if not isinstance(value, np.ndarray):
         return value
     if is_native(value.dtype):
-        value = np.require(value, requirements=["C", "A"])
+        value = value if value.flags.c_contiguous and value.flags.aligned else value.copy()
         return OrtValue.ortvalue_from_numpy(value) if as_ort_value else value
     tensor = numpy_helper.from_array(value)
     packed, data = (

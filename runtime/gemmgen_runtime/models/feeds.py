@@ -62,7 +62,7 @@ def check_feeds(inputs: Sequence[ValueInfoProto], given: Mapping[str, Any]) -> d
     faults += [f"the input {name!r} is not given" for name in names if name not in given]
     if faults:
         raise ModelError(f"{', and '.join(faults)}; {describe_inputs(inputs)}")
-    return {info.name: _checked(info, given[info.name]) for info in inputs}
+    return {info.name: Declared(info).checked(given[info.name]) for info in inputs}
 
 
 def _describe(info: ValueInfoProto) -> str:
@@ -76,32 +76,40 @@ def _shape_text(shape: Sequence[int | str]) -> str:
     return f"[{', '.join(map(str, shape))}]"
 
 
-def _checked(info: ValueInfoProto, value: Any) -> Any:
-    dtype, shape = declared_type(info), declared_shape(info)
-    if dtype is None:
-        return value
-    wants = f"the model wants {_describe(info)}"
-    try:
-        array = np.asarray(value)
-    except (TypeError, ValueError):
-        raise ModelError(f"the input {info.name!r} is no array; {wants}") from None
-    # Python's numbers have no width of their own.
-    is_python = type(value) in (list, tuple, int, float)
-    if is_python and array.dtype.kind + dtype.kind in ("ii", "iu", "if", "ff"):
-        narrow = array.astype(dtype)
-        array = narrow if dtype.kind == "f" or (narrow == array).all() else array
-    if array.dtype.newbyteorder("=") == dtype or (dtype.kind, array.dtype.kind) == ("O", "U"):
-        array = array.astype(dtype, copy=False)
-    fits = shape is None or (
-        len(shape) == array.ndim
-        and all(
-            isinstance(want, str) or want == size
-            for want, size in zip(shape, array.shape, strict=True)
-        )
-    )
-    if array.dtype != dtype or not fits:
-        raise ModelError(
-            f"the input {info.name!r} is {array.dtype} of shape {_shape_text(array.shape)}, "
-            f"but {wants}"
-        )
-    return array
+class Declared:
+    """The type and the shape that a model declares for an input."""
+
+    def __init__(self, info: ValueInfoProto) -> None:
+        self._info, self._dtype, shape = info, declared_type(info), declared_shape(info)
+        self._rank = None if shape is None else len(shape)
+        self._sizes = [(at, size) for at, size in enumerate(shape or ()) if isinstance(size, int)]
+
+    def checked(self, value: Any) -> Any:
+        dtype = self._dtype
+        if dtype is None:
+            return value
+        is_ready = type(value) is np.ndarray and value.dtype == dtype
+        array = value if is_ready else self._converted(value, dtype)
+        shape = array.shape
+        fits = self._rank in (None, len(shape)) and all(shape[at] == n for at, n in self._sizes)
+        if array.dtype != dtype or not fits:
+            raise self._refusal(f"{array.dtype} of shape {_shape_text(shape)}, but")
+        return array
+
+    def _converted(self, value: Any, dtype: np.dtype[Any]) -> Any:
+        try:
+            array = np.asarray(value)
+        except (TypeError, ValueError):
+            raise self._refusal("no array;") from None
+        # Python's numbers have no width of their own.
+        is_python = type(value) in (list, tuple, int, float)
+        if is_python and array.dtype.kind + dtype.kind in ("ii", "iu", "if", "ff"):
+            narrow = array.astype(dtype)
+            array = narrow if dtype.kind == "f" or (narrow == array).all() else array
+        if array.dtype.newbyteorder("=") == dtype or (dtype.kind, array.dtype.kind) == ("O", "U"):
+            array = array.astype(dtype, copy=False)
+        return array
+
+    def _refusal(self, given: str) -> ModelError:
+        info = self._info
+        return ModelError(f"the input {info.name!r} is {given} the model wants {_describe(info)}")

@@ -8,57 +8,88 @@ from typing import Any
 
 import numpy as np
 
+from gemmgen_runtime.blocks import Blocks
 from gemmgen_runtime.formats import ALL_FORMATS, FORMATS, Format
+from gemmgen_runtime.machine import Machine
 
 from . import fixes
 from .errors import Unsupported
 from .integer_operands import line_scales
-from .kernel import Kernel, Resident
+from .kernel import Kernel
 from .operands import Operand, Product, Role
 from .placement import WIDE_FLOATS, FloatPlan
+from .routines import Routine, by_column
 from .weights import Array
 
+#: The block formats whose elements are 127ths of the largest among them.
+_INT8_BLOCKS = ("nbits8", "q8_0")
+_SMALLEST = np.finfo(np.float32).tiny
 
-def multiply_floats(kernel: Kernel, product: Product, plan: FloatPlan) -> tuple[Any, list[str]]:
-    """The layer's output, and the epilogue steps that the kernel did."""
+
+def float_routine(kernel: Kernel, product: Product, plan: FloatPlan) -> Routine:
     layer, design, geometry = product.layer, kernel.design, product.geometry
     b, a = _operand(kernel, product, plan, "b"), _operand(kernel, product, plan, "a")
 
     # Steps run in a fixed order, so the kernel's share ends at the first that it lacks.
     options: dict[str, Any] = {}
-    fused = []
     scale, bias, relu = a.scale * b.scale * product.alpha, product.bias(), layer.relu
     is_scaled = bool((scale == 1).all())
     if not is_scaled and scale.size == 1 and kernel.has("scale") and _holds(design.acc, scale):
         options["alpha"], is_scaled = scale.item(), True
-        fused.append("scale")
     if is_scaled and bias is not None and _holds(design.acc, bias):
         if bias.shape[-2] == 1 and kernel.has("bias"):
-            options["bias"], bias = kernel.columns(layer.output, "bias", bias, geometry), None
-            fused.append("bias")
+            options["bias"], bias = by_column(bias, geometry), None
         elif kernel.has("accumulate") and design.out == design.acc:
             options["c"], bias = bias, None
-            fused.append("accumulate")
     if is_scaled and bias is None and relu and kernel.has("relu"):
         options["relu"], relu = True, False
-        fused.append("relu")
 
-    c = kernel.matmul(a.values, b.values, options)
-    if is_scaled and bias is None and not relu and not layer.y_scale:
-        return Resident(kernel, c, geometry, product.dtype), fused
-    wide_c: Any = kernel.fetch(c).astype(np.float64 if product.dtype == np.float64 else np.float32)
-    return product.finish(wide_c if is_scaled else wide_c * scale, bias, relu), fused
+    narrow, ending = _narrower_sums(design, product), product.ending(bias, relu)
+    wide = np.float64 if product.dtype == np.float64 else np.float32
+
+    def finish(parts: list[Array]) -> Array:
+        c: Array = parts[0].astype(wide, copy=False)
+        if narrow and not _is_in_range(narrow, c, product):
+            raise _out_of_range(kernel, product, narrow, "results")
+        return ending(c if is_scaled else c * scale)
+
+    routine = Routine(lambda: [a.values], [b.values], options, finish)
+    routine.a_key, routine.may_refuse = product.a_key("a" in plan.unchanged), narrow is not None
+    if is_scaled and bias is None and not (relu or layer.y_scale or narrow):
+        routine.shift = 0
+    scales_rows = plan.quantizes and not (design.a.block or design.a.name in WIDE_FLOATS)
+    if product.is_static and not scales_rows:
+        routine.a, routine.is_reusable = lambda: [_operand(kernel, product, plan, "a").values], True
+    return routine
+
+
+def _narrower_sums(design: Machine, product: Product) -> Format | None:
+    """The type of C or of the accumulator, if that has less range than the model gives its sums."""
+    own = FORMATS[product.dtype.name if product.dtype.name in WIDE_FLOATS else "float32"].exp_bits
+    if design.out.exp_bits < own:
+        return design.out
+    return design.acc if design.acc.exp_bits < max(own, FORMATS["float32"].exp_bits) else None
+
+
+def _is_in_range(fmt: Format, c: Array, product: Product) -> bool:
+    """Zeros may be all that is left of small sums, unless an operand is zero."""
+    largest = float(np.abs(c).max(initial=0))
+    if largest == 0:
+        return product.is_zero("a") or product.is_zero("b")
+    return _holds_size(fmt, largest)
 
 
 def _operand(kernel: Kernel, product: Product, plan: FloatPlan, role: Role) -> Operand:
-    """A constant is uploaded once. The driver sends any other operand along with the call."""
+    """A constant is uploaded once."""
     key = product.key(role)
+    if key is None:
+        return _converted(kernel, product, plan, role)
 
-    def prepare() -> Operand:
+    def uploaded() -> Operand:
         operand = _converted(kernel, product, plan, role)
-        return replace(operand, values=kernel.upload(operand.values, role)) if key else operand
+        return replace(operand, values=kernel.upload(operand.values, role))
 
-    return kernel.once(key, prepare)
+    return kernel.once(key, uploaded)
 
 
 def _converted(kernel: Kernel, product: Product, plan: FloatPlan, role: Role) -> Operand:
@@ -74,6 +105,9 @@ def _converted(kernel: Kernel, product: Product, plan: FloatPlan, role: Role) ->
     if role in plan.unchanged and fmt.name not in WIDE_FLOATS and not operand.zero.any():
         return operand
     real = operand.real()
+    is_batch = real.ndim > 2 or role == "b"
+    if fmt.name in _INT8_BLOCKS and real.dtype == np.float32 and not is_batch:
+        return Operand(_int8_blocks(kernel, product, real))
     if fmt.block or fmt.name in WIDE_FLOATS:
         if not _holds(fmt, real):
             raise _out_of_range(kernel, product, fmt)
@@ -85,6 +119,31 @@ def _converted(kernel: Kernel, product: Product, plan: FloatPlan, role: Role) ->
     return Operand(np.clip(real / scale, -top, top), scale)
 
 
+def _int8_blocks(kernel: Kernel, product: Product, real: Array) -> Blocks:
+    """A, quantised as MatMulNBits does it. The next A of that shape overwrites the result.
+
+    A language model does this a hundred times for each token, so it is kept to few operations.
+    """
+    fmt, (n, k) = kernel.design.a, real.shape
+    assert fmt.block
+    size, dtype = fmt.block.size, fmt.block.scale.dtype
+    count = -(-k // size)
+    padded = np.pad(real, [(0, 0), (0, -k % size)]) if k % size else real
+    blocks = padded.reshape(1, n, count, size)
+    scales = np.abs(blocks).max(-1)
+    if not _holds_size(fmt, float(scales.max(initial=0))):
+        raise _out_of_range(kernel, product, fmt)
+    scales /= np.float32(127)
+    levels = blocks / np.maximum(scales, _SMALLEST)[..., None]
+    quantized = kernel.recent(
+        ("blocks", n, k),
+        lambda: Blocks(fmt.name, np.zeros((1, n, k), np.int8), np.zeros((1, n, count), dtype)),
+    )
+    quantized.elements[...] = np.rint(levels, out=levels).reshape(1, n, count * size)[..., :k]
+    quantized.scales[...] = scales
+    return quantized
+
+
 def _holds(fmt: Format, values: Array) -> bool:
     """Whether the largest of the values neither overflows `fmt` nor loses bits near zero."""
     own = ALL_FORMATS.get(values.dtype.name)
@@ -92,10 +151,12 @@ def _holds(fmt: Format, values: Array) -> bool:
         return True
     magnitudes = np.abs(values)
     largest = float(magnitudes.max(initial=0))
-    if not math.isfinite(largest):
-        if fmt.block:
-            return False
+    if not (math.isfinite(largest) or fmt.block):
         largest = float(magnitudes.max(initial=0, where=np.isfinite(magnitudes)))
+    return _holds_size(fmt, largest)
+
+
+def _holds_size(fmt: Format, largest: float) -> bool:
     if fmt.block and fmt.block.scale.name == "float16":
         fmt, largest = fmt.block.scale, largest / fmt.element.max
     fmt = FORMATS["float32"] if fmt.block else fmt
@@ -110,10 +171,12 @@ def _largest(fmt: Format) -> float:
     return math.ldexp(significand, (1 << fmt.exp_bits - 1) - 1 + fmt.finite_only)
 
 
-def _out_of_range(kernel: Kernel, product: Product, fmt: Format) -> Unsupported:
+def _out_of_range(
+    kernel: Kernel, product: Product, fmt: Format, what: str = "values"
+) -> Unsupported:
     wider = "float64" if product.dtype == np.float64 else "float32"
     return Unsupported(
-        f"its values lie outside the range of {fmt.name}", **fixes.for_floats(kernel.design, wider)
+        f"its {what} lie outside the range of {fmt.name}", **fixes.for_floats(kernel.design, wider)
     )
 
 
@@ -126,5 +189,5 @@ def _blocks(kernel: Kernel, product: Product, b: Operand) -> Any:
         raise _out_of_range(kernel, product, fmt)
     scale = np.ascontiguousarray(b.scale.T, fmt.block.scale.dtype)
     if fmt.block.has_zero:
-        return kernel.accelerator.Blocks(fmt.name, values, scale, zero, b.block).T
-    return kernel.accelerator.Blocks(fmt.name, values.view(np.int8) - 8, scale, None, b.block).T
+        return Blocks(fmt.name, values, scale, zero, b.block).T
+    return Blocks(fmt.name, values.view(np.int8) - 8, scale, None, b.block).T

@@ -21,9 +21,10 @@ from gemmgen_runtime.scales import SCALE_LIMIT, multiplier_and_shift
 from gemmgen_runtime.zero_points import level_rows
 
 from .integer_operands import integer_a, integer_b
-from .kernel import Kernel, Resident
+from .kernel import Kernel
 from .operands import Product
 from .placement import IntegerPlan, needs_whole_sums, shift_into, whole_numbers
+from .routines import Routine, by_column
 from .weights import Array
 
 #: An error of this part of an output's step is lost in its rounding.
@@ -34,8 +35,8 @@ _HIDDEN_STEPS = 1 / 16
 class _Sums:
     """The layer is `(sum + offset) * row_scale * column_scale + bias`, and its last steps."""
 
-    #: A and B of each call. The sum is that of their products.
-    calls: list[tuple[Any, Any]]
+    #: The calls, with no options yet. The sum is that of their products.
+    calls: Routine
     offset: Array
     #: Bounds of `sum + offset` in each column.
     least: Array
@@ -54,8 +55,7 @@ class _Sums:
         return bool((low <= self.least).all() and (self.most <= high).all())
 
 
-def multiply_integers(kernel: Kernel, product: Product, plan: IntegerPlan) -> tuple[Any, list[str]]:
-    """The layer's output, and the epilogue steps that the kernel did."""
+def integer_routine(kernel: Kernel, product: Product, plan: IntegerPlan) -> Routine:
     sums = _sums(kernel, product, plan)
     is_complete = _can_add(kernel, sums, plan.wraps_alike)
     if sums.column_scale.shape[-2] == 1 and not product.is_exact:
@@ -73,8 +73,8 @@ def multiply_integers(kernel: Kernel, product: Product, plan: IntegerPlan) -> tu
 def _can_add(kernel: Kernel, sums: _Sums, may_wrap: bool = False) -> bool:
     """Whether one call can add the whole offset, so that its later steps see the true sums."""
     acc = kernel.design.acc
-    if len(sums.calls) > 1 or not sums.offset.any():
-        return len(sums.calls) == 1
+    if len(sums.calls.b) > 1 or not sums.offset.any():
+        return len(sums.calls.b) == 1
     is_held = acc.min <= sums.offset.min() and sums.offset.max() <= acc.max
     fits = may_wrap or bool(is_held and sums.lie_within(acc.min, acc.max))
     return fits and sums.offset.shape[-2] == 1 and kernel.has("bias")
@@ -84,25 +84,33 @@ def _sums(kernel: Kernel, product: Product, plan: IntegerPlan) -> _Sums:
     layout = plan.terms, plan.gives_sums, plan.b
     key = product.key("b")
     b = kernel.once(key and (key, layout), lambda: integer_b(kernel, product, plan))
-    needs_rows, is_whole = bool(b.zero.any()), len(b.pieces) == 1
-    a = integer_a(kernel, product, plan.a, may_stay=is_whole and not needs_rows)
+    needs_rows, k = bool(b.zero.any()), product.geometry.k
+    may_stay = len(b.pieces) == 1 and not needs_rows
+    a = integer_a(kernel, product, plan.a, may_stay)
     offset = -a.zero * b.sums
+
+    def cut(values: Any) -> list[Any]:
+        cuts = range(plan.terms, k, plan.terms or 1)
+        return [values] if len(b.pieces) == 1 else np.split(values, cuts, -1)
+
     if b.is_extended and a.values.size:
         levelled, row_sum = level_rows(a.values, kernel.design.a.min, kernel.design.a.max)
         # The further columns add zb * (row_sum - sum(a)).
         offset = offset - b.zero * row_sum
-        calls = [(levelled, b.pieces[0][..., : levelled.shape[-1], :])]
+        calls = Routine(lambda: [levelled], [b.pieces[0][..., : levelled.shape[-1], :]])
     elif b.is_extended:
-        calls = [(a.values, b.pieces[0][..., : product.geometry.k, :])]
+        calls = Routine(lambda: [a.values], [b.pieces[0][..., :k, :]])
     else:
         if needs_rows:
             offset = offset - b.zero * a.values.sum(-1, np.int64, keepdims=True)
-        cuts = range(plan.terms, product.geometry.k, plan.terms or 1)
-        pieces = [a.values] if is_whole else np.split(a.values, cuts, -1)
+        calls = Routine(lambda: cut(a.values), b.pieces)
+        calls.a_key = product.a_key((plan.a, plan.terms, may_stay))
         if (key := product.key("a")) is not None:
-            on_host = pieces
-            pieces = kernel.once((key, plan), lambda: [kernel.upload(x, "a") for x in on_host])
-        calls = list(zip(pieces, b.pieces, strict=True))
+            kept = kernel.once((key, plan), lambda: [kernel.upload(x, "a") for x in calls.a()])
+            calls.a = lambda: kept
+        elif product.is_static and not (needs_rows or plan.a.is_quantized):
+            calls.a = lambda: cut(integer_a(kernel, product, plan.a, may_stay).values)
+            calls.is_reusable = True
 
     low, high = (float(limit) - a.zero for limit in plan.a.limits)
     middle, reach = (low + high) / 2 * b.sums, (high - low) / 2 * b.magnitudes
@@ -134,15 +142,10 @@ def _offset_option(kernel: Kernel, product: Product, offset: Array) -> dict[str,
     if not offset.any():
         return {}
     wrapped = wrap(offset.astype(kernel.design.acc.dtype), kernel.design.acc)
-    return {"bias": kernel.columns(product.layer.output, "bias", wrapped, product.geometry)}
+    return {"bias": by_column(wrapped, product.geometry)}
 
 
-def _steps(options: dict[str, Any]) -> list[str]:
-    names = {"bias": "bias", "shift": "requantize", "column_scale": "dequantize", "relu": "relu"}
-    return [step for option, step in names.items() if option in options]
-
-
-def _requantize(kernel: Kernel, product: Product, sums: _Sums) -> tuple[Any, list[str]] | None:
+def _requantize(kernel: Kernel, product: Product, sums: _Sums) -> Routine | None:
     """None if the design's step cannot give this output."""
     layer, geometry, out = product.layer, product.geometry, kernel.design.out
     y_scale, y_zero = product.quantization()
@@ -161,15 +164,22 @@ def _requantize(kernel: Kernel, product: Product, sums: _Sums) -> tuple[Any, lis
     moved = shift_into((limits.min, limits.max), out)
     options = _offset_option(kernel, product, sums.offset) | {"c_zero": y_zero - moved}
     for name, values in zip(("multiplier", "shift"), multiplier_and_shift(scale), strict=True):
-        options[name] = kernel.columns(layer.output, name, values, geometry)
+        options[name] = by_column(values, geometry)
     if layer.relu and kernel.has("relu"):
         options["relu"] = True
-    c = kernel.matmul(*sums.calls[0], options)
     floor = y_zero if layer.relu and "relu" not in options else limits.min
-    if limits.bits == out.bits and floor == limits.min:
-        return Resident(kernel, c, geometry, product.dtype, moved), _steps(options)
-    clipped = np.clip(kernel.fetch(c).astype(np.float64) + moved, floor, limits.max)
-    return geometry.to_output(clipped.astype(product.dtype)), _steps(options)
+    is_final, dtype = limits.bits == out.bits and floor == limits.min, product.dtype
+
+    def finish(parts: list[Array]) -> Any:
+        if not is_final:
+            c = np.clip(parts[0].astype(np.float64) + moved, floor, limits.max).astype(dtype)
+        else:
+            c = parts[0].view(dtype)
+            if moved:
+                c += np.asarray(moved).astype(dtype)
+        return geometry.to_output(c)
+
+    return replace(sums.calls, options=options, finish=finish, shift=moved if is_final else None)
 
 
 def _with_smaller_offset(sums: _Sums, scale: Array, acc: Format) -> tuple[_Sums, Array]:
@@ -188,35 +198,39 @@ def _with_smaller_offset(sums: _Sums, scale: Array, acc: Format) -> tuple[_Sums,
     return (sums.with_bias_in_offset(-excess), larger) if is_hidden else (sums, scale)
 
 
-def _dequantize(kernel: Kernel, product: Product, sums: _Sums) -> tuple[Any, list[str]]:
+def _dequantize(kernel: Kernel, product: Product, sums: _Sums) -> Routine:
     layer, geometry = product.layer, product.geometry
     options = _offset_option(kernel, product, sums.offset)
     rows = sums.row_scale.astype(np.float32)
-    options["row_scale"] = np.broadcast_to(rows, (*rows.shape[:-2], geometry.n, 1))
-    columns = sums.column_scale.astype(np.float32)
-    options["column_scale"] = kernel.columns(layer.output, "column_scale", columns, geometry)
+    options["row_scale"] = rows if rows.shape[-2] == geometry.n else rows.repeat(geometry.n, -2)
+    options["column_scale"] = by_column(sums.column_scale.astype(np.float32), geometry)
     if layer.relu and sums.bias is None and kernel.has("relu"):
         options["relu"] = True
-    c = kernel.fetch(kernel.matmul(*sums.calls[0], options)).astype(np.float32, copy=False)
-    return product.finish(c, sums.bias, layer.relu and "relu" not in options), _steps(options)
+    ending = product.ending(sums.bias, layer.relu and "relu" not in options)
+    return replace(
+        sums.calls, options=options, finish=lambda c: ending(c[0].astype(np.float32, copy=False))
+    )
 
 
-def _plain(
-    kernel: Kernel, product: Product, sums: _Sums, is_complete: bool
-) -> tuple[Any, list[str]]:
+def _plain(kernel: Kernel, product: Product, sums: _Sums, is_complete: bool) -> Routine:
     """The kernel gives the sums, and the host does what is left."""
-    relu = product.layer.relu
+    relu, offset = product.layer.relu, None if is_complete else sums.offset
     options = _offset_option(kernel, product, sums.offset) if is_complete else {}
     is_final = is_complete and product.is_exact and kernel.design.out_dtype == product.dtype.name
     if is_final and relu and kernel.has("relu"):
         options["relu"], relu = True, False
-    results = (kernel.matmul(a, b, options) for a, b in sums.calls)
-    if is_final and not relu:
-        return Resident(kernel, next(results), product.geometry, product.dtype), _steps(options)
-    parts = (kernel.fetch(c).astype(np.int64) for c in results)
-    c = np.asarray(sum(parts, 0 if is_complete else sums.offset))
-    if product.is_exact:
-        return product.finish(c.astype(product.dtype), None, relu), _steps(options)
-    real: Array = c.astype(np.float64 if product.layer.y_scale else np.float32)
-    real *= sums.row_scale * sums.column_scale
-    return product.finish(real, sums.bias, relu), _steps(options)
+    ending = product.ending(sums.bias, relu)
+    real_type = np.float64 if product.layer.y_scale else np.float32
+
+    def finish(parts: list[Array]) -> Array:
+        c = parts[0]
+        if offset is not None:
+            c = np.asarray(sum((part.astype(np.int64) for part in parts), offset))
+        if product.is_exact:
+            return ending(c.astype(product.dtype, copy=False))
+        real: Array = c.astype(real_type)
+        real *= sums.row_scale * sums.column_scale
+        return ending(real)
+
+    shift = 0 if is_final and not relu else None
+    return replace(sums.calls, options=options, finish=finish, shift=shift)

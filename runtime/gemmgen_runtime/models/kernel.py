@@ -1,38 +1,107 @@
-"""The accelerator as the runner uses it: its types, what it holds already, and its time."""
+"""The accelerator as the runner uses it. Calls wait until the host needs a result of theirs.
+
+All the calls that wait then run as one program. A call is known by its arrays, and buffers are
+handed out in the same order in every inference. So the same calls come again, and find their
+program recorded.
+"""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
 from gemmgen_runtime.design import Design
+from gemmgen_runtime.driver.arrays import DeviceArray
+from gemmgen_runtime.driver.memory import DeviceFull
 
 from .errors import DriverError
-from .geometry import Convolution, Geometry
-from .weights import Array
 
 T = TypeVar("T")
+
+#: Buffers and programs are dropped after this many inferences that needed others.
+_KEPT_PLANS = 4
+
+
+@dataclass(eq=False)
+class _Buffer:
+    #: None until its first use, when the driver chooses how it lies in the banks.
+    array: Any = None
+
+
+@dataclass(eq=False)
+class Call:
+    a: Any
+    b: Any
+    options: dict[str, Any]
+    c: _Buffer
+    #: As they were counted when it first ran, alone.
+    cycles: int = 0
+    seconds: float = 0.0
+
+
+@dataclass
+class _Batch:
+    """Calls that run together, with no work for the host between them."""
+
+    sightings: int = 0
+    #: None before it is recorded, and if the driver needs the host for one of the calls.
+    program: Any = None
+
+
+class _DriverTime:
+    """Adds up the wall time of `with` blocks, and marks their errors as the driver's."""
+
+    seconds = 0.0
+
+    def __enter__(self) -> None:
+        self._start = time.perf_counter()
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self.seconds += time.perf_counter() - self._start
+        if isinstance(error, ValueError):
+            raise DriverError(str(error)) from error
 
 
 class Kernel:
     def __init__(self, accelerator: Any) -> None:
         self.accelerator = accelerator
         self.design: Design = accelerator.design
-        #: Wall time spent inside the driver.
-        self.seconds = 0.0
+        self.in_driver = _DriverTime()
         #: The size of each B that stays on the device.
         self.weight_bytes: dict[Hashable, int] = {}
+        #: Whether this inference has made a buffer, a call or a program.
+        self.has_planned = False
+        #: Operands on the device that the waiting calls read, for other layers to read too.
+        self.sent: dict[Hashable, list[Any]] = {}
         self._kept: dict[Hashable, Any] = {}
+        #: What the last few plans have used, the newest first.
+        self._recent: deque[dict[Hashable, Any]] = deque([{}], _KEPT_PLANS)
+        self._busy: set[_Buffer] = set()
+        self._inputs: list[_Buffer] = []
+        self._waiting: list[Call] = []
+        #: How many of the waiting calls have run already, because one was new.
+        self._done = 0
+        self._will_repeat = False
 
     def has(self, step: str) -> bool:
         return step in self.design.epilogue
 
+    def begin(self, will_repeat: bool) -> None:
+        """Starts an inference. Unless it is sure to come again, only known calls are recorded."""
+        if self.has_planned:
+            self._recent.appendleft({})
+        self._will_repeat, self.has_planned = will_repeat, False
+        self._end_batch()
+        self._busy.clear()
+
     def once(self, key: Hashable | None, make: Callable[[], T]) -> T:
-        """What `make` gives, kept for later calls unless `key` is None."""
+        """What `make` gives, kept for all plans unless `key` is None."""
         if key is None:
             return make()
         if key not in self._kept:
@@ -40,70 +109,119 @@ class Kernel:
         kept: T = self._kept[key]
         return kept
 
+    def recent(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What `make` gives, kept for as long as one of the last few plans uses it."""
+        newest = self._recent[0]
+        found: T | None = newest.get(key)
+        if found is None:
+            holder = next((older for older in self._recent if key in older), None)
+            self.has_planned |= holder is None
+            found = newest[key] = make() if holder is None else holder.pop(key)
+        return found
+
     def upload(self, values: Any, role: str) -> Any:
-        with self._timed():
-            return self.accelerator.upload(values, role)
+        with self.in_driver:
+            return self._with_room(lambda: self.accelerator.upload(values, role))
 
-    def columns(self, layer: str, role: str, values: Array, geometry: Geometry) -> Any:
-        """A value for each column, on the device. It is sent again only when it has changed."""
-        stack = geometry.stack if values.size > values.shape[-1] else ()
-        values = np.broadcast_to(values, (*stack, 1, geometry.m)) if stack else values.reshape(-1)
-        values = values if stack else np.broadcast_to(values, geometry.m)
-        kept = self._kept.get((layer, role))
-        if kept is None or not np.array_equal(kept[0], values):
-            kept = self._kept[layer, role] = values.copy(), self.upload(values, role)
-        return kept[1]
+    def send(self, values: Any, role: str) -> Any:
+        """The values on the device, in a buffer that is theirs until the waiting calls have run."""
+        if isinstance(values, DeviceArray):
+            return values
+        buffer = self._take((role, values.shape))
+        self._inputs.append(buffer)
+        if buffer.array is None:
+            buffer.array = self.upload(values, role)
+        else:
+            with self.in_driver:
+                buffer.array[...] = values
+        return buffer.array
 
-    def matmul(self, a: Any, b: Any, options: dict[str, Any]) -> Any:
-        """C, on the device."""
-        with self._timed():
-            return self.accelerator.matmul(a, b, on_device=True, **options)
+    def multiply(self, a: DeviceArray, b: DeviceArray, options: dict[str, Any]) -> Call:
+        """Its C has a buffer until `release`."""
+        c = self._take(("c", a.shape, b.shape))
+        if "c" in options:  # the host copies the old C into place, so no program can hold the call
+            call = Call(a, b, options, c)
+            self._run_singly()
+            self._run_first(call)
+            self.flush()
+            return call
+        key = a.storage, a.view, b.storage, b.view, c, *options.items()
+        call = self.recent(key, lambda: self._new_call(Call(a, b, options, c)))
+        self._waiting.append(call)
+        return call
 
-    def fetch(self, array: Any) -> Array:
-        with self._timed():
-            return np.asarray(array.numpy())
+    def fetch(self, call: Call) -> np.ndarray[Any, Any]:
+        if call in self._waiting:
+            self.flush()
+        with self.in_driver:
+            return np.asarray(call.c.array.numpy())
 
-    @contextmanager
-    def _timed(self) -> Iterator[None]:
-        start = time.perf_counter()
+    def release(self, call: Call) -> None:
+        self._busy.discard(call.c)
+
+    def flush(self) -> None:
+        """Runs the waiting calls."""
+        if self._waiting:
+            batch = self.recent(tuple(self._waiting), _Batch)
+            batch.sightings += 2 if self._will_repeat and not batch.sightings else 1
+            if batch.sightings == 2:
+                batch.program, self.has_planned = self._record(), True
+            if batch.program is None or self._done:
+                self._run_singly()
+            else:
+                with self.in_driver:
+                    batch.program.run()
+        self._end_batch()
+
+    def _end_batch(self) -> None:
+        self._busy.difference_update(self._inputs)
+        self._waiting, self._inputs, self.sent, self._done = [], [], {}, 0
+
+    def _take(self, kind: Hashable) -> _Buffer:
+        pool: list[_Buffer] = self.recent(kind, list)
+        for buffer in pool:
+            if buffer not in self._busy:
+                break
+        else:
+            pool.append(buffer := _Buffer())
+        self._busy.add(buffer)
+        return buffer
+
+    def _new_call(self, call: Call) -> Call:
+        self._run_singly()
+        self._run_first(call)
+        self._done += 1
+        return call
+
+    def _run_first(self, call: Call) -> None:
+        device = self.accelerator
+        cycles, waited = device.cycles, device.waited
+        with self.in_driver:
+            call.c.array = self._with_room(lambda: self._matmul(call))
+        call.cycles, call.seconds = device.cycles - cycles, device.waited - waited
+
+    def _run_singly(self) -> None:
+        with self.in_driver:
+            for call in self._waiting[self._done :]:
+                self._matmul(call)
+        self._done = len(self._waiting)
+
+    def _record(self) -> Any:
+        """Each of these calls has run alone, so a refusal can only mean that one needs the host."""
+        with self.in_driver, suppress(ValueError), self.accelerator.record() as program:
+            for call in self._waiting:
+                self._matmul(call)
+            return program
+        return None
+
+    def _matmul(self, call: Call) -> Any:
+        out = call.c.array
+        return self.accelerator.matmul(call.a, call.b, out=out, on_device=True, **call.options)
+
+    def _with_room(self, allocate: Callable[[], T]) -> T:
+        """If the device is full, idle buffers and their programs make way."""
         try:
-            yield
-        except ValueError as refusal:
-            raise DriverError(str(refusal)) from refusal
-        finally:
-            self.seconds += time.perf_counter() - start
-
-
-class Resident:
-    """A layer's output that is still on the device. The model's values are C plus `shift`."""
-
-    def __init__(
-        self, kernel: Kernel, c: Any, geometry: Geometry, dtype: np.dtype[Any], shift: int = 0
-    ) -> None:
-        self._kernel, self._c, self._geometry = kernel, c, geometry
-        self.shape, self.dtype, self.shift = geometry.shape, dtype, shift
-        self._fetched: Array | None = None
-
-    def as_operand(self, reader: Geometry, role: str) -> Any:
-        """As A or B of another layer, on the device. None if the kernel cannot read it there."""
-        writer = self._geometry
-        if type(reader) is not type(writer) or not writer.writes_in_place:
-            return None
-        if isinstance(reader, Convolution) and not (role == "a" and reader.reads_in_place):
-            return None
-        try:
-            output = writer.to_output(self._c)
-            return reader.to_a(output) if role == "a" else reader.to_b(output)
-        except ValueError:  # no strides describe that shape
-            return None
-
-    def numpy(self) -> Array:
-        if self._fetched is None:
-            c = self._kernel.fetch(self._c).astype(self.dtype, copy=False)
-            c = c + np.asarray(self.shift).astype(self.dtype) if self.shift else c
-            self._fetched = self._geometry.to_output(c)
-        return self._fetched
-
-
-def on_host(value: Any) -> Any:
-    return value.numpy() if isinstance(value, Resident) else value
+            return allocate()
+        except DeviceFull:
+            self._recent = deque([{}], _KEPT_PLANS)
+        return allocate()

@@ -1,9 +1,9 @@
-"""One execution of a layer: its operands as matrices, and the steps that follow the product."""
+"""A layer for one set of shapes: its operands as matrices, and the steps after the product."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -11,11 +11,14 @@ import numpy as np
 
 from .errors import Unsupported
 from .geometry import Geometry, geometry_of
-from .kernel import Resident, on_host
 from .layers import Layer, Source
+from .routines import Pending, on_host
 from .weights import Array, integer_range, is_native, is_unread, zeros
 
 Role = Literal["a", "b"]
+
+#: The scale and the zero point of an operand that has none.
+ONE, ZERO = np.broadcast_to(np.float32(1), (1, 1)), np.broadcast_to(np.int64(0), (1, 1))
 
 
 @dataclass(frozen=True)
@@ -43,13 +46,13 @@ class Operand:
     #: On the host, or on the device.
     values: Any
     #: One value, or one for each row of A or column of B; with `block`, for each block along K.
-    scale: Array = field(default_factory=lambda: np.ones((1, 1), np.float32))
-    zero: Array = field(default_factory=lambda: np.zeros((1, 1), np.int64))
+    scale: Array = field(default_factory=lambda: ONE)
+    zero: Array = field(default_factory=lambda: ZERO)
     block: int = 0
 
     def real(self) -> Any:
         scale, zero = self.scale, self.zero
-        if self.values.dtype.kind == "f" and (scale == 1).all() and not zero.any():
+        if self.values.dtype.kind == "f" and scale is ONE and zero is ZERO:
             return self.values
         if self.block:
             scale, zero = (x.repeat(self.block, 0)[: len(self.values)] for x in (scale, zero))
@@ -67,6 +70,13 @@ class Product:
         #: Whether the result is the integer sums themselves.
         self.is_exact = self.dtype.kind in "iu" and not layer.y_scale
         self.alpha = float(layer.options.get("alpha", 1))
+        parameters = [layer.a.scale, layer.a.zero, *layer.b.names, *layer.factors]
+        parameters += [layer.y_scale, layer.y_zero, *(layer.bias.names if layer.bias else ())]
+        #: Whether all that it reads is constant, but for the values of A.
+        self.is_static = all(name in constants for name in parameters if name)
+        self._forms: dict[Role, Form] = {}
+        self._keys = {"a": self._key("a"), "b": self._key("b")}
+        self._is_packed = layer.op == "MatMulNBits"
 
     def shape_of(self, name: str) -> tuple[int, ...]:
         return tuple(self._tensors[name].shape) if name else ()
@@ -78,12 +88,28 @@ class Product:
 
     def key(self, role: Role) -> Hashable | None:
         """What names an operand for as long as the model is loaded; None if it changes."""
+        return self._keys[role]
+
+    def a_key(self, conversion: Hashable) -> Hashable | None:
+        """What is the same for all the layers that convert one tensor to the same A."""
+        is_conv, geometry = "Conv" in self.layer.op, self.geometry
+        return None if is_conv else (self.layer.a, geometry.stack, geometry.n, conversion)
+
+    def is_zero(self, role: Role) -> bool:
+        return not self._host(self._sources[role].data).any()
+
+    def form(self, role: Role) -> Form:
+        if role not in self._forms:
+            self._forms[role] = self._form(role)
+        return self._forms[role]
+
+    def _key(self, role: Role) -> Hashable | None:
         source, is_conv = self._sources[role], "Conv" in self.layer.op
         if (is_conv and role == "a") or not all(name in self._constants for name in source.names):
             return None
         return role, source, self.geometry.stack if is_conv else bool(self.geometry.stack)
 
-    def form(self, role: Role) -> Form:
+    def _form(self, role: Role) -> Form:
         source = self._sources[role]
         if role == "b" and self.layer.op == "MatMulNBits":
             return self._packed_form()
@@ -106,20 +132,21 @@ class Product:
     def operand(self, role: Role, device_type: str | None = None) -> Operand:
         """Its values stay on the device if they lie there in `device_type`, and need no copy."""
         source, form = self._sources[role], self.form(role)
-        if role == "b" and self.layer.op == "MatMulNBits":
+        if role == "b" and self._is_packed:
             return self._packed_weights()
-        data, given = self._tensors[source.data], self._parameters(source)
+        data, scale, zero = self._tensors[source.data], ONE, ZERO
         if form.block:
-            scale, zero = map(self.geometry.to_b, np.broadcast_arrays(*given))
+            scale, zero = map(self.geometry.to_b, np.broadcast_arrays(*self._parameters(source)))
             return Operand(self.geometry.to_b(self._host(source.data)), scale, zero, form.block)
-        if form.type != data.dtype.name:
+        if source.scale and form.type == "float32":
             return Operand(self._matrix(role, self._real(source, np.float32)))
-        scale, zero = (np.asarray(self._by_line(role, x)) for x in given)
-        zero = zero.astype(np.int64 if form.limits else np.float32)
-        if isinstance(data, Resident) and device_type:
+        if source.scale or source.zero:
+            scale, zero = (np.asarray(self._by_line(role, x)) for x in self._parameters(source))
+            zero = zero.astype(np.int64 if form.limits else np.float32)
+        if isinstance(data, Pending) and device_type:
             view = data.as_operand(self.geometry, role)
             if view is not None and view.dtype.name == device_type:
-                return Operand(view, scale, zero - data.shift)
+                return Operand(view, scale, zero - (data.shift or 0))
         padding = zero.item() if zero.size == 1 else 0
         return Operand(self._matrix(role, self._host(source.data), padding), scale, zero)
 
@@ -157,15 +184,22 @@ class Product:
         zero = self._host(self.layer.y_zero) if self.layer.y_zero else np.zeros(())
         return float(scale.item()), int(zero.item())
 
-    def finish(self, c: Array, bias: Array | None, relu: bool) -> Array:
-        """The output from C, by the steps that the kernel has not done."""
-        c = c if bias is None else c + bias.astype(c.dtype)
-        c = np.maximum(c, 0) if relu else c
-        if self.layer.y_scale:
-            scale, zero = self.quantization()
-            limits = np.iinfo(self.dtype)
-            c = np.clip(np.rint(c / scale) + zero, limits.min, limits.max)
-        return np.asarray(self.geometry.to_output(c.astype(self.dtype, copy=False)))
+    def ending(self, bias: Array | None, relu: bool) -> Callable[[Array], Array]:
+        """Makes the output of C, which it overwrites, by the steps that the kernel has not done."""
+        dtype, to_output = self.dtype, self.geometry.to_output
+        quantization = self.quantization() if self.layer.y_scale else None
+
+        def finish(c: Array) -> Array:
+            if bias is not None:
+                c += bias.astype(c.dtype, copy=False)
+            if relu:
+                np.maximum(c, 0, out=c)
+            if quantization:
+                (scale, zero), limits = quantization, np.iinfo(dtype)
+                c = np.clip(np.rint(c / scale) + zero, limits.min, limits.max)
+            return np.asarray(to_output(c.astype(dtype, copy=False)))
+
+        return finish
 
     def _host(self, name: str) -> Array:
         values = np.asarray(on_host(self._tensors[name]))

@@ -17,6 +17,7 @@ from .weights import integer_range, is_native
 
 #: File systems allow a name 255 bytes.
 _STEM_BYTES = 200
+_COSTS = ("host_seconds", "launches", "transferred", "is_warm", "onnxruntime_seconds")
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,15 @@ class Inference:
     errors: dict[str, Difference] = field(default_factory=dict)
     #: What the outputs were compared with.
     reference: str | None = None
+    #: All the time but the waits for the kernel. Records of version 1 lack this and the rest.
+    host_seconds: float | None = None
+    launches: int | None = None
+    #: Bytes, under "to_device" and "from_device".
+    transferred: dict[str, int] | None = None
+    #: Whether it only replayed a plan.
+    is_warm: bool | None = None
+    #: A warm inference of onnxruntime alone, with its optimiser. None if that did not run.
+    onnxruntime_seconds: float | None = None
 
     @property
     def ok(self) -> bool:
@@ -90,6 +100,7 @@ class Inference:
             "clock_mhz": self.clock_mhz,
             "kernel_seconds": self.kernel_seconds,
             "cpu_seconds": self.cpu_seconds,
+            **{name: getattr(self, name) for name in _COSTS},
             "layers": [asdict(layer) for layer in self.layers],
             "reference": self.reference,
             "errors": errors,
@@ -104,7 +115,7 @@ class Inference:
             for name, error in fields["errors"].items()
         }
         figures = fields["cpu_seconds"], fields["clock_mhz"]
-        return cls({}, layers, *figures, errors, fields["reference"])
+        return cls({}, layers, *figures, errors, fields["reference"], *map(fields.get, _COSTS))
 
     def rows(self) -> list[tuple[str, ...]]:
         """The table by layer, with its heading."""
@@ -113,14 +124,7 @@ class Inference:
 
     def summary(self) -> list[tuple[str, str]]:
         """The lines under the table, each with its label."""
-        time = _time(self.kernel_seconds)
-        if self.cycles:
-            time = f"{self.cycles:,} cycles, which take {time} at {self.clock_mhz:g} MHz"
-        share = f"{self.offloaded:.1%} of the multiply-accumulates"
-        if uncounted := [layer.op for layer in self.layers if layer.macs is None]:
-            share += f", not counting those in {', '.join(dict.fromkeys(uncounted))}"
-        lines = [("kernel", f"{share}; {time}")]
-        lines.append(("CPU", f"{_time(self.cpu_seconds)} on this machine, outside the driver"))
+        lines = []
         for reason, times in Counter(layer.reason for layer in self.layers if layer.reason).items():
             first = next(layer.name for layer in self.layers if layer.reason == reason)
             others = f" and {times - 1} more" if times > 1 else ""
@@ -129,12 +133,33 @@ class Inference:
             figures = f"at most {error.max_error:.3g} among values up to {error.largest:.3g}"
             text = f"{name} differs from {self.reference} by {figures}; cosine {error.cosine:.6f}"
             lines.append(("error", text))
+        lines += self._costs()
         for name, error in self.errors.items():
             if not error.ok:
                 figures = f"{error.relative:.3g}, but the tolerance is {error.tolerance:.3g}"
                 text = f"{name} counts as wrong: its relative error is {figures}"
                 lines.append(("FAILED", f"{text}. Use wider types, or raise --tolerance"))
         return lines
+
+    def _costs(self) -> list[tuple[str, str]]:
+        time = _time(self.kernel_seconds)
+        if self.cycles:
+            time = f"{self.cycles:,} cycles, which take {time} at {self.clock_mhz:g} MHz"
+        share = f"{self.offloaded:.1%} of the multiply-accumulates"
+        if uncounted := [layer.op for layer in self.layers if layer.macs is None]:
+            share += f", not counting those in {', '.join(dict.fromkeys(uncounted))}"
+        kernel, host = ("kernel", f"{share}; {time}"), self.host_seconds
+        if host is None or self.transferred is None:
+            return [kernel, ("host", f"{_time(self.cpu_seconds)}, outside the driver")]
+        launches = f"{self.launches:,} launch" + "es" * (self.launches != 1)
+        moved = "{to_device:,} bytes to the device and {from_device:,} back"
+        total = f"{_time(self.kernel_seconds + host)} for one "
+        total += "warm inference" if self.is_warm else "inference, with its planning"
+        if self.onnxruntime_seconds is not None:
+            total += f"; onnxruntime alone takes {_time(self.onnxruntime_seconds)} on this machine"
+        spent = f"{_time(host)} on this machine, driver included"
+        moved = moved.format(**self.transferred)
+        return [kernel, ("host", f"{spent}; {launches}; {moved}"), ("total", total)]
 
     def __repr__(self) -> str:
         rows = self.rows()

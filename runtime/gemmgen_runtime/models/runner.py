@@ -1,60 +1,51 @@
-"""Takes a model's steps in order, and decides where each product runs."""
+"""Runs a model's steps in order, and compares the outputs with onnxruntime's."""
 
 from __future__ import annotations
 
 import time
-from collections import ChainMap
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
-from itertools import groupby
 from typing import Any
 
 import numpy as np
 from onnx import NodeProto
 
-from .cpu import Segment, Session, Use
-from .errors import DriverError, ModelError, Unsupported
-from .feeds import check_feeds, describe_inputs
-from .floats import multiply_floats
-from .graph import Graph, Model, all_nodes, label, load_graph, reads
-from .integers import multiply_integers
-from .kernel import Kernel, on_host
-from .layers import Layer, plan
-from .operands import Product
-from .placement import IntegerPlan, Plan, place
+from .compiled import CompiledLayer, run_segment
+from .cpu import Session
+from .errors import ModelError
+from .feeds import Declared, check_feeds, describe_inputs
+from .graph import Graph, Model, label, load_graph
+from .kernel import Kernel
+from .layers import Layer
 from .result import Inference, LayerResult
-from .room import require_device_room, require_room
-from .unclaimed import count_macs, has_products, why_unclaimed
-from .verdict import RANDOM, Difference, Judge, rounded_otherwise
+from .routines import Pending, on_host
+from .schedule import Step, schedule
+from .unclaimed import count_macs, why_unclaimed
+from .verdict import Difference, Judge, rounded_otherwise
 
 #: Called with (stage, done, total).
 Progress = Callable[[str, int, int], None]
 
 _QONNX = ("qonnx.", "finn.", "onnx.brevitas")
-
-
-@dataclass
-class _Step:
-    #: For a layer, this runs only if the kernel cannot.
-    segment: Segment
-    layer: Layer | None
-    #: The tensors that no later step reads.
-    last_reads: list[str]
-    #: How the kernel does the layer, and the shapes of the inputs for which that was decided.
-    plan: Plan | None = None
-    planned_for: list[tuple[int, ...]] | None = None
+#: A layer keeps its plans for this many sets of shapes.
+_KEPT_SHAPES = 8
 
 
 class Runner:
-    """A model that is ready to run. Its weights go to the device once, when first used.
+    """A model that is planned once for each set of input shapes, and then replayed.
 
-    Float operands are quantised for an integer or block design only if `quantize` is set.
+    Its weights go to the device once, when first used. Float operands are quantised for an integer
+    or block design only if `quantize` is set. onnxruntime uses `threads` cores, or all for 0.
     """
 
-    def __init__(self, model: Model | Graph, accelerator: Any, *, quantize: bool = False) -> None:
-        self._accelerator, self._quantize = accelerator, quantize
+    def __init__(
+        self, model: Model | Graph, accelerator: Any, *, quantize: bool = False, threads: int = 0
+    ) -> None:
+        if not (isinstance(threads, int) and 0 <= threads <= 1024):
+            raise ValueError(f"threads is {threads!r}, but it must be up to 1024, or 0 for all")
+        self._accelerator, self._quantize, self._threads = accelerator, quantize, threads
         self._load(model if isinstance(model, Graph) else load_graph(model))
 
     def run(
@@ -63,26 +54,32 @@ class Runner:
         *,
         compare: bool = True,
         tolerance: float | None = None,
+        warm: bool = False,
         progress: Progress | None = None,
     ) -> Inference:
-        """With `compare`, onnxruntime alone runs the model too, to give each output's error.
+        """With `compare`, onnxruntime alone runs the model too, to give its time and the errors.
 
         An output is wrong if its relative error is above `tolerance`. By default, that follows from
-        the types of the model and of the design.
+        the types of the model and of the design. With `warm`, an inference that had to plan is
+        repeated, so that the result has the time of a replay.
         """
         if tolerance is not None and not (compare and tolerance >= 0):
             raise ValueError(f"tolerance is {tolerance}, but it must be 0 or more, with compare on")
-        feeds = check_feeds(self.graph.inputs_for(inputs), inputs)
-        if feeds.keys() != {info.name for info in self.graph.inputs}:  # other defaults are replaced
-            self._load(load_graph(self.graph.source, given=feeds))
+        if inputs.keys() != self._declared.keys():  # it may replace other defaults
+            check_feeds(self.graph.inputs_for(inputs), inputs)
+            self._load(load_graph(self.graph.source, given=inputs))
+        feeds = {name: one.checked(inputs[name]) for name, one in self._declared.items()}
         try:
-            engine, expected = self._alone(feeds, "whole") if compare else (None, {})
             with np.errstate(all="ignore"):
-                result = self._run(feeds, progress)
-                errors = self._errors(result, feeds, expected, tolerance)
+                engine, expected = self._reference(feeds) if compare else (None, {})
+                result = self._infer(feeds, warm or not self.has_run, progress)
+                if warm and not result.is_warm:
+                    result = self._infer(feeds, True, progress)
+                if compare:
+                    result = self._judged(result, feeds, expected, tolerance)
         except ModelError as error:
             raise ModelError(f"{error}; {describe_inputs(self.graph.inputs)}") from None
-        return replace(result, reference=engine, errors=errors)
+        return replace(result, reference=engine)
 
     def _load(self, graph: Graph) -> None:
         if any(node.domain.startswith(_QONNX) for node in graph.nodes):
@@ -91,179 +88,141 @@ class Runner:
                 "export it with QuantizeLinear and DequantizeLinear"
             )
         self.graph, self._judge, self._kernel = graph, Judge(graph), Kernel(self._accelerator)
-        self._steps = self._cut(self._fold_constants(plan(graph)))
+        self.has_run = False
+        self._declared = {info.name: Declared(info) for info in graph.inputs}
+        self._steps = schedule(graph, self._threads)
+        #: The constants and, during an inference, the tensors that are still to be read.
+        self._tensors = dict(graph.constants)
+        #: For each step, its plans by the shapes of its inputs. The last one used comes last.
+        self._plans: list[dict[Any, Any]] = [{} for _ in self._steps]
 
-    def _alone(self, feeds: dict[str, Any], use: Use) -> tuple[str, dict[str, Any]]:
+    def _infer(
+        self, feeds: dict[str, Any], will_repeat: bool, progress: Progress | None
+    ) -> Inference:
+        kernel, device, tensors = self._kernel, self._accelerator, self._tensors
+        launches, moved, waited = device.launches, device.transferred, device.waited
+        start, in_driver = time.perf_counter(), kernel.in_driver.seconds
+        stage = "running the model" + " again" * self.has_run
+        kernel.begin(will_repeat)
+        self._has_planned = not self.has_run
+        tensors.update(feeds)
+        try:
+            layers = self._run_steps(stage, progress)
+            outputs = {name: self._output(name, feeds) for name in self.graph.outputs}
+            kernel.flush()
+        finally:
+            tensors.clear()
+            tensors.update(self.graph.constants)
+        seconds, self.has_run = time.perf_counter() - start, True
+        return Inference(
+            outputs,
+            tuple(layers),
+            cpu_seconds=seconds - (kernel.in_driver.seconds - in_driver),
+            clock_mhz=kernel.design.clock_mhz,
+            host_seconds=seconds - (device.waited - waited),
+            launches=device.launches - launches,
+            transferred={way: count - moved[way] for way, count in device.transferred.items()},
+            is_warm=not (self._has_planned or kernel.has_planned),
+        )
+
+    def _run_steps(self, stage: str, progress: Progress | None) -> list[LayerResult]:
+        tensors, layers = self._tensors, []
+        for at, step in enumerate(self._steps):
+            if step.layer:
+                layers.append(self._compiled(step.layer, step, self._plans[at]).run(step.segment))
+            else:
+                seconds = run_segment(step.segment, tensors)
+                if step.segment.has_products:
+                    layers.append(_unclaimed(step.segment.nodes[0], tensors, seconds))
+            for name in step.last_reads:
+                if isinstance(value := tensors.pop(name), Pending):
+                    value.release()
+            if progress:
+                progress(stage, at + 1, len(self._steps))
+        return layers
+
+    def _compiled(self, layer: Layer, step: Step, plans: dict[Any, CompiledLayer]) -> CompiledLayer:
+        tensors = self._tensors
+        shapes = tuple([getattr(tensors[name], "shape", None) for name in step.segment.inputs])
+        found = plans.pop(shapes, None)
+        if found is None:
+            op, constants = self.graph.fused_ops.get(layer.name, layer.op), self.graph.constants
+            found = CompiledLayer(self._kernel, layer, op, tensors, constants, self._quantize)
+            self._has_planned = True
+            if len(plans) == _KEPT_SHAPES:
+                del plans[next(iter(plans))]
+        plans[shapes] = found
+        return found
+
+    def _output(self, name: str, feeds: dict[str, Any]) -> Any:
+        """An output is the caller's to change, so a constant or an input is copied."""
+        value = on_host(self._tensors[name])
+        if not isinstance(value, np.ndarray | np.generic):
+            return value
+        is_shared = name in feeds or name in self.graph.constants or not value.flags.writeable
+        return np.array(value, order="C") if is_shared else np.asarray(value, order="C")
+
+    def _reference(self, feeds: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         """What ran the unchanged model with no kernel, and its outputs."""
-        session = Session(self.graph.source, use)
+        session = Session(self.graph.source, "whole", self._threads)
         return session.engine, dict(zip(self.graph.outputs, session.run(feeds), strict=False))
 
-    def _errors(
+    def _optimized(self, feeds: dict[str, Any]) -> tuple[float | None, list[Mapping[str, Any]]]:
+        """The seconds of a warm inference in onnxruntime as users run it, and its outputs."""
+        with suppress(ModelError):
+            session = Session(self.graph.source, "whole, optimized", self._threads)
+            if session.engine == "onnxruntime":
+                outputs, times = [], []
+                for _ in range(3):  # the second run is the first with planned memory
+                    start = time.perf_counter()
+                    outputs = session.run(feeds)
+                    times.append(time.perf_counter() - start)
+                return min(times), [dict(zip(self.graph.outputs, outputs, strict=False))]
+        return None, []
+
+    def _judged(
         self,
         result: Inference,
         feeds: dict[str, Any],
         expected: dict[str, Any],
         tolerance: float | None,
-    ) -> dict[str, Difference]:
+    ) -> Inference:
+        alone, others = self._optimized(feeds)
         pairs = (
             (name, Difference.between(result.outputs[name], y)) for name, y in expected.items()
         )
         errors = {name: error for name, error in pairs if error}
-        if tolerance is not None:
-            return {name: replace(error, tolerance=tolerance) for name, error in errors.items()}
 
         @cache
         def rerun() -> list[Mapping[str, Any]]:
-            runs: list[Mapping[str, Any]] = []
             with suppress(ModelError):
-                runs.append(self._alone(feeds, "whole, optimized")[1])
-            with suppress(ModelError):
-                runs.append(self._perturbed(feeds))
-            return runs
+                return [*others, self._perturbed(feeds)]
+            return others
 
-        plans = [step.plan for step in self._steps if step.plan]
-        design = self._kernel.design if result.offloaded else None
-        quantizes = any(one.quantizes for one in plans)
-        return self._judge.with_tolerances(errors, expected, design, quantizes, rerun)
+        if tolerance is None:
+            design = self._kernel.design if result.offloaded else None
+            quantizes = any(plan.quantizes for plan in self._last_plans() if plan)
+            errors = self._judge.with_tolerances(errors, expected, design, quantizes, rerun)
+        else:
+            errors = {name: replace(error, tolerance=tolerance) for name, error in errors.items()}
+        return replace(result, errors=errors, onnxruntime_seconds=alone)
+
+    def _last_plans(self) -> list[Any]:
+        """For each step, how the kernel did it in the last inference. None if it did not."""
+        return [next(reversed(plans.values())).plan if plans else None for plans in self._plans]
 
     def _perturbed(self, feeds: dict[str, Any]) -> dict[str, Any]:
         """The outputs with no kernel, but with the last bits of each of its results changed."""
-        live, rng = dict(feeds), np.random.default_rng(0)
-        tensors = ChainMap(live, self.graph.constants)
-        for step in self._steps:
-            _run_segment(step.segment, tensors)
-            if step.layer and step.plan:
+        tensors, rng = self.graph.constants | feeds, np.random.default_rng(0)
+        for step, plan in zip(self._steps, self._last_plans(), strict=True):
+            run_segment(step.segment, tensors)
+            if step.layer and plan:
                 output = step.layer.output
-                live[output] = rounded_otherwise(live[output], self._kernel.design, rng)
+                tensors[output] = rounded_otherwise(tensors[output], self._kernel.design, rng)
                 step.segment.close()
             for name in step.last_reads:
-                live.pop(name, None)
+                del tensors[name]
         return {name: tensors[name] for name in self.graph.outputs}
-
-    def _fold_constants(self, steps: list[Layer | NodeProto]) -> list[Layer | NodeProto]:
-        """Runs the nodes that depend on no input, such as a weight's Transpose, now and once."""
-        graph = self.graph
-        known = set(graph.constants)
-        folded, rest = [], []
-        for step in steps:
-            if isinstance(step, NodeProto) and _may_fold(step) and known.issuperset(reads([step])):
-                folded.append(step)
-                known.update(step.output)
-            else:
-                rest.append(step)
-        needed = {*graph.outputs, *(name for step in rest for name in reads(_nodes(step)))}
-        if outputs := sorted(needed & (known - set(graph.constants))):
-            segment = Segment(folded, outputs, graph.opsets, graph.constants)
-            graph.constants |= segment.run({name: graph.constants[name] for name in segment.inputs})
-        graph.constants = {name: graph.constants[name] for name in needed & set(graph.constants)}
-        return rest
-
-    def _cut(self, steps: list[Layer | NodeProto]) -> list[_Step]:
-        """Joins the nodes between products into segments."""
-        groups: list[list[Layer | NodeProto]] = []
-        for alone, run in groupby(
-            steps, lambda step: isinstance(step, Layer) or has_products(step)
-        ):
-            together = list(run)
-            groups += [[step] for step in together] if alone else [together]
-        graph = self.graph
-        needed, cut = set(graph.outputs), []
-        for group in reversed(groups):
-            layer = group[0] if isinstance(group[0], Layer) else None
-            nodes = [node for step in group for node in _nodes(step)]
-            made = [layer.output] if layer else [name for node in nodes for name in node.output]
-            outputs = [name for name in made if name in needed]
-            multiplies = any(map(has_products, nodes))
-            segment = Segment(
-                nodes, outputs, graph.opsets, graph.constants, has_products=multiplies
-            )
-            cut.append(
-                _Step(segment, layer, [name for name in segment.inputs if name not in needed])
-            )
-            needed.update(segment.inputs)
-        return cut[::-1]
-
-    def _run(self, feeds: dict[str, Any], progress: Progress | None) -> Inference:
-        start, in_driver = time.perf_counter(), self._kernel.seconds
-        live = dict(feeds)
-        tensors = ChainMap(live, self.graph.constants)
-        layers = []
-        for done, step in enumerate(self._steps):
-            if progress:
-                progress("running the model", done, len(self._steps))
-            if step.layer:
-                layers.append(self._run_layer(step.layer, step, tensors))
-            else:
-                seconds = _run_segment(step.segment, tensors)
-                if has_products(node := step.segment.nodes[0]):
-                    layers.append(_unclaimed(node, tensors, seconds))
-            for name in step.last_reads:
-                live.pop(name, None)
-        outputs = {name: _own_copy(on_host(tensors[name])) for name in self.graph.outputs}
-        if progress and self._steps:
-            progress("running the model", len(self._steps), len(self._steps))
-        cpu_seconds = time.perf_counter() - start - (self._kernel.seconds - in_driver)
-        return Inference(outputs, tuple(layers), cpu_seconds, self._kernel.design.clock_mhz)
-
-    def _run_layer(self, layer: Layer, step: _Step, tensors: ChainMap[str, Any]) -> LayerResult:
-        kernel, design, segment = self._kernel, self._kernel.design, step.segment
-        result = LayerResult(layer.name, self.graph.fused_ops.get(layer.name, layer.op), "cpu")
-        cycles, seconds = kernel.accelerator.cycles, kernel.seconds
-        try:
-            product = Product(layer, tensors, self.graph.constants)
-            shape = product.geometry
-            macs = shape.batch * shape.n * shape.k * shape.m
-            result = replace(
-                result, shape=(shape.n, shape.k, shape.m), batch=shape.batch, macs=macs
-            )
-            require_room(product, tensors[layer.a.data].dtype.itemsize)
-            shapes = [tensors[name].shape for name in segment.inputs]
-            if step.plan is None or shapes != step.planned_for:
-                step.plan, step.planned_for = place(design, product, self._quantize), shapes
-            require_device_room(kernel, product)
-            if isinstance(step.plan, IntegerPlan):
-                tensors[layer.output], fused = multiply_integers(kernel, product, step.plan)
-            else:
-                tensors[layer.output], fused = multiply_floats(kernel, product, step.plan)
-        except (ModelError, DriverError):
-            raise
-        except ValueError as refusal:  # also numpy's for odd shapes, which onnxruntime then judges
-            fix = refusal.fix if isinstance(refusal, Unsupported) else {}
-            return replace(
-                result, reason=str(refusal), fix=fix, seconds=_run_segment(segment, tensors)
-            )
-        result = replace(
-            result, where="kernel", fused=tuple(fused), seconds=kernel.seconds - seconds
-        )
-        if cycles := kernel.accelerator.cycles - cycles:
-            seconds, utilization = (
-                cycles / design.clock_mhz / 1e6,
-                macs / cycles / design.multipliers,
-            )
-            result = replace(result, cycles=cycles, seconds=seconds, utilization=utilization)
-        return result
-
-
-def _nodes(step: Layer | NodeProto) -> list[NodeProto]:
-    return step.nodes if isinstance(step, Layer) else [step]
-
-
-def _may_fold(node: NodeProto) -> bool:
-    draws = any(one.op_type.startswith((*RANDOM, "Dropout")) for one in all_nodes([node]))
-    return not (draws or has_products(node))
-
-
-def _own_copy(value: Any) -> Any:
-    """An output is the caller's to change, and may be a constant or a view."""
-    return np.array(value, order="C") if isinstance(value, np.ndarray | np.generic) else value
-
-
-def _run_segment(segment: Segment, tensors: ChainMap[str, Any]) -> float:
-    """Adds its outputs to `tensors`, and gives the seconds that it took."""
-    feeds = {name: on_host(tensors[name]) for name in segment.inputs}
-    start = time.perf_counter()
-    tensors.update(segment.run(feeds))
-    return time.perf_counter() - start
 
 
 def _unclaimed(node: NodeProto, tensors: Mapping[str, Any], seconds: float) -> LayerResult:

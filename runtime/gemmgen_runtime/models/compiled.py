@@ -1,0 +1,105 @@
+"""A layer, worked out once for each set of input shapes."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import replace
+from typing import Any
+
+from .cpu import Segment
+from .errors import DriverError, ModelError, Unsupported
+from .floats import float_routine
+from .integers import integer_routine
+from .kernel import Kernel
+from .layers import Layer
+from .operands import Product
+from .placement import IntegerPlan, Plan, place
+from .result import LayerResult
+from .room import require_device_room, require_room
+from .routines import Pending, Routine, on_host
+
+
+class CompiledLayer:
+    """A layer for the shapes that `tensors` has now. It reads later inputs from there too."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        layer: Layer,
+        op: str,
+        tensors: dict[str, Any],
+        constants: dict[str, Any],
+        quantize: bool,
+    ) -> None:
+        self._kernel, self._tensors, self._output = kernel, tensors, layer.output
+        #: None if the layer stays on the CPU.
+        self.plan: Plan | None = None
+        self._routine: Routine | None = None
+        self._on_cpu = LayerResult(layer.name, op, "cpu")
+        self._on_kernel: dict[object, LayerResult] = {}
+        try:
+            self._product = product = Product(layer, tensors, constants)
+            shape = product.geometry
+            sizes, macs = (shape.n, shape.k, shape.m), shape.batch * shape.n * shape.k * shape.m
+            self._on_cpu = replace(self._on_cpu, shape=sizes, batch=shape.batch, macs=macs)
+            require_room(product, tensors[layer.a.data].dtype.itemsize)
+            plan = place(kernel.design, product, quantize)
+            require_device_room(kernel, product)
+            self.plan = plan
+        except ValueError as refusal:
+            self._on_cpu = self._refused(refusal)
+
+    def run(self, fallback: Segment) -> LayerResult:
+        result = self._on_cpu
+        if self.plan is not None:
+            try:
+                return self._start(self.plan)
+            except ValueError as refusal:
+                result = self._refused(refusal)
+        return replace(result, seconds=run_segment(fallback, self._tensors))
+
+    def _start(self, plan: Plan) -> LayerResult:
+        kernel, product, routine = self._kernel, self._product, self._routine
+        if routine is None:
+            if isinstance(plan, IntegerPlan):
+                routine = integer_routine(kernel, product, plan)
+            else:
+                routine = float_routine(kernel, product, plan)
+            if routine.is_reusable:
+                routine.keep(kernel)
+                self._routine = routine
+        output = Pending(kernel, routine, product.geometry, product.dtype)
+        if routine.may_refuse:
+            try:
+                self._tensors[self._output] = output.numpy()
+            finally:
+                output.release()
+        else:
+            self._tensors[self._output] = output
+        cycles = sum([call.cycles for call in output.calls])
+        key = cycles, *routine.options
+        if key not in self._on_kernel:
+            seconds = sum(call.seconds for call in output.calls)
+            result = replace(self._on_cpu, where="kernel", fused=routine.fused, seconds=seconds)
+            self._on_kernel = {key: self._with_cycles(result, cycles) if cycles else result}
+        return self._on_kernel[key]
+
+    def _with_cycles(self, result: LayerResult, cycles: int) -> LayerResult:
+        design = self._kernel.design
+        seconds, used = cycles / design.clock_mhz / 1e6, (result.macs or 0) / design.multipliers
+        return replace(result, cycles=cycles, seconds=seconds, utilization=used / cycles)
+
+    def _refused(self, refusal: ValueError) -> LayerResult:
+        """numpy's errors for odd shapes count too, since onnxruntime then judges those."""
+        if isinstance(refusal, ModelError | DriverError):
+            raise refusal
+        fix = refusal.fix if isinstance(refusal, Unsupported) else {}
+        return replace(self._on_cpu, reason=str(refusal), fix=fix)
+
+
+def run_segment(segment: Segment, tensors: dict[str, Any]) -> float:
+    """Adds its outputs to `tensors`, and gives the seconds that it took."""
+    feeds = {name: on_host(tensors[name]) for name in segment.inputs}
+    start = time.perf_counter()
+    tensors.update(segment.run(feeds))
+    return time.perf_counter() - start

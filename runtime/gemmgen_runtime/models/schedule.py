@@ -1,0 +1,107 @@
+"""A graph as steps for the kernel and for onnxruntime, with as few changes of side as it allows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import groupby
+
+from onnx import NodeProto
+
+from .cpu import Segment
+from .graph import Graph, all_nodes, reads
+from .layers import Layer, plan
+from .unclaimed import has_products
+from .verdict import RANDOM
+
+_Work = Layer | NodeProto
+
+
+@dataclass
+class Step:
+    #: For a layer, this runs only if the kernel cannot.
+    segment: Segment
+    layer: Layer | None
+    #: The tensors that no later step reads, other than constants.
+    last_reads: list[str]
+
+
+def schedule(graph: Graph, threads: int) -> list[Step]:
+    """Also replaces the graph's constants with those that the steps read."""
+    work = _in_phases(_fold_constants(graph, plan(graph)))
+    groups: list[list[_Work]] = []
+    for alone, run in groupby(work, lambda one: isinstance(one, Layer) or has_products(one)):
+        together = list(run)
+        groups += [[one] for one in together] if alone else [together]
+    needed, steps = {*graph.outputs, *graph.constants}, []
+    for group in reversed(groups):
+        layer = group[0] if isinstance(group[0], Layer) else None
+        nodes = [node for one in group for node in _nodes(one)]
+        outputs = [name for one in group for name in _outputs(one) if name in needed]
+        multiplies = any(map(has_products, nodes))
+        segment = Segment(
+            nodes, outputs, graph.opsets, graph.constants, has_products=multiplies, threads=threads
+        )
+        steps.append(Step(segment, layer, [name for name in segment.inputs if name not in needed]))
+        needed.update(segment.inputs)
+    return steps[::-1]
+
+
+def _fold_constants(graph: Graph, work: list[_Work]) -> list[_Work]:
+    """Runs the nodes that depend on no input, such as a weight's Transpose, now and once."""
+    known = set(graph.constants)
+    folded, rest = [], []
+    for one in work:
+        if isinstance(one, NodeProto) and _may_fold(one) and known.issuperset(reads([one])):
+            folded.append(one)
+            known.update(one.output)
+        else:
+            rest.append(one)
+    needed = {*graph.outputs, *(name for one in rest for name in reads(_nodes(one)))}
+    if outputs := sorted(needed & (known - set(graph.constants))):
+        segment = Segment(folded, outputs, graph.opsets, graph.constants)
+        graph.constants |= segment.run({name: graph.constants[name] for name in segment.inputs})
+    graph.constants = {name: graph.constants[name] for name in needed & set(graph.constants)}
+    return rest
+
+
+def _in_phases(work: list[_Work]) -> list[_Work]:
+    """The host has the even phases, and the kernel the odd ones.
+
+    A layer takes the first phase that it can, so that those with one input, such as attention's
+    three projections, lie together. Other nodes keep their place unless a layer needs them sooner.
+    """
+    maker = {name: at for at, one in enumerate(work) for name in _outputs(one)}
+    sources = [[maker[name] for name in reads(_nodes(one)) if name in maker] for one in work]
+    sides = [int(isinstance(one, Layer)) for one in work]
+
+    def earliest(at: int) -> int:
+        ready = max((phases[source] for source in sources[at]), default=0)
+        return ready + (ready + sides[at]) % 2
+
+    phases = [0] * len(work)
+    for at in range(len(work)):
+        phases[at] = earliest(at)
+    latest = [phase if side else 2 * len(work) for phase, side in zip(phases, sides, strict=True)]
+    for at in reversed(range(len(work))):
+        for source in sources[at]:
+            latest[source] = min(latest[source], latest[at] - (sides[at] != sides[source]))
+    after_layer = 0
+    for at, side in enumerate(sides):
+        if side:
+            after_layer = phases[at] + 1
+        else:
+            phases[at] = min(max(earliest(at), after_layer), latest[at])
+    return [work[at] for at in sorted(range(len(work)), key=phases.__getitem__)]
+
+
+def _nodes(one: _Work) -> list[NodeProto]:
+    return one.nodes if isinstance(one, Layer) else [one]
+
+
+def _outputs(one: _Work) -> list[str]:
+    return [one.output] if isinstance(one, Layer) else list(one.output)
+
+
+def _may_fold(node: NodeProto) -> bool:
+    draws = any(one.op_type.startswith((*RANDOM, "Dropout")) for one in all_nodes([node]))
+    return not (draws or has_products(node))

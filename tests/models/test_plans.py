@@ -1,0 +1,159 @@
+"""The runner plans once for each set of shapes, and later inferences replay that."""
+
+import numpy as np
+import pytest
+from support.models import design, expected, floats, integers, model
+
+import gemmgen
+from gemmgen_runtime.driver.program import Program
+from gemmgen_runtime.models import Inference, Runner
+
+WIDTH = 16
+ROW_BYTES = 4 * WIDTH
+
+
+@pytest.fixture
+def device():
+    with gemmgen.accelerator(design(epilogue="bias,relu")) as opened:
+        yield opened
+
+
+@pytest.fixture
+def replayed(monkeypatch):
+    """The number of calls in each program that runs."""
+    lengths, run = [], Program.run
+    monkeypatch.setattr(Program, "run", lambda self: lengths.append(len(self)) or run(self))
+    return lengths
+
+
+def weights(rng, names):
+    return {name: floats(rng, WIDTH, WIDTH) / 4 for name in names}
+
+
+def chain(rng, length):
+    lines = [f"p{at} = MatMul(h{at}, w{at}) h{at + 1} = Relu(p{at})" for at in range(length)]
+    text = f"(float[n,{WIDTH}] h0) => (h{length}) {{ {' '.join(lines)} }}"
+    return model(text, **weights(rng, (f"w{at}" for at in range(length))))
+
+
+def attention(rng):
+    """The nodes between the projections must not part them."""
+    text = f"""(float[n,{WIDTH}] x, float[t,{WIDTH}] past) => (y, present) {{
+        q = MatMul(x, wq)
+        scaled = Tanh(q)
+        k = MatMul(x, wk)
+        present = Concat <axis = 0> (past, k)
+        keys = Transpose(present)
+        v = MatMul(x, wv)
+        scores = MatMul(scaled, keys)
+        shares = Softmax(scores)
+        mixed = MatMul(shares, present)
+        sum = Add(mixed, v)
+        y = MatMul(sum, wo) }}"""
+    return model(text, **weights(rng, ["wq", "wk", "wv", "wo"]))
+
+
+def checked(runner, inputs):
+    result = runner.run(inputs, compare=False)
+    pairs = zip(result.outputs.values(), expected(runner.graph.source, inputs), strict=True)
+    for ours, theirs in pairs:
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+    return result
+
+
+def test_a_chain_is_one_program_in_two_buffers(rng, device, replayed):
+    runner = Runner(chain(rng, 8), device)
+    first, second = (checked(runner, {"h0": floats(rng, 5, WIDTH)}) for _ in range(2))
+    assert (first.is_warm, second.is_warm, replayed) == (False, True, [8])
+    assert second.transferred == {"to_device": 5 * ROW_BYTES, "from_device": 5 * ROW_BYTES}
+    assert second.layers == first.layers
+    assert device.allocated == (8 * WIDTH + 3 * 5) * ROW_BYTES
+
+
+def test_layers_with_one_input_share_its_transfer_and_a_program(rng, device, replayed):
+    runner = Runner(attention(rng), device)
+    for _ in range(2):
+        replayed.clear()
+        result = checked(runner, {"x": floats(rng, 4, WIDTH), "past": floats(rng, 12, WIDTH)})
+    assert replayed == [3, 1, 1, 1]
+    assert result.transferred["to_device"] == (4 * 4 + 2 * 16) * ROW_BYTES
+
+
+def test_shapes_share_the_weights_and_keep_their_plans(rng, device):
+    runner = Runner(chain(rng, 3), device)
+    results = [checked(runner, {"h0": floats(rng, n, WIDTH)}) for n in (9, 1, 1, 9, 1, 9)]
+    assert [one.transferred["to_device"] // ROW_BYTES for one in results[1:]] == [1, 1, 9, 1, 9]
+    assert all(one.is_warm for one in results[3:])
+
+
+def test_a_growing_context_replays_the_projections_in_bounded_memory(rng, device, replayed):
+    runner, past = Runner(attention(rng), device), floats(rng, 1, WIDTH)
+    for _ in range(31):
+        replayed.clear()
+        past = checked(runner, {"x": floats(rng, 1, WIDTH), "past": past}).outputs["present"]
+    assert replayed == [3, 1]
+    # The weights, and the keys and values of only the last few contexts.
+    assert device.allocated <= (4 * WIDTH + 5 * 2 * 32) * ROW_BYTES
+
+
+def test_idle_buffers_make_way_on_a_full_device(rng, device, monkeypatch):
+    monkeypatch.setattr(device.design, "bank_bytes", 600 * ROW_BYTES)
+    runner = Runner(chain(rng, 1), device)
+    for n in (200, 201, 202, 200):
+        assert checked(runner, {"h0": floats(rng, n, WIDTH)}).offloaded == 1
+
+
+def test_an_interrupted_inference_leaves_the_runner_right(rng, device):
+    runner = Runner(chain(rng, 4), device)
+    checked(runner, {"h0": floats(rng, 3, WIDTH)})
+
+    def interrupt(stage, done, total):
+        if done == 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        runner.run({"h0": floats(rng, 3, WIDTH)}, compare=False, progress=interrupt)
+    assert checked(runner, {"h0": floats(rng, 3, WIDTH)}).is_warm
+
+
+def test_the_caller_may_change_an_output(rng, device):
+    text = "(float[4,4] x) => (y, same, flat, w) { y = MatMul(x, w) same = Identity(x) "
+    proto = model(text + "flat = Flatten <axis = 0> (x) }", w=floats(rng, 4, 4))
+    runner, x = Runner(proto, device), floats(rng, 4, 4)
+    for _ in range(3):
+        for output in checked(runner, {"x": x}).outputs.values():
+            output[...] = 0
+    assert x.all()
+
+
+@pytest.mark.parametrize(
+    "backend", ["numpy", *(pytest.param(one, marks=pytest.mark.slow) for one in ("hls", "rtl"))]
+)
+def test_dynamic_scales_reach_a_replayed_program(rng, backend, replayed):
+    spec = design(dtype="uint8", b_dtype="int8", out_dtype="float32", epilogue="bias,dequantize")
+    text = "(float[3,16] x) => (y) { y = com.microsoft.DynamicQuantizeMatMul(x, w, s) }"
+    proto = model(text, w=integers(rng, "int8", 16, 4), s=np.float32([0.001, 0.002, 0.003, 0.004]))
+    with gemmgen.accelerator(spec, backend) as device:
+        runner = Runner(proto, device)
+        for gain, offset in ((1, 0), (5, 3), (0.1, -0.1)):
+            assert checked(runner, {"x": floats(rng, 3, 16) * gain + offset}).offloaded == 1
+    assert replayed == [1, 1]
+
+
+def test_run_ends_with_one_warm_inference(rng, device):
+    spec, proto, inputs = design(epilogue="bias,relu"), chain(rng, 2), {"h0": floats(rng, 5, WIDTH)}
+    run = gemmgen.run(spec, proto, inputs, accelerator=device)
+    record = run.to_dict()
+    assert (record["launches"], record["is_warm"], device.launches) == (2, True, 4)
+    assert record["transferred"] == {"to_device": 320, "from_device": 320} == run.transferred
+    assert 0 < record["cpu_seconds"] < record["host_seconds"] and record["onnxruntime_seconds"] > 0
+    assert "driver included; 2 launches; 320 bytes to the device and 320 back" in str(run)
+    assert "for one warm inference; onnxruntime alone takes" in str(run)
+    assert Inference.from_dict(record).summary() == run.inference.summary()
+
+    later = gemmgen.run(spec, proto, {"h0": floats(rng, 1, 16)}, accelerator=device, compare=False)
+    assert device.launches == 6 and "with its planning" in str(later)
+
+    for key in ("launches", "transferred", "host_seconds", "is_warm", "onnxruntime_seconds"):
+        del record[key]
+    assert "outside the driver" in str(Inference.from_dict(record))
