@@ -36,12 +36,13 @@ def product(
     a: Array | Blocks,
     b: Array | Blocks,
     progress: Callable[[str, int, int], None] | None = None,
+    flush: bool = False,
 ) -> Array:
     """The accumulators after the last k.
 
     `a` is N×K and `b` is K×M, in the spec's types. Either may be a stack; a single matrix, or a
     stack of one, is shared by the whole batch. Blocks run along K, and their tensor scale is left
-    to the epilogue's alpha.
+    to the epilogue's alpha. With `flush`, subnormals are lost where the HLS C++ loses them.
     """
     if spec.is_multiply_add and not spec.acc.is_float:
         assert not isinstance(a, Blocks) and not isinstance(b, Blocks)
@@ -54,16 +55,17 @@ def product(
     buffer_size = np.setbufsize(256 if m >= 256 else np.getbufsize())
     try:
         with np.errstate(all="ignore"):
-            _fill(sums, _summation(spec), a_planes, b_planes, progress)
+            _fill(sums, _summation(spec, flush), a_planes, b_planes, progress)
     finally:
         np.setbufsize(buffer_size)
     return sums.reshape(*stack, n, m)
 
 
-def _summation(spec: Machine) -> Summation:
+def _summation(spec: Machine, flush: bool) -> Summation:
     if not widths.is_fused(spec):
-        return InOrder(spec)
-    return ExactGroups(spec) if spec.a.block or widths.sums_exactly(spec) else FusedGroups(spec)
+        return InOrder(spec, flush)
+    is_exact = spec.a.block or widths.sums_exactly(spec)
+    return (ExactGroups if is_exact else FusedGroups)(spec, flush)
 
 
 def _planes(spec: Machine, operand: Array | Blocks, name: str) -> Planes:

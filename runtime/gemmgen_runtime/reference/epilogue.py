@@ -9,7 +9,8 @@ import numpy as np
 from gemmgen_runtime.formats import FORMATS
 from gemmgen_runtime.interface import STEPS
 from gemmgen_runtime.machine import Machine
-from gemmgen_runtime.reference.arithmetic import Array, convert, operator, wrap
+from gemmgen_runtime.reference.arithmetic import Array, Binary, convert, operator
+from gemmgen_runtime.reference.subnormals import core_operator
 
 _INT32 = np.iinfo(np.int32)
 _FLOAT32 = FORMATS["float32"]
@@ -54,25 +55,26 @@ class Epilogue:
         return any(np.ndim(getattr(self, name)) > 1 for name in names)
 
 
-def finish(spec: Machine, sums: Array, epilogue: Epilogue) -> Array:
-    """C in `out_dtype`, from the accumulators."""
-    value = sums
+def finish(spec: Machine, sums: Array, epilogue: Epilogue, flush: bool = False) -> Array:
+    """C in `out_dtype`, from the accumulators. `flush` is as for `product`."""
+    value, find = sums, core_operator if flush else operator
+    multiply, add = find("multiply", spec.acc), find("add", spec.acc)
     with np.errstate(all="ignore"):
         if epilogue.alpha is not None:
-            value = wrap(epilogue.alpha * value, spec.acc)
+            value = multiply(epilogue.alpha, value)
         if epilogue.beta is not None and epilogue.beta != 0:
             assert epilogue.c is not None, "beta needs the old C"
             old = convert(epilogue.c, spec.acc)
             if spec.is_multiply_add:
-                old = epilogue.beta * old
-            value = operator(spec.reduce_op, spec.acc)(old, value)
+                old = multiply(epilogue.beta, old)
+            value = find(spec.reduce_op, spec.acc)(old, value)
         if epilogue.bias is not None:
-            value = wrap(value + _by_column(epilogue.bias), spec.acc)
+            value = add(value, _by_column(epilogue.bias))
         if epilogue.multiplier is not None:
             return _requantize(spec, value, epilogue)
         fmt = spec.acc
         if "dequantize" in spec.epilogue:
-            value, fmt = _dequantize(value, epilogue), _FLOAT32
+            value, fmt = _dequantize(value, epilogue, find("multiply", _FLOAT32)), _FLOAT32
         if epilogue.relu:
             value = operator("max", fmt)(value, np.zeros(1, value.dtype))
     return convert(value, spec.out)
@@ -83,13 +85,14 @@ def _by_column(values: Array) -> Array:
     return values[:, None] if values.ndim > 1 else values
 
 
-def _dequantize(value: Array, epilogue: Epilogue) -> Array:
+def _dequantize(value: Array, epilogue: Epilogue, multiply: Binary) -> Array:
     """Three roundings to float32: of the sum, of the scales' product, and of the result."""
     real = value.astype(np.float32)
     if epilogue.column_scale is None:
         return real
     assert epilogue.row_scale is not None, "a column_scale needs its row_scale"
-    return np.asarray(real * (epilogue.row_scale[..., None] * _by_column(epilogue.column_scale)))
+    scales = multiply(epilogue.row_scale[..., None], _by_column(epilogue.column_scale))
+    return multiply(real, scales)
 
 
 def _requantize(spec: Machine, value: Array, epilogue: Epilogue) -> Array:

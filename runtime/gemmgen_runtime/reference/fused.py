@@ -22,8 +22,8 @@ _MODEST_EXPONENT = 48
 class FusedGroups(Summation):
     """Products are cut, toward zero, to `fraction_bits` below their group's largest exponent."""
 
-    def __init__(self, spec: Machine) -> None:
-        super().__init__(spec)
+    def __init__(self, spec: Machine, flush: bool = False) -> None:
+        super().__init__(spec, flush)
         # A group takes many numpy calls, so a block four times too large for the cache is faster.
         self.values_per_sum = ceil_div(spec.k_width, 4)
         self.fraction = widths.fraction_bits(spec)
@@ -60,7 +60,7 @@ class FusedGroups(Summation):
                 products *= _power_of_two(-power, products.dtype)[:, None]
                 np.copyto(terms, products, casting="unsafe")  # the cast drops the fraction
             term = _rounded(terms.sum(1, dtype=self.integer), power, self.spec.acc)
-            acc += _with_specials(term, a, b, group)
+            acc = self.reduce(acc, _with_specials(term, a, b, group))
         return acc
 
 
@@ -90,7 +90,7 @@ class ExactGroups(Summation):
         for group in range(a[0].shape[1]):
             factors = self._factors(a[1][:, group, :, None], b[1][:, group, None])
             exact = (a[0][:, group].swapaxes(1, 2) @ b[0][:, group]) * factors
-            acc += _with_specials(convert(exact, self.spec.acc), a, b, group)
+            acc = self.reduce(acc, _with_specials(convert(exact, self.spec.acc), a, b, group))
         return acc
 
     def _factors(self, x: Array, y: Array) -> Array:

@@ -8,13 +8,11 @@ from functools import lru_cache
 import numpy as np
 
 from gemmgen_runtime.formats import Format
-from gemmgen_runtime.machine import Machine
 from gemmgen_runtime.reference.arithmetic import (
     Array,
     Binary,
     add_with_infinity,
     from_bits,
-    operator,
 )
 from gemmgen_runtime.reference.summation import Planes, Summation, widened
 
@@ -25,17 +23,16 @@ class InOrder(Summation):
 
     def sums(self, a: Sequence[Array], b: Sequence[Array]) -> Array:
         spec, [x], [y] = self.spec, a, b
-        if spec.is_multiply_add and y.shape[-1] > 1 and _einsum_rounds_in_order(spec.acc):
+        is_plain = spec.is_multiply_add and not self.flush
+        if is_plain and y.shape[-1] > 1 and _einsum_rounds_in_order(spec.acc):
             return _einsum(x, y)
-        return _step_by_step(
-            self.identities(x, y), x, y, _map_operator(spec), operator(spec.reduce_op, spec.acc)
-        )
+        return _step_by_step(self.identities(x, y), x, y, self._map_operator(), self.reduce)
 
-
-def _map_operator(spec: Machine) -> Binary:
-    if spec.map_op == "add" and spec.reduce_op in ("min", "max") and not spec.acc.is_float:
-        return add_with_infinity(from_bits(spec.identity, spec.acc), spec.acc)
-    return operator(spec.map_op, spec.acc)
+    def _map_operator(self) -> Binary:
+        spec = self.spec
+        if spec.map_op == "add" and spec.reduce_op in ("min", "max") and not spec.acc.is_float:
+            return add_with_infinity(from_bits(spec.identity, spec.acc), spec.acc)
+        return self.operator(spec.map_op, spec.acc)
 
 
 def _step_by_step(acc: Array, a: Array, b: Array, map_op: Binary, reduce_op: Binary) -> Array:

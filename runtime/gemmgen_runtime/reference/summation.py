@@ -10,7 +10,8 @@ import numpy as np
 
 from gemmgen_runtime.formats import Format
 from gemmgen_runtime.machine import Machine
-from gemmgen_runtime.reference.arithmetic import Array, from_bits, to_bits
+from gemmgen_runtime.reference.arithmetic import Array, from_bits, operator, to_bits
+from gemmgen_runtime.reference.subnormals import core_operator
 
 #: An operand as batch × K × lines, where a line is a row of A or a column of B. Beside "elements",
 #: a block format has "scales" and perhaps "zeros", as batch × groups × lines.
@@ -23,8 +24,11 @@ class Summation(ABC):
     #: Values that it holds at a time for each sum.
     values_per_sum = 1
 
-    def __init__(self, spec: Machine) -> None:
-        self.spec = spec
+    def __init__(self, spec: Machine, flush: bool = False) -> None:
+        """With `flush`, it adds and multiplies floats as AMD's cores do."""
+        self.spec, self.flush = spec, flush
+        self.operator = core_operator if flush else operator
+        self.reduce = self.operator(spec.reduce_op, spec.acc)
 
     @abstractmethod
     def prepare(self, planes: Planes, fmt: Format) -> tuple[Array, ...]:

@@ -1,5 +1,6 @@
 """How far a float result is from the exact product, and whether it could hide a fault."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from gemmgen.design.spec import Spec
 from gemmgen.sim.cases.case import SolvedProblem
 from gemmgen.timing.prediction import describe_problem
 from gemmgen_runtime.blocks import Blocks
-from gemmgen_runtime.reference.arithmetic import Array
+from gemmgen_runtime.reference.arithmetic import Array, same
 from gemmgen_runtime.reference.epilogue import Epilogue
 
 #: A C gets a note if it has at least this many elements, and this share of them is one value.
@@ -63,6 +64,19 @@ def _beyond_float64(x: Array, y: Array) -> Array:
     return np.asarray(
         (x_top @ y_top).astype(np.longdouble) + (x_top @ (y - y_top) + (x - x_top) @ y)
     )
+
+
+def note_subnormals(solved: SolvedProblem, outputs: Collection[str], notes: list[str]) -> None:
+    """Says so if the C++ and the RTL rightly give different results. `outputs` are those run."""
+    if solved.flushed is solved.expected:
+        return
+    if count := int(np.count_nonzero(~same(solved.flushed, solved.expected, solved.spec.out))):
+        given = "the HLS C++'s" if list(outputs) == ["hls"] else "the RTL's"
+        notes.append(
+            f"the HLS C++ and the RTL differ in {plural(count, 'element')} of C, because AMD's "
+            f"float cores flush subnormals to zero and the RTL keeps them; the result is {given}. "
+            "Scale the values up to make the two agree"
+        )
 
 
 def note_sameness(solved: SolvedProblem, notes: list[str]) -> None:

@@ -40,3 +40,5 @@ class Ending:
     streams: dict[str, NDArray[np.uint64]] = field(default_factory=dict)
     #: For a call that came as an image, its whole `c` buffer afterwards.
     c: Bytes = field(default_factory=lambda: np.zeros(0, np.uint8), compare=False)
+    #: Whether the output has AMD's float cores, and so is held to the reference with `flush`.
+    flushes: bool = False

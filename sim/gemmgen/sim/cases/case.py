@@ -15,6 +15,7 @@ from gemmgen_runtime import reference
 from gemmgen_runtime.blocks import Blocks
 from gemmgen_runtime.reference.arithmetic import Array, same, to_bits
 from gemmgen_runtime.reference.epilogue import Epilogue, finish
+from gemmgen_runtime.reference.subnormals import may_reach_cores
 from gemmgen_runtime.registers import STATUS_BITS
 from gemmgen_runtime.split import Share
 
@@ -59,6 +60,8 @@ class Case:
     call: CallImage
     #: batch×N×M, in `out_dtype`.
     expected: Array
+    #: The same from AMD's float cores, which flush subnormals.
+    flushed: Array
     #: Where this is one unit's share of a larger C: its first item, row and column.
     origin: tuple[int, int, int] = (0, 0, 0)
 
@@ -68,7 +71,9 @@ class Case:
             lost = ending.failure or "the simulator did not return C's buffer"
             return Verdict(np.zeros_like(self.expected), self.expected.size, lost)
         c = image.read_c(self.spec, self.call, ending.c)
-        verdict = compare(self.spec, c, self.expected, self.origin)
+        verdict = compare(
+            self.spec, c, self.flushed if ending.flushes else self.expected, self.origin
+        )
         lines = [ending.failure] if ending.failure else []
         lines += [
             f"the status register reports {bit.name}: {bit.meaning}"
@@ -128,14 +133,16 @@ class SolvedProblem:
     a: Array | Blocks
     b: Array | Blocks
     epilogue: Epilogue
+    #: As in `Case`.
     expected: Array
+    flushed: Array
 
     def case(self, placement: image.Placement | None = None, seed: int = 0) -> Case:
         """The whole of it as one unit's call."""
         call = image.build_call(
             self.spec, self.problem, self.a, self.b, self.epilogue, placement, seed
         )
-        return Case(self.spec, self.problem, call, self.expected)
+        return Case(self.spec, self.problem, call, self.expected, self.flushed)
 
     def round(self, placement: image.Placement | None = None, seed: int = 0) -> Round:
         """Shared among the units as the driver shares it."""
@@ -174,6 +181,7 @@ class SolvedProblem:
             lines(self.b, columns, is_b=True),
             replace(self.epilogue, **changes),
             self.expected[items, rows, columns],
+            self.flushed[items, rows, columns],
         )
 
 
@@ -191,7 +199,7 @@ def given_product(
         alpha = 1.0 if epilogue.alpha is None else float(epilogue.alpha)
         epilogue = replace(epilogue, alpha=np.array(alpha * scale, spec.acc.dtype))
     sums = _batch_of(problem, reference.product(spec, a, b, progress))
-    return SolvedProblem(spec, problem, a, b, epilogue, finish(spec, sums, epilogue))
+    return _solved(spec, problem, a, b, sums, epilogue)
 
 
 def random_product(
@@ -219,7 +227,7 @@ def random_product(
     steps = spec.epilogue if steps is None else steps
     epilogue = stimulus.random_epilogue(spec, sums, steps, rng, edges, per_item)
     epilogue = replace(epilogue, **options or {})
-    return SolvedProblem(spec, problem, a, b, epilogue, finish(spec, sums, epilogue))
+    return _solved(spec, problem, a, b, sums, epilogue)
 
 
 def make_case(
@@ -260,6 +268,18 @@ def random_round(
     rng = np.random.default_rng(seed)
     product = random_product(spec, problem, rng, **options)
     return product.round(image.scattered(spec, rng) if scatter else None, seed)
+
+
+def _solved(
+    spec: Spec, problem: Problem, a: Any, b: Any, sums: Array, epilogue: Epilogue
+) -> SolvedProblem:
+    """`sums` keep their subnormals. They are made again only if the C++'s could be different."""
+    expected = flushed = finish(spec, sums, epilogue)
+    if may_reach_cores(spec, a, b):
+        sums = _batch_of(problem, reference.product(spec, a, b, flush=True))
+    if spec.acc.is_float or "dequantize" in spec.epilogue:
+        flushed = finish(spec, sums, epilogue, flush=True)
+    return SolvedProblem(spec, problem, a, b, epilogue, expected, flushed)
 
 
 def _part(indices: range) -> slice:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gemmgen.sim.cases.case import SolvedProblem, Verdict, compare
+from gemmgen.sim.device.runtime import SessionRuntime
 from gemmgen_runtime.driver.accelerator import Accelerator
 from gemmgen_runtime.driver.options import SIDE_ARRAYS
 from gemmgen_runtime.driver.request import Request
@@ -30,4 +31,6 @@ def drive(device: Accelerator, request: Request, solved: SolvedProblem) -> Verdi
         if type(error) is not RuntimeError:  # such as a tool that broke
             raise
         return Verdict(np.zeros_like(expected), expected.size, str(error))
+    if isinstance(device.runtime, SessionRuntime) and device.runtime.flushes:
+        expected = solved.flushed
     return compare(solved.spec, np.reshape(c, expected.shape), expected)

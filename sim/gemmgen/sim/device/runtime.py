@@ -87,6 +87,8 @@ class SessionRuntime(SimulatedRuntime):
         self._started: dict[int, Arguments] = {}
         self._endings: dict[int, Ending] = {}
         self._cycles, self._waited = 0, 0.0
+        #: Whether the last call ran on an output that flushes subnormals.
+        self.flushes = False
 
     def prepare(self, job: Job) -> None:
         self._started, self._endings, self._waited = {}, {}, 0
@@ -108,6 +110,7 @@ class SessionRuntime(SimulatedRuntime):
         if ending.failure:
             raise self._failed(ending.failure)
         raise_faults(self.spec.name, ending.status)
+        self.flushes = ending.flushes
         return {"total": self._cycles} if self._model else ending.counters
 
 

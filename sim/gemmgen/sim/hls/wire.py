@@ -102,4 +102,4 @@ def read_reply(
         for name, values in traces.items()
         if trace
     }
-    return Ending(failure or None, counters=counters, streams=recorded)
+    return Ending(failure or None, counters=counters, streams=recorded, flushes=True)
