@@ -1,5 +1,9 @@
 // Turns one group of a fused dot product into what its lanes take, in 3 cycles: integers with their
 // zero point taken off, or unpacked floats, under the unpacked scale.
+//
+// In the format gguf, a mode stands in the zero point's place. With its bit 7 set, each pair of
+// nibbles is an int8, of which the even element gets the low nibble and the odd one the rest.
+// Otherwise a nibble is an int4, or a uint4 if bit 0 is set. The other bits continue the scale.
 module gg_decode
   import gg_format_pkg::*;
   import gg_lane_pkg::*;
@@ -8,7 +12,7 @@ module gg_decode
   parameter  bit          IsB         = 1'b0,
   localparam int unsigned KWidth      = Arith.k_width,
   localparam format_t     Element     = IsB ? Arith.b : Arith.a,
-  localparam format_t     Scale       = IsB ? Arith.b_scale : Arith.a_scale,
+  localparam format_t     Scale       = IsB ? b_full_scale(Arith) : Arith.a_scale,
   localparam int unsigned ZeroBits    = IsB ? Arith.b_zero_bits : Arith.a_zero_bits,
   localparam int unsigned GroupBits   = IsB ? b_group_bits(Arith) : a_group_bits(Arith),
   localparam int unsigned OperandBits = IsB ? b_operand_bits(Arith) : a_operand_bits(Arith),
@@ -20,6 +24,7 @@ module gg_decode
   output logic [ChainBits-1:0] operands_o
 );
   localparam int unsigned Bits = Element.bits;
+  localparam bit HasMode = IsB && Arith.b_has_mode;
 
   typedef logic [OperandBits-1:0] operand_t;
 
@@ -42,6 +47,12 @@ module gg_decode
         assign value = code[3] ? -magnitude : magnitude;
       end else if (ZeroBits == 0) begin : g_signed
         assign value = operand_t'($signed(code));
+      end else if (HasMode) begin : g_mode
+        logic pairs, sign;
+        assign pairs = group_i[GroupBits-1];
+        assign sign  = code[Bits-1] && !pairs && !group_i[GroupBits-ZeroBits];
+        assign value = pairs && k % 2 == 1 ? operand_t'($signed({code, Bits'(0)}))
+                                           : operand_t'($signed({sign, code}));
       end else begin : g_zero_point
         assign value = operand_t'(code) - operand_t'(group_i[GroupBits-1-:ZeroBits]);
       end
@@ -52,10 +63,17 @@ module gg_decode
   end
 
   if (Scale.bits != 0) begin : g_scale
+    logic [Scale.bits-1:0] scale;
+    if (HasMode) begin : g_continued
+      logic [ZeroBits-1:0] mode;
+      logic [Arith.b_scale.bits-1:0] head;
+      assign {mode, head} = group_i[GroupBits-1:KWidth*Bits];
+      assign scale = {head, mode[ZeroBits-2:1], mode[0] && mode[ZeroBits-1]};
+    end else begin : g_stored
+      assign scale = group_i[KWidth*Bits+:Scale.bits];
+    end
     gg_dot_unpack #(.Format(Scale)) u_unpack (
-      .clk_i,
-      .value_i   (group_i[KWidth*Bits+:Scale.bits]),
-      .unpacked_o(operands_o[ChainBits-1:KWidth*OperandBits])
+      .clk_i, .value_i(scale), .unpacked_o(operands_o[ChainBits-1:KWidth*OperandBits])
     );
   end
 endmodule

@@ -14,7 +14,8 @@ module gg_dot_terms
   input  logic            [KWidth-1:0]              live_i,
   output logic [Arith.acc.bits-1:0]                 term_o[Lanes]
 );
-  localparam format_t A = Arith.a, B = Arith.b, AScale = Arith.a_scale, BScale = Arith.b_scale;
+  localparam format_t A = Arith.a, B = Arith.b;
+  localparam format_t AScale = Arith.a_scale, BScale = b_full_scale(Arith);
   localparam int unsigned ABits = KWidth * a_operand_bits(Arith);
   localparam int unsigned BBits = KWidth * b_operand_bits(Arith);
   localparam int unsigned SumBits = dot_bits(Arith);

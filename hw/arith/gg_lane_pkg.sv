@@ -34,6 +34,7 @@ package gg_lane_pkg;
     if (is_fused(arith)) begin
       part.a = decoded(arith.a, arith.a_zero_bits != 0);
       part.b = decoded(arith.b, arith.b_zero_bits != 0);
+      if (arith.b_has_mode) part.b.bits = 2 * arith.b.bits;
       part.acc = '{
           kind: KindInt, bits: part.a.bits + part.b.bits + $clog2(arith.k_width), default: '0
       };
@@ -42,6 +43,13 @@ package gg_lane_pkg;
   endfunction
 
   // ---- Unpacked floats and scales ----
+
+  // B's scale as a lane takes it. A mode holds all but one of its bits for a longer mantissa.
+  function automatic format_t b_full_scale(arith_t arith);
+    format_t scale = arith.b_scale;
+    if (arith.b_has_mode) scale.bits += arith.b_zero_bits - 1;
+    return scale;
+  endfunction
 
   function automatic int unsigned significand_bits(format_t format);
     return format.kind == KindFloat ? man_bits(format) + 1 : 1;
@@ -88,7 +96,7 @@ package gg_lane_pkg;
   // Bits kept of the product of the scales' significands; 0 if there is none to multiply by.
   function automatic int unsigned factor_bits(arith_t arith);
     if (arith.a_scale.kind != KindFloat && arith.b_scale.kind != KindFloat) return 0;
-    return smaller(significand_bits(arith.a_scale) + significand_bits(arith.b_scale), 26);
+    return smaller(significand_bits(arith.a_scale) + significand_bits(b_full_scale(arith)), 26);
   endfunction
 
   // ---- Widths along the chain ----
@@ -112,7 +120,7 @@ package gg_lane_pkg;
   endfunction
 
   function automatic int unsigned b_chain_bits(arith_t arith);
-    return arith.k_width * b_operand_bits(arith) + unpacked_bits(arith.b_scale);
+    return arith.k_width * b_operand_bits(arith) + unpacked_bits(b_full_scale(arith));
   endfunction
 
   // ---- Latencies ----

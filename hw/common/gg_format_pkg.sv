@@ -57,6 +57,7 @@ package gg_format_pkg;
     format_t     b_scale;
     int unsigned a_zero_bits;       // of a zero point that comes with each scale
     int unsigned b_zero_bits;
+    bit          b_has_mode;        // in its zero point's place; see gg_decode
     int          element_power;     // a product of two elements weighs 2 to this power
     format_t     acc;
     format_t     out;

@@ -63,6 +63,8 @@ class Encoding(NamedTuple):
     unit: float = 1.0
     has_zeros: bool = False
     has_tensor_scale: bool = False
+    #: Whether the zero points are modes, which modes.py gives their meaning.
+    has_modes: bool = False
 
     def element_values(self, elements: NDArray[Any]) -> NDArray[np.float64]:
         if isinstance(self.element, range):
@@ -224,4 +226,5 @@ ENCODINGS = {
     "q8_0": Encoding(32, _INT8, "float16", _int8_rule),
     "nbits4": Encoding(32, range(16), "float32", _zero_point_rule, has_zeros=True),
     "nbits8": Encoding(32, _INT8, "float32", _int8_rule),
+    "gguf": Encoding(32, range(16), "float16", _q4_0_rule, has_zeros=True, has_modes=True),
 }

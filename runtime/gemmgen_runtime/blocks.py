@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gemmgen_runtime import modes
 from gemmgen_runtime.block_encodings import ENCODINGS, Encoding, quantize_blocks
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ class Blocks:
         _require_range("elements", self.elements, allowed)
         if self.zeros is not None:
             _require_array("zeros", self.zeros, per_block, np.dtype(np.uint8))
-            _require_range("zeros", self.zeros, allowed)
+            _require_range("zeros", self.zeros, range(256) if encoding.has_modes else allowed)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -78,11 +79,14 @@ class Blocks:
     def dequantize(self) -> NDArray[np.float64]:
         """The values that this stands for."""
         encoding, k = ENCODINGS[self.format], self.elements.shape[-1]
-        values = encoding.element_values(self.elements)
-        if self.zeros is not None:
+        values, scales = encoding.element_values(self.elements), self.scales
+        if self.zeros is not None and encoding.has_modes:
+            values[...] = modes.levels(self.elements, self.zeros, self.block)
+            scales = modes.full_scales(scales, self.zeros)
+        elif self.zeros is not None:
             values -= self.zeros.repeat(self.block, -1)[..., :k]
         with np.errstate(all="ignore"):
-            scales = encoding.scale_values(self.scales) * self.tensor_scale
+            scales = encoding.scale_values(scales) * self.tensor_scale
             values *= scales.repeat(self.block, -1)[..., :k]
         return values.swapaxes(-1, -2) if self.transposed else values
 
@@ -110,40 +114,9 @@ class Blocks:
 
         The bare bytes that `gguf.quantize` gives need their `format`, and you must vouch for it.
         """
-        sizes = {"q4_0": 18, "q8_0": 34, "mxfp4": 17}
-        if hasattr(tensor, "tensor_type"):
-            what, data, own = f"tensor {tensor.name}", tensor.data, tensor.tensor_type.name.lower()
-            if format not in (None, own):
-                raise ValueError(f"format is {format!r}, but {what} is in {own}")
-            format = own
-        elif format is None:
-            raise ValueError("bytes do not say their type; pass the GGUFReader's tensor itself")
-        else:
-            what, data = "the data", tensor
-        if format not in sizes:
-            raise ValueError(f"{what} is in {format}, but it must be in one of {', '.join(sizes)}")
-        data = np.asarray(data)
-        if data.dtype != np.uint8 or data.ndim < 2 or data.shape[-1] % sizes[format]:
-            raise ValueError(
-                f"{what} is {data.dtype} of shape {data.shape}, but {format} needs rows of "
-                f"uint8, each a multiple of {sizes[format]} bytes long"
-            )
-        *lines, size = data.shape
-        blocks = data.reshape(*lines, size // sizes[format], sizes[format])
-        if format == "mxfp4":
-            scales, body = blocks[..., 0], blocks[..., 1:]
-        else:
-            scales, body = blocks[..., :2].copy().view("<f2")[..., 0], blocks[..., 2:]
-        if not np.isfinite(ENCODINGS[format].scale_values(scales)).all():
-            raise ValueError(
-                f"{what} has scales that are not finite; it is damaged or not {format}"
-            )
-        if format == "q8_0":
-            elements = body.view(np.int8)
-        else:  # byte j holds elements j and j + 16
-            elements = np.concatenate([body & 0xF, body >> 4], -1)
-            elements = elements.view(np.int8) - 8 if format == "q4_0" else elements
-        return cls(format, elements.reshape(*lines, 32 * blocks.shape[-2]), scales)
+        from gemmgen_runtime.gguf_blocks import read_tensor  # which builds on this module
+
+        return read_tensor(tensor, format)
 
     @classmethod
     def from_matmul_nbits(cls, b: Any, scales: Any, zero_points: Any = None, *, k: int) -> Blocks:
@@ -178,6 +151,13 @@ class Blocks:
         encoding, values = _encoding(format), np.asarray(values)
         if values.ndim < 2 or axis not in (-1, -2, values.ndim - 1, values.ndim - 2):
             raise ValueError(f"axis {axis} of shape {values.shape} is not a side of a matrix")
+        if encoding.has_modes:
+            plain = cls.quantize(values, "q4_0", axis)
+            nibbles, signed = (
+                plain.elements.view(np.uint8) & 0xF,
+                np.zeros(plain.scales.shape, "u1"),
+            )
+            return replace(plain, format=format, elements=nibbles, zeros=signed)
         transposed = axis % values.ndim != values.ndim - 1
         along_k = values.swapaxes(-1, -2) if transposed else values
         *lines, k = along_k.shape

@@ -23,6 +23,13 @@ class Block:
     exponent: int = 0
     #: Whether the whole matrix has a float32 scale too. It reaches the kernel as part of alpha.
     has_tensor_scale: bool = False
+    #: Whether a byte in the zero point's place says how to read the block; see modes.py.
+    has_mode: bool = False
+
+    @property
+    def full_scale(self) -> Format:
+        """The format of the scale that a lane multiplies by."""
+        return _LONG_FLOAT16 if self.has_mode else self.scale
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,9 @@ class Format:
 
     @property
     def zero_bits(self) -> int:
+        """Of a block's zero point, or of its mode."""
+        if self.block and self.block.has_mode:
+            return 8
         return self.bits if self.block and self.block.has_zero else 0
 
     @property
@@ -164,6 +174,8 @@ ACCUMULATOR_FORMATS: dict[str, Format] = {
 
 #: A scale that is only an exponent, with no sign: 2 ** (byte - 127), and 0xFF is NaN.
 E8M0 = Format("float8_e8m0fnu", "float", 8, 8, finite_only=True)
+#: A float16 scale with the seven more bits of mantissa that a mode holds.
+_LONG_FLOAT16 = Format("float23", "float", 23, 5)
 
 
 def _block_format(name: str, block: Block, *aliases: str) -> Format:
@@ -185,6 +197,8 @@ BLOCK_FORMATS: dict[str, Format] = {
             "nbits4", Block(32, FORMATS["uint4"], FORMATS["float32"], has_zero=True), "matmulnbits"
         ),
         _block_format("nbits8", Block(32, FORMATS["int8"], FORMATS["float32"])),
+        # Weights of every type in gguf_types.py, on one kernel.
+        _block_format("gguf", Block(32, FORMATS["uint4"], FORMATS["float16"], has_mode=True)),
     )
 }
 

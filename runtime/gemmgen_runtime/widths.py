@@ -29,6 +29,8 @@ def integer_operands(spec: Machine) -> tuple[Format, Format] | None:
 
 
 def _decoded(fmt: Format) -> Format:
+    if fmt.block and fmt.block.has_mode:
+        return Format("int8", "int", 8)
     bits = fmt.bits + (fmt.zero_bits > 0 or fmt.element.is_float)
     return Format(f"int{bits}", "int", bits)
 
@@ -64,7 +66,7 @@ def sum_bits(spec: Machine) -> int:
 
 def factor_bits(spec: Machine) -> int:
     """Bits kept of the product of the scales' significands; 0 if there is none to multiply by."""
-    scales = [fmt.block.scale for fmt in (spec.a, spec.b) if fmt.block]
+    scales = [fmt.block.full_scale for fmt in (spec.a, spec.b) if fmt.block]
     if all(scale == E8M0 for scale in scales):
         return 0
     return min(sum(map(significand_bits, scales)), MAX_FACTOR_BITS)

@@ -31,6 +31,7 @@ SAMPLES = [
     lanes("mxfp8", "mxfp4", 8),
     lanes("mxint8", "mxfp4", 16, lanes=2),
     lanes("q8_0", "nbits4", 8),
+    lanes("nbits8", "gguf", 8, lanes=2),
 ]
 OTHERS = [
     lanes("float32", "float32", 16),
@@ -81,7 +82,7 @@ def lines(operand, name):
 def cut_short(operand, name, live):
     """The operand with zeros past the end of K."""
     elements = lines(operand, name)[0]
-    zeros = getattr(operand, "zeros", None)
+    zeros = operand.zeros if getattr(operand, "format", None) == "nbits4" else None
     inside = np.arange(elements.shape[-1]) < live[:, None, None]
     elements = np.where(inside, elements, np.zeros_like(elements) if zeros is None else zeros)
     if isinstance(operand, Blocks):

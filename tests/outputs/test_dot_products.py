@@ -27,6 +27,7 @@ DESIGNS = [
     design("int8", "int4", 2, lanes=8),
     design("uint8", "int4", 1, lanes=8),
     design("q8_0", "nbits4", 16),
+    design("nbits8", "gguf", 32),
     design("mxfp8", "mxfp8", 8),
     design("mxfp4", "mxfp4", 8, lanes=8, pes=1),
 ]

@@ -131,14 +131,16 @@ def test_a_gguf_tensor_is_taken_by_its_own_type(tmp_path):
         writer.add_tensor(kind.name, stored, raw_dtype=kind)
     writer.write_header_to_file(), writer.write_kv_data_to_file(), writer.write_tensors_to_file()
     writer.close()
-    plain, *others = gguf.GGUFReader(tmp_path / "w.gguf").tensors
+    plain, k_quant, other = gguf.GGUFReader(tmp_path / "w.gguf").tensors
+    k_quant = k_quant._replace(data=np.zeros_like(stored))  # Q4_0's bytes make no finite scales
     weights = device.upload(device.Blocks.from_gguf(plain).T, "b")
     np.testing.assert_array_equal(weights.numpy(), gguf.dequantize(stored, kinds.Q4_0).T)
     with pytest.raises(ValueError, match=r"must run along K, in its columns; pass its \.T"):
         device.upload(Blocks.from_gguf(plain), "b")
-    for tensor in others:
-        with pytest.raises(ValueError, match=f"tensor {tensor.name} is in {tensor.name.lower()}"):
-            Blocks.from_gguf(tensor)
+    with pytest.raises(ValueError, match="b is in q4_k, but the kernel takes q4_0"):
+        device.upload(Blocks.from_gguf(k_quant).T, "b")
+    with pytest.raises(ValueError, match="tensor IQ4_NL is in iq4_nl"):
+        Blocks.from_gguf(other)
     with pytest.raises(ValueError, match="bytes do not say their type"):
         Blocks.from_gguf(plain.data)
     with pytest.raises(ValueError, match="damaged or not q4_0"):

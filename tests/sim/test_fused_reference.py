@@ -9,7 +9,7 @@ from support import fused_oracle
 from gemmgen import Spec
 from gemmgen.rules.blocks import OFFERED
 from gemmgen.sim.cases import stimulus
-from gemmgen_runtime import reference
+from gemmgen_runtime import modes, reference
 from gemmgen_runtime.block_encodings import ENCODINGS
 from gemmgen_runtime.blocks import Blocks
 from gemmgen_runtime.reference import in_order
@@ -53,10 +53,13 @@ def test_fused_floats_equal_the_oracle(a, b, acc, k_width):
 def lines_of(blocks):
     """For each line, its elements' values and the scale of each."""
     encoding, k = ENCODINGS[blocks.format], blocks.elements.shape[-1]
-    values = encoding.element_values(blocks.elements)
-    if blocks.zeros is not None:
+    values, scales = encoding.element_values(blocks.elements), encoding.scale_values(blocks.scales)
+    if encoding.has_modes:
+        values[...] = modes.levels(blocks.elements, blocks.zeros, blocks.block)
+        scales = modes.full_scales(blocks.scales, blocks.zeros)
+    elif blocks.zeros is not None:
         values -= blocks.zeros.repeat(blocks.block, -1)[:, :k]
-    scales = encoding.scale_values(blocks.scales).repeat(blocks.block, -1)
+    scales = scales.repeat(blocks.block, -1)
     return list(zip(values.tolist(), scales.tolist(), strict=True))
 
 

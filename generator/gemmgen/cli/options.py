@@ -67,7 +67,7 @@ def add_work(parser: ArgumentParser) -> None:
     group.add_argument("--layout", metavar="L", help="NN, NT, TN or TT; T is stored transposed")
     group.add_argument("--batch", metavar="B", help="products in the call (default: 1)")
     group.add_argument(
-        "--workload", metavar="FILE", help="a YAML list, a CSV table, MODEL.onnx or a config.json"
+        "--workload", metavar="FILE", help="a YAML list, a CSV table, .onnx, .gguf or a config.json"
     )
     group.add_argument(
         "--letters", metavar="WHOSE", help="blas: M is C's rows, and transA is column-major"

@@ -45,7 +45,9 @@ def chain_bits(spec: Spec) -> tuple[int, int]:
         a, b = unpacked_bits(spec.a.element), unpacked_bits(spec.b.element)
     else:
         a, b = spec.a.bits, spec.b.bits
-    a_scale, b_scale = (unpacked_bits(f.block.scale) if f.block else 0 for f in (spec.a, spec.b))
+    a_scale, b_scale = (
+        unpacked_bits(f.block.full_scale) if f.block else 0 for f in (spec.a, spec.b)
+    )
     return spec.k_width * a + a_scale, spec.k_width * b + b_scale
 
 

@@ -29,3 +29,8 @@ class Problem:
     @property
     def b_transposed(self) -> bool:
         return self.layout[1] == "T"
+
+
+@dataclass(frozen=True)
+class RepeatedProblem(Problem):
+    """Calls with weights that another problem of the work has too, so they need no more room."""

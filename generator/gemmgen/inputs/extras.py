@@ -6,11 +6,19 @@ from gemmgen.base.errors import ToolError
 
 
 def require_onnx() -> None:
+    _require("an ONNX model", "onnx", "onnxruntime")
+
+
+def require_gguf() -> None:
+    _require("a GGUF file", "gguf")
+
+
+def _require(user: str, *packages: str) -> None:
     try:
-        import_module("onnx")
-        import_module("onnxruntime")
+        for package in packages:
+            import_module(package)
     except ImportError:
         raise ToolError(
-            'an ONNX model needs onnx and onnxruntime: run pip install ".[models]" in '
+            f'{user} needs {" and ".join(packages)}: run pip install ".[models]" in '
             "gemmgen's folder"
         ) from None

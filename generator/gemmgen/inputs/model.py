@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from gemmgen.base import limits
 from gemmgen.base.errors import InputError
@@ -13,6 +13,7 @@ from gemmgen.base.units import plural
 from gemmgen.base.values import closest, option, show, whole
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
+from gemmgen_runtime.gguf_types import GGUF_TYPES
 
 if TYPE_CHECKING:
     from gemmgen_runtime.models.errors import Unsupported
@@ -31,6 +32,17 @@ def _never_refused(spec: Spec, quantize: bool) -> None:
 
 
 @dataclass(frozen=True)
+class Refusal:
+    """As the runner's `Unsupported`, for models that are read without onnx."""
+
+    reason: str
+    fix: Mapping[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+@dataclass(frozen=True)
 class ModelProduct:
     problem: Problem
     kind: Kind
@@ -41,19 +53,30 @@ class ModelProduct:
     #: The weights that share a scale, where `kind` is "blocks".
     block: int = 0
     #: Why `run` leaves it to the CPU on a design, with or without `--quantize`, if it does.
-    refusal: Callable[[Spec, bool], Unsupported | None] = field(
+    refusal: Callable[[Spec, bool], Unsupported | Refusal | None] = field(
         default=_never_refused, compare=False
     )
+    #: The type of its weights in a GGUF file.
+    stored: str = ""
 
     @property
     def macs(self) -> int:
         return self.problem.count * self.problem.macs
+
+    def as_run_on(self, spec: Spec) -> ModelProduct:
+        """With the K at which the design multiplies it."""
+        if spec.b_dtype != "gguf" or self.stored not in GGUF_TYPES:
+            return self
+        k = GGUF_TYPES[self.stored].terms(self.problem.k)
+        return replace(self, problem=replace(self.problem, k=k), stored="")
 
 
 @dataclass(frozen=True)
 class Model:
     path: str
     products: tuple[ModelProduct, ...]
+    #: Whether it is a GGUF file, which `run` does not take. Its types decide the formats.
+    is_gguf: bool = False
 
     @property
     def macs(self) -> int:
@@ -69,7 +92,7 @@ class Model:
 
     def on_kernel(self, spec: Spec, quantize: bool) -> Model:
         """With only the products that `run` gives to this design."""
-        kept = (product for product in self.products if not product.refusal(spec, quantize))
+        kept = (one.as_run_on(spec) for one in self.products if not one.refusal(spec, quantize))
         return replace(self, products=tuple(kept))
 
     def timed_on(self, spec: Spec, quantize: bool) -> tuple[Model, str]:
@@ -83,15 +106,18 @@ class Model:
             part, quantize = self.on_kernel(spec, True), True
             remarks.append("it is timed as `run --quantize` would run it")
         refused = [(p, why) for p in self.products if (why := p.refusal(spec, quantize))]
+        if part.macs > self.macs - sum(product.macs for product, _ in refused):
+            remarks.append("each K is the kernel's, which for most types is longer than the file's")
         if not refused:
-            return self, "".join(remarks)
+            return part, "".join(remarks)
         largest, why = max(refused, key=lambda entry: entry[0].macs)
         example = f"{largest.problem.name}: {why}"
+        host = "the host" if self.is_gguf else "`run`"
         if not part.products:
-            return self, f"only its shapes are timed, as `run` would use the CPU alone ({example})"
-        share = 1 - part.macs / max(self.macs, 1)
+            return self, f"only its shapes are timed, as {host} would use the CPU alone ({example})"
+        share = sum(product.macs for product, _ in refused) / max(self.macs, 1)
         remarks.append(
-            f"left out what `run` leaves to the CPU: {plural(len(refused), 'layer')}, with "
+            f"left out what {host} leaves to the CPU: {plural(len(refused), 'layer')}, with "
             f"{share:.1%} of the multiply-accumulates ({example})"
         )
         return part, "; ".join(remarks)
@@ -99,7 +125,7 @@ class Model:
 
 def _merged(shape: Problem, same: Sequence[Problem]) -> Problem:
     names = tuple(problem.name for problem in same)
-    name = ", ".join(names)
+    name = ", ".join(dict.fromkeys(names))
     if len(name) > _NAME_CHARACTERS and names[1:]:
         name = f"{names[0]} and {len(names) - 1} more"
     count = sum(problem.count for problem in same)

@@ -10,14 +10,15 @@ from gemmgen.base.errors import InputError
 from gemmgen.design.problem import Problem
 from gemmgen.inputs.config import Part, find_parts
 from gemmgen.inputs.model import Model, ModelProduct, require_dims
+from gemmgen.inputs.passes import DECODER_DIMS, dealt, over_passes
 from gemmgen.inputs.quantization import arithmetic
 from gemmgen.inputs.table import note
 
 #: The dimensions that each kind of stack has.
 _DIMS = {
     "encoder": ("tokens", "context", "batch"),
-    "decoder": ("tokens", "context", "batch"),
-    "encoder-decoder": ("tokens", "context", "source", "batch"),
+    "decoder": DECODER_DIMS,
+    "encoder-decoder": (*DECODER_DIMS, "source"),
     "vision": ("tokens", "batch"),
 }
 #: The `architectures` that predict no tokens, and so have no output head.
@@ -25,27 +26,26 @@ _WITHOUT_HEAD = re.compile(r"Classification|QuestionAnswering|Reward")
 
 
 def read_config(path: str, config: Mapping[str, Any], dims: Mapping[str, int]) -> Model:
-    """`tokens` are the new positions. `context` is all that they attend to, themselves included."""
     parts, left_out = find_parts(path, config)
     main = parts[0]
     stack = main.family["stack"]
     require_dims(path, dims, _DIMS[stack], needed=[] if stack == "vision" else ["tokens"])
-    if dims.get("context", math.inf) < dims.get("tokens", 0):
-        raise InputError(
-            f"context is {dims['context']}, but it counts every position that is attended to, so "
-            f"it must be at least tokens, {dims['tokens']}"
-        )
-    problems = list(_forward(main, dims, str(config.get("architectures"))))
-    for tower in parts[1:]:
-        problems += _vision(_Stack(tower, dims.get("batch", 1), 0, "vision-"), None)
+    if stack == "encoder-decoder" and main.kind != "whisper":
+        dims = {"source": dims.get("context", dims["tokens"]), **dims}
     if left_out:
         note(f"{path}: only the language model is timed, without {' and '.join(left_out)}")
     kind, types, block = arithmetic(path, config, main.fields)
     steps = frozenset(["bias"] if main.has("bias") else [])
     if types[1] == "float8_e4m3fn":
         steps |= {"scale"}
-    products = (ModelProduct(one, kind, types, steps, block=block) for one in problems if one.count)
-    return Model(path, tuple(products))
+
+    def forward(dims: Mapping[str, int]) -> Iterator[ModelProduct]:
+        problems = list(_forward(main, dims, str(config.get("architectures"))))
+        for tower in parts[1:]:
+            problems += _vision(_Stack(tower, dims.get("batch", 1), 0, "vision-"), None)
+        return (ModelProduct(one, kind, types, steps, block=block) for one in problems)
+
+    return Model(path, over_passes(dims, forward))
 
 
 @dataclass(frozen=True)
@@ -182,11 +182,9 @@ def _experts(stack: _Stack, layers: int) -> Iterator[Problem]:
     if chosen > experts:
         raise InputError(f"{size.place}: each token takes {chosen} experts, of only {experts}")
     yield stack.linear("router", size("width"), experts, layers)
-    rows, fuller = divmod(stack.batch * stack.tokens * chosen, experts)
-    for tokens, count in ((rows + 1, fuller), (rows, experts - fuller)):
-        if tokens:
-            one = replace(stack, batch=1, tokens=tokens)
-            yield from one.feed_forward("expert-", inner, count * layers)
+    for tokens, count in dealt(stack.batch * stack.tokens * chosen, experts):
+        one = replace(stack, batch=1, tokens=tokens)
+        yield from one.feed_forward("expert-", inner, count * layers)
     if shared := size("shared_inner", size("shared", 0) * inner):
         yield from stack.feed_forward("shared-", shared, layers)
     if size.has("shared_gate"):
@@ -197,7 +195,7 @@ def _encoder_decoder(stack: _Stack, context: int, source: int | None) -> Iterato
     """A later step of decoding finds the encoder's keys and values in the cache."""
     part, width = stack.size, stack.size("width")
     if source is None:
-        source = part.given("max_source_positions") if part.kind == "whisper" else context
+        source = part.given("max_source_positions")
     encoder = replace(stack, tokens=source, prefix="encoder-")
     decoder = replace(stack, size=replace(part, family={**part.family, **part.family["decoder"]}))
     cross = replace(decoder, prefix="cross-")

@@ -4,6 +4,7 @@ import logging
 import os
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from gemmgen.base import limits
@@ -14,7 +15,7 @@ from gemmgen.base.units import plural
 from gemmgen.base.values import choice, items, option, show
 from gemmgen.design.problem import Problem
 from gemmgen.inputs.config import load_config
-from gemmgen.inputs.extras import require_onnx
+from gemmgen.inputs.extras import require_gguf, require_onnx
 from gemmgen.inputs.fields import PRODUCT_SIZES, field_name, make_problem, parse_fields
 from gemmgen.inputs.model import Dims, Model, parse_dims
 from gemmgen.inputs.table import note
@@ -78,7 +79,7 @@ def resolve_work(
 
 
 def read_model(workload: Workload | None, dims: Dims | None) -> Model | None:
-    """The model, if the workload is an .onnx file or a transformer's config.json."""
+    """The model, if the workload is an .onnx or .gguf file, or a transformer's config.json."""
     if isinstance(workload, Model):
         return workload
     sizes = parse_dims(dims)
@@ -88,10 +89,15 @@ def read_model(workload: Workload | None, dims: Dims | None) -> Model | None:
         from gemmgen.inputs.onnx_model import read_onnx
 
         return read_onnx(path, sizes)
+    if path.lower().endswith(".gguf"):
+        require_gguf()
+        from gemmgen.inputs.gguf_model import read_gguf
+
+        return read_gguf(path, sizes)
     if path.lower().endswith(".json") and (config := load_config(path)):
         return read_config(path, config, sizes)
     if sizes:
-        raise InputError("dim sets a model's sizes, but the work is no .onnx file or config.json")
+        raise InputError("dim sets a model's sizes, but the work is no .onnx, .gguf or config.json")
     return None
 
 
@@ -136,9 +142,11 @@ def _problems(
             if isinstance(fields, Mapping):
                 problems.append(make_problem(fields, defaults, blas=letters == "blas"))
                 has_blas_order = has_blas_order or (letters is None and _m_comes_first(fields))
+            elif isinstance(fields, Problem):
+                checked = make_problem(vars(fields), defaults, blas=False)
+                problems.append(replace(fields, **vars(checked)))
             else:
-                own = vars(fields) if isinstance(fields, Problem) else _size_fields(fields)
-                problems.append(make_problem(own, defaults, blas=False))
+                problems.append(make_problem(_size_fields(fields), defaults, blas=False))
         except InputError as fault:
             faults += [f"{place}: {line}" for line in str(fault).splitlines()]
             if len(faults) >= _SHOWN_FAULTS:

@@ -32,7 +32,7 @@ def terms(spec: Spec, fabric: Fabric, use: DspUse) -> Resources:
 
 def skew(spec: Spec, fabric: Fabric, fmt: Format, bits: int) -> Resources:
     """gg_skew, for a group of `bits` on the chain."""
-    scale = dot.unpacked_bits(fmt.block.scale) if fmt.block else 0
+    scale = dot.unpacked_bits(fmt.block.full_scale) if fmt.block else 0
     found = delay(fabric, datapath.sum_latency(spec) - 2, scale) if scale else Resources()
     if cascade := dot.dsp_use(spec).cascade:
         each = (bits - scale) // spec.k_width
@@ -66,7 +66,7 @@ def _decode(spec: Spec, fabric: Fabric, fmt: Format, bits: int) -> Resources:
             return delay(fabric, 3, dot.unpacked_bits(fmt))
         return operators.unpack(fabric, fmt) + Resources(ff=dot.unpacked_bits(fmt))
 
-    scale = unpack(fmt.block.scale) if fmt.block else Resources()
+    scale = unpack(fmt.block.full_scale) if fmt.block else Resources()
     if not widths.integer_operands(spec):
         return scale + unpack(fmt.element) * spec.k_width
     decodes = fmt.zero_bits or fmt.element.is_float
@@ -162,7 +162,7 @@ def _scales(spec: Spec, fabric: Fabric) -> Resources:
     """gg_scale_mul."""
     if not (spec.a.block and spec.b.block):
         return Resources()
-    a, b = spec.a.block.scale, spec.b.block.scale
+    a, b = spec.a.block.full_scale, spec.b.block.full_scale
     exponent = (widths.top_exponent(a) + widths.top_exponent(b)).bit_length()
     found = (Resources(lut=exponent + 3) + delay(fabric, 3, exponent + 3)) * spec.lanes
     if widths.factor_bits(spec):
@@ -198,6 +198,6 @@ def _round_of(
 
 def _may_underflow(spec: Spec) -> bool:
     """Whether the last bit of a group's sum can be below the accumulator's normal range."""
-    floats = [fmt.block.scale if fmt.block else fmt for fmt in (spec.a, spec.b)]
+    floats = [fmt.block.full_scale if fmt.block else fmt for fmt in (spec.a, spec.b)]
     least = sum(operators.bias(fmt) + widths.significand_bits(fmt) - 1 for fmt in floats)
     return least + widths.sum_bits(spec) > operators.bias(spec.acc)

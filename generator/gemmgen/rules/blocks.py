@@ -12,7 +12,9 @@ LEAST_GROUP = 8
 
 def _is_offered(a: Format, b: Format) -> bool:
     """Like with like, and eight bits with four. A lane multiplies two integers or two floats, and
-    FP4 can be either."""
+    FP4 can be either. The sums that meet a GGUF type's offsets need A's float32 scales."""
+    if "gguf" in (a.name, b.name):
+        return (a.name, b.name) == ("nbits8", "gguf")
     return a == b or ((a.bits, b.bits) == (8, 4) and (b.element.is_float or not a.element.is_float))
 
 

@@ -9,7 +9,7 @@ from gemmgen.base.limits import MIB
 from gemmgen.base.units import format_binary_size
 from gemmgen.design.banks import Entry, entry_of
 from gemmgen.design.devices import Device
-from gemmgen.design.problem import Problem
+from gemmgen.design.problem import Problem, RepeatedProblem
 from gemmgen.design.spec import Spec
 from gemmgen.rules.crowding import crowded_bank
 from gemmgen.rules.finding import Finding, Proposal, Subject
@@ -150,7 +150,9 @@ def _held_with_weights(spec: Spec, calls: dict[Problem, list[Held]]) -> list[Hel
             held = _held_in_call(spec, problem, "columns")
         for unit, one in enumerate(held):
             if is_weight:
-                weights[unit] += problem.count * one.b
+                weights[unit] += (
+                    0 if isinstance(problem, RepeatedProblem) else problem.count * one.b
+                )
                 one = one._replace(b=0)
             passing[unit] = Held(*map(max, passing[unit], one))
     return [one._replace(b=one.b + kept) for one, kept in zip(passing, weights, strict=True)]

@@ -13,6 +13,7 @@ from gemmgen_runtime.blocks import Blocks
 from gemmgen_runtime.design import Design
 from gemmgen_runtime.driver.arrays import DeviceArray, await_host_out
 from gemmgen_runtime.driver.calls import Call
+from gemmgen_runtime.driver.gguf_storage import GgufStorage
 from gemmgen_runtime.driver.launch import HELD_FOR_KERNEL, Tally
 from gemmgen_runtime.driver.memory import DeviceMemory
 from gemmgen_runtime.driver.options import SIDE_ARRAYS
@@ -21,7 +22,7 @@ from gemmgen_runtime.driver.request import Request, checked_layout
 from gemmgen_runtime.driver.spread_storage import shared_storage
 from gemmgen_runtime.driver.staging import Staging
 from gemmgen_runtime.driver.storage import Storage
-from gemmgen_runtime.driver.values import is_on, on_host
+from gemmgen_runtime.driver.values import gguf_type_of, is_on, on_host
 from gemmgen_runtime.driver.writing import write
 from gemmgen_runtime.platforms.base import Runtime
 
@@ -117,7 +118,8 @@ class Accelerator:
         values = on_host(role, values, self._memory.elements[self._checked_role(role)])
         if not values.shape:
             raise ValueError(f"{role} is one number, but an upload must be an array")
-        storage = self._new_storage(values.shape, role, layout)
+        gguf_type = gguf_type_of(values, self._memory.elements[role])
+        storage = self._new_storage(values.shape, role, layout, gguf_type)
         array = _shaped(storage, values.shape)
         write(storage, array.view, values)
         return array
@@ -191,7 +193,9 @@ class Accelerator:
             raise ValueError(f"role is {role!r}, but it must be one of {', '.join(roles)}")
         return role
 
-    def _new_storage(self, shape: tuple[int, ...], role: str, layout: str | None) -> Storage:
+    def _new_storage(
+        self, shape: tuple[int, ...], role: str, layout: str | None, gguf_type: str | None = None
+    ) -> Storage:
         design = self.design
         layout = checked_layout(design, layout or min(design.layouts, key=lambda name: name[0]))
         shape = shape or (1,)
@@ -207,6 +211,8 @@ class Accelerator:
             stack = (1, shape[0], 1) if role == "b" else (1, 1, shape[0])
         else:
             stack = (math.prod(shape[:-2]), shape[-2], shape[-1])
+        if gguf_type:
+            return GgufStorage(self._memory, gguf_type, stack)
         return shared_storage(self._memory, role, stack, transposed, False)
 
 

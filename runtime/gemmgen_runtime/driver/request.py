@@ -10,10 +10,13 @@ import numpy as np
 from gemmgen_runtime.design import Design
 from gemmgen_runtime.driver import wrapping
 from gemmgen_runtime.driver.arrays import DeviceArray
+from gemmgen_runtime.driver.gguf_storage import as_terms
 from gemmgen_runtime.driver.options import SIDE_ARRAYS, Reader, sizes_of
 from gemmgen_runtime.driver.values import Element, bit_pattern, remembered, scalar
 from gemmgen_runtime.driver.views import View, word_pitches
 from gemmgen_runtime.driver.weight_zero import checked_b_zero, without_b_zero
+from gemmgen_runtime.gguf_terms import activation_terms
+from gemmgen_runtime.gguf_types import GgufType
 from gemmgen_runtime.interface import FLAG_BITS, OPTION_STEPS
 
 
@@ -52,6 +55,13 @@ class Request:
             self.sizes = sizes._replace(k=a.shape[-1])
         #: No integer in the result is larger than this, where the driver guards integer sums.
         self.largest = self.sums.require_unwrapped() if design.refuses_wrapping else 0
+        #: The type of GGUF weights for which an A on the device is still to be lengthened.
+        self.gguf_type: GgufType | None = None
+        if design.b_dtype == "gguf":
+            b, self.gguf_type = as_terms(b)
+            self.sizes = sizes._replace(k=b.shape[-2])
+        if self.gguf_type and not isinstance(a, DeviceArray):
+            a, self.gguf_type = activation_terms(a, self.gguf_type), None
         self.a, self.b, self.options = a, b, options
         if not layout:
             ways = _how_it_lies("a", a, design), _how_it_lies("b", b, design)

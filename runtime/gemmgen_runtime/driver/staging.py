@@ -15,6 +15,7 @@ from gemmgen_runtime.driver.spread_storage import shared_storage, unit_storage
 from gemmgen_runtime.driver.stacks import part_of, slices_of
 from gemmgen_runtime.driver.storage import Place, Storage
 from gemmgen_runtime.driver.values import fit, remembered
+from gemmgen_runtime.gguf_terms import activation_terms
 from gemmgen_runtime.platforms.base import Job
 from gemmgen_runtime.split import Share, Units
 
@@ -33,6 +34,11 @@ class Staging:
         self.inputs: list[Storage] = []
         #: The storages whose values the jobs rest on, as a copy does, each with its version.
         self.sources: dict[Storage, int] = {}
+        if request.gguf_type:
+            a, element = request.a, memory.elements["a"]
+            self.sources[a.storage] = a.storage.version
+            blocks = fit("a", a.storage.contents(a.view, "a"), element)
+            self._arrays["a"] = activation_terms(blocks, request.gguf_type)
         _, result_shape, batch, n, k, m = request.sizes
         target = None if out is None else self._checked_out(out)
         axis = _axis_of(request.b) or _axis_of(target)

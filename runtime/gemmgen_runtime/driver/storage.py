@@ -46,6 +46,8 @@ class Storage:
     largest = 0
     #: Counts the changes to its values.
     version = 0
+    #: The GGUF type of weights that the kernel reads with a longer K.
+    gguf_type: str | None = None
 
     def __init__(
         self, memory: DeviceMemory, name: str, shape: tuple[int, ...], transposed: bool

@@ -9,6 +9,8 @@ import numpy as np
 
 from gemmgen_runtime.blocks import Blocks
 from gemmgen_runtime.formats import FORMATS, Format
+from gemmgen_runtime.gguf_terms import weight_terms
+from gemmgen_runtime.gguf_types import GGUF_TYPES
 from gemmgen_runtime.machine import Machine
 from gemmgen_runtime.rounding import round_floats
 
@@ -79,14 +81,22 @@ def on_host(name: str, values: Any, element: Element) -> np.ndarray | Blocks:
     """What a caller gave for an argument, with a shape but not yet in its type."""
     if not isinstance(values, Blocks):
         return as_numbers(name, values)
-    if values.format != element.format.name:
+    taken, is_gguf = element.format.name, name == "b" and values.format in GGUF_TYPES
+    if values.format != taken and not (is_gguf and taken == "gguf"):
+        way_out = "; a design with dtype nbits8 and b_dtype gguf takes it" if is_gguf else ""
         raise ValueError(
-            f"{name} is in {values.format}, but the kernel takes {element.format.name} there"
+            f"{name} is in {values.format}, but the kernel takes {taken} there{way_out}"
         )
     if values.transposed != (name == "b"):
         side = "columns" if name == "b" else "rows"
         raise ValueError(f"the blocks of {name} must run along K, in its {side}; pass its .T")
-    return values
+    return weight_terms(values) if (values.format, taken) == ("q4_0", "gguf") else values
+
+
+def gguf_type_of(values: Any, element: Element) -> str | None:
+    """The type of what `on_host` gave, if the kernel takes that with a longer K."""
+    is_other = isinstance(values, Blocks) and values.format != element.format.name
+    return str(values.format) if is_other else None
 
 
 def fit(name: str, values: Any, element: Element, notes: list[str] | None = None) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from gemmgen_runtime.blocks import Blocks
 from gemmgen_runtime.driver.stacks import as_stack
 from gemmgen_runtime.driver.storage import Storage
-from gemmgen_runtime.driver.values import fit, largest_in, on_host
+from gemmgen_runtime.driver.values import fit, gguf_type_of, largest_in, on_host
 from gemmgen_runtime.driver.views import View, reshaped
 
 
@@ -21,6 +21,12 @@ def write(storage: Storage, view: View, values: Any) -> None:
     if not element.format.block:
         values = fit(name, values, element)
     is_whole = storage.is_all(view) and view == reshaped(storage.whole, view.shape)
+    given, held = gguf_type_of(values, element), storage.gguf_type
+    if (given or held) and not (given == held and is_whole and values.shape == view.shape):
+        raise ValueError(
+            f"{given or held} weights are written only as a whole, over weights of that type and "
+            "shape; upload a new array"
+        )
     if isinstance(values, Blocks) and not (is_whole and values.shape == view.shape):
         values = values.dequantize()
     largest = 0

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gemmgen_runtime import widths
+from gemmgen_runtime import modes, widths
 from gemmgen_runtime.formats import Format
 from gemmgen_runtime.intmath import ceil_div
 from gemmgen_runtime.machine import Machine
@@ -73,6 +73,10 @@ class ExactGroups(Summation):
         """The finite elements, the scales, and what stands in for the elements among NaNs."""
         k_width, k = self.spec.k_width, planes["elements"].shape[1]
         dtype = np.float32 if widths.sum_bits(self.spec) <= 25 else np.float64
+        if fmt.block and fmt.block.has_mode:
+            nibbles, ways = (planes[name].swapaxes(1, 2) for name in ("elements", "zeros"))
+            levels = modes.levels(nibbles, ways, k_width).swapaxes(1, 2).astype(dtype)
+            return _grouped(levels, k_width), modes.full_scales(planes["scales"], planes["zeros"])
         values = widened(planes["elements"], fmt.element, dtype)
         if "zeros" in planes:
             values -= planes["zeros"].repeat(k_width, 1)[:, :k]

@@ -93,6 +93,8 @@ def test_values_that_the_format_holds_pass_unchanged(name, largest):
     per_block = (200, -(-70 // encoding.block))
     scales = encoding.encode_scales(rng.uniform(0.01, 3, per_block))
     zeros = rng.integers(0, 16, per_block, np.uint8) if encoding.has_zeros else None
+    if encoding.has_modes:  # floats become int4, whose mode is 0
+        zeros[...] = 0
     elements = encoding.encode_elements(sizes * encoding.unit)
     values = Blocks(name, elements, scales, zeros).dequantize()
     np.testing.assert_array_equal(Blocks.quantize(values, name).dequantize(), values)
@@ -118,6 +120,8 @@ def test_the_two_tables_of_block_formats_agree():
         levels = blocks.elements.view(fmt.dtype).astype(float)
         if fmt.block.has_zero:
             levels -= blocks.zeros.repeat(fmt.block.size, 1)
+        if fmt.block.has_mode:  # floats become int4
+            levels[levels >= 8] -= 16
         expected = levels * 2.0**fmt.block.exponent * scales * blocks.tensor_scale
         np.testing.assert_array_equal(blocks.dequantize(), expected)
 

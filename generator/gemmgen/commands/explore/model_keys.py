@@ -38,7 +38,7 @@ def keys_for(model: Model, pins: Mapping[str, Any], quantize: bool = False) -> K
         main = tuple(product for product in model.products if _family(product) == family)
         keys = _unpinned(_arithmetic(main, family, pins), pins)
         wanted = model if quantize else replace(model, products=main)
-        keys = _mended(keys, pins, wanted, quantize)
+        keys = keys if model.is_gguf else _mended(keys, pins, wanted, quantize)
     timed, _ = model.timed_on(outline({**keys, **pins}), quantize)
     layouts = _common((product.problem.layout, product.macs) for product in timed.products)
     return _unpinned({"layouts": tuple(sorted(layouts)), **keys}, pins)
@@ -58,12 +58,13 @@ def _arithmetic(main: Sequence[ModelProduct], family: str, pins: Mapping[str, An
         # The user has chosen another arithmetic, into which `run` converts the model.
         family, a, b = _format_family(pinned), pinned, pinned
         main = [replace(product, kind="dequantize") for product in main]
-        a = {"q4_0": "q8_0", "nbits4": "nbits8", "int4": "int8"}.get(a, a)
+        a = {"q4_0": "q8_0", "nbits4": "nbits8", "gguf": "nbits8", "int4": "int8"}.get(a, a)
     elif "dtype" in pins and family.endswith("float"):
         b = pins["dtype"]
     elif pinned and family == "blocks":
         pairs = (p for p in OFFERED if p == (pins.get("dtype", p[0]), pins.get("b_dtype", p[1])))
-        a, b = min(pairs, key=lambda pair: _strangeness(*pair), default=(a, b))
+        own = (a, b) if b == "gguf" else None
+        a, b = min(pairs, key=lambda pair: (pair != own, _strangeness(*pair)), default=(a, b))
     keys: Keys = {"dtype": a, "b_dtype": b, "epilogue": tuple(sorted(steps))}
     if family == "integer":
         keys |= _integer_output(main, steps, pins.get("dtype", a), pins)

@@ -58,7 +58,7 @@ def context(spec: Spec) -> dict[str, Any]:
             "factor_power": -sum(fmt.element.is_float for fmt in (spec.a, spec.b)),
         }
     if widths.is_fused(spec):
-        scales = [fmt.block.scale for fmt in (spec.a, spec.b) if fmt.block]
+        scales = [fmt.block.full_scale for fmt in (spec.a, spec.b) if fmt.block]
         values |= {
             "sum_bits": widths.sum_bits(spec),
             "sums_exactly": widths.sums_exactly(spec),

@@ -2,6 +2,7 @@
 
 from gemmgen.design.spec import Spec
 from gemmgen_runtime.formats import Format
+from gemmgen_runtime.intmath import next_pow2
 
 _NATIVE_FLOATS = {32: "float", 64: "double"}
 
@@ -9,7 +10,7 @@ _NATIVE_FLOATS = {32: "float", 64: "double"}
 def cpp_format(fmt: Format) -> str:
     """The instance of `Integer` or `Float`, in formats.h, that describes a format."""
     if fmt.is_float:
-        value = _NATIVE_FLOATS.get(fmt.bits, f"uint{max(fmt.bits, 8)}_t")
+        value = _NATIVE_FLOATS.get(fmt.bits, f"uint{max(next_pow2(fmt.bits), 8)}_t")
         specials = "" if not fmt.finite_only else ", true" if fmt.has_nan else ", true, false"
         return f"Float<{value}, {fmt.exp_bits}, {fmt.man_bits}{specials}>"
     value = f"ap_{fmt.kind}<{fmt.bits}>" if fmt.bits in (4, 48) else f"{fmt.name}_t"

@@ -25,6 +25,8 @@ def random_blocks(fmt: Format, shape: tuple[int, ...], rng: Generator, edges: bo
         sizes *= rng.choice([-1, 1], per_block)
     scales = encoding.encode_scales(sizes)
     zeros = rng.choice(codes, per_block) if encoding.has_zeros else None
+    if encoding.has_modes:
+        zeros = rng.integers(0, 256, per_block, np.uint8)
     if edges:
         extremes = codes[np.argsort(encoding.element_values(codes))[[0, -1]]]
         for value, share in ((0, 0.1), (extremes[0], 0.05), (extremes[1], 0.05)):
