@@ -1,13 +1,16 @@
-"""The streams are deep enough for the cycles that we predict, given II=1 in every loop."""
+"""Given II=1 in every loop, the C++ keeps up with the RTL and takes the cycles that we predict."""
+
+from random import Random
 
 import pytest
 from support.outputs import run_rtl, slow
 
-from gemmgen import Spec
+from gemmgen import Spec, simulate
 from gemmgen.design.keys import EPILOGUES
 from gemmgen.design.problem import Problem
 from gemmgen.sim import hls
 from gemmgen.sim.cases.case import random_case
+from gemmgen.sim.cases.draws import draw_spec, draw_trial
 from gemmgen.sim.session import run_images
 from gemmgen.timing import predict
 
@@ -69,3 +72,25 @@ def test_dequantize_keeps_the_drain_rate():
     spec = Spec(dtype="int8", epilogue=["bias", "dequantize"], **shape)
     plain, fused = hls_cycles(spec, (512, 1, 512))
     assert 512 * 512 // 16 < plain <= fused <= plain + 3 * 64 + 3 * 64
+
+
+@pytest.mark.parametrize("seed", [0, *map(slow, range(1, 9))])
+def test_the_prediction_holds_over_seeded_designs(seed):
+    rng = Random(seed)
+    spec = draw_spec(rng).as_output("hls")
+    trials = [draw_trial(spec, rng, long=index < 2) for index in range(10)]
+    with hls.open_session(spec, mode="bounded", optimize=False) as session:
+        rounds = run_images(session, [trial.round(spec).calls for trial in trials])
+    for trial, units in zip(trials, rounds, strict=True):
+        counted = max(unit.counters.get("total", 0) for unit in units.values())
+        predicted = predict(spec, trial.problem, steps=trial.steps).cycles
+        assert abs(predicted - counted) <= 0.05 * counted + 200, trial
+
+
+def test_simulate_counts_the_longer_hazard_of_an_edge_tile():
+    spec = Spec(pes=4, lanes=2, tile_n=40, tile_m=8, drain_rows=1, target="hls")
+    result = simulate(spec, size=(2, 500, 2))
+    assert (result.ok, result.backend, result.cycles) == (True, "hls", None)
+    assert 16 * 499 < result.hls_cycles == result.to_dict()["hls_cycles"] < 16 * 499 + 300
+    assert abs(result.predicted_cycles - result.hls_cycles) < 50
+    assert f"{result.hls_cycles:,} cycles in the C++" in str(result)

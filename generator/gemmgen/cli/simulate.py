@@ -48,7 +48,7 @@ def configure(parser: ArgumentParser) -> None:
         "--backend",
         type=str.lower,
         choices=("rtl", "hls", "both", "numpy"),
-        help="what to run; numpy is the bit-exact reference alone (default: both)",
+        help="what to run; numpy is the bit-exact reference alone (default: the target)",
     )
     options.add_memory(parser)
     parser.add_argument("--seed", type=int, help="of the random data and stalls (default: 0)")

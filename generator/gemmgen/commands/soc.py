@@ -148,7 +148,7 @@ def _for_board(spec: Spec) -> Spec:
     """The design on the one board that is supported, if the firmware can check its arithmetic."""
     if spec.device not in (None, BOARD):
         raise InputError(f"device is {spec.device}, but soc builds for {BOARD}; set that device")
-    spec = spec.replace(device=BOARD)
+    spec = spec.replace(device=BOARD).as_output("rtl")  # Vitis cannot build for its chip
     same_floats = {spec.dtype, spec.b_dtype, spec.acc_dtype, spec.out_dtype} in (
         {"float32"},
         {"float64"},

@@ -1,5 +1,6 @@
 """`synth`: a design's cost and clock rate according to real tools."""
 
+from dataclasses import replace
 from os import PathLike
 
 from gemmgen.base.errors import InputError
@@ -43,7 +44,11 @@ def synth(
             "synth needs a device; give one, such as --device u250 or --device ecp5-85f "
             "(`gemmgen devices` lists them)"
         )
-    return _from_open_tools(spec, spec.board, progress)
+    result = _from_open_tools(spec, spec.board, progress)
+    if spec.target == "hls":
+        note = "the target is hls, but this is the RTL; --csynth reads Vitis's report on the C++"
+        result = replace(result, notes=(*result.notes, note))
+    return result
 
 
 def count_blocks(mapped: Mapped) -> dict[str, Resources]:

@@ -150,6 +150,10 @@ class Spec(Machine):
         """The one whose speed is quoted and whose size can refuse the design."""
         return self.outputs[0]
 
+    def as_output(self, output: Output) -> Spec:
+        """The same machine, with that `main_output`."""
+        return self if self.main_output == output else self.replace(target=output)
+
     @cached_property
     def board(self) -> Device | None:
         if self.device is None:

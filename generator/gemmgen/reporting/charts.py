@@ -116,11 +116,13 @@ def cycles(figure: Figure, predicted: Prediction) -> None:
     axes.tick_params(length=0)
 
 
-def against_device(figure: Figure, board: Device, rtl: Resources, hls: Resources) -> None:
+def against_device(figure: Figure, board: Device, outputs: Mapping[str, Resources]) -> None:
+    """A bar of each resource for each of `outputs`, which are by their labels."""
     axes = figure.subplots()
     kinds = [kind for kind in KINDS if getattr(board, kind)]
     highest = 1.0
-    for offset, used, colour, label in ((-0.2, rtl, WORK, "RTL"), (0.2, hls, GREY, "HLS, rougher")):
+    for place, (label, used) in enumerate(outputs.items()):
+        offset, colour = 0.4 * place - 0.2 * (len(outputs) - 1), (WORK, GREY)[place]
         parts = [shares(used, board.chip)[kind] for kind in kinds]
         bars = axes.barh(
             [y + offset for y in range(len(kinds))], parts, 0.38, color=colour, label=label
@@ -160,7 +162,7 @@ def by_part(figure: Figure, blocks: dict[str, Resources], whole: Resources) -> N
 
 def pareto(figure: Figure, plots: Mapping[str, Mapping[str, Any]]) -> None:
     """A panel for each cost, with the (cost, seconds) of `all` designs, the `front`, the `best`."""
-    labels = {"DSP": "DSP blocks", "RAM": "block RAMs (a URAM as 8)", "traffic": "memory traffic"}
+    labels = {"DSP": "DSPs", "LUT": "LUTs", "RAM": "BRAMs (a URAM as 8)", "traffic": "traffic"}
     panels = figure.subplots(1, len(plots), sharey=True)
     for axes, (name, plot) in zip(panels, plots.items(), strict=True):
         others, front, best = (_points(plot[kind]) for kind in ("all", "front", "best"))

@@ -14,12 +14,15 @@ from gemmgen.inputs import dump_spec
 from gemmgen.inputs.run_record import RunRecord
 from gemmgen.reporting import board, charts, machine
 from gemmgen.reporting.canvas import svg
-from gemmgen.resources import KINDS, by_block, estimate_unit
+from gemmgen.resources import KINDS, by_block, estimate, estimate_unit
 from gemmgen.rules import CheckResult
+from gemmgen.rules.fit import most_needed
 from gemmgen.rules.result import as_flags, describe_design
 from gemmgen.timing import Prediction
 from gemmgen.timing.bounds import bounds
 from gemmgen.timing.prediction import describe_problem
+
+_LABELS = {"rtl": "RTL", "hls": "HLS"}
 
 
 def design_page(checked: CheckResult, work: Sequence[Problem], run: RunRecord | None = None) -> str:
@@ -31,13 +34,12 @@ def design_page(checked: CheckResult, work: Sequence[Problem], run: RunRecord | 
     first = spec.sharing.split(problem.batch, problem.n, problem.k, problem.m)[0]
     share = replace(problem, batch=len(first.items), n=len(first.rows), m=len(first.columns))
     edge_cols = share.m % spec.tile_m
-    blocks = {name: used * spec.units for name, used in by_block(spec).items()}
+    blocks = {name: used * spec.units for name, used in by_block(spec, spec.main_output).items()}
+    totals = {_LABELS[output]: estimate(spec, output) for output in spec.outputs}
     if spec.board:
-        resources = svg(
-            charts.against_device, 3, spec.board, checked.resources, checked.hls_resources
-        )
+        resources = svg(charts.against_device, 3, spec.board, totals)
     else:
-        resources = svg(charts.by_part, 2.2, blocks, checked.resources)
+        resources = svg(charts.by_part, 2.2, blocks, estimate(spec, spec.main_output))
     figures = {
         "array": svg(machine.array, 3.7, spec),
         "feed": svg(machine.feed, 3 if edge_cols else 1.7, spec, edge_cols),
@@ -46,11 +48,11 @@ def design_page(checked: CheckResult, work: Sequence[Problem], run: RunRecord | 
         "cycles": svg(charts.cycles, 2.3, predicted),
         "resources": resources,
     }
-    costs = {**blocks, "RTL in all": checked.resources, "HLS in all": checked.hls_resources}
+    costs = blocks | {f"{label} in all": used for label, used in totals.items()}
     if spec.units > 1:
-        costs |= {"RTL, one unit": estimate_unit(spec), "HLS, one unit": estimate_unit(spec, "hls")}
+        costs |= {f"{_LABELS[o]}, one unit": estimate_unit(spec, o) for o in spec.outputs}
     if spec.units * spec.b_ports > 1 or any(len(banks) > 1 for banks in spec.port_banks[0]):
-        figures["board"] = svg(board.board, 3.3, spec, estimate_unit(spec))
+        figures["board"] = svg(board.board, 3.3, spec, most_needed(spec))
     counts = {name: used.to_dict() for name, used in costs.items()}
     if spec.board:
         counts[spec.board.name] = dict(spec.board.chip.to_dict())

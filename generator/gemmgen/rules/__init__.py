@@ -15,6 +15,7 @@ from gemmgen.rules.fixes import Fix, find_fixes, find_relief, is_buildable, near
 from gemmgen.rules.result import CheckResult, RuleResult
 from gemmgen.rules.table import RULES
 from gemmgen.timing import Prediction, merge_calls, predict_work
+from gemmgen.timing.card import card_cost
 
 __all__ = ["CheckResult", "RuleResult", "judge"]
 
@@ -43,6 +44,12 @@ def judge(
     def predict(under: str) -> Prediction:
         return known if known and known.memory == under else predict_work(spec, work, under)
 
+    @cache
+    def predict_hls(under: str) -> Prediction | None:
+        if not predictable or under == "hostile" or spec.target != "both":
+            return None
+        return predict_work(spec.as_output("hls"), work, under)
+
     judged_memory = memory if memory == "ddr" else "device" if spec.board else "ideal"
     subject = Subject(
         spec,
@@ -51,8 +58,8 @@ def judge(
         (lambda: predict(judged_memory)) if predictable and not quick else None,
     )
     costed = nearest_buildable(spec)
-    resources = estimate(costed, "rtl")
-    far_off = spec.board is not None and load(resources, spec.board.chip) > _FAR_TOO_LARGE
+    used = estimate(costed, spec.main_output)
+    far_off = spec.board is not None and load(used, spec.board.chip) > _FAR_TOO_LARGE
     findings = {
         rule: rule(subject.with_design(costed) if rule is fit else subject) for rule in RULES
     }
@@ -60,13 +67,16 @@ def judge(
     return CheckResult(
         spec,
         tuple(_result(subject, rule, finding, most) for rule, finding in findings.items()),
-        resources,
+        estimate(costed, "rtl"),
         hls_resources=estimate(costed, "hls"),
         predicted=lambda: predict(memory) if predictable and memory != "hostile" else None,
         explanation=explain_feed(spec) if explain else None,
         predicted_on_device=lambda: predict("device") if predictable and spec.board else None,
         unit_resources=estimate_unit(costed, "rtl"),
         unit_hls_resources=estimate_unit(costed, "hls"),
+        predicted_hls=lambda: predict_hls(memory),
+        predicted_hls_on_device=lambda: predict_hls("device") if spec.board else None,
+        card=lambda: card_cost(spec, subject.work) if predictable else None,
     )
 
 

@@ -8,7 +8,12 @@ from gemmgen.design.feed import is_fed, least_a_width, round_feed_cycles
 from gemmgen.design.spec import Spec
 from gemmgen.rules.finding import Finding, Proposal, Subject
 from gemmgen.rules.shape import tile_unit, widest_a
+from gemmgen.timing.bounds import Bounds, Tile
+from gemmgen.timing.sizes import least_step
 from gemmgen_runtime.intmath import ceil_div, is_pow2, next_pow2, round_up
+
+#: Most ragged work has a corner tile with short steps, so only this share of the run is reported.
+_NOTABLE_BUBBLES = 0.1
 
 
 def feed(subject: Subject) -> Finding:
@@ -119,7 +124,7 @@ def hazard(subject: Subject) -> Finding:
         output = "HLS" if spec.target == "hls" else "the RTL"
         needs, latency = {output: needs[output]}, f"{needs[output]} cycles in {output}"
     if step >= max(needs.values()):
-        return Finding(
+        return _short_steps(subject) or Finding(
             "info", f"a step of {plural(step, 'cycle')} covers the accumulate loop ({latency})"
         )
     slower = " and ".join(
@@ -131,6 +136,54 @@ def hazard(subject: Subject) -> Finding:
         "slower"
     )
     return Finding("warning", message, _longer_step(spec, max(needs.values())))
+
+
+def _short_steps(subject: Subject) -> Finding | None:
+    """An edge tile has shorter steps than a full one, so the work may need bubbles all the same."""
+    spec, losses = subject.spec, []
+    for output in spec.outputs_on_chip if subject.work else ():
+        timed = (
+            subject if output == spec.main_output else subject.with_design(spec.as_output(output))
+        )
+        lost = timed.total(_bubbles)
+        losses.append((lost / timed.cycles, lost, timed))
+    share, lost, timed = max(losses, key=lambda loss: loss[0], default=(0, 0, subject))
+    if share <= _NOTABLE_BUBBLES:
+        return None
+    problem, limits = max(timed.bounds, key=lambda call: call[0].count * _bubbles(call[1]))
+    tile = max(limits.tiles, key=lambda tile: tile.count * (tile.array_cycles - tile.fed_cycles))
+    rounds, words = ceil_div(tile.rows, spec.pes), ceil_div(tile.cols, spec.lanes)
+    need, name = least_step(timed.spec), f" ({problem.name})" if problem.name else ""
+    message = (
+        f"N = {problem.n} and M = {problem.m}{name} leave a tile of {tile.rows} x {tile.cols}, "
+        f"whose step is {plural(rounds * words, 'cycle')}, but the accumulate loop takes {need} in "
+        f"{'HLS' if timed.spec.main_output == 'hls' else 'the RTL'}; bubbles cost "
+        f"{plural(round(lost), 'cycle')}, {share:.0%} of the run"
+    )
+    return Finding("warning", message, _fewer_bubbles(spec, tile, need))
+
+
+def _bubbles(limits: Bounds) -> float:
+    """Those that cost time: a tile that waits for memory anyway loses nothing by them."""
+    return float(
+        sum(
+            tile.count * max(tile.array_cycles - max(tile.fed_cycles, tile.operand_cycles, 1), 0)
+            for tile in limits.tiles
+        )
+    )
+
+
+def _fewer_bubbles(spec: Spec, tile: Tile, need: int) -> Iterator[Proposal]:
+    """A smaller array takes longer over each step, and a wider `k_width` has fewer of them."""
+    for lanes in (spec.lanes >> shift for shift in range(spec.lanes.bit_length())):
+        rounds = ceil_div(need, ceil_div(tile.cols, lanes))
+        if not (pes := _most_pes(spec, min(spec.pes, tile.rows // rounds), 1)):
+            continue
+        smaller = {"pes": pes[0], "lanes": lanes}
+        if lanes < spec.lanes and not spec.acc.is_float:
+            deeper = {"k_width": spec.k_width * spec.lanes // lanes}
+            yield Proposal(smaller | deeper, "more of K in each lane")
+        yield Proposal(smaller, "only as many multipliers as that tile keeps busy")
 
 
 def _longer_step(spec: Spec, cycles: int) -> Iterator[Proposal]:

@@ -42,6 +42,20 @@ def excess(used: Resources, room: Capacity) -> str:
     )
 
 
+def most_needed(spec: Spec, room: Capacity | None = None) -> Resources:
+    """Of each kind, the most that a unit needs in any output that must suit the chip.
+
+    Once an output exceeds `room`, the next is not estimated.
+    """
+    most = Resources()
+    for output in reversed(spec.outputs_on_chip):  # the C++ is the likelier to be too large
+        used = estimate_unit(spec, output)
+        most = Resources(*(max(getattr(most, kind), getattr(used, kind)) for kind in KINDS))
+        if room and load(most, room) > 1:
+            break
+    return most
+
+
 class Region(NamedTuple):
     """The chip or one of its dies, and how many units are placed there."""
 

@@ -14,6 +14,7 @@ from gemmgen.resources import Resources
 from gemmgen.rules.finding import Severity
 from gemmgen.rules.lazy import Lazy, resolved_state
 from gemmgen.timing import Prediction
+from gemmgen.timing.card import CardCost
 
 _WIDTH = 100
 _INDENT = " " * 20
@@ -43,6 +44,10 @@ def describe_design(spec: Spec) -> str:
         f"{spec.dtype}, {' x '.join(factors)} = {plural(spec.all_multipliers, 'multiplier')}, "
         f"tile {spec.tile_n} x {spec.tile_m}, a_width {spec.a_width}{ports}"
     )
+
+
+def _time(predicted: Prediction) -> str:
+    return f"{predicted.cycles:,} cycles and {format_seconds(predicted.seconds)}"
 
 
 @dataclass(frozen=True)
@@ -107,6 +112,11 @@ class CheckResult:
     #: The estimates for one unit.
     unit_resources: Resources | None = None
     unit_hls_resources: Resources | None = None
+    #: The C++'s two predictions, where the target is `both` and the others are the RTL's.
+    predicted_hls: Lazy[Prediction | None] = Lazy(None)
+    predicted_hls_on_device: Lazy[Prediction | None] = Lazy(None)
+    #: What the work costs on a PCIe card besides the kernel. None on other devices.
+    card: Lazy[CardCost | None] = Lazy(None)
 
     __getstate__ = resolved_state
 
@@ -129,17 +139,22 @@ class CheckResult:
             return self.predicted
         return self.predicted_on_device or self.predicted
 
+    @property
+    def judged_hls_prediction(self) -> Prediction | None:
+        """The C++'s, to set beside `judged_prediction`."""
+        judged = self.judged_prediction
+        is_on_device = judged and judged.memory == "device"
+        return self.predicted_hls_on_device if is_on_device else self.predicted_hls
+
     def rule(self, name: str) -> RuleResult:
         return {rule.name: rule for rule in self.rules}[name]
 
     def to_dict(self) -> dict[str, Any]:
-        on_device = self.predicted_on_device
-        optional = {
-            "predicted_on_device": on_device and on_device.to_dict(),
-            "unit_resources": self.unit_resources and self.unit_resources.to_dict(),
-            "unit_hls_resources": self.unit_hls_resources and self.unit_hls_resources.to_dict(),
-            "explanation": self.explanation,
-        }
+        names = (
+            "predicted_on_device predicted_hls predicted_hls_on_device card "
+            "unit_resources unit_hls_resources"
+        )
+        optional = {name: part.to_dict() for name in names.split() if (part := getattr(self, name))}
         return {
             "ok": self.ok,
             "spec": self.spec.to_dict(),
@@ -147,7 +162,8 @@ class CheckResult:
             "resources": self.resources.to_dict(),
             "hls_resources": self.hls_resources.to_dict(),
             "predicted": self.predicted.to_dict() if self.predicted else None,
-            **{name: value for name, value in optional.items() if value},
+            **optional,
+            **({"explanation": self.explanation} if self.explanation else {}),
         }
 
     @property
@@ -163,14 +179,18 @@ class CheckResult:
         return "\n".join([head, *map(str, self.errors)])
 
     def _speed(self) -> str:
-        """The prediction on the device if there is one, and then a line for any other memory."""
+        """The prediction on the device if there is one, and then a line for each comparison."""
         lead, other = self.predicted_on_device or self.predicted, self.predicted
-        if lead is None or other is None or other is lead:
-            return str(lead or "")
-        return (
-            f"{lead}\ncompare     under {other.memory} memory, {other.cycles:,} cycles and "
-            f"{format_seconds(other.seconds)}"
-        )
+        if lead is None:
+            return ""
+        lines = [str(lead)]
+        if other and other is not lead:
+            lines.append(f"compare     under {other.memory} memory, {_time(other)}")
+        if hls := self.predicted_hls_on_device or self.predicted_hls:
+            lines.append(f"HLS C++     at II=1 under {hls.memory} memory, {_time(hls)}")
+        if self.card:
+            lines.append(f"card        {self.card}")
+        return "\n".join(lines)
 
     def __repr__(self) -> str:
         rules = sorted(self.rules, key=lambda rule: _ORDER.index(rule.severity))

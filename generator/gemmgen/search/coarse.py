@@ -16,14 +16,13 @@ from typing import Any
 import numpy as np
 
 from gemmgen.base.errors import InputError
-from gemmgen.design import datapath
 from gemmgen.design.devices import Capacity
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
-from gemmgen.resources import Output, Resources, estimate_unit
+from gemmgen.resources import Resources
 from gemmgen.rules.feed import feed
 from gemmgen.rules.finding import Subject
-from gemmgen.rules.fit import hard_limits, load, shares
+from gemmgen.rules.fit import load, most_needed, shares
 from gemmgen.rules.repair import first_error
 from gemmgen.rules.shape import bus, tiling
 from gemmgen.search.estimates import Estimator, Timed
@@ -57,10 +56,11 @@ class Candidate:
 
     row: Row
     spec: Spec
+    #: Of each kind, the most that one unit needs in any output that must fit.
     unit_resources: Resources
     #: As in `Timed`, but `words` covers all units.
     cycles: float
-    other_layouts: float
+    besides: float
     words: float
     #: Its shares of the budget, summed. Of two equally fast designs, the cheaper is the better.
     cost: float
@@ -84,10 +84,9 @@ class CoarseSearch:
         work: Sequence[Problem],
         memory: str,
         room: Capacity,
-        target: Output,
         array_cost: ArrayCost,
     ) -> None:
-        self.space, self.room, self.target = space, room, target
+        self.space, self.room = space, room
         self.whole = space.size <= WHOLE_SPACE
         #: How many designs have had their time estimated.
         self.weighed = 0
@@ -268,21 +267,13 @@ class CoarseSearch:
             return None
         if first_error(Subject(spec), (tiling, bus, feed)):
             return None
-        used = estimate_unit(spec, self.target)
+        used = most_needed(spec, self.room)
         share = shares(used, self.room).values()
-        if max(share) > 1 or (self.target == "hls" and not _suits_hls(spec)):
+        if max(share) > 1:
             return None
-        times = (timed.cycles, timed.other_layouts, timed.words * spec.units)
-        cycles, other_layouts, words = map(float, times)
-        return Candidate(row, spec, used, cycles, other_layouts, words, sum(share))
-
-
-def _suits_hls(spec: Spec) -> bool:
-    """Times are the RTL's, so HLS must need no more bubbles. And `fit` judges the RTL anyway."""
-    if spec.step_cycles < datapath.hls_hazard_cycles(spec):
-        return False
-    used, limits = estimate_unit(spec), hard_limits(spec.board, spec.units) if spec.board else []
-    return all(load(used * limit.units, limit.room) <= 1 for limit in limits)
+        times = (timed.cycles, timed.besides, timed.words * spec.units)
+        cycles, besides, words = map(float, times)
+        return Candidate(row, spec, used, cycles, besides, words, sum(share))
 
 
 def _tile_bits(rows: Rows, base: Spec) -> Any:

@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from gemmgen.design import datapath
 from gemmgen.design.buffers import drain_depth
+from gemmgen.design.datapath import hls_hazard_cycles
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.search.space import Rows, columns
 from gemmgen.timing import stages
-from gemmgen.timing.bounds import bounds
+from gemmgen.timing.bounds import Bounds, bounds
+from gemmgen.timing.card import further_unit_cycles
 from gemmgen.timing.memory import LATENCY, wiring
 from gemmgen.timing.shares import Extent, shares, sharing
-from gemmgen.timing.sizes import Sizes
+from gemmgen.timing.sizes import Sizes, least_step
 from gemmgen.timing.transfers import Transfers
 
 #: The most calls that are timed. In a longer workload, each stands in for several like it.
@@ -32,15 +33,15 @@ class Timed:
     """Designs and their estimates."""
 
     rows: Rows
-    #: For the work, and for its copies in the other layouts that are built in.
+    #: What designs are ranked by: the work's cycles, and `besides`.
     cycles: Any
-    #: The copies' part of that.
-    other_layouts: Any
+    #: The work's copies in other layouts, launches on a card, and bubbles that only the C++ needs.
+    besides: Any
     #: Bus words that one unit moves.
     words: Any
 
     def __getitem__(self, chosen: Any) -> Timed:
-        parts = (self.rows, self.cycles, self.other_layouts, self.words)
+        parts = (self.rows, self.cycles, self.besides, self.words)
         return Timed(*(part[chosen] for part in parts))
 
     def fastest_first(self) -> Timed:
@@ -68,26 +69,38 @@ class Estimator:
         """By the busiest part of the first unit. It is seldom above the bounds."""
         return self._timed(rows, self._busiest_part)
 
-    def _timed(self, rows: Rows, time: Callable[[Problem, Sizes], tuple[Any, Any]]) -> Timed:
-        cycles, other_layouts, words = np.zeros((3, len(rows)))
+    def _timed(self, rows: Rows, time: Callable[[Problem, Sizes], tuple[Any, Any, Any]]) -> Timed:
+        cycles, besides, words = np.zeros((3, len(rows)))
         for start in range(0, len(rows), _BATCH):
             part = slice(start, start + _BATCH)
             sizes = self._sizes(rows[part])
             for call in self.calls:
-                call_cycles, call_words = time(call, sizes)
+                kernel, extra, call_words = time(call, sizes)
+                call_cycles = kernel + extra
                 cycles[part] += call.count * call_cycles
                 if call.layout in self.layouts:
                     words[part] += call.count * call_words
+                    besides[part] += call.count * extra
                 else:
-                    other_layouts[part] += call.count * call_cycles
-        return Timed(rows, cycles, other_layouts, words)
+                    besides[part] += call.count * call_cycles
+        return Timed(rows, cycles, besides, words)
 
-    def _bounds(self, call: Problem, sizes: Sizes) -> tuple[Any, Any]:
+    def _bounds(self, call: Problem, sizes: Sizes) -> tuple[Any, Any, Any]:
         limits = bounds(self.base, call, self.memory, sizes)
-        return limits.cycles, sum(map(limits.words, ("a", "b", "c", "out")))
+        further_units = sum(share.elements > 0 for share in limits.cut[1:])
+        extra = further_units * further_unit_cycles(self.base) + self._hls_bubbles(limits, sizes)
+        return limits.cycles, extra, sum(map(limits.words, ("a", "b", "c", "out")))
 
-    def _busiest_part(self, call: Problem, sizes: Sizes) -> tuple[Any, Any]:
-        """Cycles and bus words, with an edge tile's traffic taken as a share of a full tile's."""
+    def _hls_bubbles(self, limits: Bounds, sizes: Sizes) -> Any:
+        """Half of what the C++'s longer hazard adds, so that two outputs count alike."""
+        if len(self.base.outputs_on_chip) == 1:
+            return 0
+        padded = (np.ceil(limits.extent.k / sizes.k_width) - 1) * hls_hazard_cycles(self.base)
+        array = sum(tile.count * np.maximum(tile.array_cycles, padded) for tile in limits.tiles)
+        return np.maximum(array - limits.drained, 0) / 2
+
+    def _busiest_part(self, call: Problem, sizes: Sizes) -> tuple[Any, Any, Any]:
+        """As `_bounds`, with an edge tile's traffic taken as a share of a full tile's."""
         base = self.base
         (share,) = shares(base, call, sizes, most=1)
         items, n, k, m = share
@@ -113,7 +126,8 @@ class Estimator:
         ends = drain * times["c"] / (2 * np.ceil(down) * np.ceil(across))
         cycles = np.maximum(items * reduce(np.maximum, busy), items * times["c"] * drain)
         words = sum(times[role] * traffic[role].words for role in times)
-        return np.maximum(cycles, items * busy[0] + ends) + 2 * LATENCY, items * words
+        launches = others * (base.units - 1) * further_unit_cycles(base)
+        return np.maximum(cycles, items * busy[0] + ends) + 2 * LATENCY, launches, items * words
 
     def _sizes(self, rows: Rows) -> Sizes:
         at = {key: np.ascontiguousarray(column) for key, column in columns(rows).items()}
@@ -126,7 +140,7 @@ class Estimator:
             **at,
             drain_elements=width,
             drain_depth=np.array([*map(drain_depth, chains.tolist())])[chain],
-            hazard=np.array([*map(datapath.hazard_cycles, specs)])[index],
+            hazard=np.array([*map(least_step, specs)])[index],
             sums_to_queue=np.array([*map(stages.sums_to_queue, specs)])[index],
             xp=np,
         )

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from gemmgen.base.progress import Progress
 from gemmgen.design.problem import Problem
+from gemmgen.resources import estimate
 from gemmgen.rules.capacity import capacity
 from gemmgen.rules.finding import Subject
 from gemmgen.search.coarse import Candidate
@@ -59,7 +60,7 @@ def rank(
         candidates = [*sorted(candidates[:count], key=predictor.closed_form), *candidates[count:]]
 
     def score(found: Candidate) -> float:
-        return exact[found].cycles + found.other_layouts
+        return exact[found].cycles + found.besides
 
     points = _FRONT_POINTS // 2 if len(work) > _LONG_WORKLOAD else _FRONT_POINTS
     listed = dict.fromkeys(
@@ -88,7 +89,7 @@ def rank(
         predictor.add(winner, detail=True)
     for found in _varied([found for found in candidates if found.cycles >= winner.cycles], top):
         predictor.add(found, detail=predictor.affords(len(exact) + 1))
-    # What beats the winner only by a hair, or at the cost of the other layouts, is left out.
+    # What beats the winner only by a hair, or at a cost `besides` its cycles, is left out.
     order = sorted(
         (found for found in exact if exact[found].cycles >= exact[winner].cycles),
         key=lambda found: (exact[found].cycles, found is not winner, found.cost, found.key),
@@ -101,6 +102,13 @@ def rank(
     }
     best = [exact[found] for found in _varied(order, top)]
     return best, [design for design in designs if id(design) in on_front]
+
+
+def predict_design(found: Candidate, work: Sequence[Problem], memory: str) -> Design | None:
+    """The design as `check` predicts it. None if no banks hold the work."""
+    predictor = _Predictor(work, memory, choose_banks=True)
+    predictor.add(found, detail=True)
+    return predictor.designs.get(found)
 
 
 class _Predictor:
@@ -118,7 +126,7 @@ class _Predictor:
         return self.events * count <= _EVENTS_FOR_ALL * max(len(self.detailed), 1)
 
     def closed_form(self, found: Candidate) -> float:
-        return Subject(found.spec, self._work, self._memory).cycles + found.other_layouts
+        return Subject(found.spec, self._work, self._memory).cycles + found.besides
 
     def add(self, found: Candidate, detail: bool) -> None:
         """Gives it banks that hold the work, and leaves it out if there are none."""
@@ -140,12 +148,13 @@ class _Predictor:
         self.events += predicted.events
         if detail or not predicted.rough:
             self.detailed.append(found)
-        self.designs[found] = Design(spec, predicted, found.unit_resources * spec.units)
+        self.designs[found] = Design(spec, predicted, estimate(spec, spec.main_output))
 
 
 def _estimated_front(candidates: Sequence[Candidate], points: int) -> list[Candidate]:
     measures: tuple[Callable[[Candidate], float], ...] = (
         lambda found: found.unit_resources.dsp * found.spec.units,
+        lambda found: found.unit_resources.lut * found.spec.units,
         lambda found: ram_blocks(found.unit_resources) * found.spec.units,
         lambda found: found.words,
     )

@@ -3,21 +3,25 @@
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 from gemmgen.base.tables import Table
 from gemmgen.base.units import format_bytes, format_seconds
-from gemmgen.design.spec import Spec
-from gemmgen.resources import Resources
-from gemmgen.rules.finding import Subject
-from gemmgen.rules.fit import fit, shares
+from gemmgen.design.problem import Problem
+from gemmgen.design.spec import Output, Spec
+from gemmgen.resources import Resources, estimate, estimate_unit
+from gemmgen.rules.fit import shares
 from gemmgen.rules.result import RuleResult, as_flags
 from gemmgen.search.budget import Budget
 from gemmgen.search.space import SEARCHED
-from gemmgen.timing import Prediction
+from gemmgen.timing import Prediction, predict_work
+from gemmgen.timing.card import CardCost, card_cost
 
 T = TypeVar("T")
+
+_OUTPUT_NAMES = {"rtl": "the RTL", "hls": "the C++"}
 
 
 def front(fastest_first: Iterable[T], measure: Callable[[T], float]) -> list[T]:
@@ -45,8 +49,8 @@ class Measurement:
 @dataclass(frozen=True)
 class Design:
     spec: Spec
+    #: This and `resources`, which covers all units, are those of the spec's `main_output`.
     predicted: Prediction
-    #: Of all units.
     resources: Resources
     measured: Measurement | None = None
 
@@ -64,11 +68,36 @@ class Design:
     def gops(self) -> float:
         return self.predicted.gops
 
+    @cached_property
+    def predicted_hls(self) -> Prediction | None:
+        """The C++'s, where the target is `both`."""
+        return self.predicted_as("hls") if self.spec.target == "both" else None
+
+    @property
+    def card(self) -> CardCost | None:
+        return card_cost(self.spec, self._work)
+
+    @property
+    def _work(self) -> list[Problem]:
+        return [problem for problem, _ in self.predicted.calls]
+
+    def predicted_as(self, output: Output) -> Prediction:
+        own = self.predicted
+        if output == own.output:
+            return own
+        spec = self.spec.as_output(output)
+        return predict_work(spec, self._work, own.memory, detail=not own.rough)
+
     def to_dict(self) -> dict[str, Any]:
         names = ("cycles", "gops", "seconds", "utilization", "traffic_bytes", "bottleneck", "rough")
         result = {"spec": self.spec.to_dict(), "resources": self.resources.to_dict()}
         result["unit_resources"] = self.unit_resources.to_dict()
         result |= {name: getattr(self.predicted, name) for name in names}
+        if self.predicted_hls:
+            result["predicted_hls"] = {name: getattr(self.predicted_hls, name) for name in names}
+            result["hls_resources"] = estimate(self.spec, "hls").to_dict()
+        if card := self.card:
+            result["card"] = card.to_dict()
         if self.measured:
             result |= {f"measured_{k}": value for k, value in asdict(self.measured).items()}
         return result
@@ -77,6 +106,7 @@ class Design:
 #: What the Pareto front sets against time.
 MEASURES: dict[str, Callable[[Design], float]] = {
     "DSP": lambda design: design.resources.dsp,
+    "LUT": lambda design: design.resources.lut,
     "RAM": lambda design: ram_blocks(design.resources),
     "traffic": lambda design: design.predicted.traffic_bytes,
 }
@@ -98,6 +128,8 @@ class ExploreResult:
     #: Why there are no designs.
     error: str | None = None
     written: tuple[Path, ...] = ()
+    #: How much faster, at least, the best design for the RTL alone is. None unless two must fit.
+    rtl_gain: float | None = None
 
     @property
     def ok(self) -> bool:
@@ -115,6 +147,7 @@ class ExploreResult:
             "pareto": [design.to_dict() for design in self.pareto],
             "budget": self.budget.room.to_dict(),
             "target": self.target,
+            "rtl_gain": self.rtl_gain,
             "weighed": self.weighed,
             "exhaustive": self.exhaustive,
             "warnings": [rule.to_dict() for rule in self.warnings],
@@ -127,9 +160,11 @@ class ExploreResult:
     def scope(self) -> str:
         spec, predicted = self.best.spec, self.best.predicted
         weighed = f"all {self.weighed:,}" if self.exhaustive else f"{self.weighed:,}"
+        outputs = " and ".join(_OUTPUT_NAMES[output] for output in spec.outputs_on_chip)
         return (
-            f"{spec.dtype} designs within {self.budget.description}, by the {self.target.upper()} "
-            f"estimate. Times are predictions under {predicted.memory} memory at an assumed "
+            f"{spec.dtype} designs that keep {outputs} within {self.budget.description}. Figures "
+            f"are predictions for {_OUTPUT_NAMES[predicted.output]} under {predicted.memory} "
+            "memory at an assumed "
             f"{spec.clock_mhz:g} MHz; {weighed} were weighed."
         )
 
@@ -141,15 +176,27 @@ class ExploreResult:
 
     @property
     def reasons(self) -> list[str]:
-        """Why the best design is no faster."""
-        spec = self.best.spec
+        """Why the best design is no faster, and what else its work takes."""
+        best, spec = self.best, self.best.spec
         assert spec.board is not None
-        used = shares(self.best.unit_resources, self.budget.unit_room(spec.board, spec.units))
-        kind = max(used, key=used.__getitem__)
-        return [
-            f"bottleneck  {self.best.predicted.bottleneck}",
-            f"scarcest    {kind.upper()}, at {used[kind]:.0%} of the budget",
+        room = self.budget.unit_room(spec.board, spec.units)
+        used = {
+            f"{kind.upper()} in {_OUTPUT_NAMES[output]}": share
+            for output in spec.outputs_on_chip
+            for kind, share in shares(estimate_unit(spec, output), room).items()
+        }
+        scarcest = max(used, key=used.__getitem__)
+        lines = [
+            f"bottleneck  {best.predicted.bottleneck}",
+            f"scarcest    {scarcest}, at {used[scarcest]:.0%} of the budget",
         ]
+        if hls := best.predicted_hls:
+            lines.append(
+                f"HLS C++     {format_seconds(hls.seconds)} and {hls.gops:,.1f} GOp/s at II=1"
+            )
+        if card := best.card:
+            lines.append(f"card        {card}")
+        return lines
 
     @property
     def notes(self) -> list[str]:
@@ -164,8 +211,10 @@ class ExploreResult:
                 f"rounds, so C rounds differently from k_width {usual}. Pin --k-width {usual} to "
                 "avoid that."
             )
-        if not fit(Subject(spec)).ok and fit(Subject(spec.replace(target="rtl"))).ok:
-            notes.append("This design is sized for the RTL. To build the C++, pass --target hls.")
+        if self.rtl_gain is not None and all(rule.name != "fit" for rule in self.warnings):
+            gain = f"would be at least {self.rtl_gain:.0%} faster"
+            gain = gain if self.rtl_gain >= 0.01 else "finds nothing faster near it"
+            notes.append(f"This design suits both outputs. For the RTL alone, --target rtl {gain}.")
         return notes
 
     def table(self, designs: Sequence[Design]) -> Table:
@@ -227,13 +276,11 @@ class ExploreResult:
         rows = []
         for design in self.designs:
             if measured := design.measured:
-                cycles = measured.cycles
-                versus = (
-                    (f"{cycles:,}", f"{design.cycles / cycles - 1:+.2%}") if cycles else ("", "")
-                )
+                cycles, predicted = measured.cycles, design.predicted_as("rtl").cycles
+                versus = (f"{cycles:,}", f"{predicted / cycles - 1:+.2%}") if cycles else ("", "")
                 outcome = "FAILED" if measured.error else "exact"
                 name = (*self._array_cells(design), _cells(design)[0])
-                rows.append((*name, outcome, f"{design.cycles:,}", *versus))
+                rows.append((*name, outcome, f"{predicted:,}", *versus))
         header = (*self._array_header, "tile", "C", "predicted", "measured", "error")
         return Table(header, rows, left=len(header) - 3)
 
@@ -243,7 +290,7 @@ class ExploreResult:
         parts = [
             textwrap.fill(self.scope, 100),
             str(self.table(self.designs)),
-            "Slower, but needing less DSP, RAM or traffic than any faster one (the Pareto front):",
+            "The Pareto front: slower, but with less DSP, LUT, RAM or traffic than any faster one.",
             str(self.table(self.pareto[1:])),
         ][: 4 if len(self.pareto) > 1 else 2]
         parts.append(self.key)

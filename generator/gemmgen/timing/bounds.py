@@ -258,6 +258,9 @@ def _tile(
     first_round = larger(row_words, round_feed_cycles(smaller(rows, sizes.pes), sizes.a_width))
     last_round = larger(row_words, round_feed_cycles(last_rows, sizes.a_width))
     step = (rounds - 1) * first_round + last_round
+    is_hls = spec.main_output == "hls"
+    if is_hls:  # its PEs queue A, so a short last round makes up for the others
+        step = larger(rounds * row_words, round_feed_cycles(rows, sizes.a_width))
     array = larger(steps * step + larger(steps - 1, 0) * larger(sizes.hazard - step, 0), 1)
     b_beats = steps * ceil_div(cols, transfers.b_width)
     b_feed = sizes.xp.where(transfers.b_width < sizes.lanes, b_beats, 0)
@@ -288,6 +291,8 @@ def _tile(
     for row_cycles, buffered in ((row_drain, in_drain), (leaving / rows, in_drain + in_writer)):
         head_start = larger(buffered * row_cycles - sizes.pes - stages.DRAIN, 0)
         stall = larger(stall, unqueued * (row_cycles * sizes.pes - first_round) - head_start)
+    if is_hls:  # it has no credits to wait for, and no buffer behind the queues
+        queue_turn, stall = 0, unqueued * larger(leaving / rows * sizes.pes - first_round, 0)
     emptying = larger(leaving, step - first_round + last_rows * row_drain)
     return Tile(
         rows,

@@ -80,6 +80,11 @@ def launches(spec: Spec, work: Sequence[Problem]) -> tuple[int, float]:
     return starts, calls * LAUNCH_SECONDS + (starts - calls) * QUEUED_LAUNCH_SECONDS
 
 
+def further_unit_cycles(spec: Spec) -> float:
+    """What it costs a call, in the kernel's cycles, to start one more unit."""
+    return QUEUED_LAUNCH_SECONDS * spec.clock_mhz * 1e6 if is_card(spec) else 0
+
+
 def _shares(spec: Spec, call: Problem) -> list[Share]:
     is_empty = 0 in (call.batch, call.n, call.m)
     return [] if is_empty else spec.sharing.split(call.batch, call.n, call.k, call.m)

@@ -12,7 +12,7 @@ from gemmgen.base.tables import Table
 from gemmgen.base.units import format_bytes, format_seconds
 from gemmgen.design.datapath import epilogue_latency
 from gemmgen.design.problem import Problem
-from gemmgen.design.spec import Spec
+from gemmgen.design.spec import Output, Spec
 from gemmgen.timing import stages
 from gemmgen.timing.bounds import Bounds, Tile, bounds, slowest_unit, unit_bounds
 from gemmgen.timing.memory import PORTS, validate_memory
@@ -43,7 +43,7 @@ _PORT_NAMES = tuple(f"the {port.upper()} port" for port in PORTS)
 
 @dataclass(frozen=True, repr=False)
 class Prediction:
-    """What the RTL will do. For a workload the figures are totals, and `calls` has each row's."""
+    """What one output will do. A workload's figures are totals, and `calls` has each row's."""
 
     cycles: int
     macs: int
@@ -51,6 +51,8 @@ class Prediction:
     multipliers: int
     clock_mhz: float
     memory: str
+    #: The spec's `main_output`. The C++'s cycles assume II=1 in every loop.
+    output: Output
     #: Bytes through the ports of `a`, `b` and `c`, over all units.
     traffic: dict[str, int]
     #: Cycles by `CAUSES`. They add up to `cycles`, but the split is approximate.
@@ -108,7 +110,7 @@ class Prediction:
 
     def to_dict(self) -> dict[str, Any]:
         names = ("cycles", "utilization", "gops", "traffic_bytes", "bottleneck", "limit", "seconds")
-        more = ("ops_per_byte", "traffic", "breakdown", "memory", "rough")
+        more = ("ops_per_byte", "traffic", "breakdown", "memory", "output", "rough")
         result = {name: getattr(self, name) for name in names + more}
         if self.calls:
             result["calls"] = [
@@ -138,8 +140,9 @@ class Prediction:
 
     def __repr__(self) -> str:
         ports = ", ".join(f"{port.upper()} {format_bytes(n)}" for port, n in self.traffic.items())
+        which = " for the C++ at II=1" if self.output == "hls" else ""
         summary = (
-            f"predicted   {self.cycles:,} cycles under {self.memory} memory, "
+            f"predicted   {self.cycles:,} cycles{which} under {self.memory} memory, "
             f"{self.utilization:.1%} utilisation\n"
             f"speed       {format_seconds(self.seconds)} and {self.gops:,.1f} GOp/s, "
             f"if it runs at {self.clock_mhz:g} MHz\n"
@@ -169,7 +172,8 @@ def _with_steps(spec: Spec, steps: Collection[str] | None) -> tuple[Spec, int]:
     if steps is None or set(steps) == set(spec.epilogue):
         return spec, 0
     used = Spec(**{**spec.to_dict(), "epilogue": list(steps)})
-    return used, epilogue_latency(spec) - epilogue_latency(used)
+    passing = epilogue_latency(spec) - epilogue_latency(used)
+    return used, passing if spec.main_output == "rtl" else 0
 
 
 def predict_work(
@@ -237,6 +241,7 @@ def _one_call(
         multipliers=spec.all_multipliers,
         clock_mhz=spec.clock_mhz,
         memory=memory,
+        output=spec.main_output,
         traffic=_traffic(spec, problem, limits),
         breakdown=_breakdown(limits, problem.macs // spec.all_multipliers, cycles),
         waits=waits,

@@ -10,15 +10,16 @@ from collections.abc import Mapping
 from math import isqrt, lcm, prod
 from typing import NamedTuple
 
+from gemmgen.design import hls_sizing, hls_streams
 from gemmgen.design.buffers import READ_DEPTH
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.timing import timeline
 from gemmgen.timing.bounds import Bounds, unit_bounds
-from gemmgen.timing.memory import Wiring, wiring
+from gemmgen.timing.memory import LATENCY, Wiring, wiring
 from gemmgen.timing.shares import Extent
 from gemmgen.timing.sizes import Sizes
-from gemmgen.timing.transfers import per_word, storage
+from gemmgen.timing.transfers import per_word, reads_old_c, side_arrays, storage
 from gemmgen_runtime.intmath import ceil_div
 
 # Effort is counted in the timeline's events, not in seconds, so that predictions repeat.
@@ -67,8 +68,9 @@ def refine(
     Of the calls that it does not reach, some are drawn in proportion to their time and followed.
     Their mean error corrects the others, so the total is right even where a single call is not.
     """
+    doubts = {problem: _doubt(spec, closed) for problem, closed in limits.items()}
     estimates = {
-        problem: Estimate(closed.cycles, rough=_doubt(closed) > _TRUSTED * closed.cycles)
+        problem: Estimate(closed.cycles, rough=doubts[problem] > _TRUSTED * closed.cycles)
         for problem, closed in limits.items()
     }
 
@@ -76,7 +78,8 @@ def refine(
         closed = limits[problem]
         samples = _Samples(spec, problem, closed, wiring(spec, memory), events, most_events)
         if (error := samples.error(closed.extent)) is not None:
-            estimates[problem] = Estimate(max(closed.cycles + error, closed.array), samples.events)
+            least = closed.compute if spec.main_output == "hls" else closed.array
+            estimates[problem] = Estimate(max(closed.cycles + error, least), samples.events)
         return samples.events
 
     costs = {
@@ -85,7 +88,7 @@ def refine(
         if detail and estimate.rough
     }
     left = _WORKLOAD_EVENTS
-    for problem in sorted(costs, key=lambda one: -counts[one] * _doubt(limits[one]) / costs[one]):
+    for problem in sorted(costs, key=lambda one: -counts[one] * doubts[one] / costs[one]):
         if costs[problem] <= left:
             left -= _CALL_EVENTS + follow(problem, _SAMPLE_EVENTS, _MOST_EVENTS)
 
@@ -115,13 +118,31 @@ def _draw(times: Mapping[Problem, float], step: float) -> list[Problem]:
     return drawn
 
 
-def _doubt(limits: Bounds) -> float:
+def _doubt(spec: Spec, limits: Bounds) -> float:
     """The cycles that depend on the order of single bursts, such as the other ports' head start."""
     if not limits.tiles:
         return 0
     ports = ((sum(bank.claims.values()), bank.words_per_cycle) for bank in limits.banks)
     shared = [(count - 1) * READ_DEPTH / rate for count, rate in ports if count > 1]
-    return float(limits.contested + max(shared, default=_LAST_BURST))
+    own = _hls_doubt(spec, limits) if spec.main_output == "hls" else 0
+    return float(limits.contested + max(shared, default=_LAST_BURST) + own)
+
+
+def _hls_doubt(spec: Spec, limits: Bounds) -> float:
+    """The cycles that the closed forms, which follow the RTL, may miss in the C++."""
+    windows = [feeder.reads.outstanding for feeder in hls_sizing.feeders(spec)]
+    arrays = len(side_arrays(spec)) + reads_old_c(spec)
+    turns = arrays * LATENCY / hls_streams.tiles_per_turn(spec) if arrays > 1 else 0
+    queued_a = hls_streams.queues(spec)["a_queue"].depth * spec.pes / spec.a_width
+    doubt: float = spec.pes
+    for tile in limits.tiles:
+        # Short bursts empty a reader's window, and the epilogue's arrays wait for their turns.
+        waits = [f.traffic.bursts * LATENCY / n for f, n in zip(tile.feeds, windows, strict=True)]
+        waits.append(turns + tile.port_cycles[-1] + bool(arrays) * tile.cols / spec.store_elements)
+        # The queues of A, filled during one tile, hide some of the next one's wait.
+        hidden = min(tile.fed_cycles - tile.multiply_cycles, queued_a)
+        doubt += tile.count * (max(waits) if max(waits) > tile.array_cycles / 2 else hidden)
+    return doubt
 
 
 def _events(spec: Spec, limits: Bounds) -> int:
@@ -149,7 +170,7 @@ class _Samples:
         self.events = 0
 
     def error(self, extent: Extent) -> float | None:
-        """What the RTL takes beyond the closed forms; None if even a sample is too large."""
+        """What the kernel takes beyond the closed forms; None if even a sample is too large."""
         if _events(self._spec, self._bounds(extent)) <= 2 * self._size:
             return self._follow(extent)
         lengths = self._shorter_k(extent)

@@ -24,6 +24,12 @@ def smaller(a: float, b: float) -> float:
     return a if a < b else b
 
 
+def least_step(spec: Spec) -> int:
+    """The cycles of the accumulate loop, in the output whose speed is predicted."""
+    is_hls = spec.main_output == "hls"
+    return datapath.hls_hazard_cycles(spec) if is_hls else datapath.hazard_cycles(spec)
+
+
 #: The part of numpy's interface that the bounds use, so that `check` need not import it.
 SCALAR = SimpleNamespace(
     maximum=larger,
@@ -70,6 +76,6 @@ class Sizes:
             spec.drain_rows,
             spec.drain_elements,
             buffers.drain_depth(spec.pes),
-            datapath.hazard_cycles(spec),
+            least_step(spec),
             stages.sums_to_queue(spec),
         )

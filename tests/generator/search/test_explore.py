@@ -34,6 +34,7 @@ def brute_force(pins, ranges, size, share):
 @pytest.mark.parametrize("whole", [True, False], ids=["searched whole", "surveyed and climbed"])
 def test_it_finds_the_optimum_of_brute_force(whole, monkeypatch):
     pins = {"device": "pynq-z2", "dtype": "int16", "tile_n": 24, "tile_m": 16, "k_width": 1}
+    pins |= {"target": "rtl"}
     pins |= {"units": 1, "b_ports": 1, "bus_bytes": 8, "drain_width": 16, "drain_rows": 1}
     ranges = {"pes": range(1, 25), "lanes": (1, 2, 4, 8, 16), "a_width": (1, 2, 4)}
     ranges["a_burst"] = (1, 2, 4, 8, 16)
@@ -72,7 +73,7 @@ def test_no_listed_design_beats_one_of_the_pareto_front(training):
     for design in training.pareto:
         faster = [d for d in training.designs + training.pareto if d.cycles < design.cycles]
         assert any(all(cost(design) < cost(d) for d in faster) for cost in MEASURES.values())
-    assert "Pareto front" in str(training)
+    assert "Pareto front" in str(training) and "LUT" in training.for_page()["plots"]
 
 
 @pytest.mark.parametrize(
@@ -113,11 +114,12 @@ def test_units_fill_the_dies_of_a_card_unless_one_is_pinned():
     keys = {"device": "u250", "dtype": "float64", "size": (8192, 8192, 8192), "k_width": 1}
     die = routable(load_device("u250").die)
     result = explore(**keys, lanes=8)
-    assert result.best.spec.units >= 3 and result.best.predicted.utilization >= 0.97
+    assert [result.best.spec.unit_dies.count(die) for die in range(4)] == [2, 1, 2, 2]
+    assert result.best.predicted.utilization >= 0.97
     for design in result.designs + result.pareto:
-        assert check(design.spec, target="rtl").rule("fit").ok
+        assert check(design.spec).rule("fit").ok
     assert result.best.resources == check(result.best.spec).resources
-    assert load(explore(**keys, lanes=8, units=1).best.resources, die) > 3
+    assert load(explore(**keys, lanes=8, units=1, target="rtl").best.resources, die) > 3
 
 
 @pytest.mark.parametrize(("device", "tokens"), [("u55c", 85), ("kv260", 4.6)])
@@ -214,9 +216,26 @@ def test_the_example_workloads_have_their_networks_published_size(name, gmacs):
     assert macs / 1e9 == pytest.approx(gmacs, abs=0.01)
 
 
-def test_a_winner_too_large_for_hls_names_the_way_to_one_that_is_not():
-    keys = {"device": "kv260", "dtype": "int8", "size": (512, 512, 512), "units": 2, "b_ports": 1}
-    keys |= {"lanes": 4, "k_width": 16, "tile_m": 64, "a_width": 1, "a_burst": 4}
-    assert "--target hls" in explore(**keys).notes[0]
-    for_hls = explore(**keys, target="hls")
-    assert not for_hls.notes and "fit" not in [rule.name for rule in for_hls.warnings]
+def test_by_default_the_winner_suits_both_outputs_and_says_what_the_rtl_alone_gains(tmp_path):
+    keys = {"device": "pynq-z2", "size": (256, 256, 256), "units": 1, "b_ports": 1, "top": 1}
+    keys |= {"lanes": 1, "k_width": 1, "tile_m": 64, "a_width": 1, "a_burst": 4, "inner_n": 2}
+    both, rtl = explore(**keys), explore(**keys, target="rtl", output=tmp_path / "rtl.yaml")
+    checked = check(both.best.spec, keys["size"], memory="device")
+    assert checked.rule("fit").ok and not check(rtl.best.spec, target="both").rule("fit").ok
+    assert 0.01 < both.rtl_gain <= both.best.cycles / rtl.best.cycles - 1
+    assert f"--target rtl would be at least {both.rtl_gain:.0%} faster" in both.notes[-1]
+    assert both.to_dict()["designs"][0]["predicted_hls"]["cycles"] == checked.predicted_hls.cycles
+    assert not rtl.notes and gemmgen.load(tmp_path / "rtl.yaml").target == "rtl"
+
+
+def test_the_hls_target_promises_no_fewer_cycles_than_the_sequencer_needs():
+    keys = {"device": "pynq-z2", "size": (2, 25_000, 2), "k_width": 1, "units": 1, "b_ports": 1}
+    best = explore(**keys, target="hls", top=1).best
+    assert best.cycles >= 16 * 24_999
+    assert best.cycles == check(best.spec, keys["size"]).predicted_on_device.cycles
+
+
+def test_tiny_work_on_a_card_gets_one_unit_since_each_must_be_launched():
+    result = explore(device="u250", dtype="int8", size=(64, 64, 64), target="rtl", top=1)
+    assert result.best.spec.units == 1
+    assert result.to_dict()["designs"][0]["card"]["launches"] == 1

@@ -5,6 +5,7 @@ from random import Random
 import pytest
 
 from gemmgen import explore
+from gemmgen.design.card_costs import QUEUED_LAUNCH_SECONDS
 
 DEVICES = ("u55c", "u250", "u50", "kv260", "zcu102", "pynq-z2", "ecp5-85f")
 DTYPES = ("int8", "int8", "int16", "bfloat16", "float32")
@@ -12,11 +13,17 @@ DTYPES = ("int8", "int8", "int16", "bfloat16", "float32")
 SHAPES = ("M", "N", "K", "NKM", "")
 
 
+def seconds(design):
+    """On a card, with the launches of all units but the first."""
+    further = design.card.launches - 1 if design.card else 0
+    return design.predicted.seconds + further * QUEUED_LAUNCH_SECONDS
+
+
 def assert_no_pin_wins(work, pins_beside):
     free = explore(**work, top=1).best
     for pin in pins_beside(free.spec):
         for pinned in explore(**work, **pin, top=1).designs:
-            assert free.cycles <= 1.05 * pinned.cycles, pin
+            assert seconds(free) <= 1.05 * seconds(pinned), pin
 
 
 @pytest.mark.parametrize(
@@ -27,6 +34,8 @@ def assert_no_pin_wins(work, pins_beside):
         # Every row is far shorter than a burst, and a unit is bound by its handshakes.
         ("u50", (3, 16, 3), 100, {"bus_bytes": 16}),
         ("u50", (3, 16, 3), 100, {"units": 10}),
+        # Here a further unit saves more than its launch costs.
+        ("u50", (3, 16, 3), 20_000, {"units": 10}),
     ],
 )
 def test_narrow_work_gets_the_ports_bus_and_units_that_suit_it(device, size, batch, pin):

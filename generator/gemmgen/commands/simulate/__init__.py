@@ -15,7 +15,7 @@ from gemmgen.base.progress import Progress
 from gemmgen.commands.check import require
 from gemmgen.commands.simulate import accuracy, budget, given, saving
 from gemmgen.commands.simulate.result import Comparison, Run, SimulationResult
-from gemmgen.commands.simulate.simulators import BACKENDS, run_all, simulators_of
+from gemmgen.commands.simulate.simulators import BACKENDS, CLOCKED_HLS, run_all, simulators_of
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.inputs import PathLike, SpecLike, Workload, as_spec
@@ -31,6 +31,8 @@ from gemmgen_runtime.reference.epilogue import Epilogue
 
 #: Calls share a simulator process until their matrices hold this many elements.
 _GROUP_ELEMENTS = 1 << 24
+#: For each target, the default backend where an option needs Verilog to run.
+_WITH_RTL = {"both": "both", "hls": "both", "rtl": "rtl"}
 
 
 @guarding_inputs()
@@ -45,7 +47,7 @@ def simulate(
     workload: Workload | None = None,
     letters: str | None = None,
     dims: Mapping[str, int] | None = None,
-    backend: str = "both",
+    backend: str | None = None,
     memory: str = "ideal",
     seed: int = 0,
     waves: PathLike | None = None,
@@ -64,12 +66,15 @@ def simulate(
     `multiplier`, `shift` and `c_zero`; `row_scale` and `column_scale`; and `relu`.
     `b_zero` is taken from every element of `b`: one value, or one for each column. `rtl` names
     a folder of Verilog with the kernel's ports, which runs in place of the generated RTL.
+    `backend` is the spec's `target` unless it is given.
 
     Raises `DesignError` if a rule refuses the design. A mismatch or a hang is `ok=False`.
     """
     if unknown := sorted(epilogue.keys() - OPTION_STEPS.keys()):
         raise TypeError(f"simulate() got an unexpected keyword argument {unknown[0]!r}")
     spec = as_spec(spec)
+    if backend is None:
+        backend = spec.target if waves is None and rtl is None else _WITH_RTL[spec.target]
     backend = values.option("backend", backend, values.choice(BACKENDS))
     seed = values.option("seed", seed, values.whole((1 << 64) - 1, least=0))
     if waves is not None and "rtl" not in BACKENDS[backend]:
@@ -111,7 +116,8 @@ def simulate(
             raise InputError(f"out holds one C, but the workload has {len(problems)} problems")
         saving.check_target(expand(out), shape)
     steps = given.active_steps(spec, fixed[problems[0]], random=request is None)
-    predicted = {problem: predict(spec, problem, modelled, steps).cycles for problem in problems}
+    timed = spec.as_output("rtl") if "rtl" in BACKENDS[backend] else spec
+    predicted = {problem: predict(timed, problem, modelled, steps).cycles for problem in problems}
     seconds = budget.seconds(spec, predicted.items(), BACKENDS[backend])
     if progress and seconds > budget.LONG_SECONDS:
         progress(f"this simulation will take about {budget.in_words(seconds)}", 0, 0)
@@ -138,7 +144,11 @@ def simulate(
                 compared = (
                     Comparison(name, v.mismatches, v.message) for name, v in verdicts.items()
                 )
-                run = Run(one.problem, predicted[one.problem], tuple(compared), counters, error)
+                of_rtl = counters.get("RTL", {})
+                run = Run(one.problem, predicted[one.problem], tuple(compared), of_rtl, error)
+                if counted := counters.get(CLOCKED_HLS, {}).get("total"):
+                    expected = predict(spec.as_output("hls"), one.problem, "ideal", steps).cycles
+                    run = replace(run, hls_cycles=counted, predicted_hls_cycles=expected)
                 runs[_shape(one.problem)] = run
         wrapped = request.sums.measure()[0] if request and spec.adds_integers else None
     except MemoryError:

@@ -44,6 +44,9 @@ class Run:
     counters: dict[str, int]
     #: The largest distance of an element from the exact product, where the design adds floats.
     max_error: float | None = None
+    #: The C++'s, always under ideal memory and given II=1. None if it did not run to the end.
+    hls_cycles: int | None = None
+    predicted_hls_cycles: int | None = None
 
     @property
     def ok(self) -> bool:
@@ -72,7 +75,7 @@ class Run:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class SimulationResult:
-    """Cycles and counters are the RTL's, summed over the workload with its counts."""
+    """`cycles` and counters are the RTL's. All are summed over the workload with its counts."""
 
     spec: Spec
     backend: str
@@ -117,6 +120,18 @@ class SimulationResult:
         return sum(run.predicted_cycles * run.problem.count for run in self.runs)
 
     @property
+    def hls_cycles(self) -> int | None:
+        return self._total([run.hls_cycles for run in self.runs])
+
+    @property
+    def predicted_hls_cycles(self) -> int | None:
+        return self._total([run.predicted_hls_cycles for run in self.runs])
+
+    def _total(self, cycles: list[int | None]) -> int | None:
+        runs = zip(cycles, self.runs, strict=True)
+        return None if None in cycles else sum((n or 0) * run.problem.count for n, run in runs)
+
+    @property
     def utilization(self) -> float | None:
         macs = sum(run.problem.macs * run.problem.count for run in self.runs)
         return (
@@ -142,7 +157,7 @@ class SimulationResult:
     def to_dict(self) -> dict[str, Any]:
         names = (
             "ok mismatches max_error wrapped cycles predicted_cycles utilization counters "
-            "backend memory message"
+            "hls_cycles predicted_hls_cycles backend memory message"
         )
         return {
             **{name: getattr(self, name) for name in names.split()},
@@ -160,7 +175,14 @@ class SimulationResult:
         )
 
     def _blocks(self) -> list[str | Table]:
-        lines = [self._verdict(), self._speed()]
+        lines = [self._verdict()]
+        if self.cycles is not None or self.hls_cycles is None or self.memory != "ideal":
+            lines.append(self._speed())
+        if self.hls_cycles is not None:
+            lines.append(
+                f"{self.hls_cycles:,} cycles in the C++ at II=1 under ideal memory "
+                f"(predicted {self.predicted_hls_cycles:,})"
+            )
         if self.max_error is not None and self.ok:
             lines.append(f"largest error against the exact product: {self.max_error:.2g}")
         if self.wrapped:

@@ -17,6 +17,9 @@ from gemmgen_runtime.driver.request import Request
 #: The outputs that each backend runs.
 BACKENDS = {"both": ("hls", "rtl"), "rtl": ("rtl",), "hls": ("hls",), "numpy": ()}
 
+#: The simulator that counts the C++'s cycles.
+CLOCKED_HLS = "HLS C++ with bounded streams"
+
 #: Opens a session, given the number of units that its calls use.
 Simulator = Callable[[int], Session]
 
@@ -51,7 +54,7 @@ def simulators_of(
     simulators: dict[str, Simulator] = {}
     if "hls" in BACKENDS[backend]:
         simulators["HLS C++"] = lambda _: hls.open_session(spec, progress=progress)
-        simulators["HLS C++ with bounded streams"] = lambda _: hls.open_session(
+        simulators[CLOCKED_HLS] = lambda _: hls.open_session(
             spec, mode="bounded", progress=progress
         )
     if "rtl" in BACKENDS[backend]:
@@ -65,8 +68,8 @@ def run_all(
     request: Request | None,
     seed: int,
     progress: Progress | None,
-) -> Iterator[tuple[SolvedProblem, dict[str, Verdict], dict[str, int]]]:
-    """Each problem with its verdict in every simulator, and the RTL's counters.
+) -> Iterator[tuple[SolvedProblem, dict[str, Verdict], dict[str, dict[str, int]]]]:
+    """Each problem with its verdict and its counters in every simulator.
 
     `request` holds the user's own matrices, if the one problem is theirs.
     """
@@ -78,7 +81,7 @@ def run_all(
             results[name] = _on_test_images(simulators[name], solved, seed, progress)
     for index, one in enumerate(solved):
         verdicts = {name: results[name][index][0] for name in simulators}
-        yield one, verdicts, results["RTL"][index][1] if "RTL" in results else {}
+        yield one, verdicts, {name: results[name][index][1] for name in simulators}
 
 
 def _through_driver(

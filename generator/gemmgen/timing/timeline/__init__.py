@@ -1,6 +1,7 @@
-"""The cycles of a call, found by following every burst and every step through the RTL.
+"""The cycles of a call, found by following every burst and every step through the kernel.
 
-Each module of hw/ that can stall is a process here. It logs when it passes each word, beat or row
+Each module of hw/ that can stall is a process here, and hls/ has those of the C++.
+A process logs when it passes each word, beat or row
 on, and waits for the logs of its neighbours. The work grows with the size of the call.
 """
 
@@ -10,6 +11,7 @@ from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.timing.memory import PORTS, UnitMemory
 from gemmgen.timing.shares import Extent
+from gemmgen.timing.timeline import hls
 from gemmgen.timing.timeline.contention import Banks, Channel
 from gemmgen.timing.timeline.drain import Drain
 from gemmgen.timing.timeline.events import Log, Process, run
@@ -19,7 +21,8 @@ from gemmgen.timing.timeline.tiles import TiledCall
 
 def cycles(spec: Spec, problem: Problem, units: Sequence[tuple[Extent, UnitMemory]]) -> float:
     """From the accepted start until the last unit is done. `problem` gives layout and pitches."""
-    banks, drains = Banks(), []
+    banks = Banks()
+    drains: list[Drain | hls.Drain] = []
     processes: list[Process] = []
     for number, (extent, memory) in enumerate(units):
         call = TiledCall(spec, problem, extent)
@@ -29,6 +32,10 @@ def cycles(spec: Spec, problem: Problem, units: Sequence[tuple[Extent, UnitMemor
             for port, role in enumerate(PORTS)
         )
         writes = Channel(banks, memory, "c", len(units) * len(PORTS) + number)
+        if spec.main_output == "hls":
+            drains.append(out := hls.Drain(call, c_reads, writes))
+            processes += [*hls.compute(call, a_reads, b_reads, out), *out.processes()]
+            continue
         drains.append(drain := Drain(call, c_reads, writes))
         if call.steps:
             processes += _compute(

@@ -1,0 +1,105 @@
+"""The way out: the drain chain, the epilogue with its reads, and the writer."""
+
+from gemmgen.design import hls_sizing, hls_streams
+from gemmgen.timing import hls_stages
+from gemmgen.timing.hls_stages import HOP
+from gemmgen.timing.memory import LATENCY
+from gemmgen.timing.timeline.contention import Channel
+from gemmgen.timing.timeline.events import Log, Process
+from gemmgen.timing.timeline.hls.reader import Reader, cut
+from gemmgen.timing.timeline.tiles import Tile, TiledCall
+from gemmgen_runtime.intmath import ceil_div
+
+
+class Drain:
+    def __init__(self, call: TiledCall, reads: Channel, writes: Channel) -> None:
+        self._call, self._reads, self._writes = call, reads, writes
+        self._per_word = call.spec.per_word(call.spec.out)
+        self._adapter = hls_sizing.adapters(call.spec)["c"]
+        #: When each round of a last step ends, and when its last PE's queue passes each word on.
+        self.rounds_done, self.queue_left = Log(), Log()
+        #: When each word of the old C is fetched, and from when it has a place.
+        self._old, self._old_room = Log(), Log()
+        #: When each word of each side array is fetched.
+        self._sides = [Log() for _ in call.side_arrays]
+
+    def processes(self) -> list[Process]:
+        reads_memory = self._call.side_arrays or self._call.reads_old_c
+        return [self._finish(), self._fetch()] if reads_memory else [self._finish()]
+
+    @property
+    def done(self) -> float:
+        """The cycles of the call, once the processes have ended."""
+        written = self._writes.words
+        return written.at(written.count) + LATENCY
+
+    def _side_words(self, tile: Tile) -> list[int]:
+        return [
+            ceil_div(tile.top % per_word + tile.rows if per_row else tile.cols, per_word)
+            for per_row, per_word in self._call.side_arrays
+        ]
+
+    def _fetch(self) -> Process:
+        """`fetch_inputs`. The arrays take turns, and each turn waits for memory once."""
+        call, (longest, window) = self._call, self._adapter.read
+        reader = Reader(self._reads, window, hls_stages.FIRST_REQUEST)
+        is_alone = len(self._sides) + call.reads_old_c == 1
+        turn = len(call.tiles) if is_alone else hls_streams.tiles_per_turn(call.spec)
+        if call.reads_old_c:
+            self._old_room.extend(hls_streams.queues(call.spec)["old_words"].depth, 0, 0)
+        for first in range(0, len(call.tiles), turn):
+            tiles = call.tiles[first : first + turn]
+            side_words = [*map(self._side_words, tiles)]
+            for index, fetched in enumerate(self._sides):
+                bursts = (n for words in side_words for n in cut(1, words[index], longest))
+                yield from reader.read(bursts, fetched)
+            if call.reads_old_c:
+                rows = ((tile.rows, ceil_div(tile.cols, self._per_word)) for tile in tiles)
+                bursts = (n for lines, words in rows for n in cut(lines, words, longest))
+                yield from reader.read(bursts, self._old, self._old_room)
+
+    def _finish(self) -> Process:
+        """The merges, `finish_rows` and `write_c`, a burst at a time."""
+        call, spec, writes = self._call, self._call.spec, self._writes
+        to_epilogue, word_beats = hls_stages.chain(spec), self._per_word // spec.store_elements
+        most = min(self._adapter.write.outstanding, writes.most_in_flight or hls_sizing.OPEN_WRITES)
+        side_words, sliced = [0] * len(self._sides), [0.0] * len(self._sides)
+        ends = [0]
+        rounds = 0
+        now = 0.0
+        for tile in call.tiles:
+            row_beats = ceil_div(tile.cols, spec.store_elements)
+            row_words = ceil_div(tile.cols, spec.lanes)
+            row = list(cut(1, ceil_div(tile.cols, self._per_word), self._adapter.write.burst))
+            for index, words in enumerate(self._side_words(tile)):
+                per_row, per_word = call.side_arrays[index]
+                fetched, first = self._sides[index], side_words[index] + 1
+                side_words[index] += words
+                yield fetched, side_words[index]
+                cycles = 0 if per_row else ceil_div(tile.cols, min(spec.store_elements, per_word))
+                sliced[index] = max(sliced[index], fetched.at(first) + HOP) + cycles
+                now = max(now, sliced[index] + HOP - row_beats * (not per_row))
+            for top in range(0, tile.rows, spec.pes):
+                rounds += 1
+                yield self.rounds_done, rounds
+                first_row = min(row_words, row_beats)
+                now = max(now, self.rounds_done.at(rounds) + to_epilogue - first_row)
+                for _ in range(min(spec.pes, tile.rows - top)):
+                    left = row_beats
+                    for words in row:
+                        beats = min(words * word_beats, left)
+                        left -= beats
+                        now += beats
+                        ends.append(ends[-1] + words)
+                        if call.reads_old_c:
+                            yield self._old, ends[-1]
+                            now = max(now, self._old.at(ends[-1]) + HOP)
+                            self._old_room.extend(self._old_room.count + words, now, word_beats)
+                        if len(ends) > most + 1:
+                            yield writes.words, ends[-1 - most]
+                            now = max(now, writes.words.at(ends[-1 - most]) + 1)
+                        writes.claim(now + HOP - words + 1, words)
+                slots = ceil_div(tile.cols, spec.drain_elements)
+                self.queue_left.extend(
+                    self.queue_left.count + slots, now - to_epilogue, row_beats / slots
+                )
