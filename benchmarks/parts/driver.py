@@ -4,7 +4,7 @@ That platform computes nothing, so the same calls first run on the numpy backend
 """
 
 import tracemalloc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -13,8 +13,9 @@ from measured import cpu_seconds
 from results import Row, on_this_machine, require
 
 import gemmgen
+from gemmgen_runtime import records
 from gemmgen_runtime.driver.accelerator import Accelerator
-from gemmgen_runtime.platforms.base import Runtime
+from gemmgen_runtime.platforms.base import Job, Runtime
 
 conditions = on_this_machine
 
@@ -33,6 +34,9 @@ LAYERS = 6
 REPEATS = 10
 SMALL_CALLS = 10_000
 CHAINED = 100
+REPLAYS = 10_000
+#: The start of the report of a program that has ended well.
+FINISHED = np.array([records.FINISHED, 0, 0, 0, 0, 0], "<u4").view(np.uint8)
 
 Product = tuple[np.ndarray, np.ndarray, bool]
 
@@ -40,6 +44,7 @@ Product = tuple[np.ndarray, np.ndarray, bool]
 class Buffer:
     def __init__(self, size: int) -> None:
         self._bytes = np.ones(size, np.uint8)
+        self.address = self._bytes.ctypes.data
 
     def write(self, data: np.ndarray, offset: int = 0) -> None:
         self._bytes[offset : offset + data.size] = data
@@ -55,7 +60,9 @@ class Idle(Runtime):
     def allocate(self, unit: int, pointer: str, size: int) -> Buffer:
         return Buffer(size)
 
-    def start(self, job: object) -> "Idle":
+    def start(self, job: Job) -> "Idle":
+        if job.is_program:
+            job.pointers["program"].buffer.write(FINISHED)
         return self
 
     def wait(self, timeout: float) -> dict[str, int]:
@@ -106,6 +113,18 @@ def inference(device: Any, products: list[Product]) -> Iterator[Row]:
     yield {"what": "sent for them", "figure": f"{sent / 1e6:.1f} MB"}
 
 
+def growth_over(device: Any, step: Callable[[], None], count: int) -> int:
+    """The bytes of host and device memory that `count` steps add, after a hundred to warm up."""
+    sizes = []
+    tracemalloc.start()
+    for steps in (100, count):
+        for _ in range(steps):
+            step()
+        sizes.append(tracemalloc.get_traced_memory()[0] + device.allocated)
+    tracemalloc.stop()
+    return int(sizes[1] - sizes[0])
+
+
 def small_calls(device: Any) -> Iterator[Row]:
     x, w = device.upload(np.ones((16, 64)), "a"), device.upload(np.ones((64, 64)), "b")
 
@@ -115,12 +134,7 @@ def small_calls(device: Any) -> Iterator[Row]:
 
     seconds = cpu_seconds(partial(repeat, 200), REPEATS) / 200
     yield {"what": "a call on device arrays", "figure": f"{1e6 * seconds:.0f} µs"}
-    tracemalloc.start()
-    repeat(100)
-    before = tracemalloc.get_traced_memory()[0] + device.allocated
-    repeat(SMALL_CALLS)
-    growth = tracemalloc.get_traced_memory()[0] + device.allocated - before
-    tracemalloc.stop()
+    growth = growth_over(device, partial(repeat, 1), SMALL_CALLS)
     yield {"what": f"growth over {SMALL_CALLS:,} calls", "figure": f"{growth:,} bytes"}
 
 
@@ -143,10 +157,13 @@ def replays(spec: gemmgen.Spec, what: str) -> Iterator[Row]:
     with Accelerator(spec.design, Idle()) as device:
         program, _ = record_chain(device)
         seconds = cpu_seconds(lambda: [program.run() for _ in range(20)], REPEATS) / 20
+        growth = growth_over(device, program.run, REPLAYS) if spec.programs else None
     yield {
         "what": f"replaying {CHAINED} chained calls {what}",
         "figure": f"{1e6 * seconds:,.0f} µs",
     }
+    if growth is not None:
+        yield {"what": f"growth over {REPLAYS:,} replays", "figure": f"{growth:,} bytes"}
 
 
 def small_simulation() -> Row:
@@ -163,5 +180,7 @@ def measure() -> Iterator[Row]:
     with Accelerator(SPEC.design, Idle()) as device:
         yield from inference(device, products)
         yield from small_calls(device)
-    yield from replays(SPEC.replace(out_dtype="int8", epilogue="bias"), "one by one")
+    chain = SPEC.replace(out_dtype="int8", epilogue="bias")
+    yield from replays(chain, "one by one")
+    yield from replays(chain.replace(programs=True), "with `programs`")
     yield small_simulation()

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from typing import Any
 
 import numpy as np
 
-from gemmgen_runtime import reference
+from gemmgen_runtime import records, reference
 from gemmgen_runtime.driver.packed_storage import unpack_operand
 from gemmgen_runtime.interface import FLAG_BITS, Step
 from gemmgen_runtime.machine import Machine
@@ -90,8 +90,9 @@ class EmulatedCall:
     def _is_aligned(self) -> bool:
         spec, arguments = self._spec, self._arguments
         steps = ["ld{}", "stride_{}"] if self._batch > 1 else ["ld{}"]
-        pointers = spec.interface.pointers
-        return not any(arguments[name] % spec.bus_bytes for name in pointers) and not any(
+        pointers = spec.interface.call_pointers
+        followed = [name for name, p in pointers.items() if p.step in (None, *self._flags)]
+        return not any(arguments[name] % spec.bus_bytes for name in followed) and not any(
             arguments[step.format(name)] % spec.per_word(pointers[name].format)
             for name in "abc"
             for step in steps
@@ -151,3 +152,74 @@ class EmulatedCall:
             values = self._rows(array.name, shape, length + -length % per_word, 0)[0]
             options[array.name] = values if per_item else values[0]
         return options or {step.name: True}
+
+
+class Deadlock(Exception):
+    """Every unit that still runs waits for one that will never come."""
+
+
+def run_launches(
+    spec: Machine, memory: ArrayMemory, launches: Mapping[int, Mapping[str, int]]
+) -> dict[int, int]:
+    """Runs a call or a program on each of these units, and returns their status registers.
+
+    A unit runs until it must wait, so a program that lacks a wait gives a wrong result.
+    """
+    running = {unit: _launch(spec, memory, arguments) for unit, arguments in launches.items()}
+    statuses: dict[int, int] = {}
+    waits: dict[int, int] = {}
+    while running:
+        before, waits = waits, {}
+        for unit, launch in list(running.items()):
+            try:
+                waits[unit] = next(launch)
+            except StopIteration as end:
+                statuses[unit] = end.value
+                del running[unit]
+        if waits and waits == before:
+            raise Deadlock(stuck_units(waits))
+    return statuses
+
+
+def stuck_units(waits: Mapping[int, int]) -> str:
+    """Describes a deadlock, given the record before which each unit waits."""
+    each = (f"unit {unit} waits for ever before record {record}" for unit, record in waits.items())
+    return f"hang: {', and '.join(each)}"
+
+
+def _launch(
+    spec: Machine, memory: ArrayMemory, launch: Mapping[str, int]
+) -> Generator[int, None, int]:
+    """Yields a record's number whenever it must wait, and returns the status."""
+    if not launch.get("records"):
+        return EmulatedCall(spec, memory, launch).run()
+    table, address, unit = records.table_of(spec), launch["program"], launch.get("unit", 0)
+    if address % table.slot_bytes or unit >= spec.units:
+        return STATUS_BITS["misaligned"].mask
+
+    def slot(column: int, record: int = -1) -> Array:
+        return memory.read(address + table.offset(column, record), table.slot_bytes)
+
+    number = status = 0
+    while number < launch["records"] and not status:
+        record = records.decode(table.record, slot(unit, number).tobytes())
+        if table.is_malformed(record, unit):
+            status = records.PROGRAM_BITS["bad_record"].mask
+        elif record["waits_for"]:
+            slot(unit).view("<u4")[0] = number
+            peers = [peer for peer in range(spec.units) if record["waits_for"] >> peer & 1]
+            marks = [slot(peer).view("<u4") for peer in peers]
+            while not any(mark[0] == records.FAILED for mark in marks):
+                if all(mark[0] >= number for mark in marks):
+                    break
+                yield number
+            else:
+                status = records.PROGRAM_BITS["peer_failed"].mask
+        status = status or EmulatedCall(spec, memory, records.call_of(spec, record, launch)).run()
+        number += not status
+    mark = records.FAILED if status else records.FINISHED
+    report = {"mark": mark, "status": status, "record": number}
+    slot(unit)[:] = np.frombuffer(
+        records.encode(records.REPORT, report, table.slot_bytes), np.uint8
+    )
+    return status

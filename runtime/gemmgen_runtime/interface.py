@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Literal
 
 from gemmgen_runtime.formats import FORMATS, Format
@@ -48,8 +49,8 @@ class Array:
     name: str
     #: A format's name, or the spec key that holds it.
     dtype: str
-    #: A stack of matrices, or one value for each column or each row of C.
-    shape: Literal["matrix", "columns", "rows"]
+    #: A stack of matrices, one value for each column or each row of C, or a program's table.
+    shape: Literal["matrix", "columns", "rows", "table"]
     meaning: str
     role: Role = "c"
     #: The least and the greatest value, where the format holds more.
@@ -193,6 +194,29 @@ FLAG_BITS: dict[str, Bit] = {
     )
 }
 
+#: The arguments of a kernel with a queue. Only a design of several units has `unit`.
+PROGRAM = Array("program", "uint32", "table", "address of a program's table")
+RECORDS = Scalar("records", "records to run; 0 runs the call that the registers hold")
+UNIT = Scalar("unit", "which column of the table is this unit's")
+
+#: The number by which a record names what runs it. None is 0, so cleared memory is no record.
+ENGINES = {"product": 1}
+
+
+def without_gaps(*fields: Register) -> dict[str, Register]:
+    """Fields in memory, each straight after the one before."""
+    offsets = accumulate((field.bits // 8 for field in fields), initial=0)
+    return {field.name: replace(field, offset=at) for field, at in zip(fields, offsets)}
+
+
+#: A record starts with these. A product's goes on with the arguments that the design uses.
+RECORD_HEAD = without_gaps(
+    Register("engine", 0, 32, "what runs the record"),
+    Register(
+        "waits_for", 0, 32, "a bit for each unit that must first reach its record of this row"
+    ),
+)
+
 #: Where Vitis puts the first argument.
 _FIRST_OFFSET = 0x10
 
@@ -257,6 +281,22 @@ class Interface:
         return {name: a for name, a in self.arguments.items() if isinstance(a, Pointer)}
 
     @cached_property
+    def call_arguments(self) -> dict[str, Argument]:
+        """The arguments that describe one call, which are all but the queue's."""
+        of_queue = (PROGRAM.name, RECORDS.name, UNIT.name)
+        return {name: a for name, a in self.arguments.items() if name not in of_queue}
+
+    @cached_property
+    def call_pointers(self) -> dict[str, Pointer]:
+        return {name: p for name, p in self.pointers.items() if name in self.call_arguments}
+
+    @cached_property
+    def record(self) -> dict[str, Register]:
+        """A product's record in a program. An address in it counts from that in its register."""
+        used = (argument for argument in self.call_arguments.values() if argument.used)
+        return without_gaps(*RECORD_HEAD.values(), *used)
+
+    @cached_property
     def side_arrays(self) -> tuple[Pointer, ...]:
         """The per-column and per-row arrays of the steps that are built in, in their order."""
         return tuple(self.pointers[array.name] for step in self.steps for array in step.arrays)
@@ -280,9 +320,12 @@ def ports(b_ports: int = 1) -> tuple[Port, ...]:
 
 
 def build(
-    formats: Mapping[str, Format], epilogue: Collection[str] = (), b_ports: int = 1
+    formats: Mapping[str, Format], epilogue: Collection[str] = (), b_ports: int = 1, queues: int = 0
 ) -> Interface:
-    """The interface of a design. `formats` gives the format that each of its spec keys names."""
+    """The interface of a design. `formats` gives the format that each of its spec keys names.
+
+    `queues` is the number of units if they run programs, and else 0.
+    """
     masters = ports(b_ports)
     by_role = {port.role: port for port in masters if not port.slice}
     known = {**FORMATS, **formats}
@@ -320,6 +363,8 @@ def build(
             arguments.append(
                 pointer(Array(port.pointer, "b_dtype", "matrix", meaning, "b"), None, port)
             )
+    if queues:
+        arguments += [pointer(PROGRAM), *scalar(RECORDS), *(scalar(UNIT) if queues > 1 else ())]
     steps = tuple(step for step in STEPS.values() if step.name in epilogue)
     return Interface(masters, _placed(arguments), steps)
 

@@ -38,6 +38,7 @@ class Machine:
     rounding: str
     clock_mhz: float
     units: int
+    programs: bool
 
     # Number formats and operators.
 
@@ -99,9 +100,8 @@ class Machine:
     @cached_property
     def interface(self) -> table.Interface:
         """One unit's ports, arguments and epilogue steps."""
-        return _interface(
-            self.dtype, self.b_dtype, self.acc_dtype, self.out_dtype, self.epilogue, self.b_ports
-        )
+        formats = (self.dtype, self.b_dtype, self.acc_dtype, self.out_dtype)
+        return _interface(*formats, self.epilogue, self.b_ports, self.units * self.programs)
 
     @property
     def a_packed(self) -> bool:
@@ -190,8 +190,9 @@ class Machine:
 
 @lru_cache(maxsize=None)
 def _interface(
-    a: str, b: str, acc: str, out: str, epilogue: tuple[str, ...], b_ports: int
+    a: str, b: str, acc: str, out: str, epilogue: tuple[str, ...], b_ports: int, queues: int
 ) -> table.Interface:
     """A search makes thousands of specs, which have few interfaces between them."""
     names = {"dtype": a, "b_dtype": b, "acc_dtype": acc, "out_dtype": out}
-    return table.build({key: ALL_FORMATS[name] for key, name in names.items()}, epilogue, b_ports)
+    formats = {key: ALL_FORMATS[name] for key, name in names.items()}
+    return table.build(formats, epilogue, b_ports, queues)

@@ -17,6 +17,7 @@ WIDE_FEED = Spec(pes=128, lanes=8, tile_n=512, tile_m=512, a_width=2)
 FULL = Spec(dtype="int8", pes=4, lanes=4, tile_n=64, tile_m=64, layouts=LAYOUTS, epilogue=EPILOGUES)
 PORTS = FULL.replace(b_ports=4, epilogue="bias", device="kv260")
 SPECS = [WIDE_FEED, FULL, PORTS, Spec(pes=1, lanes=1, tile_n=1, tile_m=1)]
+SPECS += [FULL.replace(programs=True, units=2)]
 SPECS += [draw_spec(Random(seed)) for seed in range(8)]
 each_spec = pytest.mark.parametrize("spec", SPECS, ids=range(len(SPECS)))
 REGIONS = ["network.cpp", "core.h"]
@@ -158,8 +159,9 @@ def test_each_port_has_one_reader_and_only_c_a_writer(spec):
     reader = "fetch_inputs" if "fetch.h" in kernel(spec) else "keep_ports"
     assert (users.pop("gmem0"), users.pop("gmem2")) == (["read_a"], [reader, "write_c"])
     assert list(users.values()) == [["read_b"]] * spec.b_ports
-    assert [name for name, text in kernel(spec).items() if "write_request" in text] == ["writer.h"]
-    assert [name for name, text in kernel(spec).items() if "read_request" in text] == ["bursts.h"]
+    inside = {name: text for name, text in kernel(spec).items() if name != "records.h"}
+    assert [name for name, text in inside.items() if "write_request" in text] == ["writer.h"]
+    assert [name for name, text in inside.items() if "read_request" in text] == ["bursts.h"]
 
 
 @each_spec
@@ -178,7 +180,7 @@ def test_every_pointer_has_an_access(spec):
         if function[:5] in ("read_", "write")
         for name in names
     ]
-    assert set(spec.interface.pointers) <= {*accessed, *passed}
+    assert set(spec.interface.call_pointers) <= {*accessed, *passed}
 
 
 @each_spec
@@ -198,7 +200,7 @@ def test_every_loop_is_unrolled_or_a_flushable_pipeline(spec):
     loops = re.findall(r"^(.*)\n *(?:for|while) \(.*\n(.*)", source(spec), re.MULTILINE)
     assert len(loops) > 20
     for label, pragma in loops:
-        if label != "Turns:" and pragma != "#pragma HLS unroll":
+        if label not in ("Turns:", "Records:", "Wait:") and pragma != "#pragma HLS unroll":
             assert pragma == "#pragma HLS pipeline II=1 style=flp"
             assert re.fullmatch(r" *\w+:", label), "reports name a loop by its label"
 

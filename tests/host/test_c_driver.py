@@ -9,6 +9,8 @@ from ctypes import CFUNCTYPE, Structure, byref, c_int, c_size_t, c_uint32, c_uin
 
 import numpy as np
 import pytest
+from support import queues
+from support.outputs import slow
 
 from gemmgen import Spec
 from gemmgen.base import process
@@ -17,6 +19,7 @@ from gemmgen.sim.rtl import open_session
 from gemmgen_runtime.blocks import Blocks
 from gemmgen_runtime.interface import FLAG_BITS
 from gemmgen_runtime.packing import pack_stream
+from gemmgen_runtime.records import table_of
 from gemmgen_runtime.registers import CONTROL, COUNTERS, CTRL_BITS, STATUS_BITS
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
@@ -285,3 +288,54 @@ def test_uio_polls_where_there_is_no_interrupt(driver):
     device = device_on(lambda at: answers.pop() if at == CTRL else 0, lambda at, value: None)
     assert driver.c.gemm_uio_wait(byref(Uio(device, file=-1)), -1) == OK
     assert not answers
+
+
+@pytest.mark.parametrize("units", [2, slow(1)])
+def test_a_program_on_the_rtl(units, tmp_path):
+    spec = queues.SPEC.replace(units=units, banks=[0] * 3 * units)
+    write_host(spec, tmp_path)
+    sources = ["gemm_driver.c", "gemm_packing.c"]
+    process.run(["cc", *STRICT, "-shared", "-fPIC", "-o", "driver.so", *sources], cwd=tmp_path)
+    c, table = ctypes.CDLL(str(tmp_path / "driver.so")), table_of(spec)
+    c.gemm_explain.restype = ctypes.c_char_p
+    used = {n: a for n, a in spec.interface.call_arguments.items() if a.used}
+    as_c = np.ctypeslib.as_ctypes_type
+    args_type = struct(
+        **{n: c_uint64 if a.is_pointer else as_c(a.format.dtype) for n, a in used.items()}
+    )
+    x, w = np.random.default_rng(0).integers(-99, 99, (2, 8, 8), np.int16)
+
+    with open_session(spec, memory="hostile", optimize=False) as rtl:
+        at = [rtl.memory.allocate(x.nbytes) for _ in range(4)]
+        rtl.memory.write(at[0], w.view(np.uint8))
+        rtl.memory.write(at[1], x.view(np.uint8))
+        address = rtl.memory.allocate(table.size(2))
+        live = np.memmap(rtl.memory.path, np.uint8, "r+", rtl.memory.find(address).offset)
+        program = struct(table=c_void_p, address=c_uint64, calls=c_uint32, most=c_uint32)()
+        c.gemm_program_init(byref(program), live.ctypes, c_uint64(address), c_size_t(table.size(2)))
+        shares, columns = (args_type * units)(), 8 // units
+        for layer in (1, 2):
+            for unit, args in enumerate(shares):
+                c.gemm_plan(byref(args), 8, 8, columns, 1, 0)
+                args.a, args.ldb, args.ldc = at[layer], 8, 8
+                args.b, args.c = (at[i] + 2 * unit * columns for i in (0, layer + 1))
+            assert c.gemm_program_add(byref(program), shares, layer > 1) == OK
+        assert b"no room" in c.gemm_explain(c.gemm_program_add(byref(program), shares, 0))
+        buses = [device_on(rtl.bus(unit).read, rtl.bus(unit).write) for unit in range(units)]
+        devices, call = (Device * units)(*buses), c_uint32()
+
+        def run():
+            result = c.gemm_program_run(devices, byref(program), 100_000, byref(call))
+            assert rtl.wait() == {}
+            return c.gemm_explain(result)
+
+        live[table.offset(units - 1, 1)] = 0
+        assert b"names no engine" in run() and call.value == 1
+        live[table.offset(units - 1, 1)] = 1
+        assert run() == b"no fault"
+        assert np.array_equal(rtl.memory.read(at[3], x.nbytes).view(np.int16), (x @ w @ w).ravel())
+        assert b"last run's" in c.gemm_explain(c.gemm_program_start(devices, byref(program), 0))
+        shares[0].a = at[1]
+        assert c.gemm_run(devices, shares, 100_000) == OK
+        single = rtl.memory.read(at[3], x.nbytes).view(np.int16).reshape(8, 8)
+        assert np.array_equal(single[:, :columns], (x @ w)[:, :columns])

@@ -32,6 +32,8 @@ DESIGNS = {
     "dequantize": SMALL.replace(pes=3, tile_n=9, epilogue=["bias", "dequantize", "relu"]),
     "ports": SMALL.replace(b_dtype="int4", k_width=4, bus_bytes=4, b_ports=4, device="kv260"),
     "zero-points": SMALL.replace(dtype="nbits8", b_dtype="nbits4", lanes=2, device="pynq-z2"),
+    "queue": SMALL.replace(programs=True, bus_bytes=4, epilogue=["scale", "bias"], b_ports=2),
+    "queues": SMALL.replace(programs=True, units=3, dtype="int64", bus_bytes=128),
     "tropical": SMALL.replace(dtype="uint64", map_op="add", reduce_op="min", bus_bytes=128),
 }
 

@@ -172,6 +172,7 @@ def test_the_design_for_a_model_runs_all_of_it(save, name):
     assert best.predicted.macs == macs_on_kernel(run)
     assert best.spec.b_dtype == (b_dtype or best.spec.b_dtype)
     assert not best.spec.allow_wrap
+    assert best.spec.programs == (sum(call.count for call, _ in best.predicted.calls) > 1)
 
 
 @pytest.mark.parametrize(

@@ -121,11 +121,10 @@ def fake_pyxrt(board, ends_in="COMPLETED"):
         flags = SimpleNamespace(normal=0)
 
         def __init__(self, device, size, flags, bank):
-            self.host, self.address, self.bank = (
-                np.zeros(size, np.uint8),
-                board.allocate(size),
-                bank,
-            )
+            self.host, self.at, self.bank = np.zeros(size, np.uint8), board.allocate(size), bank
+
+        def address(self):
+            return self.at
 
         def write(self, data, offset):
             self.host[offset : offset + data.nbytes] = np.frombuffer(data, np.uint8)
@@ -134,7 +133,7 @@ def fake_pyxrt(board, ends_in="COMPLETED"):
             return self.host[offset : offset + size].astype(np.int8)
 
         def sync(self, way, size, offset):
-            span, device = slice(offset, offset + size), board.memory[self.address]
+            span, device = slice(offset, offset + size), board.memory[self.at]
             if way is direction.XCL_BO_SYNC_BO_TO_DEVICE:
                 device[span] = self.host[span]
             else:
@@ -152,7 +151,7 @@ def fake_pyxrt(board, ends_in="COMPLETED"):
             for name, value in zip(ARGUMENTS, values, strict=True):
                 if name in POINTERS:
                     assert value.bank == name
-                    arguments[name] = value.address
+                    arguments[name] = value.at
                 else:  # the real one skips anything else without a word
                     assert type(value) is int and -(1 << 31) <= value < 1 << 31
                     arguments[name] = value % (1 << 32)

@@ -44,6 +44,8 @@ class Direction(NamedTuple):
 
 #: The least that Vitis takes, for a direction that is never used.
 IDLE = Direction(2, 2)
+#: Room for a whole record, on a port that reads nothing else.
+_RECORDS = Direction(MAX_BURST, 4)
 
 
 class Adapter(NamedTuple):
@@ -142,7 +144,8 @@ def adapters(spec: Spec) -> dict[Role, Adapter]:
     c = _reads([c_words(spec)])
     has_inputs = reads_old_c(spec) or spec.interface.side_arrays
     found = {feeder.name: Adapter(feeder.reads, IDLE) for feeder in feeders(spec)}
-    return {**found, "c": Adapter(c if has_inputs else IDLE, Direction(c.burst, OPEN_WRITES))}
+    reads = c if has_inputs else _RECORDS if spec.programs else IDLE
+    return {**found, "c": Adapter(reads, Direction(c.burst, OPEN_WRITES))}
 
 
 def group_bits(spec: Spec, fmt: Format) -> int:

@@ -173,6 +173,7 @@ KEY_GROUPS: dict[str, tuple[Key, ...]] = {
         Key("device", _device, "a known board, or a device file", "none"),
         _derived("clock_mhz", _clock_mhz, "kernel clock", "the device's, else 300"),
         Key("units", whole(MOST_UNITS), "copies of the kernel that share a call", "1"),
+        Key("programs", boolean, "the kernel can run a list of calls from memory", "false"),
         _derived(
             "banks", parse_banks, "memory banks of A, B and C", "the device's, else [0, 0, 0]"
         ),

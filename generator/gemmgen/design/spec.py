@@ -35,6 +35,7 @@ _CONSTANT_DEFAULTS: dict[str, Any] = {
     "a_burst": 4,
     "b_ports": 1,
     "units": 1,
+    "programs": False,
     "layouts": ("NN",),
     "map_op": "multiply",
     "reduce_op": "add",

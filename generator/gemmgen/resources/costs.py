@@ -35,8 +35,11 @@ EPILOGUE = Cost(40, 30, 25)
 SIDE_READER = Cost(560, 780, 440)
 SIDE_ARRAY = Cost(50, 75, 64)
 CONTROL = Cost(860, 1630, 1720)
+QUEUE = Cost(880, 1720, 340)
 
 # For each bit of what is named.
+#: Of a record. An address counts twice, since it has an origin and an adder too.
+RECORD_BIT = Cost(1.14, 0.43, 1.56)
 ARGUMENT_BIT = Cost(0.6, 1.3, 2.2)
 FIFO_ADDRESS_BIT = Cost(4, 6, 3)
 INT_MIN_MAX_BIT = Cost(1.8, 2, 1)

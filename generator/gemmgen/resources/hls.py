@@ -65,7 +65,7 @@ def by_block(spec: Spec) -> dict[str, Resources]:
         "feeders": feeders,
         "pes": [total(pe) * spec.pes, _segments(spec, fabric), _prepare(spec, fabric)],
         "drain": drain,
-        "control": [_CONTROL],
+        "control": [_CONTROL, _programs(spec)],
     }
     for queue in hls_streams.queues(spec).values():
         for block, count in queue.counts.items():
@@ -171,6 +171,14 @@ def _epilogue_lane(spec: Spec, fabric: Fabric) -> Resources:
         to_float = Resources(lut=8 * acc.bits, ff=8 * acc.bits)
         parts += [Resources(lut=lut, ff=lut, dsp=dsp) * 2, to_float]
     return total(parts)
+
+
+def _programs(spec: Spec) -> Resources:
+    """A record is held twice. Each address has an adder, and a stream that takes it to its port."""
+    fields = spec.interface.record.values()
+    bits, addresses = sum(f.bits for f in fields), sum(f.bits for f in fields if f.bits > 32)
+    logic = Resources(lut=bits + 3 * addresses + 8 * spec.bus_bytes, ff=2 * bits + addresses)
+    return (_LOOP * 4 + _CUTTER + logic) * spec.programs
 
 
 def _adapter(direction: sizing.Direction, bus: int) -> Resources:

@@ -190,7 +190,15 @@ def _control(spec: Spec, fabric: Fabric) -> Resources:
     bits = sum(argument.bits for argument in arguments if argument.step and argument.used)
     bits += 64 * (spec.b_ports - 1)
     logic = fabric.price(costs.CONTROL + costs.ARGUMENT_BIT * bits)
-    return logic + _times_tile(fabric, spec.tile_n)
+    return logic + _times_tile(fabric, spec.tile_n) + _programs(spec, fabric)
+
+
+def _programs(spec: Spec, fabric: Fabric) -> Resources:
+    """The record, the queue, the launch's counters, and the switch on C's write data."""
+    if not spec.programs:
+        return Resources()
+    bits = sum(field.bits * (1 + (field.bits > 32)) for field in spec.interface.record.values())
+    return fabric.price(costs.QUEUE + costs.RECORD_BIT * bits) + Resources(lut=8 * spec.bus_bytes)
 
 
 @lru_cache(maxsize=256)

@@ -23,6 +23,14 @@ FIRST_TILE = JOB_START + 1
 #: From the last write response, through gg_writer's count of responses and gg_job's Done.
 JOB_END = 5
 
+#: gg_queue, from deciding to read to the request's being taken.
+QUEUE_REQUEST = 3
+#: gg_queue goes through Await, Decode and Start before a call, and through Next after it.
+QUEUE_START = 3
+QUEUE_NEXT = 1
+#: From one reading of the other units' marks to the next.
+QUEUE_PAUSE = 32
+
 # From memory to the array.
 
 #: gg_block_bursts, from taking a block to offering its first burst.

@@ -9,6 +9,7 @@ from gemmgen_runtime.driver.arrays import DeviceArray
 from gemmgen_runtime.driver.calls import Call
 from gemmgen_runtime.driver.launch import Tally
 from gemmgen_runtime.driver.memory import DeviceMemory, needs_host
+from gemmgen_runtime.driver.queue import QueueLaunch, Tables, launches_of
 from gemmgen_runtime.driver.request import Request
 from gemmgen_runtime.driver.staging import Staging
 from gemmgen_runtime.driver.storage import Storage
@@ -55,6 +56,13 @@ class Program:
         self.written: dict[Storage, set[View]] = {}
         #: The storages that must hold good values before a run, but for these views of them.
         self._read: dict[Storage, frozenset[View]] = {}
+        #: The steps whose jobs rest on values that may change.
+        self._refreshed: list[Step] = []
+        #: With a queue: the records of each launch, once they are on the device.
+        self._tables: list[Tables] | None = None
+        #: The storages whose bounds the steps read or set, and bounds that a run does not move.
+        self._bounded: dict[Storage, None] = {}
+        self._steady_bounds: list[int] | None = None
 
     def __enter__(self) -> Program:
         if self._memory.recording is not None or self._steps or self._is_complete:
@@ -90,6 +98,12 @@ class Program:
         storage.largest = max(storage.largest, request.largest)
         self.written.setdefault(storage, set()).add(view)
         self._steps.append(step)
+        if step.staging.sources:
+            self._refreshed.append(step)
+        if self._memory.design.refuses_wrapping:
+            addends = [request.options.get(name) for name in ("c", "bias")]
+            storages = [array.storage for array in addends if isinstance(array, DeviceArray)]
+            self._bounded.update(dict.fromkeys([storage, *storages]))
         return Recorded(step.result if out is None else out)
 
     def run(self, timeout: float | None = 60.0) -> None:
@@ -105,15 +119,59 @@ class Program:
         for storage, rewritten in self._read.items():
             if storage.failures and storage.failures.keys() - rewritten:
                 storage.settle()
-        for step in self._steps:
-            if step.staging.sources:
-                step.refresh()
+        for step in self._refreshed:
+            if step.refresh():
+                self._tables = None
         try:
-            self._run_one_by_one(timeout)
+            if self._memory.design.programs and self._move_bounds():
+                self._run_in_queue(timeout)
+            else:
+                self._run_one_by_one(timeout)
         except BaseException as error:
             for storage, views in self.written.items():
                 storage.failures.update(dict.fromkeys(views, str(error) or "it was interrupted"))
             raise
+
+    def _move_bounds(self) -> bool:
+        """Gives each result its new bound. False if only the data can show that the sums fit."""
+        before = [storage.largest for storage in self._bounded]
+        if before == self._steady_bounds:
+            return True
+        for step in self._steps:
+            largest = step.request.sums.safe_bound() if step.is_guarded else step.request.largest
+            if largest is None:
+                for storage, bound in zip(self._bounded, before):
+                    storage.largest = bound
+                return False
+            step.result.storage.changes(step.result.view, largest)
+        if before == [storage.largest for storage in self._bounded]:
+            self._steady_bounds = before
+        return True
+
+    def _run_in_queue(self, timeout: float) -> None:
+        if self._tables is None:
+            self._tables = self._upload_tables()
+        for storage in self.written:
+            storage.version += 1
+            if storage.copies:
+                storage.copies = {}
+        for tables in self._tables:
+            launch = QueueLaunch(self._memory, self._tally, tables, timeout)
+            launch.launch()
+            launch.settle()
+            launch.raise_faults()
+        for storage in self.written:
+            if storage.failures:
+                for view in self.written[storage]:
+                    storage.has_changed(view, None)
+
+    def _upload_tables(self) -> list[Tables]:
+        used = {*self.written, *(held for step in self._steps for held in step.staging.inputs)}
+        uploaded, first = [], 0
+        for rows in launches_of(self._memory.design, [step.staging.jobs for step in self._steps]):
+            uploaded.append(Tables(self._memory, rows, first, used))
+            first += len(rows)
+        return uploaded
 
     def _run_one_by_one(self, timeout: float) -> None:
         for number, step in enumerate(self._steps):

@@ -54,19 +54,31 @@ class Sums(NamedTuple):
                 f"{wrapped:,} of this call's sums, of K = {k:,} terms, do not fit {acc.name}; "
                 f"set acc_dtype: {wider}, or allow_wrap: true"
             )
-        return self.design.out.max + 1 if "multiplier" in self.options else largest
+        return self._bound_on_c(largest)
+
+    def safe_bound(self) -> int | None:
+        """A bound on the values of C, if the types and K alone show that no sum wraps."""
+        largest = self._bound_on_sums()
+        return self._bound_on_c(largest) if self._is_safe(largest) else None
 
     def measure(self) -> tuple[int, int]:
         """How many sums wrap, and a bound on their size.
 
         The types and K nearly always show that none can. Only if they do not is the data read.
         """
+        largest = self._bound_on_sums()
+        return (0, largest) if self._is_safe(largest) else self._from_data()
+
+    def _bound_on_c(self, largest_sum: int) -> int:
+        return self.design.out.max + 1 if "multiplier" in self.options else largest_sum
+
+    def _bound_on_sums(self) -> int:
         least, most = self.design.term_range
         largest = self.a.shape[-1] * max(-least, most) * (1 if self.b_zero is None else 2)
         if self.options:
             largest *= abs(int(self.options.get("alpha", 1)))
             largest += sum([abs(factor) * _largest(values) for factor, values in self._addends()])
-        return (0, largest) if self._is_safe(largest) else self._from_data()
+        return int(largest)
 
     def _is_safe(self, largest: int) -> bool:
         acc = self.design.acc

@@ -7,9 +7,15 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from gemmgen_runtime.machine import Machine
+
 
 class Buffer(Protocol):
     """Bytes of device memory. Both transfers are complete when they return."""
+
+    @property
+    def address(self) -> int:
+        """Where the kernel sees it. Only a design with `programs` asks."""
 
     def write(self, data: np.ndarray, offset: int = 0) -> None:
         """Sends bytes, and leaves all others as they are."""
@@ -34,6 +40,19 @@ class Job(NamedTuple):
     unit: int
     scalars: Mapping[str, int]
     pointers: Mapping[str, Span]
+
+    @property
+    def arguments(self) -> dict[str, int]:
+        """The scalars, and each pointer's address."""
+        addresses = {
+            name: span.buffer.address + span.offset for name, span in self.pointers.items()
+        }
+        return {**self.scalars, **addresses}
+
+    @property
+    def is_program(self) -> bool:
+        """Whether it launches a table of records, whose report then holds its faults."""
+        return "records" in self.scalars
 
 
 class Run(Protocol):
@@ -61,6 +80,10 @@ class Runtime:
     def allocate(self, unit: int, pointer: str, size: int) -> Buffer:
         """A buffer that starts on a bus word, where that unit's port can reach it."""
         raise NotImplementedError
+
+    def origins(self, design: Machine, unit: int) -> dict[str, int]:
+        """What each pointer's register holds in a program. A record's addresses count from it."""
+        return {name: 0 for name, pointer in design.interface.call_pointers.items() if pointer.used}
 
     def prepare(self, job: Job) -> None:
         """What can be done ahead. It runs for every unit first, so that all start together."""

@@ -21,7 +21,7 @@ class ControlPort:
     def __init__(self, design: Machine, bus: Any) -> None:
         self.bus, self.kernel = bus, design.name
         self._arguments = design.interface.arguments
-        self._is_cleared = False
+        self._is_cleared, self._has_queue = False, design.programs
 
     def is_idle(self) -> bool:
         """Reading also clears a done bit left over from a run that nobody waited for."""
@@ -36,6 +36,8 @@ class ControlPort:
         """Writes these arguments. After its first use, it leaves the other registers alone."""
         if not self._is_cleared:
             arguments = {**dict.fromkeys(self._arguments, 0), **arguments}
+        elif self._has_queue:  # a single call must not find the last program's length
+            arguments = {"records": 0, **arguments}
         write = self.bus.write
         for name, value in arguments.items():
             register = self._arguments[name]
@@ -85,8 +87,10 @@ class ControlPort:
 class PolledRun:
     """A job that is awaited through its unit's registers. Without `is_started`, it has failed."""
 
-    def __init__(self, control: ControlPort, is_started: bool = True) -> None:
-        self._control, self._is_started = control, is_started
+    def __init__(
+        self, control: ControlPort, is_started: bool = True, is_program: bool = False
+    ) -> None:
+        self._control, self._is_started, self._is_program = control, is_started, is_program
         self._was_awaited = False
 
     def wait(self, timeout: float) -> dict[str, int]:
@@ -99,7 +103,7 @@ class PolledRun:
                 f"{self._control.kernel} is idle, but the call's end was not seen; "
                 "was it reset, or interrupted?"
             )
-        return self._control.counters()
+        return {} if self._is_program else self._control.counters()
 
 
 def raise_faults(kernel: str, status: int) -> None:

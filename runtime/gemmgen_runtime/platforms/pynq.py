@@ -60,15 +60,12 @@ class PynqRuntime(Runtime):
         control = self.controls[job.unit]
         if not control.is_idle():
             raise RuntimeError(f"{self._kernel} is still busy; wait, or load the overlay again")
-        arguments = dict(job.scalars)
-        for name, (buffer, offset, _) in job.pointers.items():
-            arguments[name] = buffer.address + offset
-        control.load(arguments)
+        control.load(job.arguments)
 
     def start(self, job: Job) -> Run:
         control = self.controls[job.unit]
         control.trigger()
-        return PolledRun(control)
+        return PolledRun(control, is_program=job.is_program)
 
     def maybe_started(self, job: Job) -> Run:
         return PolledRun(self.controls[job.unit], is_started=False)

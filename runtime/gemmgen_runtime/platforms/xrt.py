@@ -1,4 +1,8 @@
-"""The runtime of an accelerator card under XRT, which keeps the status and counters to itself."""
+"""The runtime of an accelerator card under XRT.
+
+pyxrt cannot read a kernel's registers. So on a design with `programs` every call goes as a program,
+whose report holds the status and the counters. On other designs they are out of reach.
+"""
 
 from __future__ import annotations
 
@@ -8,8 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gemmgen_runtime import records
 from gemmgen_runtime.design import Design
-from gemmgen_runtime.platforms.base import Buffer, Job, Run, RunLost, Runtime
+from gemmgen_runtime.machine import Machine
+from gemmgen_runtime.platforms.base import Buffer, Job, Run, RunLost, Runtime, Span
 
 #: pyxrt holds the GIL while it waits, so Ctrl-C and other threads get their turn between slices.
 _SLICE_SECONDS = 0.01
@@ -34,22 +40,37 @@ class XrtRuntime(Runtime):
         self.kernels = [pyxrt.kernel(*self._context, name) for name in names]
         #: XRT wants a buffer for every pointer, also for one that the call does not follow.
         self._placeholders: dict[tuple[int, str], Any] = {}
+        #: By unit, the table that holds a single call.
+        self._tables: dict[int, Buffer] = {}
 
     def allocate(self, unit: int, pointer: str, size: int) -> Buffer:
         return _XrtBuffer(self._xrt, self._new_bo(unit, pointer, size))
 
+    def origins(self, design: Machine, unit: int) -> dict[str, int]:
+        names = super().origins(design, unit)
+        return {name: int(self._placeholder(unit, name).address()) for name in names}
+
     def start(self, job: Job) -> Run:
+        if job.is_program or not self._design.programs:
+            return self._start(job)
+        design, unit, table = self._design, job.unit, records.table_of(self._design)
+        if unit not in self._tables:
+            self._tables[unit] = self.allocate(unit, "program", table.size(1))
+        record = records.record_of(design, job.arguments, self.origins(design, unit))
+        buffer = self._tables[unit]
+        buffer.write(np.frombuffer(table.encode([[record] * design.units]), np.uint8))
+        span = Span(buffer, 0, table.size(1))
+        run = self._start(Job(unit, records.launch_scalars(design, 1, unit), {"program": span}))
+        return _ReportedRun(run, buffer, table.offset(unit))
+
+    def _start(self, job: Job) -> _XrtRun:
         values = []
         for name in self._design.interface.arguments:
             if name in job.pointers:
                 buffer, offset, size = job.pointers[name]
                 values.append(self._xrt.bo(buffer.bo, size, offset) if offset else buffer.bo)
             elif name in self._design.banks[job.unit]:
-                if (job.unit, name) not in self._placeholders:
-                    self._placeholders[job.unit, name] = self._new_bo(
-                        job.unit, name, self._design.bus_bytes
-                    )
-                values.append(self._placeholders[job.unit, name])
+                values.append(self._placeholder(job.unit, name))
             else:  # pyxrt silently skips a value that does not fit a signed C int
                 values.append((job.scalars.get(name, 0) ^ (1 << 31)) - (1 << 31))
         run = self.kernels[job.unit](*values)
@@ -57,6 +78,12 @@ class XrtRuntime(Runtime):
 
     def close(self) -> None:
         self._placeholders.clear()
+        self._tables.clear()
+
+    def _placeholder(self, unit: int, pointer: str) -> Any:
+        if (unit, pointer) not in self._placeholders:
+            self._placeholders[unit, pointer] = self._new_bo(unit, pointer, self._design.bus_bytes)
+        return self._placeholders[unit, pointer]
 
     def _new_bo(self, unit: int, pointer: str, size: int) -> Any:
         bank = self.kernels[unit].group_id(list(self._design.interface.arguments).index(pointer))
@@ -66,6 +93,10 @@ class XrtRuntime(Runtime):
 class _XrtBuffer:
     def __init__(self, xrt: Any, bo: Any) -> None:
         self._direction, self.bo = xrt.xclBOSyncDirection, bo
+
+    @property
+    def address(self) -> int:
+        return int(self.bo.address())
 
     def write(self, data: np.ndarray, offset: int = 0) -> None:
         self.bo.write(data, offset)
@@ -98,3 +129,18 @@ class _XrtRun(NamedTuple):
                 raise RunLost(f"{self.kernel} ended in state {state}")
             if time.monotonic() >= deadline:
                 raise TimeoutError(f"{self.kernel} did not finish within {timeout} s")
+
+
+class _ReportedRun(NamedTuple):
+    """A single call that went as a program of one record."""
+
+    run: _XrtRun
+    table: Buffer
+    report_offset: int
+
+    def wait(self, timeout: float) -> dict[str, int]:
+        self.run.wait(timeout)
+        report = records.read_report(self.table.read(self.report_offset, records.REPORT_BYTES))
+        if report.fault:
+            raise RuntimeError(report.describe(self.run.kernel))
+        return report.counters

@@ -26,6 +26,7 @@ from gemmgen.sim import hls
 from gemmgen.sim.cases.case import random_product
 from gemmgen.sim.cases.draws import Trial, draw_spec, draw_trial, work
 from gemmgen.sim.device.driving import drive
+from gemmgen.sim.device.random_program import run_random_program
 from gemmgen.sim.device.runtime import SessionRuntime
 from gemmgen.sim.session import Session, run_images
 from gemmgen_runtime.driver.accelerator import Accelerator
@@ -100,7 +101,7 @@ def run_trials(
 ) -> list[str]:
     """Runs the trials in one process, without a reset between them."""
     rounds = [trial.round(spec) for trial in trials]
-    units = max((len(one.shares) for one in rounds), default=1)
+    units = spec.units if spec.programs else max((len(one.shares) for one in rounds), default=1)
     session = _open(spec, output, memory_seed, units, optimize)
     # The data is made to wrap, and the driver would refuse that on a default accumulator.
     design = spec.replace(allow_wrap=True).design
@@ -116,6 +117,8 @@ def _through_driver(device: Accelerator, spec: Spec, trial: Trial) -> str:
     """What goes wrong if the driver gets a trial's data. Only a share of the trials go this way."""
     if trial.seed % _DRIVEN_EVERY:
         return ""
+    if spec.programs and (message := run_random_program(spec, device, trial.seed)):
+        return f"in a program: {message}"
     # A call's batch comes from its operands, so one of them must be a stack.
     drawn: dict[str, Any] = {"edges": trial.edges, "steps": trial.steps, "per_item": trial.per_item}
     rng = np.random.default_rng(trial.seed)
@@ -180,7 +183,7 @@ def describe(report: Report, seed: int, problems: int) -> str:
         f"{s.units} of {s.pes}x{s.lanes}x{s.k_width} tile {s.tile_n}x{s.tile_m} "
         f"bus {s.bus_bytes}x{s.b_ports} "
         f"{s.dtype},{s.b_dtype}>{s.acc_dtype}>{s.out_dtype} {s.map_op}/{s.reduce_op} "
-        f"{','.join(s.layouts + s.epilogue)}"
+        f"{','.join(s.layouts + s.epilogue)}{' programs' * s.programs}"
     ]
     for finding in report.findings:
         lines.append(textwrap.indent(f"{finding.output}: {finding.message}", "     "))

@@ -97,8 +97,13 @@ class DeviceMemory:
         return below if below and address < below.address + below.size else None
 
     def reached_by(self, arguments: Arguments, pointers: Iterable[str]) -> dict[str, Allocation]:
-        """The allocation that each of the named arguments points into, if it points into one."""
+        """The allocation that each of the named arguments points into, if it points into one.
+
+        A program's records may point anywhere, so it gets all the others too, by their addresses.
+        """
         found = {name: self.find(arguments.get(name, 0)) for name in pointers}
+        if arguments.get("records"):
+            found |= {hex(allocation.address): allocation for allocation in self._allocations}
         return {name: allocation for name, allocation in found.items() if allocation}
 
     def close(self) -> None:
@@ -130,8 +135,9 @@ def live_image(
     memory: Path, arguments: Arguments, allocations: Mapping[str, Allocation]
 ) -> CallImage:
     """A call whose buffers are the bytes of the memory's file themselves, in any process."""
+    whole = np.asarray(np.memmap(memory, np.uint8, "r+") if allocations else [])
     buffers = {
-        name: Buffer(address, np.asarray(np.memmap(memory, np.uint8, "r+", offset, (size,))))
+        name: Buffer(address, whole[offset : offset + size])
         for name, (address, size, offset) in allocations.items()
     }
     return CallImage(dict(arguments), buffers)

@@ -73,6 +73,8 @@ class Memory {
   // If it is known: for each of `words` words from the pointer on, how many bytes are elements.
   const uint8_t *used_bytes = nullptr;
   size_t words = 0;
+  // The kernel's word `origin` is the first of those, and lies `place` words past the pointer.
+  size_t origin = 0, place = 0;
 
   bool is_idle() const { return reads_.count() + writes_.count() + responses_.count() == 0; }
 
@@ -172,17 +174,21 @@ class burst_maxi {
     if (owned_ && !owned_->is_idle()) gg_sim::Runtime::fail("a burst is left unfinished");
   }
 
-  void read_request(size_t offset, unsigned length) { memory_->request_read(offset, length); }
+  void read_request(size_t offset, unsigned length) {
+    memory_->request_read(offset - memory_->origin, length);
+  }
 
-  T read() { return words_[memory_->next_read()]; }
+  T read() { return words_[memory_->place + memory_->next_read()]; }
 
-  void write_request(size_t offset, unsigned length) { memory_->request_write(offset, length); }
+  void write_request(size_t offset, unsigned length) {
+    memory_->request_write(offset - memory_->origin, length);
+  }
 
   void write(const T &value, ap_int<sizeof(T)> byte_mask = -1) {
     int bytes = sizeof(T);
     while (bytes > 0 && !byte_mask.get_bit(bytes - 1)) --bytes;
     const auto *from = reinterpret_cast<const unsigned char *>(&value);
-    auto *to = reinterpret_cast<unsigned char *>(words_ + memory_->next_write(bytes));
+    auto *to = reinterpret_cast<unsigned char *>(words_ + memory_->place + memory_->next_write(bytes));
     for (int byte = 0; byte < bytes; ++byte) {
       if (byte_mask.get_bit(byte)) to[byte] = from[byte];
     }

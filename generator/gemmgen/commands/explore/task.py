@@ -8,6 +8,7 @@ from typing import Any
 
 from gemmgen.base.errors import InputError
 from gemmgen.commands.explore.model_keys import keys_for, outline
+from gemmgen.design.card_costs import LAUNCH_SECONDS
 from gemmgen.design.keys import parse_keys
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
@@ -15,6 +16,7 @@ from gemmgen.inputs import Workload, read_model, resolve_work
 from gemmgen.inputs.design_work import quantize_option
 from gemmgen.inputs.model import Model
 from gemmgen.inputs.table import note
+from gemmgen.resources import estimate
 from gemmgen.search.result import Design, ExploreResult
 from gemmgen.timing import merge_calls
 
@@ -24,6 +26,7 @@ Search = Callable[[Mapping[str, Any], Work], ExploreResult]
 #: Whether a depthwise layer runs on the kernel depends on the lanes. Until a search has chosen
 #: them, this many are assumed.
 _USUAL_LANES = 8
+_NOTABLE = 0.05
 
 
 @dataclass(frozen=True)
@@ -114,7 +117,21 @@ def read_task(
     keys |= parse_keys(keys_for(model, keys, quantize))
     keys |= _lanes_for_depthwise(model, keys, quantize)
     timed, _ = model.timed_on(outline(keys, _USUAL_LANES), quantize)
-    return _ModelTask(keys, to_work(timed), model, quantize, timed, to_work)
+    work = to_work(timed)
+    if "programs" not in keys and _queue_pays(outline(keys), work):
+        keys["programs"] = True
+    return _ModelTask(keys, work, model, quantize, timed, to_work)
+
+
+def _queue_pays(design: Spec, work: Work) -> bool:
+    """Whether launches would be a notable share of the time, and a queue is none of the chip."""
+    board, calls = design.board, sum(problem.count for problem in work)
+    assert board is not None
+    macs = sum(problem.count * problem.macs for problem in work)
+    busy_seconds = macs / (max(board.dsp, 1) * design.clock_mhz * 1e6)
+    luts = estimate(design.replace(programs=True), "rtl").lut - estimate(design, "rtl").lut
+    saved_seconds = (calls - 1) * LAUNCH_SECONDS
+    return saved_seconds > _NOTABLE * busy_seconds and luts < _NOTABLE * board.lut
 
 
 def _wider_accumulator(keys: Mapping[str, Any], work: Work) -> dict[str, Any]:

@@ -9,7 +9,9 @@ from gemmgen.design import hls_sizing as sizing
 from gemmgen.design import hls_streams
 from gemmgen.design.spec import Spec
 from gemmgen.emit.hls import arithmetic, spelling, testbench
+from gemmgen.emit.tables import table_context
 from gemmgen_runtime.interface import FLAG_BITS, Pointer
+from gemmgen_runtime.records import FAULT_BITS
 
 #: For a spec with no device, or with one that is not AMD's: the Alveo U250's.
 _DEFAULT_PART = "xcu250-figd2104-2L-e"
@@ -52,6 +54,7 @@ def files(spec: Spec) -> dict[str, str]:
     context = _context(spec)
     paths = _RENDERED + (_VITIS_SCRIPTS if context["for_vitis"] else ())
     paths += tuple(f"kernel/{name}.h" for name in _CORE_HEADERS + context["shell_headers"])
+    paths += ("kernel/records.h", "kernel/queue.h", "test/program.h") if spec.programs else ()
     templates = {path: path for path in paths} | arithmetic.templates(spec)
     if spec.epilogue:
         templates["kernel/finish.h"] = "kernel/finish.h"
@@ -82,6 +85,7 @@ def _context(spec: Spec) -> dict[str, Any]:
         "constant": spelling.constant,
         **arithmetic.context(spec),
         **_interface(spec),
+        **table_context(spec),
         **_epilogue(spec),
         **_network(spec),
         **_testbench(spec),
@@ -90,15 +94,16 @@ def _context(spec: Spec) -> dict[str, Any]:
 
 
 def _interface(spec: Spec) -> dict[str, Any]:
-    arguments = spec.interface.arguments.values()
+    arguments, of_call = spec.interface.arguments.values(), spec.interface.call_arguments.values()
     codes = (sum(FLAG_BITS[name].mask for name in _transposes(layout)) for layout in spec.layouts)
     return {
         "arguments": list(arguments),
         # An unused pointer is passed on too, so that it can be given an access.
-        "used_arguments": [a for a in arguments if a.used or a.is_pointer],
+        "used_arguments": [a for a in of_call if a.used or a.is_pointer],
         "unused_pointers": [a for a in arguments if a.is_pointer and not a.used],
         "adapters": sizing.adapters(spec),
         "flag_bits": FLAG_BITS.values(),
+        "queue_faults": [bit for bit in FAULT_BITS.values() if not bit.name.endswith("_error")],
         "layout_mask": sum(1 << code for code in codes),
     }
 

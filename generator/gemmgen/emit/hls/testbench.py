@@ -5,9 +5,12 @@ from gemmgen.design.spec import Spec
 from gemmgen_runtime.formats import Format
 from gemmgen_runtime.interface import Pointer
 from gemmgen_runtime.intmath import ceil_div
+from gemmgen_runtime.records import table_of
 
 #: Each row of C is a burst of its own. The adapter holds far fewer responses than this.
 _MANY_BURSTS = 300
+#: As in test/program.h.
+_RECORDS = 2
 
 
 def cases(spec: Spec) -> list[Problem]:
@@ -36,10 +39,12 @@ def steps_case(spec: Spec) -> Problem:
 
 def buffer_words(spec: Spec, problems: list[Problem]) -> dict[str, int]:
     """For each pointer argument, the most words that a call lays out in it."""
-    return {
+    words = {
         name: max(1, *(problem.batch * _item_words(spec, pointer, problem) for problem in problems))
-        for name, pointer in spec.interface.pointers.items()
+        for name, pointer in spec.interface.call_pointers.items()
     }
+    table = table_of(spec).size(_RECORDS) // spec.bus_bytes
+    return words | ({"program": table} if spec.programs else {})
 
 
 def _item_words(spec: Spec, pointer: Pointer, problem: Problem) -> int:

@@ -9,6 +9,7 @@ from gemmgen.design.banks import entry_of
 from gemmgen.design.spec import Spec
 from gemmgen.emit.host.flows import flows
 from gemmgen.emit.rtl.pins import control_pins, master_pins
+from gemmgen_runtime.records import table_of
 
 #: A Zynq's high-performance ports. Those with a way of their own to the DDR come first: HP1 shares
 #: one with HP2 and HPC0 with HPC1, and on a Zynq-7000 HP0 with HP1 and HP2 with HP3.
@@ -69,7 +70,9 @@ def board_context(spec: Spec) -> dict[str, Any]:
         "card_mhz": max(int(spec.clock_mhz), 1),
         "buses": _buses(spec),
         "bursts_in_flight": _BURSTS_IN_FLIGHT,
-        "longest_burst": max(buffers.READ_BURST, buffers.WRITE_BURST),
+        "longest_burst": max(
+            buffers.READ_BURST, buffers.WRITE_BURST, spec.programs * table_of(spec).record_words
+        ),
     }
 
 

@@ -8,12 +8,21 @@ from gemmgen.design.keys import LAYOUTS
 from gemmgen.design.spec import Spec
 from gemmgen.emit.host.flows import flows
 from gemmgen.emit.host.register_map import register_map
+from gemmgen.emit.tables import table_context
 from gemmgen_runtime.formats import FORMATS, Format
+from gemmgen_runtime.records import PROGRAM_BITS
 
 _DRIVER = ("driver.h", "driver.c", "packing.c")
 _UIO = ("uio.h", "uio.c")
 _NATIVE_FLOATS = {"float32": "float", "float64": "double"}
 _BLAS_LETTERS = {"float32": "s", "float64": "d"}
+#: What only a program can end in.
+_PROGRAM_RESULTS = {
+    **{bit.name: bit.meaning for bit in PROGRAM_BITS.values()},
+    "no_report": "the kernel left no report; was it reset, or is the table cached?",
+    "not_cleared": "the table still holds the last run's report; no register was written",
+    "table_full": "the table has no room for another call",
+}
 
 
 class _Field(NamedTuple):
@@ -57,11 +66,13 @@ def files(spec: Spec) -> dict[str, str]:
         "types": types,
         "operands": operands,
         "fields": fields,
-        "pointers": [pointer for pointer in spec.interface.pointers.values() if pointer.used],
+        "pointers": [pointer for pointer in spec.interface.call_pointers.values() if pointer.used],
         "float_scalars": list({f.format: None for f in fields if f.format.name in _NATIVE_FLOATS}),
         "flag_bits": spec.interface.flag_bits,
         "faults": registers["fault_bits"],
         "counters": registers["counters"],
+        "program_results": _PROGRAM_RESULTS if spec.programs else {},
+        **table_context(spec),
     }
     ways = flows(spec)
     names = _DRIVER + (_UIO if ways.zynq else ())
@@ -77,7 +88,7 @@ def files(spec: Spec) -> dict[str, str]:
 
 def _fields(spec: Spec) -> list[_Field]:
     fields = []
-    for name, argument in spec.interface.arguments.items():
+    for name, argument in spec.interface.call_arguments.items():
         if not argument.used or name.endswith("_hi"):
             continue
         if argument.is_pointer:

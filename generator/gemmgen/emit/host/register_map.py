@@ -5,6 +5,7 @@ from typing import Any
 from gemmgen.design.spec import Spec
 from gemmgen_runtime import registers
 from gemmgen_runtime.interface import FLAG_BITS
+from gemmgen_runtime.records import PROGRAM_BITS
 
 
 def register_map(spec: Spec) -> dict[str, Any]:
@@ -18,7 +19,7 @@ def register_map(spec: Spec) -> dict[str, Any]:
         "masters": {name: f"m_axi_{p.port.bundle}" for name, p in interface.pointers.items()},
         "flag_bits": list(FLAG_BITS.values()),
         "status": registers.STATUS,
-        "status_bits": list(status_bits.values()),
+        "status_bits": [*status_bits.values(), *(PROGRAM_BITS.values() if spec.programs else ())],
         # A dropped start does not harm the run that was under way.
         "fault_bits": [bit for bit in status_bits.values() if bit.name != "start_ignored"],
         "counters": list(registers.COUNTERS.values()),

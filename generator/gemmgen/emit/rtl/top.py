@@ -7,6 +7,7 @@ from gemmgen.design import buffers, datapath
 from gemmgen.design.dot import dsp_use
 from gemmgen.design.spec import Spec
 from gemmgen.emit.rtl.pins import control_pins, master_pins
+from gemmgen.emit.tables import table_context
 from gemmgen_runtime.interface import Port
 from gemmgen_runtime.registers import ADDRESS_BITS, COUNTERS, STATUS, STATUS_BITS
 
@@ -31,6 +32,8 @@ def render_top(spec: Spec) -> str:
         arith=arith_counts(spec),
         hazard=datapath.hazard_cycles(spec),
         **_register_map(spec),
+        **_record_masks(spec),
+        **table_context(spec),
     )
 
 
@@ -95,4 +98,13 @@ def _register_map(spec: Spec) -> dict[str, Any]:
         "layout_flags": [bit for bit in flags if bit.name.endswith("_transposed")],
         "epilogue_flags": [bit for bit in flags if not bit.name.endswith("_transposed")],
         "epilogue_scalars": [word for word in used if word.step and not word.is_pointer],
+    }
+
+
+def _record_masks(spec: Spec) -> dict[str, int]:
+    """The words of the register map that a record holds, and those that start an address."""
+    held = [argument for argument in spec.interface.call_arguments.values() if argument.used]
+    return {
+        "record_mask": sum(1 << at // 4 for argument in held for at in argument.word_offsets),
+        "address_mask": sum(1 << argument.offset // 4 for argument in held if argument.is_pointer),
     }

@@ -49,6 +49,8 @@ def draw_spec(rng: Random) -> Spec:
         arithmetic = _arithmetic(rng)
         for _ in range(20):
             spec = Spec(**arithmetic, **_shape(rng, arithmetic), **_setting(rng))
+            if spec.programs and rng.random() < 0.7:  # units in one memory wait for each other
+                spec = spec.replace(banks=[0] * 3 * spec.units)
             if spec.multipliers <= _MAX_MULTIPLIERS and judge(spec).ok:
                 return spec
 
@@ -162,6 +164,7 @@ def _setting(rng: Random) -> dict[str, Any]:
         "add_impl": rng.choice([None, "dsp", "fabric", "none"]),
         "mul_impl": rng.choice([None, "dsp", "fabric", "none"]),
         "target": rng.choice([None, None, "hls", "rtl"]),
+        "programs": rng.random() < 0.3,
     }
 
 

@@ -97,7 +97,7 @@ def operands(spec: Spec, call: CallImage) -> dict[str, Operand]:
         along_k = not problem.a_transposed if role == "a" else problem.b_transposed
         return replace(at, rows=lines, columns=k) if along_k else replace(at, rows=k, columns=lines)
 
-    pointers = spec.interface.pointers.values()
+    pointers = spec.interface.call_pointers.values()
     found = {pointer.name: operand(pointer) for pointer in pointers if is_on(pointer.step)}
     aligned = all(operand.is_aligned(spec) for operand in found.values())
     return found if n * m * problem.batch and aligned and problem.layout in spec.layouts else {}

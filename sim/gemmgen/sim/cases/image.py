@@ -39,7 +39,7 @@ def scattered(spec: Spec, rng: np.random.Generator) -> Placement:
     page_words = _PAGE // spec.bus_bytes
 
     def draw(*choices: int) -> dict[str, int]:
-        return {name: int(rng.choice(choices)) for name in spec.interface.pointers}
+        return {name: int(rng.choice(choices)) for name in spec.interface.call_pointers}
 
     bases = (0x10000, (1 << 32) - _PAGE * int(rng.integers(2, 9)), 0xAB_CDEF_0000)
     return Placement(
@@ -92,7 +92,7 @@ def build_call(
     packed = {role: _packed(spec, role, operands[role], placement, rng) for role in spec.streams}
     buffers = {}
     page = placement.base
-    for name, pointer in spec.interface.pointers.items():
+    for name, pointer in spec.interface.call_pointers.items():
         role, guard = pointer.array.role, placement.guard if name == "c" else 0
         if pointer.array.shape != "matrix":
             if (values := _side_values(pointer, problem, epilogue)) is None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from gemmgen.base.progress import Progress
 from gemmgen.design.spec import Spec
 from gemmgen.sim.session import Arguments, Ending
-from gemmgen_runtime.emulator import ArrayMemory, EmulatedCall, StrayAccess
+from gemmgen_runtime.emulator import ArrayMemory, Deadlock, StrayAccess, run_launches
 
 
 class NumpySession:
@@ -16,14 +16,11 @@ class NumpySession:
     def run(
         self, calls: Mapping[int, Arguments], *, progress: Progress | None = None
     ) -> dict[int, Ending]:
-        endings = {}
-        for unit, arguments in calls.items():
-            try:
-                status = EmulatedCall(self._spec, self.memory, arguments).run()
-                endings[unit] = Ending(status=status)
-            except StrayAccess as error:
-                endings[unit] = Ending(str(error))
-        return endings
+        try:
+            statuses = run_launches(self._spec, self.memory, calls)
+        except (StrayAccess, Deadlock) as error:
+            return dict.fromkeys(calls, Ending(str(error)))
+        return {unit: Ending(status=status) for unit, status in statuses.items()}
 
     def close(self) -> None:
         pass

@@ -12,6 +12,8 @@ from gemmgen.base.progress import Progress
 from gemmgen.design.spec import Spec
 from gemmgen.sim.cases.call import Bytes
 from gemmgen.sim.session import Arguments, Ending, RegisterSession
+from gemmgen.timing.programs import program_cycles
+from gemmgen_runtime import records
 from gemmgen_runtime.platforms.base import Job, Run, Runtime
 from gemmgen_runtime.platforms.control import ControlPort, PolledRun, raise_faults
 
@@ -34,10 +36,6 @@ class SimulatedRuntime(Runtime):
 
     def close(self) -> None:
         self._close()
-
-    def _arguments(self, job: Job) -> dict[str, int]:
-        addresses = {name: span.buffer.address + span.offset for name, span in job.pointers.items()}
-        return {**job.scalars, **addresses}
 
     def _cycles_in(self, seconds: float) -> float:
         return seconds * self.spec.clock_mhz * 1e6
@@ -64,9 +62,10 @@ class _Buffer:
 class _Run(NamedTuple):
     runtime: "SessionRuntime"
     unit: int
+    is_program: bool
 
     def wait(self, timeout: float) -> dict[str, int]:
-        return self.runtime.wait(self.unit, timeout)
+        return self.runtime.wait(self.unit, timeout, self.is_program)
 
 
 class SessionRuntime(SimulatedRuntime):
@@ -94,13 +93,16 @@ class SessionRuntime(SimulatedRuntime):
         self._started, self._endings, self._waited = {}, {}, 0
 
     def start(self, job: Job) -> Run:
-        self._started[job.unit] = self._arguments(job)
-        return _Run(self, job.unit)
+        self._started[job.unit] = job.arguments
+        return _Run(self, job.unit, job.is_program)
 
-    def wait(self, unit: int, timeout: float) -> dict[str, int]:
+    def wait(self, unit: int, timeout: float, is_program: bool) -> dict[str, int]:
         if self._started:
             if self._model:
-                self._cycles = self._model(list(self._started.values()))
+                calls = list(self._started.values())
+                self._cycles = (
+                    self._program_cycles(self._model) if is_program else self._model(calls)
+                )
                 self._waited += self._cycles_in(timeout)
                 if self._waited < self._cycles:
                     raise TimeoutError
@@ -109,9 +111,23 @@ class SessionRuntime(SimulatedRuntime):
         ending = self._endings.get(unit) or Ending("the call was interrupted")
         if ending.failure:
             raise self._failed(ending.failure)
-        raise_faults(self.spec.name, ending.status)
         self.flushes = ending.flushes
+        if not is_program:
+            raise_faults(self.spec.name, ending.status)
         return {"total": self._cycles} if self._model else ending.counters
+
+    def _program_cycles(self, model: CycleModel) -> int:
+        table, columns = records.table_of(self.spec), []
+        for unit, launch in self._started.items():
+            data = self.session.memory.read(launch["program"], table.size(launch["records"]))
+            starts = (table.offset(unit, number) for number in range(launch["records"]))
+            slots = (data[start : start + table.slot_bytes].tobytes() for start in starts)
+            columns.append([records.decode(table.record, slot) for slot in slots])
+        calls = [
+            (model([share for share in row if share["n"]] or row), any(s["waits_for"] for s in row))
+            for row in zip(*columns, strict=True)
+        ]
+        return program_cycles(self.spec, calls)
 
 
 class RegisterRuntime(SimulatedRuntime):
@@ -125,11 +141,12 @@ class RegisterRuntime(SimulatedRuntime):
     def prepare(self, job: Job) -> None:
         self._failures.pop(job.unit, None)
         self.controls[job.unit].is_idle()  # clears the done bit of a call that was interrupted
-        self.controls[job.unit].load(self._arguments(job))
+        self.controls[job.unit].load(job.arguments)
 
     def start(self, job: Job) -> Run:
         self.controls[job.unit].trigger()
-        return _ClockedRun(self, job.unit, PolledRun(self.controls[job.unit]))
+        polled = PolledRun(self.controls[job.unit], is_program=job.is_program)
+        return _ClockedRun(self, job.unit, polled)
 
     def maybe_started(self, job: Job) -> Run:
         return _ClockedRun(self, job.unit, PolledRun(self.controls[job.unit], is_started=False))

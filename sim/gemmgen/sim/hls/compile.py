@@ -51,6 +51,7 @@ def build(
         f"-DGG_KERNEL={hls.namespace(spec)}",
         f"-DGG_DISTANCE={distance[1] if distance else 1}",
         f"-DGG_SKEW_WORDS={skew_words(spec)}",
+        *(["-DGG_QUEUE"] if spec.programs else []),
         *("harness.cpp", "-o", "harness"),
     ]
 

@@ -3,7 +3,7 @@
 //   harness MEMORY_FILE
 //
 // The build defines GG_TOP, the kernel function; GG_KERNEL, its namespace; GG_DISTANCE; and
-// GG_SKEW_WORDS.
+// GG_SKEW_WORDS. GG_QUEUE is defined for a kernel that runs programs.
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -18,6 +18,21 @@
 #include "sim/concurrent.cpp"
 #undef prepare_a
 #undef prepare_b
+
+#ifdef GG_QUEUE
+#include "kernel/records.h"
+#include "kernel/top.h"
+
+namespace gg_sim {
+namespace {
+bool begin_call();
+void take_turns();
+}  // namespace
+}  // namespace gg_sim
+
+#define run_network(...) (gg_sim::begin_call() ? run_network(__VA_ARGS__) : void())
+#define read_mark(...) (gg_sim::take_turns(), read_mark(__VA_ARGS__))
+#endif
 #include "kernel/top.cpp"
 
 namespace gg_sim {
@@ -61,7 +76,9 @@ class Argument {
     memory.name = name_.c_str();
     memory.read_limits = {wire::read_number(), wire::read_number()};
     memory.write_limits = {wire::read_number(), wire::read_number()};
-    words_ = reinterpret_cast<kernel::Word *>(device_memory + wire::read_number());
+    words_ = reinterpret_cast<kernel::Word *>(device_memory);
+    memory.origin = wire::read_number();
+    memory.place = wire::read_number();
     memory.readable = wire::read_number();
     used_bytes_ = wire::read_blob();
     memory.used_bytes = reinterpret_cast<const uint8_t *>(used_bytes_.data());
@@ -93,13 +110,48 @@ void call_kernel(Argument *arguments, std::index_sequence<Index...>) {
 
 std::string failure;
 
+// The call or the program that is running.
+struct Launch {
+  GG_COLD void read_request() {
+    is_program = wire::read_number();
+    Scheduler::get().depths = Depths(wire::read_number());
+    const uint64_t most_cycles = wire::read_number();
+    monitor = Monitor(most_cycles, wire::read_number());
+    for (Argument &argument : arguments) argument.read(device_memory);
+  }
+
+  char *device_memory;
+  Argument arguments[kArguments];
+  bool is_program = false;
+  uint64_t earlier_cycles = 0, earlier_bubbles = 0;  // of a program's calls before this one
+} *launch;
+
+#ifdef GG_QUEUE
+// Opens a record's elements to the kernel. After a failure, no further call runs.
+bool begin_call() {
+  if (!launch->is_program || !failure.empty()) return failure.empty();
+  launch->earlier_cycles += monitor.cycle;
+  launch->earlier_bubbles += monitor.bubbles;
+  wire::write_number(wire::kBeginsCall);
+  wire::flush();
+  launch->read_request();
+  return true;
+}
+
+// Lets the other units' processes run.
+void take_turns() {
+  wire::write_number(wire::kReadsMark);
+  wire::flush();
+  wire::read_number();
+}
+#endif
+
 GG_COLD void run_call(char *device_memory) {
   Scheduler &scheduler = Scheduler::get();
-  scheduler.depths = Depths(wire::read_number());
-  const uint64_t most_cycles = wire::read_number();
-  monitor = Monitor(most_cycles, wire::read_number());
-  Argument arguments[kArguments];
-  for (Argument &argument : arguments) argument.read(device_memory);
+  Launch running = {device_memory};
+  launch = &running;
+  running.read_request();
+  auto &arguments = running.arguments;
 
   failure.clear();
   Clock::get() = Clock();
@@ -114,8 +166,9 @@ GG_COLD void run_call(char *device_memory) {
 
   wire::write_number(0);
   wire::write_blob(failure);
-  wire::write_number(monitor.cycle - monitor.bubbles);
-  wire::write_number(monitor.bubbles);
+  const uint64_t bubbles = running.earlier_bubbles + monitor.bubbles;
+  wire::write_number(running.earlier_cycles + monitor.cycle - bubbles);
+  wire::write_number(bubbles);
   wire::write_number(scheduler.depths == Depths::kDeclared ? Clock::get().now : 0);
   for (const auto &trace : monitor.traces) wire::write_blob(trace);
   wire::flush();

@@ -9,7 +9,7 @@ from gemmgen.base.child import Child
 from gemmgen.base.errors import InputError, ToolError
 from gemmgen.base.progress import Progress
 from gemmgen.design.spec import Spec
-from gemmgen.sim.hls import wire
+from gemmgen.sim.hls import programs, wire
 from gemmgen.sim.hls.compile import Patch, build
 from gemmgen.sim.session import Arguments, DeviceMemory, Ending, Session, live_image, reporter
 
@@ -51,7 +51,8 @@ class HlsSession(Session):
     def __init__(self, spec: Spec, program: Path, mode: Mode) -> None:
         self.spec, self.memory = spec, DeviceMemory(spec.bus_bytes)
         self._program, self._mode = program, mode
-        self._child: Child | None = None
+        #: By unit. Single calls all run in the first.
+        self._children: dict[int, Child] = {}
 
     def run(
         self,
@@ -60,6 +61,8 @@ class HlsSession(Session):
         trace: bool = False,
         progress: Progress | None = None,
     ) -> dict[int, Ending]:
+        launches = {unit: call for unit, call in calls.items() if call.get("records")}
+        calls = {unit: call for unit, call in calls.items() if unit not in launches}
         report = reporter(self.spec, calls, _STAGES[self._mode], progress)
         endings: dict[int, Ending] = {}
 
@@ -70,7 +73,7 @@ class HlsSession(Session):
         for unit, arguments in calls.items():
             endings[unit] = self._call(arguments, trace, on_words)
         report(None)
-        return endings
+        return endings | self._run_programs(launches)
 
     def close(self) -> None:
         self._stop()
@@ -81,29 +84,58 @@ class HlsSession(Session):
         call = live_image(self.memory.path, arguments, allocations)
         places = {name: allocation.offset for name, allocation in allocations.items()}
         request = wire.request(self.spec, call, places, self._mode == "bounded", trace)
-        child = self._child = self._child or Child([self._program, self.memory.path])
+        child = self._child(0)
         try:
             child.send(request)
             return wire.read_reply(self.spec, call, trace, child.receive, on_words)
         except EOFError:
-            # A crash fails this call alone. The next one starts a new process.
-            finished = child.wait()
-            self._stop()
-            if finished.returncode == -signal.SIGKILL:
-                raise ToolError(
-                    "the C++ simulation was killed, most likely for lack of memory; "
-                    "try a smaller problem"
-                ) from None
-            if finished.returncode == _SYSTEM_ERROR:
-                raise finished.error() from None
-            lines = finished.output.splitlines()[:_QUOTED_LINES]
-            return Ending("\n".join([f"the C++ simulation {finished.ending}", *lines]))
+            return self._crashed(0)
         except BaseException:
             # The process is in the middle of the call, so it cannot take another.
             self._stop()
             raise
 
+    def _run_programs(self, launches: Mapping[int, Arguments]) -> dict[int, Ending]:
+        def turns(unit: int) -> programs.Turns:
+            child, bounded = self._child(unit), self._mode == "bounded"
+            try:
+                return (
+                    yield from programs.launch(
+                        self.spec, self.memory, child, launches[unit], bounded
+                    )
+                )
+            except EOFError:
+                return self._crashed(unit)
+
+        try:
+            endings = programs.take_turns({unit: turns(unit) for unit in launches})
+        except BaseException:
+            self._stop()
+            raise
+        if any(ending.failure for ending in endings.values()):
+            self._stop()  # a unit may still be waiting
+        return endings
+
+    def _child(self, unit: int) -> Child:
+        if unit not in self._children:
+            self._children[unit] = Child([self._program, self.memory.path])
+        return self._children[unit]
+
+    def _crashed(self, unit: int) -> Ending:
+        """A crash fails this call alone. The next one starts a new process."""
+        child = self._children.pop(unit)
+        finished = child.wait()
+        child.close()
+        if finished.returncode == -signal.SIGKILL:
+            raise ToolError(
+                "the C++ simulation was killed, most likely for lack of memory; "
+                "try a smaller problem"
+            ) from None
+        if finished.returncode == _SYSTEM_ERROR:
+            raise finished.error() from None
+        lines = finished.output.splitlines()[:_QUOTED_LINES]
+        return Ending("\n".join([f"the C++ simulation {finished.ending}", *lines]))
+
     def _stop(self) -> None:
-        if self._child:
-            self._child.close()
-        self._child = None
+        while self._children:
+            self._children.popitem()[1].close()

@@ -1,7 +1,8 @@
 // Requests on standard input and replies on standard output. wire.py is the other end.
 //
 // A message is made of 64-bit numbers and of blobs, which are a length and then its bytes. A reply
-// starts with any number of progress reports, each a count of words, and then a zero.
+// starts with any number of progress reports, each a count of words, and then a zero. Among
+// those, a program asks for each call's request, and for its turn to read another unit's mark.
 #pragma once
 
 #include <cstdint>
@@ -13,6 +14,8 @@
 
 namespace gg_sim {
 namespace wire {
+
+constexpr uint64_t kBeginsCall = UINT64_MAX, kReadsMark = UINT64_MAX - 1;
 
 inline void check(bool ok, const char *action) {
   if (ok) return;

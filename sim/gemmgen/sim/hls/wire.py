@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from enum import IntEnum
+from functools import partial
 
 import numpy as np
 
@@ -12,10 +13,15 @@ from gemmgen.design.spec import Spec
 from gemmgen.sim.cases import footprint, streams
 from gemmgen.sim.cases.call import Buffer, CallImage, Ending
 from gemmgen_runtime.intmath import ceil_div
+from gemmgen_runtime.records import table_of
 
 _NO_BUFFER = Buffer(0, np.zeros(0, np.uint8))
 #: In call order a stream holds all its traffic at once. Above this total, streams are bounded.
 _CALL_ORDER_BYTES = 32 << 20
+#: As in wire.h.
+BEGINS_CALL, READS_MARK = (1 << 64) - 1, (1 << 64) - 2
+#: The answer to READS_MARK.
+GO_ON = bytes(8)
 
 
 class _Depths(IntEnum):
@@ -27,16 +33,26 @@ class _Depths(IntEnum):
 
 
 def request(
-    spec: Spec, call: CallImage, places: Mapping[str, int], bounded: bool, trace: bool
+    spec: Spec,
+    call: CallImage,
+    places: Mapping[str, int],
+    bounded: bool,
+    trace: bool,
+    table: footprint.Operand | None = None,
+    record: Mapping[str, int] | None = None,
 ) -> bytes:
-    """`places` says where in the memory file each of the call's buffers is."""
+    """`places` says where in the memory file each of the call's buffers is.
+
+    A call of a program comes with the program's `table`, and with its `record`.
+    """
     pointers, adapters = spec.interface.pointers, sizing.adapters(spec)
     # As in Vitis's adapter, the address bits below the bus width are dropped.
     addresses = {name: call.arguments.get(name, 0) & -spec.bus_bytes for name in pointers}
     call = replace(call, arguments={**call.arguments, **addresses})
-    touched = footprint.operands(spec, call)
+    touched = footprint.operands(spec, call) | ({"program": table} if table else {})
 
     def fields() -> Iterator[int | bytes]:
+        yield record is not None
         yield _Depths.DECLARED if bounded else _fast_depths(spec, call)
         # A step of k has at least one word, and fewer bubbles than the hazard is long.
         bubbles = hls_hazard_cycles(spec) * footprint.compute_cycles(spec, call)
@@ -50,10 +66,18 @@ def request(
             buffer, operand = call.buffers.get(name, _NO_BUFFER), touched.get(name)
             skipped = addresses[name] - buffer.address
             adapter = adapters[pointers[name].port.role]
+            if name == "program":  # a slot is one request, which the adapter cuts into bursts
+                whole = sizing.Direction(table_of(spec).slot_bytes // spec.bus_bytes, 1)
+                adapter = sizing.Adapter(whole, whole)
             yield from (f"`{name}`".encode(), *adapter.read, *adapter.write)
+            yield (record or {}).get(name, 0) // spec.bus_bytes
             if operand and 0 <= skipped < buffer.data.size:
                 used = operand.used_bytes(spec, buffer)[skipped // spec.bus_bytes :]
-                yield from (places[name] + skipped, operand.readable, used.tobytes())
+                yield from (
+                    (places[name] + skipped) // spec.bus_bytes,
+                    operand.readable,
+                    used.tobytes(),
+                )
             else:
                 yield from (0, False, b"")
 
@@ -86,12 +110,20 @@ def read_reply(
     on_words: Callable[[int], None],
 ) -> Ending:
     """`on_words` is told now and then how many words have gone down the B chain."""
-
-    def number() -> int:
-        return int.from_bytes(receive(8), "little")
-
-    while words := number():
+    while words := read_number(receive):
         on_words(words)
+    return read_ending(spec, call, trace, receive)
+
+
+def read_number(receive: Callable[[int], bytes]) -> int:
+    return int.from_bytes(receive(8), "little")
+
+
+def read_ending(
+    spec: Spec, call: CallImage, trace: bool, receive: Callable[[int], bytes]
+) -> Ending:
+    """The part of a reply after its progress reports."""
+    number = partial(read_number, receive)
     failure = receive(number()).decode()
     counters = {name: number() for name in ("compute", "hazard")}
     if cycles := number():

@@ -3,6 +3,7 @@
 Python drives only the reset and the control port. It sleeps while the kernel runs.
 """
 
+import itertools
 import random
 import time
 from collections.abc import Callable, Mapping
@@ -11,6 +12,7 @@ from typing import Any, cast
 import cocotb
 import numpy as np
 from cocotb.simtime import get_sim_time
+from cocotb.task import Task
 from cocotb.triggers import ClockCycles, First, RisingEdge, Timer
 
 from gemmgen.sim import session
@@ -57,6 +59,7 @@ class Bench:
         self._trace, self._started = False, 0
         #: The words that the registers are known to hold, by offset.
         self._written: dict[int, int] = {}
+        self._follower: Task[None] | None = None
 
     # The control port.
 
@@ -134,6 +137,15 @@ class Bench:
         """
         self._call, self._trace = call, trace
         self._c = self.memory.load(call, record=trace, in_place=in_place)
+        if self._follower:
+            self._follower.cancel()
+        self._follower = cocotb.start_soon(self._follow()) if self.memory.program else None
+
+    async def _follow(self) -> None:
+        """Opens each record's elements as its call starts, some cycles before its first burst."""
+        for number in itertools.count():
+            await RisingEdge(self.dut.in_call)
+            self.memory.open_record(number)
 
     @property
     def c(self) -> Any:
@@ -208,6 +220,8 @@ class Bench:
         await self.write(CONTROL["isr"].offset, 1)
         status = await self.read_register(STATUS)
         counters = {name: await self.read_register(entry) for name, entry in COUNTERS.items()}
+        if self.memory.program and cycles is not None:
+            cycles = min(cycles, counters["total"])  # the counters stop before they are reported
         failure = self.memory.failure or _audit(control, counters, cycles)
         return Ending(failure, status, counters, self._streams(), self._c)
 

@@ -11,7 +11,8 @@ import numpy as np
 from gemmgen.design.buffers import READ_DEPTH
 from gemmgen.design.spec import Spec
 from gemmgen.sim.cases import footprint
-from gemmgen.sim.cases.call import Bytes, CallImage
+from gemmgen.sim.cases.call import Buffer, Bytes, CallImage
+from gemmgen.sim.cases.program import ProgramImage
 from gemmgen.timing.memory import MEMORIES, channels, validate_memory
 
 MODELS = MEMORIES
@@ -25,6 +26,7 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "gg_use_hostile": (None, [c_uint64, c_bool]),
     "gg_clear": (None, [c_bool]),
     "gg_map": (None, [c_uint, c_char_p, c_uint64, c_uint64, c_void_p, c_void_p, c_bool, c_bool]),
+    "gg_keep_buffers": (None, [c_uint, c_uint]),
     "gg_inject_error": (None, [c_uint, c_bool, c_uint, c_uint]),
     "gg_watch": (None, [c_uint64, c_uint64]),
     "gg_failure": (c_char_p, []),
@@ -80,7 +82,11 @@ class PortMemory:
             function = getattr(self._library, name)
             function.restype, function.argtypes = result, arguments
         self._spec, self._model, self._unit, self._loads = spec, model, unit, 0
+        #: What the library points into: two arrays for each open buffer.
         self._mapped: list[Bytes] = []
+        #: The loaded launch, if it is a program's, and how many buffers its table takes.
+        self.program: ProgramImage | None = None
+        self._table_buffers = 0
         self.library.gg_open(len(spec.interface.ports), spec.bus_bytes)
         #: The longest that other bursts can keep a bank from this unit, in cycles.
         self._longest_queue = 0
@@ -118,23 +124,42 @@ class PortMemory:
         c = call.buffers["c"].data if "c" in call.buffers else np.zeros(0, np.uint8)
         c = c if in_place else c.copy()
         self._mapped = []
-        for name, operand in footprint.operands(self._spec, call).items():
-            if (buffer := call.buffers.get(name)) is None:
-                continue
-            data = c if name == "c" else np.ascontiguousarray(buffer.data)
-            used = operand.used_bytes(self._spec, buffer)
-            self._mapped += [data, used]
-            self.library.gg_map(
-                operand.port,
-                name.encode(),
-                buffer.address,
-                used.size * self._spec.bus_bytes,
-                data.ctypes.data,
-                used.ctypes.data,
-                operand.readable,
-                operand.writable,
-            )
+        self.program = ProgramImage.of(self._spec, call)
+        if self.program is None:
+            self._open_call(call, c)
+        else:
+            for name, operand, buffer in self.program.table_parts():
+                self._open(name, operand, buffer, buffer.data)
+            self._table_buffers = len(self._mapped) // 2
         return c
+
+    def open_record(self, number: int) -> None:
+        """Opens the elements of one record of the loaded program, in place of the last one's."""
+        assert self.program is not None
+        for port in self._spec.interface.ports:
+            self.library.gg_keep_buffers(port.index, self._table_buffers * (port.role == "c"))
+        del self._mapped[2 * self._table_buffers :]
+        self._open_call(self.program.call(number))
+
+    def _open_call(self, call: CallImage, c: Bytes | None = None) -> None:
+        for name, operand in footprint.operands(self._spec, call).items():
+            if buffer := call.buffers.get(name):
+                data = c if name == "c" and c is not None else np.ascontiguousarray(buffer.data)
+                self._open(name, operand, buffer, data)
+
+    def _open(self, name: str, operand: footprint.Operand, buffer: Buffer, data: Bytes) -> None:
+        used = operand.used_bytes(self._spec, buffer)
+        self._mapped += [data, used]
+        self.library.gg_map(
+            operand.port,
+            name.encode(),
+            buffer.address,
+            used.size * self._spec.bus_bytes,
+            data.ctypes.data,
+            used.ctypes.data,
+            operand.readable,
+            operand.writable,
+        )
 
     def inject_error(self, port: int, *, write: bool, after: int = 0, code: int = SLVERR) -> None:
         """Answers one burst of the loaded call with an error, after `after` good ones."""
@@ -147,7 +172,9 @@ class PortMemory:
             return
         spec = self._spec
         quiet = _QUIET_CYCLES + 16 * spec.pes + 4 * (spec.step_cycles + spec.feed_cycles)
-        busy = footprint.most_busy_cycles(spec, call) + more_busy
+        program = self.program
+        busy = program.most_busy_cycles() if program else footprint.most_busy_cycles(spec, call)
+        busy += more_busy
         self.library.gg_watch(
             min(quiet + self._longest_queue + more_quiet, 2**63), min(busy, 2**63)
         )

@@ -107,6 +107,12 @@ void gg_map(unsigned port, const char *name, uint64_t address, uint64_t bytes, u
   unit->ports[port].buffers.push_back({name, address, bytes, data, used, readable, writable});
 }
 
+// Closes all but a port's first `count` buffers. No burst may be under way in the others.
+void gg_keep_buffers(unsigned port, unsigned count) {
+  std::deque<gg::Buffer> &buffers = unit->ports[port].buffers;
+  while (buffers.size() > count) buffers.pop_back();
+}
+
 void gg_inject_error(unsigned port, bool write, unsigned skipped, unsigned response) {
   unit->ports[port].inject_error(write, skipped, response);
 }

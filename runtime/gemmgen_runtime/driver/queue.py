@@ -1,0 +1,149 @@
+"""A program's calls as tables of records, which a kernel with `programs` runs by itself."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gemmgen_runtime import records
+from gemmgen_runtime.design import Design
+from gemmgen_runtime.driver.launch import Launch, Tally
+from gemmgen_runtime.driver.memory import DeviceMemory
+from gemmgen_runtime.driver.spread_storage import unit_storage
+from gemmgen_runtime.driver.storage import Storage
+from gemmgen_runtime.platforms.base import Job, Span
+
+_PEER_FAILED = records.PROGRAM_BITS["peer_failed"].mask
+
+
+class Row(NamedTuple):
+    """One call: a job for each unit that has work in it."""
+
+    jobs: Sequence[Job]
+    #: Whether the units that share a memory must wait for each other before it.
+    waits: bool
+
+
+class _Accesses:
+    """The bytes that each unit has read or written."""
+
+    def __init__(self) -> None:
+        self._by_buffer: dict[int, set[tuple[int, int, int, bool]]] = defaultdict(set)
+
+    def add(self, jobs: Iterable[Job]) -> None:
+        for job in jobs:
+            for name, (buffer, start, size) in job.pointers.items():
+                self._by_buffer[id(buffer)].add((job.unit, start, start + size, name == "c"))
+
+    def conflicts(self, jobs: Iterable[Job]) -> Iterator[tuple[int, int]]:
+        """Each job's unit, with every other unit whose earlier accesses must come first."""
+        for job in jobs:
+            for name, (buffer, start, size) in job.pointers.items():
+                for unit, first, end, wrote in self._by_buffer.get(id(buffer), ()):
+                    overlaps = max(first, start) < min(end, start + size)
+                    if unit != job.unit and overlaps and (wrote or name == "c"):
+                        yield job.unit, unit
+
+
+def launches_of(design: Design, calls: Iterable[Sequence[Job]]) -> list[list[Row]]:
+    """The calls, cut into as few launches as there can be.
+
+    Units can wait for each other only through a table that both reach. Where one needs another's
+    result and there is no such table, the launch ends.
+    """
+    homes = [banks["program"] for banks in design.banks]
+    launches: list[list[Row]] = [[]]
+    since_launch, since_wait = _Accesses(), _Accesses()
+    for jobs in calls:
+        if any(homes[one] != homes[other] for one, other in since_launch.conflicts(jobs)):
+            launches.append([])
+            since_launch, since_wait = _Accesses(), _Accesses()
+        waits = any(since_wait.conflicts(jobs))
+        if waits:
+            since_wait = _Accesses()
+        since_launch.add(jobs)
+        since_wait.add(jobs)
+        launches[-1].append(Row(jobs, waits))
+    return [rows for rows in launches if any(row.jobs for row in rows)]
+
+
+class Tables:
+    """The records of one launch on the device: a table for each memory that its units use.
+
+    `first` is the number of its first call in the program, and `storages` are what the calls use.
+    """
+
+    def __init__(
+        self, memory: DeviceMemory, rows: Sequence[Row], first: int, storages: Iterable[Storage]
+    ) -> None:
+        self._memory, self._table, self.first = memory, records.table_of(memory.design), first
+        self._clear = np.zeros(self._table.size(0), np.uint8)
+        self._spans: list[Span] = []
+        self.storages = list(storages)
+        self.jobs: list[Job] = []
+        sharing: dict[range, list[int]] = defaultdict(list)
+        for unit in sorted({job.unit for row in rows for job in row.jobs}):
+            sharing[memory.design.banks[unit]["program"]].append(unit)
+        for units in sharing.values():
+            self._upload(rows, units)
+
+    def clear_reports(self) -> None:
+        for span in self._spans:
+            span.buffer.write(self._clear)
+
+    def report(self, job: Job) -> records.Report:
+        buffer = job.pointers["program"].buffer
+        return records.read_report(buffer.read(self._table.offset(job.unit), records.REPORT_BYTES))
+
+    def _upload(self, rows: Sequence[Row], units: list[int]) -> None:
+        memory, design = self._memory, self._memory.design
+        origins = {unit: memory.runtime.origins(design, unit) for unit in units}
+
+        def record(row: Row, unit: int) -> dict[str, int]:
+            if unit not in units:
+                return {}
+            # A unit with no work in a call gets an empty product, to keep the rows in step.
+            idle = {"flags": records.idle_flags(design)}
+            call = next((job.arguments for job in row.jobs if job.unit == unit), idle)
+            others = sum(1 << other for other in units if other != unit)
+            return records.record_of(design, call, origins[unit], others * row.waits)
+
+        data = self._table.encode([[record(row, u) for u in range(design.units)] for row in rows])
+        words = np.frombuffer(data, "<u4").reshape(1, 1, -1)
+        storage = unit_storage(memory, "program", words.shape, False, units[0], False)
+        storage.write(words)
+        place = storage.locate(storage.whole, units[0], "program", False)
+        assert place is not None
+        self.storages.append(storage)
+        self._spans.append(place.spans["program"])
+        for unit in units:
+            scalars = {**origins[unit], **records.launch_scalars(design, len(rows), unit)}
+            self.jobs.append(Job(unit, scalars, place.spans))
+
+
+class QueueLaunch(Launch):
+    """One run of some tables. How it went is in their reports."""
+
+    def __init__(self, memory: DeviceMemory, tally: Tally, tables: Tables, timeout: float) -> None:
+        super().__init__(memory, tally, tables.jobs, tables.storages, timeout)
+        self._tables = tables
+
+    def _begin(self) -> None:
+        self._tables.clear_reports()
+
+    def _finish(self, failure: str | None) -> None:
+        if failure is not None:
+            return
+        reports = {job.unit: self._tables.report(job) for job in self._jobs}
+        failed = {unit: report for unit, report in reports.items() if report.fault}
+        causes = {unit: report for unit, report in failed.items() if report.status != _PEER_FAILED}
+        for unit, report in (causes or failed).items():
+            number = self._tables.first + report.record
+            call = f"call {number} of the program: " if report.mark == records.FAILED else ""
+            self._errors[unit] = RuntimeError(call + report.describe(self._memory.design.name))
+        # Only the RTL counts cycles. A simulator of another kernel gives its own.
+        if counted := [report.counters for report in reports.values() if report.counters]:
+            self.counters = counted
