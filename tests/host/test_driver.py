@@ -113,7 +113,7 @@ def test_narrow_floats_are_rounded_and_sent_as_bit_patterns(connect):
         (INT8_LAYERS, [[200]], {}, "is 200, but int8 holds"),
         (INT8_LAYERS, [[0.5]], {}, "is 0.5, but int8 holds whole"),
         (FLOAT_LAYERS, [[1e60]], {}, r"is 1e\+60, but that is beyond"),
-        (FLOAT_LAYERS, [[1j]], {}, "needs real numbers"),
+        (INT8_LAYERS, [[1j]], {}, "needs real numbers"),
         (FLOAT_LAYERS, [[1, 2]], {}, r"cannot multiply shapes \(1, 2\) and \(1, 1\)"),
         (FLOAT_LAYERS, [[1]], {"layout": "TT"}, "the kernel has NN, NT, TN"),
         (FLOAT_LAYERS, [[1]], {"relu": True}, "has no relu step"),

@@ -13,6 +13,7 @@ from gemmgen_runtime.blocks import Blocks
 from gemmgen_runtime.design import Design
 from gemmgen_runtime.driver.arrays import DeviceArray, await_host_out
 from gemmgen_runtime.driver.calls import Call
+from gemmgen_runtime.driver.complex_products import ComplexCall, is_complex_call
 from gemmgen_runtime.driver.gguf_storage import GgufStorage
 from gemmgen_runtime.driver.launch import HELD_FOR_KERNEL, Tally
 from gemmgen_runtime.driver.memory import DeviceMemory
@@ -57,7 +58,7 @@ class Accelerator:
         on_device: bool = False,
         timeout: float | None = 60.0,
         **epilogue: Any,
-    ) -> Call | Recorded:
+    ) -> Call | Recorded | ComplexCall:
         """Uploads the operands while the last call runs, waits for that, and starts this one.
 
         `layout` says how the operands are stored on the device; by default it is the built-in one
@@ -70,6 +71,10 @@ class Accelerator:
         for name, values in inputs.items():
             self._require_own(name, values)
         await_host_out(self._memory, inputs.values())
+        if is_complex_call(self.design, inputs.values()):
+            return ComplexCall(
+                self.start, inputs, out, layout=layout, on_device=on_device, timeout=timeout
+            )
         request = Request(self.design, self._memory.elements, a, b, layout, epilogue)
         return self.submit(request, out=out, on_device=on_device, timeout=timeout)
 
