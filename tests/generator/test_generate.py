@@ -37,8 +37,8 @@ def test_the_saved_spec_gives_the_same_bytes_without_heavy_imports(root, tmp_pat
 
 
 VIVADO = {"Makefile", "settings.tcl", "package_ip.tcl", "gemm_ip.v"}
-CARD = {"link.cfg", "package_xo.tcl", "xrt_example.cpp", "blas"}
-ZYNQ = {"zynq.tcl", "gemm_uio.h", "gemm_uio.c"}
+CARD = {"link.cfg", "package_xo.tcl", "xrt_example.cpp", "blas", "cpp"}
+ZYNQ = {"zynq.tcl", "gemm_uio.h", "gemm_uio.c", "blas", "cpp"}
 IP = {"export_ip.tcl"}
 
 

@@ -73,13 +73,6 @@ Settings Settings::from_environment() {
   return settings;
 }
 
-void copy_block(const Block &block, const CValue *sums, std::size_t sums_pitch, CValue *c, std::size_t pitch) {
-  c += block.rows.first * pitch + block.columns.first;
-  for (std::size_t row = 0; row < block.rows.size; ++row) {
-    std::copy_n(sums + row * sums_pitch, block.columns.size, c + row * pitch);
-  }
-}
-
 Device::Device(const Settings &settings)
     : bank_bytes_(settings.bank_bytes ? settings.bank_bytes : kUsualBankBytes),
       platform_(open_platform(settings)) {}
@@ -157,10 +150,9 @@ Device::Calls Device::prepare(Product &product, const Wave &wave, std::uint32_t 
     Call &call = calls[task.unit].emplace_back();
     call.args = args_of(task, layout);
     if (task.packs_a) {
-      const AMatrix a = product.a(task.block.rows, task.terms);
-      pack_a(&call.args, a_[task.a_slot].rewrite(a_bytes(&call.args)), 0, &a);
+      pack(call.args, product.a(task.block.rows, task.terms), a_[task.a_slot].rewrite(a_bytes(&call.args)));
     }
-    if (task.packs_b) b_[task.b_slot].pack(call.args, product.b(task.terms, task.block.columns));
+    if (task.packs_b) b_[task.b_slot].fill(call.args, product.b(task.terms, task.block.columns));
     call.buffers[kAPort] = a_[task.a_slot].on_device(task.unit, kAPort);
     b_[task.b_slot].attach(task.unit, call);
     call.buffers[kCPort] = c_[task.c_slot].on_device(task.unit, kCPort);

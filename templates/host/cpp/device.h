@@ -111,7 +111,4 @@ class Device {
   BPanel b_[kSlots];
 };
 
-// Copies a block's sums to their place in a row-major C.
-void copy_block(const Block &block, const CValue *sums, std::size_t sums_pitch, CValue *c, std::size_t pitch);
-
 }  // namespace gg_host

@@ -3,8 +3,8 @@
 #pragma once
 
 #include <cstdlib>
-#include <new>
 
+#include "copy.h"
 #include "platform.h"
 
 namespace gg_host {
@@ -77,12 +77,12 @@ class BPanel {
     }
   }
 
-  void pack(const Args &args, const BMatrix &b) {
+  void fill(const Args &args, const BMatrix &b) {
     const std::size_t bytes = b_bytes(&args) / kBPorts;
-    if (kBPorts == 1) return pack_b(&args, parts[0].rewrite(bytes), 0, &b);
+    if (kBPorts == 1) return pack(args, b, parts[0].rewrite(bytes));
     // The C driver packs the parts end to end, but each must start on a page.
     std::vector<char> whole(kBPorts * bytes);
-    pack_b(&args, whole.data(), 0, &b);
+    pack(args, b, whole.data());
     for (unsigned part = 0; part < kBPorts && bytes; ++part) {
       std::memcpy(parts[part].rewrite(bytes), &whole[part * bytes], bytes);
     }

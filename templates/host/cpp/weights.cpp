@@ -51,7 +51,7 @@ std::unique_ptr<Weights> Device::upload(const BMatrix &b, std::size_t k, std::si
   for (unsigned unit = 0; unit < kUnits && weights->columns(unit).size; ++unit) {
     const Range columns = weights->columns(unit);
     BPanel &share = weights->shares_[unit];
-    share.pack(weights_args(1, k, columns.size), from_column(b, columns.first, k));
+    share.fill(weights_args(1, k, columns.size), from_column(b, columns.first, k));
     for (unsigned part = 0; part < kBPorts; ++part) {
       share.parts[part].on_device(unit, b_port(part));
       if (!platform_->pins_pages()) share.parts[part].drop_pages();
@@ -79,8 +79,7 @@ void Device::reserve_rows(std::size_t rows, const std::vector<Output> &outputs) 
 void Device::multiply_rows(Range rows, const AMatrix &a, const std::vector<Output> &outputs) {
   const std::size_t k = outputs[0].weights->k;
   const Args of_a = weights_args(rows.size, k, 1);
-  const AMatrix panel = from_row(a, rows.first, k);
-  pack_a(&of_a, a_[0].rewrite(a_bytes(&of_a)), 0, &panel);
+  pack(of_a, from_row(a, rows.first, k), a_[0].rewrite(a_bytes(&of_a)));
 
   Calls calls;
   std::size_t result_bytes[kUnits] = {};

@@ -1,10 +1,8 @@
-"""The C driver, for bare metal and Linux UIO, and the BLAS library on top of it."""
+"""The C driver, for bare metal and Linux UIO."""
 
-from importlib import resources
 from typing import NamedTuple
 
 from gemmgen.base.jinja import render
-from gemmgen.design.keys import LAYOUTS
 from gemmgen.design.spec import Spec
 from gemmgen.emit.host.flows import flows
 from gemmgen.emit.host.register_map import register_map
@@ -15,7 +13,6 @@ from gemmgen_runtime.records import PROGRAM_BITS
 _DRIVER = ("driver.h", "driver.c", "packing.c")
 _UIO = ("uio.h", "uio.c")
 _NATIVE_FLOATS = {"float32": "float", "float64": "double"}
-_BLAS_LETTERS = {"float32": "s", "float64": "d"}
 #: What only a program can end in.
 _PROGRAM_RESULTS = {
     **{bit.name: bit.meaning for bit in PROGRAM_BITS.values()},
@@ -39,17 +36,6 @@ def c_type(fmt: Format) -> str:
     if fmt.name in _NATIVE_FLOATS:
         return _NATIVE_FLOATS[fmt.name]
     return f"{'int' if fmt.kind == 'int' else 'uint'}{max(fmt.bits, 8)}_t"
-
-
-def has_blas(spec: Spec) -> bool:
-    """Whether the design can do all that BLAS's gemm asks for."""
-    return (
-        {spec.b_dtype, spec.acc_dtype, spec.out_dtype} == {spec.dtype} <= set(_BLAS_LETTERS)
-        and spec.is_multiply_add
-        and spec.b_ports == 1
-        and set(spec.layouts) == set(LAYOUTS)
-        and {"scale", "accumulate"} <= set(spec.epilogue)
-    )
 
 
 def files(spec: Spec) -> dict[str, str]:
@@ -76,14 +62,7 @@ def files(spec: Spec) -> dict[str, str]:
     }
     ways = flows(spec)
     names = _DRIVER + (_UIO if ways.zynq else ())
-    texts = {f"{spec.name}_{name}": render(f"host/c/{name}.j2", **context) for name in names}
-    if ways.xrt and has_blas(spec):
-        context["routine"] = f"cblas_{_BLAS_LETTERS[spec.dtype]}gemm"
-        for name in ("Makefile", "blas.cpp", "sim/kernel.cpp"):
-            texts[f"blas/{name}"] = render(f"host/blas/{name}.j2", **context)
-        stand_in = resources.files("gemmgen.templates") / "host/blas/sim/xrt.h"
-        texts["blas/sim/xrt.h"] = stand_in.read_text(encoding="utf-8")
-    return texts
+    return {f"{spec.name}_{name}": render(f"host/c/{name}.j2", **context) for name in names}
 
 
 def _fields(spec: Spec) -> list[_Field]:
