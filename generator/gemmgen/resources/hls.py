@@ -1,7 +1,9 @@
 """An estimate of what Vitis makes of the HLS C++. It has never been compared with Vitis.
 
-Float operators cost what AMD publishes for its cores. Storage follows the kernel's `bind_storage`
-pragmas and stream depths. The allowances for loop control and AXI adapters are round guesses.
+The float32 cores' DSPs and LUTs are those of a published Vitis 2023.2 report for the xc7z020:
+nms_csynth.rpt in github.com/xiongxiongz/hls_cluster_nms. No other constant here has been checked
+against a report. Storage follows the kernel's `bind_storage` pragmas and stream depths, and integer
+logic follows the RTL's model. The allowances for loop control and AXI adapters are round guesses.
 """
 
 from dataclasses import replace
