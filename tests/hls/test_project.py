@@ -72,7 +72,9 @@ def test_the_testbench_takes_a_size_and_fails_on_a_stray_write(tmp_path):
         slow(FULL, "&& scaled < 0) scaled = 0", "&& scaled < -1) scaled = 0"),
         slow(FULL, "op_add(value, element.bias)", "op_max(value, element.bias)"),
         slow(FULL.replace(rounding="tflite_double"), "if (high < 0)", "if (high < -99999)"),
-        slow(SMALL.replace(epilogue="accumulate"), "op_multiply(factors.beta, old)", "old"),
+        slow(
+            SMALL.replace(epilogue="accumulate"), "op_multiply(factors.beta", "op_add(factors.beta"
+        ),
         slow(
             SMALL.replace(dtype="int16", epilogue="dequantize"),
             "real, multiply_floats(element.row_scale,",
