@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support.outputs import run_hls, slow
 
+import gemmgen
 from gemmgen import Spec
 from gemmgen.design.problem import Problem
 from gemmgen.sim.cases.case import make_case, random_product
@@ -84,3 +85,21 @@ def test_the_cpp_is_the_flushing_reference(keys):
     for case, ending in zip(cases, endings, strict=True):
         case.verify(ending)
     assert not same(cases[0].flushed, cases[0].expected, spec.out).all()
+
+
+def test_simulate_says_where_the_outputs_differ():
+    a, b = np.float32([[TINY / 2], [1]]), np.float32([[4]])
+    result = gemmgen.simulate(SPEC, a, b, backend="hls")
+    assert result.ok and result.c.tolist() == [[0], [4]]
+    [note] = [note for note in result.notes if "subnormals" in note]
+    assert "differ in 1 element of C" in note and "the result is the HLS C++'s" in note
+    assert "subnormals" not in "".join(gemmgen.simulate(SPEC, a[1:], b, backend="hls").notes)
+    with gemmgen.accelerator(SPEC, backend="hls") as device:
+        assert device.matmul(a, b).tolist() == [[0], [4]]
+
+
+@pytest.mark.slow
+def test_each_output_is_held_to_its_own_reference():
+    result = gemmgen.simulate(SPEC, np.float32([[TINY / 2]]), np.float32([[4]]))
+    assert result.ok and result.c.tolist() == [[2 * TINY]]
+    assert "the result is the RTL's" in "".join(result.notes)

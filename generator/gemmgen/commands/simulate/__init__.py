@@ -136,11 +136,13 @@ def simulate(
             solved = [solve(problem) for problem in group]
             for one, verdicts, counters in run_all(simulators, solved, request, seed, progress):
                 accuracy.note_sameness(one, notes)
+                accuracy.note_subnormals(one, backend, notes)
                 shown = sorted(verdicts.values(), key=lambda verdict: not verdict.ok)
                 c = shown[-1].c if shown else np.array(one.expected)  # a wrong one if there is one
                 x, y = operands or (one.a, one.b)
                 asked = Epilogue(**epilogue_fields(request.options)) if request else one.epilogue
-                error = accuracy.largest_error(spec, x, y, asked, one.expected, notes)
+                right = one.flushed if backend == "hls" else one.expected
+                error = accuracy.largest_error(spec, x, y, asked, right, notes)
                 compared = (
                     Comparison(name, v.mismatches, v.message) for name, v in verdicts.items()
                 )

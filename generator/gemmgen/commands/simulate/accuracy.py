@@ -1,6 +1,5 @@
 """How far a float result is from the exact product, and whether it could hide a fault."""
 
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -66,12 +65,12 @@ def _beyond_float64(x: Array, y: Array) -> Array:
     )
 
 
-def note_subnormals(solved: SolvedProblem, outputs: Collection[str], notes: list[str]) -> None:
-    """Says so if the C++ and the RTL rightly give different results. `outputs` are those run."""
-    if solved.flushed is solved.expected:
+def note_subnormals(solved: SolvedProblem, backend: str, notes: list[str]) -> None:
+    """Says so if the C++ and the RTL rightly give different results."""
+    if solved.flushed is solved.expected or (solved.spec.target == backend == "rtl"):
         return
     if count := int(np.count_nonzero(~same(solved.flushed, solved.expected, solved.spec.out))):
-        given = "the HLS C++'s" if list(outputs) == ["hls"] else "the RTL's"
+        given = "the HLS C++'s" if backend == "hls" else "the RTL's"
         notes.append(
             f"the HLS C++ and the RTL differ in {plural(count, 'element')} of C, because AMD's "
             f"float cores flush subnormals to zero and the RTL keeps them; the result is {given}. "
