@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +12,9 @@ from gemmgen_runtime.stream import Stream
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+#: The most bytes whose places two bytes can number. A matrix up to that size is packed by a table.
+_SMALL_BYTES = 0xFFFF
 
 
 def pack_bits(values: NDArray[Any], bits: int) -> NDArray[np.uint8]:
@@ -38,6 +42,34 @@ def pack_stream(stream: Stream, planes: Mapping[str, NDArray[Any]]) -> NDArray[n
     `planes` has "elements" as lines × K and, for a block format, "scales" and "zeros" as lines ×
     groups. A line is a row of A or a column of B.
     """
+    if 0 < sum([plane.nbytes for plane in planes.values()]) <= _SMALL_BYTES:
+        forms = tuple([(name, plane.shape, plane.itemsize) for name, plane in planes.items()])
+        sources = _byte_sources(stream, forms)
+        if sources is not None:
+            data = b"".join([b"\0", *[plane.tobytes() for plane in planes.values()]])
+            return np.frombuffer(data, np.uint8).take(sources)
+    return _pack_by_tiles(stream, planes)
+
+
+@lru_cache(maxsize=16)
+def _byte_sources(
+    stream: Stream, forms: tuple[tuple[str, tuple[int, ...], int], ...]
+) -> NDArray[np.intp] | None:
+    """For each packed byte, its place among the planes' bytes, counted from 1. Padding has 0.
+
+    None if elements share bytes. The places are found by packing them, one byte of each at a time.
+    """
+    if any(_field(stream, name)[1] < 8 for name in stream.planes):
+        return None
+    low, high, first = {}, {}, 1
+    for name, (lines, count), size in forms:
+        places = np.arange(first, first + lines * count * size).reshape(lines, count * size)
+        low[name], high[name] = (x.astype(np.uint8).view(f"u{size}") for x in (places, places >> 8))
+        first += places.size
+    return _pack_by_tiles(stream, high).astype(np.intp) << 8 | _pack_by_tiles(stream, low)
+
+
+def _pack_by_tiles(stream: Stream, planes: Mapping[str, NDArray[Any]]) -> NDArray[np.uint8]:
     lines, k = planes["elements"].shape
     ports = np.empty((stream.ports, stream.words(lines, k), stream.bus_bytes), np.uint8)
     for first, words, order in _tiles(stream, lines, k):

@@ -7,6 +7,7 @@ from support.models import design, expected, floats, integers, model
 import gemmgen
 from gemmgen_runtime.driver.program import Program
 from gemmgen_runtime.models import Inference, Runner
+from gemmgen_runtime.models.gelu import with_gelu
 
 WIDTH = 16
 ROW_BYTES = 4 * WIDTH
@@ -70,6 +71,12 @@ def test_a_chain_is_one_program_in_two_buffers(rng, device, replayed):
     assert device.allocated == (8 * WIDTH + 3 * 5) * ROW_BYTES
 
 
+def test_a_chain_takes_one_launch_of_a_kernel_with_a_queue(rng):
+    spec = design(epilogue="relu", programs=True)
+    run = gemmgen.run(spec, chain(rng, 8), {"h0": floats(rng, 5, WIDTH)})
+    assert (run.ok, run.launches) == (True, 1)
+
+
 def test_layers_with_one_input_share_its_transfer_and_a_program(rng, device, replayed):
     runner = Runner(attention(rng), device)
     for _ in range(2):
@@ -130,7 +137,8 @@ def test_the_caller_may_change_an_output(rng, device):
     "backend", ["numpy", *(pytest.param(one, marks=pytest.mark.slow) for one in ("hls", "rtl"))]
 )
 def test_dynamic_scales_reach_a_replayed_program(rng, backend, replayed):
-    spec = design(dtype="uint8", b_dtype="int8", out_dtype="float32", epilogue="bias,dequantize")
+    keys = {"dtype": "uint8", "b_dtype": "int8", "out_dtype": "float32", "programs": True}
+    spec = design(**keys, epilogue="bias,dequantize")
     text = "(float[3,16] x) => (y) { y = com.microsoft.DynamicQuantizeMatMul(x, w, s) }"
     proto = model(text, w=integers(rng, "int8", 16, 4), s=np.float32([0.001, 0.002, 0.003, 0.004]))
     with gemmgen.accelerator(spec, backend) as device:
@@ -157,3 +165,33 @@ def test_run_ends_with_one_warm_inference(rng, device):
     for key in ("launches", "transferred", "host_seconds", "is_warm", "onnxruntime_seconds"):
         del record[key]
     assert "outside the driver" in str(Inference.from_dict(record))
+
+
+@pytest.mark.parametrize(
+    ("ending", "outputs", "is_gelu"),
+    [
+        ("p = Mul(x, s) y = Mul(p, half)", "y", True),
+        ("p = Mul(half, s) y = Mul(x, p)", "y", True),
+        ("p = Mul(x, s) y = Mul(p, one)", "y", False),
+        ("p = Mul(z, s) y = Mul(p, half)", "y", False),
+        ("p = Mul(x, s) y = Mul(p, half)", "y, e", False),
+    ],
+)
+def test_only_a_whole_gelu_becomes_one_node(rng, device, ending, outputs, is_gelu):
+    start = "d = Div(x, root) e = Erf(d) s = Add(e, one)"
+    text = f"(float[9] x, float[9] z) => ({outputs}) {{ {start} {ending} }}"
+    runner = Runner(model(text, root=2**0.5, one=1.0, half=0.5), device)
+    checked(runner, {"x": floats(rng, 9), "z": floats(rng, 9)})
+    nodes = with_gelu(runner.graph.nodes, runner.graph.outputs, runner.graph.constants)
+    assert len(nodes) == (1 if is_gelu else 5)
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (4,), (4, 1, 1), (1, 4, 4, 4)])
+def test_an_image_with_its_channels_last_meets_any_broadcast(rng, device, shape):
+    text = """(float[1,4,4,4] x) => (y) {
+        c = Conv(x, w)
+        t = Tanh(c)
+        sum = Add(t, x)
+        y = Mul(sum, gain) }"""
+    proto = model(text, w=floats(rng, 4, 4, 1, 1), gain=floats(rng, *shape))
+    assert checked(Runner(proto, device), {"x": floats(rng, 1, 4, 4, 4)}).outputs["y"].flags.carray

@@ -22,17 +22,17 @@ STATIC = {"epilogue": "bias,requantize,relu"}
 DYNAMIC = {"out_dtype": "float32", "epilogue": "bias,dequantize,relu"}
 #: Each with the relative error that its own rounding may cause.
 DESIGNS = [
-    (design(), 0),
+    (design(programs=True), 0),
     (design(epilogue="scale,accumulate,bias,relu", layouts="TT", bus_bytes=16), 0),
     (design(dtype="float16", out_dtype="float16", epilogue="bias,relu"), 0.03),
     (design(dtype="int8"), 0),
     (design(dtype="uint8", epilogue="bias,relu"), 0),
     (design(dtype="int16", epilogue="bias"), 0),
     (design(dtype="int8", b_dtype="int4", acc_dtype="int16"), 0),
-    (design(dtype="int8", out_dtype="int8", **STATIC), 0),
+    (design(dtype="int8", out_dtype="int8", programs=True, **STATIC), 0),
     (design(dtype="uint8", out_dtype="uint8", units=2, b_ports=2, layouts="TN", **STATIC), 0),
     (design(dtype="int8", out_dtype="int16", epilogue="requantize"), 0),
-    (design(dtype="uint8", b_dtype="int8", **DYNAMIC), 0),
+    (design(dtype="uint8", b_dtype="int8", programs=True, **DYNAMIC), 0),
     (design(dtype="uint8", **DYNAMIC), 0),
     (design(dtype="float8_e4m3fn", epilogue="scale,bias"), 0),
     (design(dtype="nbits8", b_dtype="nbits4", k_width=16, epilogue="bias"), 0.1),

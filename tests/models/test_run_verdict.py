@@ -48,6 +48,7 @@ def test_a_bias_that_fills_int32_does_not_wrap(rng):
     run = gemmgen.run(spec, proto, {"x": x})
     assert run.layers[0].fused == ("bias", "requantize")
     assert run.outputs["y"].tolist() == [[100, -100]] * 4
+    assert run.transferred["from_device"] < 4 * 64  # the driver need not read A and B to be sure
 
 
 @pytest.mark.parametrize("size", [1e-9, 1e9])

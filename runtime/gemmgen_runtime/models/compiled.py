@@ -16,7 +16,7 @@ from .operands import Product
 from .placement import IntegerPlan, Plan, place
 from .result import LayerResult
 from .room import require_device_room, require_room
-from .routines import Pending, Routine, on_host
+from .routines import Pending, Routine, fused_steps, on_host
 
 
 class CompiledLayer:
@@ -77,10 +77,10 @@ class CompiledLayer:
         else:
             self._tensors[self._output] = output
         cycles = sum([call.cycles for call in output.calls])
-        key = cycles, *routine.options
+        key = cycles, *output.calls[0].options
         if key not in self._on_kernel:
-            seconds = sum(call.seconds for call in output.calls)
-            result = replace(self._on_cpu, where="kernel", fused=routine.fused, seconds=seconds)
+            fused, seconds = fused_steps(output.calls[0]), sum(one.seconds for one in output.calls)
+            result = replace(self._on_cpu, where="kernel", fused=fused, seconds=seconds)
             self._on_kernel = {key: self._with_cycles(result, cycles) if cycles else result}
         return self._on_kernel[key]
 

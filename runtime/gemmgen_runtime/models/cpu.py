@@ -21,7 +21,9 @@ from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, num
 from onnxruntime import GraphOptimizationLevel, OrtValue
 
 from .errors import ModelError
+from .gelu import with_gelu
 from .graph import Model, reads
+from .lowering import MICROSOFT
 from .weights import SMALL, Array, is_native
 
 #: The newest format that a part of a model needs, which onnxruntime has read since 1.18.
@@ -29,6 +31,8 @@ _IR_VERSION = 10
 _ERRORS_ONLY_AS_EXCEPTIONS = 4
 #: Smaller inputs are done before other threads would wake.
 _WORTH_THREADS = 1 << 17
+_ELEMENTWISE = {"Add", "Sub", "Mul", "Div", "Relu", "LeakyRelu", "Clip", "Sigmoid", "Tanh", "Erf"}
+_ELEMENTWISE |= {"HardSigmoid", "HardSwish", "QuantizeLinear", "DequantizeLinear", "QLinearAdd"}
 
 #: A segment between products or with one, or a whole model that runs once.
 Use = Literal["between", "product", "whole", "whole, optimized"]
@@ -47,7 +51,7 @@ class Segment:
         has_products: bool = False,
         threads: int = 1,
     ) -> None:
-        self.has_products, self._threads = has_products, threads
+        self._threads = threads
         self.nodes, self.outputs, self._opsets = nodes, list(outputs), opsets
         self._use: Use = "product" if has_products else "between"
         needs = reads(nodes)
@@ -62,25 +66,44 @@ class Segment:
         self.inputs = [name for name in needs if name not in self._built_in]
         self._variables = {name for name in self.inputs if name not in constants}
         self._sessions: dict[Hashable, Session] = {}
+        self._is_elementwise = all(map(_is_elementwise, nodes)) and all(
+            x.shape in ((), (1,)) for x in self._built_in.values()
+        )
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+        """The kernel gives images with their channels last. Elementwise nodes leave them so."""
+        if not (self._is_elementwise and _are_channels_last(list(feeds.values()))):
+            return self._run(feeds)
+        outputs = self._run({name: np.moveaxis(x, 1, -1) for name, x in feeds.items()})
+        return {name: np.moveaxis(y, -1, 1) if y.ndim > 2 else y for name, y in outputs.items()}
+
+    def _run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
         threads = self._threads
-        if threads != 1 and not self.has_products:  # a product's one session holds its weights
+        if threads != 1 and self._use == "between":  # a product's one session holds its weights
             size = sum([getattr(feeds[name], "size", 0) for name in self._variables])
             threads = threads if size >= _WORTH_THREADS else 1
         key = threads, *[getattr(value, "ndim", None) for value in feeds.values()]
         session = self._sessions.get(key)
         if session is None:
-            session = self._sessions[key] = Session(self._model(feeds), self._use, threads)
+            session = self._sessions[key] = self._open(feeds, threads)
         return dict(zip(self.outputs, session.run(feeds), strict=True))
 
     def close(self) -> None:
         """Frees onnxruntime's copy of the weights, until the next run."""
         self._sessions.clear()
 
-    def _model(self, feeds: Mapping[str, Any]) -> ModelProto:
+    def _open(self, feeds: Mapping[str, Any], threads: int) -> Session:
         inputs = [_describe(name, x, name not in self._variables) for name, x in feeds.items()]
-        return _as_model(self.nodes, inputs, self.outputs, self._built_in, self._opsets)
+
+        def session(nodes: Sequence[NodeProto], opsets: Mapping[str, int]) -> Session:
+            model = _as_model(nodes, inputs, self.outputs, self._built_in, opsets)
+            return Session(model, self._use, threads)
+
+        fused = with_gelu(self.nodes, self.outputs, self._built_in)
+        if len(fused) < len(self.nodes):
+            with suppress(ModelError):  # onnx's evaluator lacks Microsoft's operators
+                return session(fused, {MICROSOFT: 1, **self._opsets})
+        return session(self.nodes, self._opsets)
 
 
 class Session:
@@ -132,6 +155,17 @@ class _Tensors(list[Array]):
     def __init__(self, items: list[Array], kind: int) -> None:
         super().__init__(items)
         self.kind = kind
+
+
+def _is_elementwise(node: NodeProto) -> bool:
+    return node.op_type in _ELEMENTWISE and all(one.name != "block_size" for one in node.attribute)
+
+
+def _are_channels_last(values: list[Any]) -> bool:
+    """Whether all are images of one shape, and the first has its channels closest in memory."""
+    shape = getattr(values[0], "shape", ()) if values else ()
+    is_last = len(shape) > 2 and values[0].strides[1] < values[0].strides[-1]
+    return is_last and all(getattr(x, "shape", None) == shape for x in values)
 
 
 def _open(model: Model, use: Use, threads: int) -> Any:

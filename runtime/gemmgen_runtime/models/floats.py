@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -16,23 +17,28 @@ from . import fixes
 from .errors import Unsupported
 from .integer_operands import line_scales
 from .kernel import Kernel
-from .operands import Operand, Product, Role
+from .operands import ONE, Operand, Product, Role
 from .placement import WIDE_FLOATS, FloatPlan
 from .routines import Routine, by_column
 from .weights import Array
 
 #: The block formats whose elements are 127ths of the largest among them.
 _INT8_BLOCKS = ("nbits8", "q8_0")
-_SMALLEST = np.finfo(np.float32).tiny
+_TOP_LEVEL = np.float32(127)
+#: A block of zeros counts as this large, so that nothing is divided by zero.
+_NEGLIGIBLE = np.finfo(np.float32).tiny * _TOP_LEVEL
 
 
 def float_routine(kernel: Kernel, product: Product, plan: FloatPlan) -> Routine:
     layer, design, geometry = product.layer, kernel.design, product.geometry
-    b, a = _operand(kernel, product, plan, "b"), _operand(kernel, product, plan, "a")
+    b = _operand(kernel, product, plan, "b")
+    scales_rows = plan.quantizes and not (design.a.block or design.a.name in WIDE_FLOATS)
+    is_reusable = product.is_static and not scales_rows
+    a, a_scale = _a(kernel, product, plan, is_reusable)
 
     # Steps run in a fixed order, so the kernel's share ends at the first that it lacks.
     options: dict[str, Any] = {}
-    scale, bias, relu = a.scale * b.scale * product.alpha, product.bias(), layer.relu
+    scale, bias, relu = a_scale * b.scale * product.alpha, product.bias(), layer.relu
     is_scaled = bool((scale == 1).all())
     if not is_scaled and scale.size == 1 and kernel.has("scale") and _holds(design.acc, scale):
         options["alpha"], is_scaled = scale.item(), True
@@ -53,14 +59,31 @@ def float_routine(kernel: Kernel, product: Product, plan: FloatPlan) -> Routine:
             raise _out_of_range(kernel, product, narrow, "results")
         return ending(c if is_scaled else c * scale)
 
-    routine = Routine(lambda: [a.values], [b.values], options, finish)
-    routine.a_key, routine.may_refuse = product.a_key("a" in plan.unchanged), narrow is not None
-    if is_scaled and bias is None and not (relu or layer.y_scale or narrow):
-        routine.shift = 0
-    scales_rows = plan.quantizes and not (design.a.block or design.a.name in WIDE_FLOATS)
-    if product.is_static and not scales_rows:
-        routine.a, routine.is_reusable = lambda: [_operand(kernel, product, plan, "a").values], True
-    return routine
+    is_final = is_scaled and bias is None and not (relu or layer.y_scale or narrow)
+    return Routine(
+        a,
+        [b.values],
+        options,
+        finish,
+        product.a_key("a" in plan.unchanged),
+        is_reusable=is_reusable,
+        shift=0 if is_final else None,
+        may_refuse=narrow is not None,
+    )
+
+
+def _a(
+    kernel: Kernel, product: Product, plan: FloatPlan, is_reusable: bool
+) -> tuple[Callable[[], list[Any]], Array]:
+    """What gives A, and the scale that it leaves for the result."""
+    is_matrix = not (product.geometry.stack or product.layer.a.scale or product.key("a"))
+    if kernel.design.a.name in _INT8_BLOCKS and product.form("a").type == "float32" and is_matrix:
+        quantize = _int8_quantizer(kernel, product)
+        return lambda: [quantize(product.a_values())], ONE
+    a = _operand(kernel, product, plan, "a")
+    if is_reusable:
+        return lambda: [_operand(kernel, product, plan, "a").values], a.scale
+    return lambda: [a.values], a.scale
 
 
 def _narrower_sums(design: Machine, product: Product) -> Format | None:
@@ -105,9 +128,6 @@ def _converted(kernel: Kernel, product: Product, plan: FloatPlan, role: Role) ->
     if role in plan.unchanged and fmt.name not in WIDE_FLOATS and not operand.zero.any():
         return operand
     real = operand.real()
-    is_batch = real.ndim > 2 or role == "b"
-    if fmt.name in _INT8_BLOCKS and real.dtype == np.float32 and not is_batch:
-        return Operand(_int8_blocks(kernel, product, real))
     if fmt.block or fmt.name in WIDE_FLOATS:
         if not _holds(fmt, real):
             raise _out_of_range(kernel, product, fmt)
@@ -119,29 +139,34 @@ def _converted(kernel: Kernel, product: Product, plan: FloatPlan, role: Role) ->
     return Operand(np.clip(real / scale, -top, top), scale)
 
 
-def _int8_blocks(kernel: Kernel, product: Product, real: Array) -> Blocks:
-    """A, quantised as MatMulNBits does it. The next A of that shape overwrites the result.
+def _int8_quantizer(kernel: Kernel, product: Product) -> Callable[[Array], Blocks]:
+    """Quantises A as MatMulNBits does. The next A of that shape overwrites the result.
 
     A language model does this a hundred times for each token, so it is kept to few operations.
     """
-    fmt, (n, k) = kernel.design.a, real.shape
+    fmt, n, k = kernel.design.a, product.geometry.n, product.geometry.k
     assert fmt.block
-    size, dtype = fmt.block.size, fmt.block.scale.dtype
+    size, dtype, (least, most) = fmt.block.size, fmt.block.scale.dtype, _sizes_held(fmt)
     count = -(-k // size)
-    padded = np.pad(real, [(0, 0), (0, -k % size)]) if k % size else real
-    blocks = padded.reshape(1, n, count, size)
-    scales = np.abs(blocks).max(-1)
-    if not _holds_size(fmt, float(scales.max(initial=0))):
-        raise _out_of_range(kernel, product, fmt)
-    scales /= np.float32(127)
-    levels = blocks / np.maximum(scales, _SMALLEST)[..., None]
-    quantized = kernel.recent(
-        ("blocks", n, k),
-        lambda: Blocks(fmt.name, np.zeros((1, n, k), np.int8), np.zeros((1, n, count), dtype)),
-    )
-    quantized.elements[...] = np.rint(levels, out=levels).reshape(1, n, count * size)[..., :k]
-    quantized.scales[...] = scales
-    return quantized
+
+    def blank() -> Blocks:
+        return Blocks(fmt.name, np.zeros((1, n, k), np.int8), np.zeros((1, n, count), dtype))
+
+    def quantize(real: Array) -> Blocks:
+        padded = np.pad(real, [(0, 0), (0, -k % size)]) if k % size else real
+        blocks = padded.reshape(n, count, size)
+        scales = np.maximum.reduce(np.abs(blocks), -1, initial=_NEGLIGIBLE)
+        largest = np.maximum.reduce(scales, None, initial=_NEGLIGIBLE)
+        if not (least <= largest <= most and largest > _NEGLIGIBLE) and real.any():
+            raise _out_of_range(kernel, product, fmt)
+        scales /= _TOP_LEVEL
+        levels = blocks / scales[..., None]
+        quantized = kernel.recent(("blocks", n, k), blank)
+        quantized.elements[0] = np.rint(levels, out=levels).reshape(n, count * size)[:, :k]
+        quantized.scales[0] = scales
+        return quantized
+
+    return quantize
 
 
 def _holds(fmt: Format, values: Array) -> bool:
@@ -157,11 +182,17 @@ def _holds(fmt: Format, values: Array) -> bool:
 
 
 def _holds_size(fmt: Format, largest: float) -> bool:
+    least, most = _sizes_held(fmt)
+    return largest == 0 or least <= largest <= most
+
+
+def _sizes_held(fmt: Format) -> tuple[float, float]:
+    """The least and the greatest magnitude that keep all their bits."""
     if fmt.block and fmt.block.scale.name == "float16":
-        fmt, largest = fmt.block.scale, largest / fmt.element.max
+        least, most = _sizes_held(fmt.block.scale)
+        return least * fmt.element.max, most * fmt.element.max
     fmt = FORMATS["float32"] if fmt.block else fmt
-    smallest_normal = math.ldexp(1, 2 - (1 << fmt.exp_bits - 1))
-    return largest == 0 or smallest_normal <= largest <= _largest(fmt)
+    return math.ldexp(1, 2 - (1 << fmt.exp_bits - 1)), _largest(fmt)
 
 
 def _largest(fmt: Format) -> float:

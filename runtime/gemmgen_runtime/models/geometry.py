@@ -114,8 +114,8 @@ class Matrices(Geometry):
         return columns if columns.shape[-2] == 1 else None
 
     def to_c(self, values: Array) -> Array:
-        if self._b_rank > 1 and values.shape == (self.m,):
-            return values[None]
+        if not values.ndim or (self._b_rank > 1 and values.shape == (self.m,)):
+            return values.reshape(1, values.size)
         whole = np.broadcast_to(values, self.shape)
         if values.size == 1 or (self._b_rank > 1 and values.size == values.shape[-1]):
             return values.reshape(1, values.size)

@@ -69,10 +69,13 @@ def integer_b(kernel: Kernel, product: Product, plan: IntegerPlan) -> IntegerWei
 def _fitted(operand: Operand, role: Role, fit: Fit, fmt: Format) -> Operand:
     if fit.is_quantized:
         return _quantized(operand.real(), role, fit, fmt)
-    values = operand.values.astype(fmt.dtype, copy=False)
-    if fit.shift:  # both the cast and the subtraction wrap, and the result is in range
-        values = values - np.asarray(fit.shift).astype(fmt.dtype)
-    return Operand(values, operand.scale, operand.zero - fit.shift)
+    return Operand(shifted(operand.values, fit, fmt), operand.scale, operand.zero - fit.shift)
+
+
+def shifted(values: Array, fit: Fit, fmt: Format) -> Array:
+    """Both the cast and the subtraction may wrap, and the result is in range."""
+    values = values.astype(fmt.dtype, copy=False)
+    return values - np.asarray(fit.shift).astype(fmt.dtype) if fit.shift else values
 
 
 def _quantized(real: Array, role: Role, fit: Fit, fmt: Format) -> Operand:

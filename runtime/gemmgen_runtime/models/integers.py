@@ -10,17 +10,18 @@ by `level_rows` where the kernel's output is too narrow to hold the sums.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from gemmgen_runtime.formats import Format
+from gemmgen_runtime.machine import Machine
 from gemmgen_runtime.reference.arithmetic import wrap
 from gemmgen_runtime.scales import SCALE_LIMIT, multiplier_and_shift
 from gemmgen_runtime.zero_points import level_rows
 
-from .integer_operands import integer_a, integer_b
+from .integer_operands import IntegerWeights, integer_a, integer_b, shifted
 from .kernel import Kernel
 from .operands import Product
 from .placement import IntegerPlan, needs_whole_sums, shift_into, whole_numbers
@@ -56,7 +57,11 @@ class _Sums:
 
 
 def integer_routine(kernel: Kernel, product: Product, plan: IntegerPlan) -> Routine:
-    sums = _sums(kernel, product, plan)
+    key, layout = product.key("b"), (plan.terms, plan.gives_sums, plan.b)
+    b = kernel.once(key and (key, layout), lambda: integer_b(kernel, product, plan))
+    if routine := _dynamic(kernel, product, plan, b):
+        return routine
+    sums = _sums(kernel, product, plan, b)
     is_complete = _can_add(kernel, sums, plan.wraps_alike)
     if sums.column_scale.shape[-2] == 1 and not product.is_exact:
         requantizes = product.layer.y_scale and kernel.has("requantize")
@@ -80,10 +85,47 @@ def _can_add(kernel: Kernel, sums: _Sums, may_wrap: bool = False) -> bool:
     return fits and sums.offset.shape[-2] == 1 and kernel.has("bias")
 
 
-def _sums(kernel: Kernel, product: Product, plan: IntegerPlan) -> _Sums:
-    layout = plan.terms, plan.gives_sums, plan.b
-    key = product.key("b")
-    b = kernel.once(key and (key, layout), lambda: integer_b(kernel, product, plan))
+def _dynamic(
+    kernel: Kernel, product: Product, plan: IntegerPlan, b: IntegerWeights
+) -> Routine | None:
+    """A dynamically quantised layer, if one routine serves every zero point that A may get."""
+    layer, geometry, design = product.layer, product.geometry, kernel.design
+    is_usual = (
+        product.is_dynamic
+        and not (product.is_static or product.is_exact or product.key("a") or geometry.stack)
+        and not (layer.y_scale or layer.a.scale or layer.b.scale or layer.bias_in_sums)
+        and all(math.prod(product.shape_of(name)) in (1, geometry.m) for name in layer.factors)
+        and not any(map(product.is_by_row, layer.factors))
+        and not (plan.quantizes or len(b.pieces) > 1 or b.zero.any())
+    )
+    if not (is_usual and kernel.has("bias") and kernel.has("dequantize") and design.acc.is_signed):
+        return None
+    low, high = plan.a.limits
+    reach = max(high - low, high, -low) * b.magnitudes.max(initial=0)
+    if reach > design.acc.max or product.factors()[1].shape[0] != 1:
+        return None
+    negated = -b.sums.reshape(-1).astype(design.acc.dtype)
+    bias, options = product.bias(), {"row_scale": np.ones((geometry.n, 1), np.float32)}
+    fuses_relu = layer.relu and bias is None and kernel.has("relu")
+    ending = product.ending(bias, layer.relu and not fuses_relu)
+
+    def changing() -> dict[str, Array]:
+        scale = product.factors()[1].astype(np.float32, copy=False)
+        offset = negated * (product.a_zero() - plan.a.shift)
+        return {"bias": offset, "column_scale": by_column(scale, geometry)}
+
+    return Routine(
+        lambda: [shifted(product.a_values(), plan.a, design.a)],
+        b.pieces,
+        {**options, "relu": True} if fuses_relu else options,
+        lambda c: ending(c[0].astype(np.float32, copy=False)),
+        product.a_key(plan.a),
+        is_reusable=True,
+        changing=changing,
+    )
+
+
+def _sums(kernel: Kernel, product: Product, plan: IntegerPlan, b: IntegerWeights) -> _Sums:
     needs_rows, k = bool(b.zero.any()), product.geometry.k
     may_stay = len(b.pieces) == 1 and not needs_rows
     a = integer_a(kernel, product, plan.a, may_stay)
@@ -158,7 +200,7 @@ def _requantize(kernel: Kernel, product: Product, sums: _Sums) -> Routine | None
         if units is None or (scale > 1).any():  # rounding the bias would then show in the output
             return None
         sums = sums.with_bias_in_offset(np.rint(units))
-    sums, scale = _with_smaller_offset(sums, scale, kernel.design.acc)
+    sums, scale = _with_smaller_offset(sums, scale, kernel.design, geometry.k)
     if not (_can_add(kernel, sums) and ((scale >= 0) & (scale < SCALE_LIMIT)).all()):
         return None
     moved = shift_into((limits.min, limits.max), out)
@@ -182,20 +224,25 @@ def _requantize(kernel: Kernel, product: Product, sums: _Sums) -> Routine | None
     return replace(sums.calls, options=options, finish=finish, shift=moved if is_final else None)
 
 
-def _with_smaller_offset(sums: _Sums, scale: Array, acc: Format) -> tuple[_Sums, Array]:
+def _with_smaller_offset(sums: _Sums, scale: Array, design: Machine, k: int) -> tuple[_Sums, Array]:
     """Trades an offset that might overflow for a larger scale, where the output cannot show it.
 
-    A filter that is nearly zero has a tiny scale, so its bias fills all of int32.
+    A filter that is nearly zero has a tiny scale, so its bias fills all of int32. The driver must
+    read the operands back unless the offset leaves room for any sum of their types.
     """
-    if sums.lie_within(acc.min, acc.max) or sums.offset.shape[-2] > 1:
+    if sums.offset.shape[-2] > 1:
         return sums, scale
-    excess = np.ceil(np.maximum(sums.most - acc.max, 0)) + np.floor(
-        np.minimum(sums.least - acc.min, 0)
-    )
+    acc, room = design.acc, k * max(map(abs, design.term_range)) + 1
     middle, reach = (sums.most + sums.least) / 2, (sums.most - sums.least) / 2
-    larger = np.where(excess == 0, scale, scale * middle / (middle - excess))
-    is_hidden = (reach * np.abs(larger - scale) < _HIDDEN_STEPS).all()
-    return (sums.with_bias_in_offset(-excess), larger) if is_hidden else (sums, scale)
+    by_types = [(sums.offset - room, sums.offset + room)] if 2 * room < -acc.min else []
+    for least, most in [*by_types, (sums.least, sums.most)]:
+        excess = np.ceil(np.maximum(most - acc.max, 0)) + np.floor(np.minimum(least - acc.min, 0))
+        if not excess.any():
+            break
+        larger = np.where(excess == 0, scale, scale * middle / (middle - excess))
+        if (reach * np.abs(larger - scale) < _HIDDEN_STEPS).all():
+            return sums.with_bias_in_offset(-excess), larger
+    return sums, scale
 
 
 def _dequantize(kernel: Kernel, product: Product, sums: _Sums) -> Routine:

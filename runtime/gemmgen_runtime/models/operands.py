@@ -72,8 +72,14 @@ class Product:
         self.alpha = float(layer.options.get("alpha", 1))
         parameters = [layer.a.scale, layer.a.zero, *layer.b.names, *layer.factors]
         parameters += [layer.y_scale, layer.y_zero, *(layer.bias.names if layer.bias else ())]
+        changing = {name for name in parameters if name and name not in constants}
         #: Whether all that it reads is constant, but for the values of A.
-        self.is_static = all(name in constants for name in parameters if name)
+        self.is_static = not changing
+        #: Whether only A's one zero point and the factors change too, as in dynamic quantisation.
+        self.is_dynamic = math.prod(self.shape_of(layer.a.zero)) == 1 and all(
+            name in (layer.a.zero, *layer.factors) and parameters.count(name) == 1
+            for name in changing
+        )
         self._forms: dict[Role, Form] = {}
         self._keys = {"a": self._key("a"), "b": self._key("b")}
         self._is_packed = layer.op == "MatMulNBits"
@@ -150,15 +156,23 @@ class Product:
         padding = zero.item() if zero.size == 1 else 0
         return Operand(self._matrix(role, self._host(source.data), padding), scale, zero)
 
+    def a_zero(self) -> int:
+        """A's zero point, where it has only one."""
+        return int(self._host(self.layer.a.zero).item()) if self.layer.a.zero else 0
+
+    def a_values(self) -> Array:
+        """A on the host, where it has only one zero point."""
+        return np.asarray(self.geometry.to_a(self._host(self.layer.a.data), self.a_zero()))
+
     def factors(self) -> tuple[Array, Array]:
         """What scales the product besides the operands' scales: by row of C, and all the rest."""
-        rows, rest = np.ones((1, 1), np.float32), np.full((1, 1), self.alpha, np.float32)
+        rows, rest = ONE, ONE if self.alpha == 1 else ONE * np.float32(self.alpha)
         for name in self.layer.factors:
             factor = self.geometry.to_c(self._host(name))
             if self.is_by_row(name):
                 rows = rows * factor[..., :1]
             else:
-                rest = rest * factor
+                rest = factor if rest is ONE else rest * factor
         return rows, rest
 
     def is_by_row(self, factor: str) -> bool:

@@ -32,14 +32,12 @@ class Routine:
     a_key: Hashable = None
     #: Whether it serves any input of the same shape, once `keep` has uploaded its options.
     is_reusable: bool = False
+    #: Gives the options whose values follow from the inputs.
+    changing: Callable[[], dict[str, Array]] | None = None
     #: If this is not None, the output is just C plus this, and other layers can read it in place.
     shift: int | None = None
     #: Whether `finish` may find that C was out of range, so that it must run at once.
     may_refuse: bool = False
-
-    @property
-    def fused(self) -> tuple[str, ...]:
-        return tuple([step for option, step in _STEPS.items() if option in self.options])
 
     def keep(self, kernel: Kernel) -> None:
         """A list of values for the columns is the same for all shapes, so plans share it."""
@@ -48,20 +46,24 @@ class Routine:
             self.options[name] = kernel.once(key, partial(kernel.upload, values, name))
 
     def start(self, kernel: Kernel) -> list[Call]:
+        # Reading the inputs may run the waiting calls, so it comes before any buffer is taken.
+        lines = self.changing() if self.changing else {} if self.is_reusable else self._lines()
         a = kernel.sent.get(self.a_key)
         if a is None:
             a = [kernel.send(values, "a") for values in self.a()]
             if self.a_key is not None:
                 kernel.sent[self.a_key] = a
-        options = self.options
-        if not self.is_reusable:
-            options = options | {name: kernel.send(x, name) for name, x in self._lines().items()}
+        options = self.options | {name: kernel.send(x, name) for name, x in lines.items()}
         pairs = zip(a, self.b, strict=True)
         return [kernel.multiply(x, kernel.send(y, "b"), options) for x, y in pairs]
 
     def _lines(self) -> dict[str, Array]:
         """The options that have values for rows or columns, and are still on the host."""
         return {n: x for n, x in self.options.items() if isinstance(x, np.ndarray) and n != "c"}
+
+
+def fused_steps(call: Call) -> tuple[str, ...]:
+    return tuple([step for option, step in _STEPS.items() if option in call.options])
 
 
 def by_column(values: Array, geometry: Geometry) -> Array:

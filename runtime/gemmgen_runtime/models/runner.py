@@ -6,23 +6,21 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto
 
 from .compiled import CompiledLayer, run_segment
 from .cpu import Session
 from .errors import ModelError
 from .feeds import Declared, check_feeds, describe_inputs
-from .graph import Graph, Model, label, load_graph
+from .graph import Graph, Model, load_graph
 from .kernel import Kernel
 from .layers import Layer
 from .result import Inference, LayerResult
 from .routines import Pending, on_host
 from .schedule import Step, schedule
-from .unclaimed import count_macs, why_unclaimed
 from .verdict import Difference, Judge, rounded_otherwise
 
 #: Called with (stage, done, total).
@@ -31,6 +29,8 @@ Progress = Callable[[str, int, int], None]
 _QONNX = ("qonnx.", "finn.", "onnx.brevitas")
 #: A layer keeps its plans for this many sets of shapes.
 _KEPT_SHAPES = 8
+#: An output is wrong only if this many runs with noise cannot explain it. One may miss a tie.
+_NOISY_RUNS = 4
 
 
 class Runner:
@@ -132,8 +132,8 @@ class Runner:
                 layers.append(self._compiled(step.layer, step, self._plans[at]).run(step.segment))
             else:
                 seconds = run_segment(step.segment, tensors)
-                if step.segment.has_products:
-                    layers.append(_unclaimed(step.segment.nodes[0], tensors, seconds))
+                if step.unclaimed:
+                    layers.append(step.unclaimed.result(tensors, seconds))
             for name in step.last_reads:
                 if isinstance(value := tensors.pop(name), Pending):
                     value.release()
@@ -167,7 +167,7 @@ class Runner:
         session = Session(self.graph.source, "whole", self._threads)
         return session.engine, dict(zip(self.graph.outputs, session.run(feeds), strict=False))
 
-    def _optimized(self, feeds: dict[str, Any]) -> tuple[float | None, list[Mapping[str, Any]]]:
+    def _optimized(self, feeds: dict[str, Any]) -> tuple[float | None, dict[str, Any]]:
         """The seconds of a warm inference in onnxruntime as users run it, and its outputs."""
         with suppress(ModelError):
             session = Session(self.graph.source, "whole, optimized", self._threads)
@@ -177,8 +177,8 @@ class Runner:
                     start = time.perf_counter()
                     outputs = session.run(feeds)
                     times.append(time.perf_counter() - start)
-                return min(times), [dict(zip(self.graph.outputs, outputs, strict=False))]
-        return None, []
+                return min(times), dict(zip(self.graph.outputs, outputs, strict=False))
+        return None, {}
 
     def _judged(
         self,
@@ -187,22 +187,18 @@ class Runner:
         expected: dict[str, Any],
         tolerance: float | None,
     ) -> Inference:
-        alone, others = self._optimized(feeds)
+        alone, optimized = self._optimized(feeds)
         pairs = (
             (name, Difference.between(result.outputs[name], y)) for name, y in expected.items()
         )
         errors = {name: error for name, error in pairs if error}
 
-        @cache
-        def rerun() -> list[Mapping[str, Any]]:
-            with suppress(ModelError):
-                return [*others, self._perturbed(feeds)]
-            return others
-
         if tolerance is None:
             design = self._kernel.design if result.offloaded else None
             quantizes = any(plan.quantizes for plan in self._last_plans() if plan)
-            errors = self._judge.with_tolerances(errors, expected, design, quantizes, rerun)
+            noisy = (cache(partial(self._perturbed, feeds, seed)) for seed in range(_NOISY_RUNS))
+            reruns: list[Any] = [lambda: optimized, *noisy]
+            errors = self._judge.with_tolerances(errors, expected, design, quantizes, reruns)
         else:
             errors = {name: replace(error, tolerance=tolerance) for name, error in errors.items()}
         return replace(result, errors=errors, onnxruntime_seconds=alone)
@@ -211,11 +207,14 @@ class Runner:
         """For each step, how the kernel did it in the last inference. None if it did not."""
         return [next(reversed(plans.values())).plan if plans else None for plans in self._plans]
 
-    def _perturbed(self, feeds: dict[str, Any]) -> dict[str, Any]:
+    def _perturbed(self, feeds: dict[str, Any], seed: int) -> dict[str, Any]:
         """The outputs with no kernel, but with the last bits of each of its results changed."""
-        tensors, rng = self.graph.constants | feeds, np.random.default_rng(0)
+        tensors, rng = self.graph.constants | feeds, np.random.default_rng(seed)
         for step, plan in zip(self._steps, self._last_plans(), strict=True):
-            run_segment(step.segment, tensors)
+            try:
+                run_segment(step.segment, tensors)
+            except ModelError:  # the noise may have spoilt an index
+                return {}
             if step.layer and plan:
                 output = step.layer.output
                 tensors[output] = rounded_otherwise(tensors[output], self._kernel.design, rng)
@@ -223,10 +222,3 @@ class Runner:
             for name in step.last_reads:
                 del tensors[name]
         return {name: tensors[name] for name in self.graph.outputs}
-
-
-def _unclaimed(node: NodeProto, tensors: Mapping[str, Any], seconds: float) -> LayerResult:
-    inputs = [getattr(tensors.get(name), "shape", ()) for name in node.input]
-    macs = count_macs(node, inputs, getattr(tensors.get(node.output[0]), "shape", ()))
-    reason = why_unclaimed(node)
-    return LayerResult(label(node), node.op_type, "cpu", reason, macs=macs, seconds=seconds)

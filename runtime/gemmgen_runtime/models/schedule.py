@@ -10,7 +10,7 @@ from onnx import NodeProto
 from .cpu import Segment
 from .graph import Graph, all_nodes, reads
 from .layers import Layer, plan
-from .unclaimed import has_products
+from .unclaimed import Unclaimed, has_products
 from .verdict import RANDOM
 
 _Work = Layer | NodeProto
@@ -23,6 +23,8 @@ class Step:
     layer: Layer | None
     #: The tensors that no later step reads, other than constants.
     last_reads: list[str]
+    #: Its one node, if that has products but is no layer.
+    unclaimed: Unclaimed | None
 
 
 def schedule(graph: Graph, threads: int) -> list[Step]:
@@ -41,7 +43,9 @@ def schedule(graph: Graph, threads: int) -> list[Step]:
         segment = Segment(
             nodes, outputs, graph.opsets, graph.constants, has_products=multiplies, threads=threads
         )
-        steps.append(Step(segment, layer, [name for name in segment.inputs if name not in needed]))
+        last_reads = [name for name in segment.inputs if name not in needed]
+        unclaimed = Unclaimed(nodes[0]) if multiplies and not layer else None
+        steps.append(Step(segment, layer, last_reads, unclaimed))
         needed.update(segment.inputs)
     return steps[::-1]
 

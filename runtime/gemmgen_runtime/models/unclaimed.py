@@ -4,17 +4,34 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from onnx import NodeProto
 
 from .geometry import Shape
-from .graph import all_nodes, attributes, subgraphs
+from .graph import all_nodes, attributes, label, subgraphs
 from .lowering import MICROSOFT
+from .result import LayerResult
 
 _MULTIPLIES = re.compile(r".*(MatMul|Gemm|Conv|Attention|MoE).*|Einsum|.*(LSTM|GRU|RNN)")
 #: Which input of each attention operator holds the past keys.
 _PAST = {"Attention": 4, "QAttention": 8, "MultiHeadAttention": 6, "GroupQueryAttention": 3}
+
+
+class Unclaimed:
+    """Such a node's row in the table of a run."""
+
+    def __init__(self, node: NodeProto) -> None:
+        self._node, self._names = node, [*node.input, *node.output[:1]]
+        self._head = label(node), str(node.op_type), "cpu", why_unclaimed(node)
+        self._counted: tuple[list[Shape], int | None] = [], None
+
+    def result(self, tensors: Mapping[str, Any], seconds: float) -> LayerResult:
+        shapes = [getattr(tensors.get(name), "shape", ()) for name in self._names]
+        if shapes != self._counted[0]:
+            self._counted = shapes, count_macs(self._node, shapes[:-1], shapes[-1])
+        return LayerResult(*self._head, macs=self._counted[1], seconds=seconds)
 
 
 def has_products(node: NodeProto) -> bool:

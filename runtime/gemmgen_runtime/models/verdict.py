@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -99,17 +99,20 @@ class Judge:
         expected: Mapping[str, Any],
         design: Machine | None,
         quantizes: bool,
-        rerun: Callable[[], list[Mapping[str, Any]]],
+        reruns: Sequence[Callable[[], Mapping[str, Any]]],
     ) -> dict[str, Difference]:
-        """`design` is None if the kernel did nothing. `rerun` gives runs that round otherwise."""
+        """`design` is None if the kernel did nothing. Each of `reruns` rounds in its own way."""
         judged = {}
         for name, error in errors.items():
             kinds = self._kinds[name] | {str(getattr(expected[name], "dtype", "float32"))}
             tolerance = _allowance(kinds, design, quantizes)
-            if error.relative > tolerance:
-                others = (Difference.between(one[name], expected[name]) for one in rerun())
-                spread = max((one.relative for one in others if one), default=0)
-                tolerance = max(tolerance, min(_SPREADS * spread, _WIDEST))
+            for rerun in reruns:
+                if error.relative <= tolerance:
+                    break
+                spread = Difference.between(rerun().get(name), expected[name])
+                tolerance = max(
+                    tolerance, min(_SPREADS * spread.relative, _WIDEST) if spread else 0
+                )
             if error.max_error <= 1 and _is_quantized(expected[name]) and "quantized" in kinds:
                 tolerance = max(tolerance, error.relative)
             judged[name] = replace(error, tolerance=tolerance)

@@ -1,0 +1,119 @@
+"""The host's CPU time for a warm inference on one thread, beside that of onnxruntime alone.
+
+The kernel costs nothing. The numpy reference computes one inference, and later ones fetch the same
+bytes, so the host works on true values. Sending to the device is a copy.
+"""
+
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import architectures
+import hub_models
+import numpy as np
+import onnxruntime
+from parts.driver import Idle
+from results import Row, on_this_machine, require
+
+import gemmgen
+from gemmgen.commands.explore.model_keys import keys_for
+from gemmgen.inputs import read_model
+from gemmgen.sim.device.numpy_session import NumpySession
+from gemmgen.sim.device.runtime import SessionRuntime
+from gemmgen_runtime.driver.accelerator import Accelerator
+from gemmgen_runtime.models import Runner
+
+conditions = on_this_machine
+
+MODELS = {
+    "SmolLM2-135M, four bits, a token": architectures.smollm2,
+    "ViT-B, dynamic int8": architectures.vit_b,
+    "Whisper-tiny's encoder, dynamic int8": architectures.whisper_tiny,
+    "ResNet-50, static int8": lambda: (hub_models.resnet50(), {"image": hub_models.images()[0]}),
+}
+#: By the type of A. The other keys are the model's own, as `explore` takes them.
+SIZES = {
+    "uint8": {"pes": 16, "lanes": 16, "k_width": 4, "tile_n": 64, "tile_m": 128},
+    "nbits8": {"pes": 1, "lanes": 8, "k_width": 32, "tile_n": 8, "tile_m": 128},
+}
+ROUNDS = 7
+
+
+class Taped(SessionRuntime):
+    """Notes what the host fetches. After `replay`, it gives that again, and the kernel is idle."""
+
+    def __init__(self, spec: gemmgen.Spec) -> None:
+        super().__init__(spec, NumpySession(spec))
+        self._tape: list[np.ndarray] = []
+        self._fetches: Iterator[np.ndarray] | None = None
+
+    def replay(self) -> None:
+        self._fetches = cycle(self._tape)
+
+    def allocate(self, unit: int, pointer: str, size: int) -> Any:
+        buffer = super().allocate(unit, pointer, size)
+        buffer.read = partial(self._fetch, buffer.read)
+        return buffer
+
+    def start(self, job: Any) -> Any:
+        return Idle() if self._fetches else super().start(job)
+
+    def _fetch(self, read: Callable[[int, int], np.ndarray], offset: int, size: int) -> np.ndarray:
+        if self._fetches:
+            return next(self._fetches)
+        self._tape.append(read(offset, size).copy())
+        return self._tape[-1]
+
+
+def quickest(*actions: Callable[[], object]) -> list[float]:
+    """Each runs three times in a row, in turns, so that a busy machine slows all alike."""
+    best = [np.inf] * len(actions)
+    for at, action in [one for one in enumerate(actions) for _ in range(3)] * ROUNDS:
+        start = time.process_time()
+        action()
+        best[at] = min(best[at], time.process_time() - start)
+    return best
+
+
+def replaying_runner(model: Path, inputs: dict[str, Any]) -> Runner:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # it notes that attention stays on the CPU
+        keys = keys_for(read_model(model, None), {})
+    spec = gemmgen.Spec(**keys, **SIZES[keys["dtype"]])
+    runtime = Taped(spec)
+    runner = Runner(model, Accelerator(spec.design, runtime), threads=1)
+    computed = runner.run(inputs)
+    require(computed.ok, f"{model}:\n{computed}")
+    runtime.replay()
+    outputs = runner.run(inputs, compare=False).outputs
+    same = (np.array_equal(outputs[name], y) for name, y in computed.outputs.items())
+    require(all(same), f"{model}: the replay differs")
+    return runner
+
+
+def measure_model(name: str, model: Path, inputs: dict[str, Any]) -> Row:
+    runner, options = replaying_runner(model, inputs), onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model, options)
+    ours, alone = quickest(
+        lambda: runner.run(inputs, compare=False), lambda: session.run(None, inputs)
+    )
+    result = runner.run(inputs, compare=False)
+    return {
+        "model": name,
+        "host, ms": 1e3 * ours,
+        "onnxruntime, ms": 1e3 * alone,
+        "ratio": f"{ours / alone:.2f}",
+        "products on the kernel": f"{result.offloaded:.0%}",
+        "launches": result.launches,
+        "MB moved": sum(result.transferred.values()) / 1e6,
+    }
+
+
+def measure() -> Iterator[Row]:
+    for name, example in MODELS.items():
+        yield measure_model(name, *example())
