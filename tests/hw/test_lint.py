@@ -34,6 +34,7 @@ DESIGNS = {
     "zero-points": SMALL.replace(dtype="nbits8", b_dtype="nbits4", lanes=2, device="pynq-z2"),
     "queue": SMALL.replace(programs=True, bus_bytes=4, epilogue=["scale", "bias"], b_ports=2),
     "queues": SMALL.replace(programs=True, units=3, dtype="int64", bus_bytes=128),
+    "modes": SMALL.replace(dtype="nbits8", b_dtype="gguf", lanes=2),
     "tropical": SMALL.replace(dtype="uint64", map_op="add", reduce_op="min", bus_bytes=128),
 }
 

@@ -155,3 +155,8 @@ def test_a_file_that_is_cut_short_anywhere_is_named():
         path.write_bytes(text)
         with pytest.raises(InputError, match="it is no GGUF file"):
             read_model(path, {"tokens": 1})
+
+
+def test_under_another_name_it_is_not_taken_for_text():
+    with pytest.raises(InputError, match=r"a GGUF model, .* if its name ends in \.gguf"):
+        resolve_work(workload=Path(llama()).rename("sha256-0f"))

@@ -132,7 +132,7 @@ def test_a_gguf_tensor_is_taken_by_its_own_type(tmp_path):
     writer.write_header_to_file(), writer.write_kv_data_to_file(), writer.write_tensors_to_file()
     writer.close()
     plain, k_quant, other = gguf.GGUFReader(tmp_path / "w.gguf").tensors
-    k_quant = k_quant._replace(data=np.zeros_like(stored))  # Q4_0's bytes make no finite scales
+    k_quant = k_quant._replace(data=np.zeros_like(stored))  # so that its scales are finite
     weights = device.upload(device.Blocks.from_gguf(plain).T, "b")
     np.testing.assert_array_equal(weights.numpy(), gguf.dequantize(stored, kinds.Q4_0).T)
     with pytest.raises(ValueError, match=r"must run along K, in its columns; pass its \.T"):

@@ -15,6 +15,7 @@ _BINARY_KINDS = {
     rb"\x1f\x8b": "compressed; unpack it first",
     rb"\x93NUMPY": "a .npy array, not text",
     rb"\x80[\x02-\x05]": "a pickle, which could run code and is never loaded; use numpy.save",
+    rb"GGUF[\x00-\x03]": "a GGUF model, which is a workload if its name ends in .gguf",
     rb"\{\\rtf": "rich text; save it as plain text",
 }
 #: What word processors, web pages and input methods put in place of plain characters. The last

@@ -229,6 +229,6 @@ def chain_bits(spec: Spec) -> dict[str, int]:
     row = spec.lanes * b
     if widths.integer_operands(spec) and use.products > 1:
         word = packed_bits(spec) + (0 if use.cascade else use.products)
-        scale = dot.unpacked_bits(spec.b.block.scale) if spec.b.block else 0
+        scale = dot.unpacked_bits(spec.b.block.full_scale) if spec.b.block else 0
         row = ceil_div(spec.lanes, use.products) * (spec.k_width * word + use.products * scale)
     return {"A": spec.a_width * a, "B": row, "drain": spec.drain_elements * spec.acc.bits}

@@ -100,7 +100,8 @@ def _refusal(stored: str, spec: Spec, quantize: bool) -> Refusal | None:
 
 def _size(path: str, file: GgufFile, key: str, default: int | None = None) -> int:
     """One of the architecture's sizes. Where each layer has its own, the largest."""
-    key = f"{file.keys.get('general.architecture')}.{key}"
+    architecture = file.keys.get("general.architecture")
+    key = f"{architecture}.{key}" if architecture else "general.architecture"
     value = file.keys.get(key, default)
     if value is None:
         raise InputError(f"{path}: it needs the key {key}")

@@ -8,9 +8,11 @@ from gemmgen.emit.host.flows import flows
 from gemmgen.emit.host.register_map import register_map
 from gemmgen.emit.tables import table_context
 from gemmgen_runtime.formats import FORMATS, Format
+from gemmgen_runtime.gguf_types import GGUF_TYPES
 from gemmgen_runtime.records import PROGRAM_BITS
 
 _DRIVER = ("driver.h", "driver.c", "packing.c")
+_GGUF = ("gguf.h", "gguf.c")
 _UIO = ("uio.h", "uio.c")
 _NATIVE_FLOATS = {"float32": "float", "float64": "double"}
 #: What only a program can end in.
@@ -58,10 +60,11 @@ def files(spec: Spec) -> dict[str, str]:
         "faults": registers["fault_bits"],
         "counters": registers["counters"],
         "program_results": _PROGRAM_RESULTS if spec.programs else {},
+        "gguf_types": GGUF_TYPES,
         **table_context(spec),
     }
     ways = flows(spec)
-    names = _DRIVER + (_UIO if ways.zynq else ())
+    names = _DRIVER + (_UIO if ways.zynq else ()) + (_GGUF if spec.b_dtype == "gguf" else ())
     return {f"{spec.name}_{name}": render(f"host/c/{name}.j2", **context) for name in names}
 
 

@@ -57,9 +57,10 @@ def draw_spec(rng: Random) -> Spec:
 
 def _block_arithmetic(rng: Random) -> dict[str, Any]:
     a, b = rng.choices(list(BLOCK_FORMATS), k=2)
+    b = rng.choice([a, b, b])
     return {
-        "dtype": a,
-        "b_dtype": rng.choice([a, b, b]),
+        "dtype": "nbits8" if b == "gguf" else a,
+        "b_dtype": b,
         "acc_dtype": "float32",
         "out_dtype": rng.choice(["float32", "float32", "float16", "bfloat16"]),
         "epilogue": [step for step in EPILOGUES if step != "requantize" and rng.random() < 0.3],
