@@ -23,6 +23,14 @@ const char *attempt(Action action) {
 
 extern "C" {
 
+// The linker's --wrap sends the runtime's records through here, to be counted.
+int records = 0;
+gemm_result __real_gemm_program_add(gemm_program *, const Args *, int);
+gemm_result __wrap_gemm_program_add(gemm_program *program, const Args *args, int waits) {
+  ++records;
+  return __real_gemm_program_add(program, args, waits);
+}
+
 // The test's UIO nodes are plain files, which have no interrupt to unmask.
 long __wrap_write(int, const void *, std::size_t) { return -1; }
 

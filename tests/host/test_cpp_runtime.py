@@ -22,10 +22,10 @@ pytestmark = [
 
 SPEC = gemmgen.Spec(
     dtype="q8_0", b_dtype="q4_0", pes=1, lanes=2, tile_n=4, tile_m=8, bus_bytes=32, b_ports=2
-).replace(units=2)
+).replace(units=2, programs=True)
 MAKEFILE = """include cpp/runtime.mk
 %.so: {probe} $(RUNTIME)
-\t$(CXX) -std=c++17 $(CXXFLAGS) -I. -shared -fPIC -Wl,--wrap=write $^ -o $@
+\t$(CXX) -std=c++17 $(CXXFLAGS) -I. -shared -fPIC -Wl,--wrap=write,--wrap=gemm_program_add $^ -o $@
 sim.so: $(ON_SIM)
 uio.so: $(ON_UIO)
 """
@@ -100,6 +100,16 @@ def test_weights_stay_usable_when_they_have_filled_the_banks(folder):
     assert b.startswith("the bank has no room") and len(weights) >= 5
     for rows in (1, 100):
         probe.check_weights(rows, weights)
+
+
+def test_large_and_small_weights_run_in_one_program(folder):
+    """Their buffers lie far apart."""
+    probe = Probe(folder / "sim.so")
+    probe("open_device", 0)
+    records = ctypes.c_int.in_dll(probe.library, "records")
+    records.value = 0
+    probe.check_weights(1, [probe.upload(256, m) for m in (16, 8000, 9)])
+    assert records.value == 3 * SPEC.units
 
 
 def test_weights_of_different_k_cannot_share_an_a(folder):

@@ -91,11 +91,12 @@ void Device::release_workspace() {
     c_[slot].release();
     for (Panel &part : b_[slot].parts) part.release();
   }
+  for (Program &program : programs_) program.release();
 }
 
 void Device::start(const Calls &calls) {
   for (unsigned unit = 0; unit < kUnits; ++unit) {
-    if (!calls[unit].empty()) platform_->start(unit, calls[unit]);
+    if (!calls[unit].empty()) platform_->start(unit, programs_[unit].launches(*platform_, unit, calls[unit]));
   }
 }
 
@@ -103,8 +104,10 @@ void Device::wait(const Calls &calls) {
   for (unsigned unit = 0; unit < kUnits; ++unit) {
     double expected = 0;
     for (const Call &call : calls[unit]) expected += call_seconds(call.args.n, call.args.k, call.args.m);
+    if (calls[unit].empty()) continue;
     // A slow memory or a lowered clock must not look like a hang.
-    if (!calls[unit].empty()) platform_->wait(unit, 60 + 10 * expected);
+    platform_->wait(unit, 60 + 10 * expected);
+    programs_[unit].check_report(unit);
   }
 }
 

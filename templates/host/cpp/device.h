@@ -14,6 +14,7 @@
 #include <mutex>
 
 #include "panel.h"
+#include "program.h"
 #include "schedule.h"
 
 namespace gg_host {
@@ -82,7 +83,8 @@ class Device {
   std::unique_ptr<Weights> upload(const BMatrix &b, std::size_t k, std::size_t m);
 
   // Multiplies the n rows of A by several weights of the same k. A is uploaded once, and the
-  // products are launched together. After an exception, no output may be used.
+  // products are launched together: as one program where the kernel has `programs`, but for UIO.
+  // After an exception, no output may be used.
   void multiply(std::size_t n, const AMatrix &a, const std::vector<Output> &outputs);
 
  private:
@@ -109,6 +111,7 @@ class Device {
   // The workspace, which is kept from product to product.
   Panel a_[kSlots], c_[kSlots];
   BPanel b_[kSlots];
+  Program programs_[kUnits];
 };
 
 }  // namespace gg_host

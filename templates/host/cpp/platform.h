@@ -43,6 +43,8 @@ class Buffer {
   virtual ~Buffer() = default;
   virtual void upload(std::size_t bytes) = 0;
   virtual void download(std::size_t bytes) = 0;
+  // Where the kernel sees it. Only a platform that runs programs is asked.
+  virtual std::uint64_t address() const { return 0; }
 };
 
 // One call of the kernel. The platform sets the addresses in `args`.
@@ -51,6 +53,9 @@ struct Call {
   std::array<Buffer *, kPorts> buffers;
   // C starts this many bytes into its buffer.
   std::size_t c_offset = 0;
+  // If there are records, the kernel runs those of this table in place of `args`.
+  Buffer *table = nullptr;
+  std::uint32_t records = 0;
 };
 
 // Every function reports a failure by an exception.
@@ -63,6 +68,8 @@ class Platform {
                                            std::size_t bytes) = 0;
   // Whether a buffer needs its pages even after its last transfer.
   virtual bool pins_pages() const { return false; }
+  // Whether a call may have records.
+  virtual bool runs_programs() const { return false; }
 
   // Has an idle unit run the calls in their order.
   virtual void start(unsigned unit, const std::vector<Call> &calls) = 0;

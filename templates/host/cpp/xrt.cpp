@@ -32,6 +32,8 @@ struct XrtBuffer : Buffer {
     if (!kIsCard) std::memcpy(pages, bo.map<char *>(), bytes);
   }
 
+  std::uint64_t address() const override { return bo.address(); }
+
   char *pages;
   xrt::bo bo;
 };
@@ -78,18 +80,21 @@ class Xrt : public Platform {
   }
 
   bool pins_pages() const override { return kIsCard; }
+  bool runs_programs() const override { return true; }
 
   // XRT queues the calls, which costs far less than waiting for each.
   void start(unsigned unit, const std::vector<Call> &calls) override {
     for (const Call &call : calls) {
       Launch &launch = launches_[unit].emplace_back(Launch{xrt::run(kernels_[unit]), bo_of(call, kCPort)});
       if (call.c_offset) launch.c = xrt::bo(launch.c, launch.c.size() - call.c_offset, call.c_offset);
-      const auto scalars = scalars_of(call.args);
+      const auto scalars = scalars_of(call.args, call.records);
       for (unsigned index = 0; index < kArguments; ++index) {
         // XRT wants a buffer even for a pointer that the call does not follow.
         const int port = kPortOfArgument[index];
         if (port == kScalar) {
           launch.run.set_arg(index, scalars[index]);
+        } else if (index == kTableArgument && call.table) {
+          launch.run.set_arg(index, static_cast<XrtBuffer *>(call.table)->bo);
         } else {
           launch.run.set_arg(index, port == kCPort ? launch.c : bo_of(call, port));
         }
@@ -107,7 +112,8 @@ class Xrt : public Platform {
       }
     }
     launches_[unit].clear();
-    // A start clears the status, so of several queued calls this tells only of the last.
+    // A start clears the status, so of several queued calls this tells only of the last. A program
+    // reports on all of its calls.
     if (const char *fault = last_fault({read_register, nullptr, &kernels_[unit]})) {
       throw Error(name_of(unit) + ": " + fault);
     }

@@ -14,6 +14,7 @@ from gemmgen_runtime.interface import SCALARS
 _COMMON = (
     *("design.h.j2", "platform.h", "panel.h", "schedule.h", "schedule.cpp", "device.h"),
     *("device.cpp", "copy.h", "copy.cpp", "weights.cpp", "simulated.cpp.j2", "runtime.mk.j2"),
+    *("program.h", "program.cpp.j2"),
 )
 _LARGEST_K = 2**32 - 1
 

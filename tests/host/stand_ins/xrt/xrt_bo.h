@@ -25,6 +25,7 @@ struct bo {
     return on_host;
   }
 
+  std::uint64_t address() const { return reinterpret_cast<std::uintptr_t>(on_device->data()); }
   std::size_t size() const { return on_device->size(); }
 
   void sync(xclBOSyncDirection direction, std::size_t size, std::size_t offset) {
