@@ -158,7 +158,7 @@ module gg_queue #(
   always_ff @(posedge clk_i) begin
     if (rst_i || launches_o) begin
       {status_q, bad_record_o, peer_failed_o, start_ignored_q} <= '0;
-      is_single_q <= records_i == 0;
+      is_single_q <= rst_i || records_i == 0;
     end else begin
       if (restart_i) start_ignored_q <= 1'b1;
       if (state_q == Next) status_q <= call_status_i;

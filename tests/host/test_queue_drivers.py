@@ -9,6 +9,8 @@ from support.queues import SPEC, record_chain
 from support.runtimes import Board, fake_pyxrt, load_driver
 
 import gemmgen
+from gemmgen import Problem
+from gemmgen.timing.card import card_cost
 from gemmgen_runtime import records
 from gemmgen_runtime.emulator import ArrayMemory, run_launches
 
@@ -32,6 +34,35 @@ def test_units_wait_only_where_one_needs_what_another_touched():
         slots = (buffer.read(table.offset(0, number), table.slot_bytes) for number in range(5))
         waits = [records.decode(table.record, slot.tobytes())["waits_for"] for slot in slots]
         assert waits == [0, 0, 2, 0, 2]
+
+
+@pytest.mark.parametrize("shape", [(2, 8, 16), (16, 16)])
+def test_on_a_card_each_unit_runs_its_own_share_in_one_launch(shape):
+    card, rng = SPEC.replace(device="u250", banks=None), np.random.default_rng(0)
+    with gemmgen.accelerator(card) as device:
+        y = given = device.empty(shape, "a")
+        weights = device.upload(np.zeros((16, 16)), "b")
+        with device.record() as program:
+            for _ in range(3):
+                y = device.matmul(y, weights, on_device=True)
+        for _ in range(2):
+            given[...] = x = rng.integers(-99, 99, shape, np.int16)
+            weights[...] = w = rng.integers(-99, 99, (16, 16), np.int16)
+            program.run()
+            assert np.array_equal(y.numpy(), x @ w @ w @ w)
+        assert device.launches == 2 * card_cost(card, [Problem(16, 16, 16, count=3)]).launches == 4
+
+
+def test_a_launch_ends_where_units_cannot_wait_for_each_other():
+    """Unit 0 reads A from the bank in which unit 1 writes C."""
+    spec = SPEC.replace(device="u250", banks=[1, 0, 0, 1, 1, 1])
+    x, w = np.arange(32, dtype=np.int16).reshape(2, 16), np.eye(16, dtype=np.int16)
+    with gemmgen.accelerator(spec) as device:
+        with device.record() as program:
+            y = device.matmul(device.upload(x, "a"), device.upload(w, "b"), on_device=True)
+            z = device.matmul(y[:, 8:], device.upload(w[:8, :4], "b"), on_device=True)
+        program.run()
+        assert np.array_equal(z.numpy(), x[:, 8:12]) and device.launches == 3
 
 
 def test_a_replay_sees_new_copies_and_moves_nothing_else():

@@ -9,7 +9,7 @@ from gemmgen_runtime.driver.arrays import DeviceArray
 from gemmgen_runtime.driver.calls import Call
 from gemmgen_runtime.driver.launch import Tally
 from gemmgen_runtime.driver.memory import DeviceMemory, needs_host
-from gemmgen_runtime.driver.queue import QueueLaunch, Tables, launches_of
+from gemmgen_runtime.driver.queue import QueueLaunch, Tables, launches_of, private_axis
 from gemmgen_runtime.driver.request import Request
 from gemmgen_runtime.driver.staging import Staging
 from gemmgen_runtime.driver.storage import Storage
@@ -30,7 +30,13 @@ class Step:
 
     def __init__(self, memory: DeviceMemory, request: Request, out: DeviceArray | None) -> None:
         self._memory, self.request = memory, request
-        self.staging = Staging(memory, request, out)
+        is_chained = (
+            isinstance(request.a, DeviceArray) and request.a.storage in memory.recording.written
+        )
+        self._axis = (
+            None if out is not None else private_axis(memory.design, request.sizes, is_chained)
+        )
+        self.staging = Staging(memory, request, out, self._axis)
         self.result = self.staging.result
         #: Whether the bound on its sums depends on what its bias or its old C holds.
         self.is_guarded = memory.design.refuses_wrapping and any(
@@ -41,7 +47,7 @@ class Step:
         """Makes the jobs again if they rest on values that have changed. Returns whether it did."""
         if all([source.version == version for source, version in self.staging.sources.items()]):
             return False
-        self.staging = Staging(self._memory, self.request, self.result)
+        self.staging = Staging(self._memory, self.request, self.result, self._axis)
         return True
 
 

@@ -12,11 +12,14 @@ from gemmgen_runtime import records
 from gemmgen_runtime.design import Design
 from gemmgen_runtime.driver.launch import Launch, Tally
 from gemmgen_runtime.driver.memory import DeviceMemory
+from gemmgen_runtime.driver.options import Sizes
 from gemmgen_runtime.driver.spread_storage import unit_storage
 from gemmgen_runtime.driver.storage import Storage
 from gemmgen_runtime.platforms.base import Job, Span
 
 _PEER_FAILED = records.PROGRAM_BITS["peer_failed"].mask
+#: How many times slower a cut may be, if it saves taking results through the host.
+_WORTH_ONE_LAUNCH = 1.25
 
 
 class Row(NamedTuple):
@@ -46,6 +49,26 @@ class _Accesses:
                     overlaps = max(first, start) < min(end, start + size)
                     if unit != job.unit and overlaps and (wrote or name == "c"):
                         yield job.unit, unit
+
+
+def private_axis(design: Design, sizes: Sizes, is_chained: bool) -> str | None:
+    """How to cut a call so that each unit of a card can go on with its own part of the result.
+
+    None where units share their memory, where no result can be a later A, or where the cut is slow
+    and A does not already lie that way. Each unit needs its own copy of the weights for it.
+    """
+    homes = {banks["c"] for banks in design.banks}
+    is_own = all(banks["a"] == banks["c"] for banks in design.banks)
+    if not (design.programs and len(homes) > 1 and is_own and design.a == design.out):
+        return None
+    sharing, (_, _, batch, n, k, m) = design.sharing, sizes
+
+    def cycles(axis: str | None) -> float:
+        _, items, rows, columns = sharing.split(batch, n, k, m, axis)[0]
+        return float(len(items) * sharing.cycles(len(rows), k, len(columns)))
+
+    axis = "items" if batch >= design.units else "rows"
+    return axis if is_chained or cycles(axis) <= _WORTH_ONE_LAUNCH * cycles(None) else None
 
 
 def launches_of(design: Design, calls: Iterable[Sequence[Job]]) -> list[list[Row]]:

@@ -26,7 +26,10 @@ _KEPT_COPIES = 4
 class Staging:
     """The jobs of one call, with every operand uploaded that was not on the device."""
 
-    def __init__(self, memory: DeviceMemory, request: Request, out: Any) -> None:
+    def __init__(
+        self, memory: DeviceMemory, request: Request, out: Any, axis: str | None = None
+    ) -> None:
+        """The units share the call along `axis`, or by default as its arrays lie."""
         self._memory, self._request = memory, request
         self._arrays = request.arrays
         self._uploaded: dict[Any, Storage] = {}
@@ -41,7 +44,7 @@ class Staging:
             self._arrays["a"] = activation_terms(blocks, request.gguf_type)
         _, result_shape, batch, n, k, m = request.sizes
         target = None if out is None else self._checked_out(out)
-        axis = _axis_of(request.b) or _axis_of(target)
+        axis = axis or _axis_of(request.b) or _axis_of(target)
         shares = _split(memory.design.sharing, batch, n, k, m, axis)
 
         places = None if target is None else _writable_places(target, shares)

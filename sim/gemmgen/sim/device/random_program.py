@@ -1,5 +1,6 @@
 """A random program, in which calls read and overwrite what earlier ones wrote or read."""
 
+from dataclasses import replace
 from random import Random
 from typing import Any, NamedTuple
 
@@ -8,9 +9,10 @@ import numpy as np
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.sim.cases.case import compare, random_product
-from gemmgen.sim.device.numpy_session import NumpySession
 from gemmgen.sim.device.runtime import SessionRuntime
+from gemmgen_runtime import reference
 from gemmgen_runtime.driver.accelerator import Accelerator
+from gemmgen_runtime.reference.epilogue import Epilogue, finish
 
 
 class _Array:
@@ -24,8 +26,8 @@ class _Call(NamedTuple):
     a: _Array
     b: _Array
     c: _Array
-    accumulates: bool
-    options: dict[str, Any]
+    #: Its `c` only says whether the call accumulates.
+    epilogue: Epilogue
 
 
 def run_random_program(spec: Spec, device: Accelerator, seed: int, calls: int = 6) -> str:
@@ -35,28 +37,30 @@ def run_random_program(spec: Spec, device: Accelerator, seed: int, calls: int = 
     with device.record() as program:
         for _ in range(calls):
             n, k, m = rng.choices(sizes, k=3)
+            if recorded and rng.random() < 0.6:
+                n, k = recorded[-1].c.on_device.shape
             problem = Problem(n, k, m, rng.choice(spec.layouts))
             try:
                 recorded.append(_record_call(spec, device, problem, rng, recorded))
             except ValueError as error:
                 if "needs the host" not in str(error):
                     raise
-    plain = spec.replace(programs=False, allow_wrap=True)
-    with Accelerator(plain.design, SessionRuntime(plain, NumpySession(plain))) as reference:
-        for _ in range(2):
-            try:
-                program.run(timeout=None)
-            except RuntimeError as error:
-                if type(error) is not RuntimeError:  # such as a tool that broke
-                    raise
-                return str(error)
-            for a, b, c, accumulates, options in recorded:
-                old = {"c": c.values} if accumulates else {}
-                c.values = reference.matmul(a.values, b.values, **options, **old)
-            for number, call in enumerate(recorded):
-                found, expected = call.c.on_device.numpy()[None], call.c.values[None]
-                if message := compare(spec, found, expected).message:
-                    return f"the result of call {number}: {message}"
+    for _ in range(2):
+        try:
+            program.run(timeout=None)
+        except RuntimeError as error:
+            if type(error) is not RuntimeError:  # such as a tool that broke
+                raise
+            return str(error)
+        flush = isinstance(device.runtime, SessionRuntime) and device.runtime.flushes
+        for a, b, c, epilogue in recorded:
+            sums = reference.product(spec, a.values, b.values, flush=flush)
+            epilogue = epilogue if epilogue.c is None else replace(epilogue, c=c.values[None])
+            c.values = finish(spec, sums[None], epilogue, flush=flush)[0]
+        for number, call in enumerate(recorded):
+            found, expected = call.c.on_device.numpy()[None], call.c.values[None]
+            if message := compare(spec, found, expected).message:
+                return f"the result of call {number}: {message}"
     return ""
 
 
@@ -72,7 +76,7 @@ def _record_call(
     def result(shape: tuple[int, int], but: tuple[_Array, ...] = ()) -> _Array | None:
         found = [call.c for call in earlier if call.c.on_device.shape == shape]
         found = [array for array in found if array not in but]
-        return found[-1] if found and rng.random() < 0.7 else None
+        return found[-1] if found and rng.random() < 0.8 else None
 
     def uploaded(values: Any, role: str) -> _Array:
         return _Array(device.upload(values, role, layout=problem.layout), values)
@@ -87,4 +91,4 @@ def _record_call(
     if c and old_c is not None:
         where["c"] = c.on_device
     made = device.matmul(a.on_device, b.on_device, **options, **where)
-    return _Call(a, b, c or _Array(made), old_c is not None, options)
+    return _Call(a, b, c or _Array(made), drawn.epilogue)

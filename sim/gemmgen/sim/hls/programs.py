@@ -15,7 +15,7 @@ from gemmgen.sim.session import Arguments, DeviceMemory, live_image
 from gemmgen_runtime import records
 from gemmgen_runtime.emulator import stuck_units
 
-#: Yields the number of calls that it has begun whenever it is about to read another unit's mark.
+#: Yields the number of calls that it has begun whenever it has to wait.
 Turns = Generator[int, None, Ending]
 
 
@@ -37,13 +37,15 @@ def launch(
         return wire.request(spec, whole, where, bounded, False, table, record)
 
     child.send(request(CallImage({}, {}), {}))
-    begun = 0
+    begun = marks_read = 0
     while event := wire.read_number(child.receive):
         if event == wire.BEGINS_CALL:
             child.send(request(program.call(begun), program.record(begun)))
-            begun += 1
+            begun, marks_read = begun + 1, 0
         elif event == wire.READS_MARK:
-            yield begun
+            marks_read += 1
+            if marks_read >= spec.units:  # it has looked at every other unit, and must wait
+                yield begun
             child.send(wire.GO_ON)
     ending = wire.read_ending(spec, image, False, child.receive)
     if ending.failure:
