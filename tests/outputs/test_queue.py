@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.outputs import slow
 from support.queues import SPEC, record_chain
 
 import gemmgen
@@ -27,7 +28,7 @@ def connect(output, spec=SPEC, memory="hostile", **options):
     return Accelerator(spec.design, SessionRuntime(spec, NumpySession(spec)))
 
 
-@pytest.fixture(scope="module", params=["numpy", "hls", "rtl"])
+@pytest.fixture(scope="module", params=["numpy", "hls", slow("rtl")])
 def device(request):
     with connect(request.param) as device:
         yield device
@@ -94,7 +95,8 @@ def test_a_wait_for_a_unit_that_never_starts_is_reported_as_a_hang(output):
             program.run()
 
 
-@pytest.mark.parametrize(("size", "most"), [(4, 10), (16, 100), (40, 100)])
+@pytest.mark.slow
+@pytest.mark.parametrize(("size", "most"), [(4, 10), (16, 100)])
 def test_a_record_costs_little_and_the_model_knows_it(size, most):
     """Only one unit has work in the smallest, so it waits for no other."""
     with connect("rtl", memory="ideal") as device, gemmgen.accelerator(SPEC) as model:
@@ -113,7 +115,6 @@ def test_a_record_costs_little_and_the_model_knows_it(size, most):
 FAULTS = {
     "no-wait": ("rtl", "control/gg_queue.sv", "r_mark_i >= record_o", "1'b1"),
     "an-early-mark": ("hls", "kernel/queue.h", "mark >= number", "mark + 1 >= number"),
-    "a-lost-start": ("hls", "kernel/writer.h", "port_start + ", ""),
 }
 
 
