@@ -79,6 +79,20 @@ def test_a_project_holds_what_its_board_needs_and_all_that_it_names(
         assert [name for name in scripts if not makefile.with_name(name).exists()] == []
 
 
+@pytest.mark.parametrize("device", [None, "u250", "kv260", "ecp5-85f"])
+@pytest.mark.parametrize(("target", "other"), [("hls", "rtl"), ("rtl", "hls")])
+def test_a_project_holds_and_needs_only_its_targets_folder(root, device, target, other):
+    gemmgen.generate(SPEC.replace(device=device, target=target), root)
+    assert {name.split("/")[0] for name in contents(root)} & {"hls", "rtl"} == {target}
+    assert gemmgen.load(root / "spec.yaml").target == target
+    readme = (root / "README.md").read_text()
+    assert f"{other}/" not in readme and f"-C {other}" not in readme
+    for script in (*root.glob("host/Makefile"), *root.glob("host/*.tcl")):
+        text = script.read_text()
+        assert f"../{other}" not in text
+        assert all(script.with_name(name).exists() for name in re.findall(r"\w+\.tcl\b", text))
+
+
 def test_no_port_or_macro_can_be_the_kernels_name(root):
     ports = re.findall(r"(?m)^ *(?:input|output) .*?(\w+),?$", (root / "rtl/gemm.sv").read_text())
     cpp = b"".join(contents(root / "hls").values()).decode()

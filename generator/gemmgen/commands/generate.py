@@ -21,7 +21,7 @@ from gemmgen.inputs import PathLike, SpecLike, as_spec, dump_spec, load
 from gemmgen.rules.result import describe_design
 
 _SPEC = "spec.yaml"
-_OUTPUTS = (("hls", hls.files), ("rtl", rtl.files), ("host", host.files))
+_FOLDERS = {"hls": hls.files, "rtl": rtl.files, "host": host.files}
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,7 +69,7 @@ class Project:
 
 @guarding_inputs()
 def generate(spec: SpecLike, output: PathLike, *, force: bool = False) -> Project:
-    """Checks the design, then writes hls/, rtl/, host/, spec.yaml and a README into `output`.
+    """Checks the design, then writes the target's hls/ and rtl/, host/, spec.yaml and a README.
 
     Raises `DesignError` if a rule refuses the design, and `InputError` if a file that the user
     wrote or edited is in the way and `force` is not set. Either way nothing is written.
@@ -90,9 +90,8 @@ def generate(spec: SpecLike, output: PathLike, *, force: bool = False) -> Projec
 
 def project_files(spec: Spec) -> dict[str, bytes]:
     """Every file of the project, by its relative path. This does not check the design."""
-    texts = {
-        f"{folder}/{name}": text for folder, files in _OUTPUTS for name, text in files(spec).items()
-    }
+    folders = [folder for folder in _FOLDERS if folder in (*spec.outputs, "host")]
+    texts = {f"{f}/{name}": text for f in folders for name, text in _FOLDERS[f](spec).items()}
     texts["README.md"] = render(
         "project/README.md.j2", spec=spec, flows=flows(spec), files=[*texts]
     )

@@ -21,19 +21,19 @@ def files(spec: Spec) -> dict[str, str]:
 
 def _sources(spec: Spec) -> list[tuple[str, str]]:
     """Each file that the board needs, with its template."""
-    ways = flows(spec)
+    ways, has_rtl = flows(spec), "rtl" in spec.outputs
     needed = {
         "Makefile": ways.amd,
-        "settings.tcl": ways.amd,
-        "package_ip.tcl": ways.amd,
-        "export_ip.tcl": ways.ip,
-        "package_xo.tcl": ways.xrt,
+        "settings.tcl": ways.amd if has_rtl else ways.zynq,
+        "package_ip.tcl": ways.amd and has_rtl,
+        "export_ip.tcl": ways.ip and has_rtl,
+        "package_xo.tcl": ways.xrt and has_rtl,
         "link.cfg": ways.xrt,
         "xrt_example.cpp": ways.xrt,
         "zynq.tcl": ways.zynq,
     }
     sources = [(f"{spec.name}_registers.h", "registers.h")]
-    if ways.amd:
+    if ways.amd and has_rtl:
         sources.append((f"{spec.name}_ip.v", "ip.v"))
     return sources + [(name, name) for name, is_needed in needed.items() if is_needed]
 
