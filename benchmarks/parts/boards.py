@@ -1,4 +1,4 @@
-"""The kernel's predicted time on whole boards, for the designs that `explore` finds by default.
+"""The kernel's predicted time on whole boards, for the designs that `explore` finds.
 
 No rate of tokens or images is given, since the host's share of a model is not in these times.
 """
@@ -16,20 +16,24 @@ WORK = {
     "ResNet-50": {"workload": EXAMPLES / "workloads" / "resnet50.yaml"},
     "Llama 7B, a token": {"workload": EXAMPLES / "workloads" / "llama_7b_decode.yaml"},
 }
-#: The work, the board, and the types of A and B.
+#: The work, the board, the types of A and B, and the target.
 CASES = [
-    ("8192³", "u250", "float64", "float64"),
-    ("8192³", "u250", "float32", "float32"),
-    ("8192³", "u250", "bfloat16", "bfloat16"),
-    ("8192³", "u250", "int8", "int8"),
-    ("ResNet-50", "kv260", "int8", "int8"),
-    ("Llama 7B, a token", "u55c", "q8_0", "q4_0"),
+    ("8192³", "u250", "float64", "float64", "both"),
+    ("8192³", "u250", "float32", "float32", "rtl"),
+    ("8192³", "u250", "float32", "float32", "hls"),
+    ("8192³", "u250", "bfloat16", "bfloat16", "both"),
+    ("8192³", "u250", "int8", "int8", "both"),
+    ("ResNet-50", "kv260", "int8", "int8", "rtl"),
+    ("ResNet-50", "kv260", "int8", "int8", "hls"),
+    ("Llama 7B, a token", "u55c", "q8_0", "q4_0", "both"),
 ]
+CLOCK_MHZ = 300
 
 
 @cache
-def best(work: str, device: str, dtype: str, b_dtype: str) -> Any:
-    found = gemmgen.explore(device=device, dtype=dtype, b_dtype=b_dtype, **WORK[work])
+def best(work: str, device: str, dtype: str, b_dtype: str, target: str) -> Any:
+    keys = {"device": device, "dtype": dtype, "b_dtype": b_dtype, "target": target}
+    found = gemmgen.explore(**keys, clock_mhz=CLOCK_MHZ, top=1, **WORK[work])
     require(found.ok, found)
     checked = gemmgen.check(found.best.spec, **WORK[work])
     # The time leaves out uploads, so it holds only if the weights can stay on the board.
@@ -45,6 +49,7 @@ def measure() -> Iterator[Row]:
         yield {
             "work": case[0],
             "board": f"{spec.device}, {spec.clock_mhz:g} MHz",
+            "target": spec.target,
             "units": spec.units,
             "array": f"{types_of(spec)} {array_of(spec)}",
             "kernel ms": 1000 * design.predicted.seconds,

@@ -82,7 +82,7 @@ def test_a_project_holds_what_its_board_needs_and_all_that_it_names(
 @pytest.mark.parametrize("device", [None, "u250", "kv260", "ecp5-85f"])
 @pytest.mark.parametrize(("target", "other"), [("hls", "rtl"), ("rtl", "hls")])
 def test_a_project_holds_and_needs_only_its_targets_folder(root, device, target, other):
-    gemmgen.generate(SPEC.replace(device=device, target=target), root)
+    gemmgen.generate(SPEC.replace(device=device, target=target, bus_bytes=8), root)
     assert {name.split("/")[0] for name in contents(root)} & {"hls", "rtl"} == {target}
     assert gemmgen.load(root / "spec.yaml").target == target
     readme = (root / "README.md").read_text()

@@ -117,12 +117,23 @@ class PortSearch:
         prospects = self._prospects()
         worthy = _worthwhile(prospects)
         for ports in sorted(prospects, key=lambda ports: (ports not in worthy, prospects[ports])):
-            found = self._fastest_found().values()
-            is_hopeless = ports not in worthy or prospects[ports] > min(found, default=inf)
+            found = self._fastest_found()
+            is_hopeless = ports not in worthy or prospects[ports] > min(found.values(), default=inf)
             if found and (is_hopeless or len(found) == _SURVEYS):
                 break
             self._searches[ports].survey()
+        self._survey_roomier(prospects)
         return self._fastest_found()
+
+    def _survey_roomier(self, prospects: Mapping[Ports, float]) -> None:
+        """Prospects are too rough to show what a small die adds, so that gets a survey too."""
+        if found := self._fastest_found():
+            luts = {ports: ports.units * self._searches[ports].room.lut for ports in prospects}
+            used, limit = max(luts[ports] for ports in found), min(found.values())
+            roomier = [ports for ports in prospects if (1 - _WORTHWHILE) * luts[ports] > used]
+            for ports in sorted(roomier, key=prospects.__getitem__)[:1]:
+                if prospects[ports] < (1 - _WORTHWHILE) * limit:
+                    self._searches[ports].survey()
 
     def _move_on(self, climbed: set[Ports]) -> None:
         """Tries the best design in the spaces that differ in one key, and climbs where it gains.

@@ -122,6 +122,12 @@ def test_units_fill_the_dies_of_a_card_unless_one_is_pinned():
     assert load(explore(**keys, lanes=8, units=1, target="rtl").best.resources, die) > 3
 
 
+@pytest.mark.slow
+def test_a_small_die_is_used_where_luts_are_the_limit():
+    keys = {"device": "u250", "size": (8192, 8192, 8192), "target": "hls", "top": 1}
+    assert explore(**keys).best.cycles <= 1.02 * explore(**keys, units=7).best.cycles
+
+
 @pytest.mark.parametrize(("device", "tokens"), [("u55c", 85), ("kv260", 4.6)])
 def test_decoding_reads_its_weights_through_many_ports(device, tokens):
     work = WORKLOADS / "llama_7b_decode.yaml"
