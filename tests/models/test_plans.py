@@ -23,7 +23,7 @@ def device():
 def replayed(monkeypatch):
     """The number of calls in each program that runs."""
     lengths, run = [], Program.run
-    monkeypatch.setattr(Program, "run", lambda self: lengths.append(len(self)) or run(self))
+    monkeypatch.setattr(Program, "run", lambda p, wait: lengths.append(len(p)) or run(p, wait))
     return lengths
 
 
@@ -101,6 +101,16 @@ def test_a_growing_context_replays_the_projections_in_bounded_memory(rng, device
     assert replayed == [3, 1]
     # The weights, and the keys and values of only the last few contexts.
     assert device.allocated <= (4 * WIDTH + 5 * 2 * 32) * ROW_BYTES
+
+
+def test_a_growing_context_is_seldom_judged_for_hints(rng, monkeypatch):
+    judged, spec, proto = [], design(dtype="int8"), attention(rng)
+    monkeypatch.setattr("gemmgen.commands.hints._gainful_fixes", lambda *_: judged.append(1) or {})
+    with gemmgen.accelerator(spec) as device:
+        for length in range(8, 20):
+            inputs = {"x": floats(rng, 1, WIDTH), "past": floats(rng, length, WIDTH)}
+            gemmgen.run(spec, proto, inputs, accelerator=device, compare=False)
+    assert len(judged) == 2
 
 
 def test_idle_buffers_make_way_on_a_full_device(rng, device, monkeypatch):

@@ -32,7 +32,7 @@ _REASONS = 4
 
 Fix = dict[str, Any]
 
-#: For each runner, the layers' shapes in its last run and the fixes that were found for them.
+#: For each runner, the layers' rough sizes in its last run and the fixes that were found for them.
 _last_judged: WeakKeyDictionary[Runner, tuple[object, dict[str, Fix]]] = WeakKeyDictionary()
 
 
@@ -42,7 +42,11 @@ def with_hints(
     """A layer keeps a `fix` only if the whole model gains, and its reason then names it."""
     if not any(layer.fix for layer in inference.layers):
         return inference
-    placed = [(layer.shape, layer.batch, layer.reason) for layer in inference.layers]
+    # Judging takes longer than an inference, so a growing context is judged only as it doubles.
+    placed = [
+        (layer.reason, [size.bit_length() for size in (layer.batch, *(layer.shape or ()))])
+        for layer in inference.layers
+    ]
     if runner not in _last_judged or _last_judged[runner][0] != placed:
         graph = load_graph(runner.graph.source, weights=False, given=feeds)
         model = Model("", find_products(graph, feeds)[0])

@@ -26,6 +26,8 @@ T = TypeVar("T")
 
 #: Buffers and programs are dropped after this many inferences that needed others.
 _KEPT_PLANS = 4
+#: The seconds that a program may take for each of its calls, as a single call may.
+_TIMEOUT = 60
 
 
 @dataclass(eq=False)
@@ -170,7 +172,7 @@ class Kernel:
                 self._run_singly()
             else:
                 with self.in_driver:
-                    batch.program.run()
+                    batch.program.run(_TIMEOUT * len(self._waiting))
         self._end_batch()
 
     def _end_batch(self) -> None:
