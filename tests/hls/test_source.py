@@ -293,4 +293,7 @@ def test_deep_storage_is_bound_to_ram_blocks():
     assert "variable=b_chain type=fifo impl=srl" in text
     deep = WIDE_FEED.replace(pes=8)
     assert "variable=sums type=ram_s2p impl=uram" in source(deep.replace(device="u250"))
+    wide = source(WIDE_FEED.replace(pes=16, device="u250"))  # both are 2,048 words deep
+    assert "variable=drain_queues type=fifo impl=uram" in wide
+    assert "variable=sums type=ram_s2p impl=bram" in wide
     assert "uram" not in source(deep.replace(device="pynq-z2"))

@@ -42,8 +42,10 @@ def _impl(spec: Spec, depth: int, bits: int, in_luts: str) -> str:
     if depth <= _LUT_WORDS or depth * bits <= _LUT_BITS:
         return in_luts
     has_uram = spec.board is None or spec.board.uram > 0
-    # An UltraRAM is 4096 words of 72 bits, and cannot be made narrower.
-    return "uram" if has_uram and depth > 2048 and bits >= 32 else "bram"
+    # An UltraRAM is 4096 words of 72 bits, and cannot be made narrower. A chip has one for about
+    # two block RAMs, so it is used where it replaces three or more.
+    replaces_three = (depth > 2048 and bits >= 32) or (depth > 1024 and bits >= 64)
+    return "uram" if has_uram and replaces_three else "bram"
 
 
 def b_row_bits(spec: Spec) -> int:
