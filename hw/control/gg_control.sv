@@ -78,12 +78,16 @@ module gg_control #(
   // ---- Start, done and the interrupt ----
 
   word_t read_word_q;
-  logic [3:0] writes_low_byte;
+  logic [3:0] addressed_q, writes_low_byte;
   logic [1:0] ier_q, isr_q, reading_q;
   logic done_q, auto_restart_q, gie_q, starts;
 
-  assign writes_low_byte = write && w_strobes_i[0] && write_word_q[AddrBits-3:2] == 0 ?
-      4'b1 << write_word_q[1:0] : '0;
+  // These four registers are decoded with the address, a cycle before the data can come.
+  always_ff @(posedge clk_i) begin
+    if (aw_ready_o) addressed_q <= aw_addr_i[AddrBits-1:4] == 0 ? 4'b1 << aw_addr_i[3:2] : '0;
+  end
+
+  assign writes_low_byte = write && w_strobes_i[0] ? addressed_q : '0;
   assign starts = writes_low_byte[Ctrl] && w_data_i[0];
 
   always_ff @(posedge clk_i) begin

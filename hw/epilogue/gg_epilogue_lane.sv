@@ -34,7 +34,7 @@ module gg_epilogue_lane
   logic [In.bits-1:0] entered, scaled, accumulated, biased;
   logic [Last.bits-1:0] dequantized, rectified;
 
-  gg_delay #(.Width(In.bits), .Cycles(entered_at(Arith))) u_enter (
+  gg_fast_delay #(.Width(In.bits), .Cycles(entered_at(Arith))) u_enter (
     .clk_i, .data_i(value_i), .data_o(entered)
   );
 

@@ -38,7 +38,9 @@ module gg_stage_accumulate
   end
   always_ff @(posedge clk_i) term_q <= settings_i.steps.accumulate ? weighted : Neutral;
 
-  gg_delay #(.Width(In.bits), .Cycles(Wait)) u_wait (.clk_i, .data_i(value_i), .data_o(waited));
+  gg_fast_delay #(.Width(In.bits), .Cycles(Wait)) u_wait (
+    .clk_i, .data_i(value_i), .data_o(waited)
+  );
   gg_operator #(.Op(Arith.reduce_op), .Format(In)) u_accumulate (
     .clk_i, .x_i(term_q), .y_i(waited), .result_o(value_o)
   );

@@ -18,7 +18,7 @@ module gg_stage_bias
 
   logic [In.bits-1:0] bias;
 
-  gg_delay #(.Width(In.bits), .Cycles(accumulated_at(Arith))) u_wait (
+  gg_fast_delay #(.Width(In.bits), .Cycles(accumulated_at(Arith))) u_wait (
     .clk_i,
     .data_i(In.bits'(settings_i.steps.bias ? operands_i.bias : adds_nothing(In))),
     .data_o(bias)

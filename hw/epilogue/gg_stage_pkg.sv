@@ -41,6 +41,11 @@ package gg_stage_pkg;
     return arith.epilogue.dequantize ? Float32 : arith.acc;
   endfunction
 
+  // Cycles of gg_wide_mul for a value of this format.
+  function automatic int unsigned wide_mul_latency(format_t format);
+    return 2 + 2 * ((format.bits - 32'(format.kind == KindInt) + 16) / 17);
+  endfunction
+
   // The cycle in which the value leaves each stage. One that is not built in takes no time.
   function automatic int unsigned entered_at(arith_t arith);
     return 32'(arith.epilogue != '0);
@@ -71,7 +76,8 @@ package gg_stage_pkg;
 
   // The last stage is requantize, or else ReLU and the conversion to the output format.
   function automatic int unsigned finished_at(arith_t arith);
-    int unsigned requantize = 7 + 32'(arith.rounding == RoundTfliteDouble);
+    int unsigned rounding = 4 + 32'(arith.rounding == RoundTfliteDouble);
+    int unsigned requantize = wide_mul_latency(arith.acc) + rounding;
     int unsigned relu = 32'(arith.epilogue.relu);
     int unsigned convert = convert_latency(last_format(arith), arith.out);
     return dequantized_at(arith) + (arith.epilogue.requantize ? requantize : relu + convert);

@@ -27,7 +27,7 @@ module gg_block_bursts #(
     $fatal(1, "a burst of %0d words of %0d bytes could cross 4 KiB", MaxBurst, BusBytes);
   end
 
-  logic [63:0] row_addr_q, word_addr;
+  logic [63:0] row_addr_q, next_row_addr, word_addr;
   logic [RowBits-1:0] rows_left_q;
   logic [WordBits-1:0] last_word_q;
   logic [TagBits-1:0] tag_q;
@@ -35,6 +35,8 @@ module gg_block_bursts #(
   logic row_valid_q, row_ready, final_row_q, in_final_row;
 
   assign block_ready_o = !row_valid_q;
+
+  gg_address_sum u_next_row (.addr_i(row_addr_q), .step_i(pitch_i), .sum_o(next_row_addr));
 
   always_ff @(posedge clk_i) begin
     if (!row_valid_q) begin
@@ -44,7 +46,7 @@ module gg_block_bursts #(
       last_word_q <= block_last_word_i;
       tag_q       <= block_tag_i;
     end else if (row_ready) begin
-      row_addr_q  <= row_addr_q + 64'(pitch_i);
+      row_addr_q  <= next_row_addr;
       rows_left_q <= rows_left_q - 1'b1;
       final_row_q <= rows_left_q == 1;
     end

@@ -31,7 +31,7 @@ module gg_operand_blocks #(
 
   logic [gg_pkg::index_bits(TileN)-1:0] tile_last_row;
   logic [gg_pkg::index_bits(TileM)-1:0] tile_last_col;
-  logic [63:0] tile_addr, step_q;
+  logic [63:0] tile_addr, block_addr, step_q;
   logic [31:0] last_index, last_in_row, offset_q, words_left_q;
   logic tile_valid, tile_ends_job, ends_tile, ends_tile_q, unused_ends_m, unused_ends_item;
 
@@ -60,6 +60,10 @@ module gg_operand_blocks #(
     .ends_job_o (tile_ends_job)
   );
 
+  gg_address_sum u_block (
+    .addr_i(tile_addr), .step_i(along_k_i ? offset_q : '0), .sum_o(block_addr)
+  );
+
   assign last_index = IsB ? 32'(tile_last_col) : 32'(tile_last_row);
   assign last_in_row = along_k_i ? last_k_i : last_index;
   assign ends_tile = !along_k_i ||
@@ -72,7 +76,7 @@ module gg_operand_blocks #(
                                  ends_tile_q ? words_left_q : Burst - 1);
 
   always_ff @(posedge clk_i) begin
-    addr_o      <= tile_addr + 64'(along_k_i ? offset_q : '0);
+    addr_o      <= block_addr;
     ends_tile_q <= ends_tile;
     if (rst_i || (valid_o && ready_i && ends_tile_q)) begin
       offset_q     <= '0;

@@ -48,15 +48,15 @@ module gg_side_reader #(
   } block_t;
 
   block_t blocks[Kinds], block_q;
-  logic [63:0] tile_addr, addr_q, next_item_q;
+  logic [63:0] tile_addr, addr, addr_q, next_item, next_item_q;
   logic [31:0] row_q, column_q;
   logic [RowBits-1:0] tile_last_row;
   logic [ColBits-1:0] tile_last_col;
   logic [KindBits-1:0] kind_q;
   logic [TagBits-1:0] tag;
-  logic [Kinds-1:0] wanted;
+  logic [Kinds-1:0] wanted, wanted_q;  // the latter from kind_q on
   logic [1:0] phase_q;
-  logic tile_valid, tile_ends_m, tile_ends_item, block_ready, advance, next_tile;
+  logic tile_valid, tile_ends_m, tile_ends_item, block_ready, advance, next_tile, last_kind_q;
   logic unused_ends_job, unused_ends_block, unused;
 
   // Which of these are read depends on the arrays built in.
@@ -118,13 +118,16 @@ module gg_side_reader #(
   end
 
   // A wanted block takes three phases: choose its base and offset, add them, offer the sum.
-  assign advance   = phase_q[1] ? block_ready : tile_valid && !wanted[kind_q];
-  assign next_tile = advance && 32'(kind_q) == Kinds - 1;
+  assign advance   = phase_q[1] ? block_ready : tile_valid && !wanted_q[0];
+  assign next_tile = advance && last_kind_q;
+
+  gg_address_sum u_addr (.addr_i(block_q.base), .step_i(block_q.offset), .sum_o(addr));
+  gg_address_sum u_item (.addr_i(block_q.base), .step_i(block_q.item_words), .sum_o(next_item));
 
   always_ff @(posedge clk_i) begin
     block_q     <= blocks[kind_q];
-    addr_q      <= block_q.base + 64'(block_q.offset);
-    next_item_q <= block_q.base + 64'(block_q.item_words);
+    addr_q      <= addr;
+    next_item_q <= next_item;
 
     if (rst_i || (next_tile && tile_ends_m)) column_q <= '0;
     else if (next_tile) column_q <= column_q + TileM;
@@ -132,8 +135,15 @@ module gg_side_reader #(
     if (rst_i || (next_tile && tile_ends_item)) row_q <= '0;
     else if (next_tile && tile_ends_m) row_q <= row_q + TileN;
 
-    if (rst_i || next_tile) kind_q <= '0;
-    else if (advance) kind_q <= kind_q + 1'b1;
+    if (rst_i || next_tile) begin
+      kind_q      <= '0;
+      wanted_q    <= wanted;
+      last_kind_q <= Kinds == 1;
+    end else if (advance) begin
+      kind_q      <= kind_q + 1'b1;
+      wanted_q    <= wanted_q >> 1;
+      last_kind_q <= 32'(kind_q) + 2 == Kinds;
+    end
 
     if (rst_i || advance) phase_q <= '0;
     else phase_q <= {phase_q[0], tile_valid};

@@ -22,8 +22,12 @@ module gg_tile_addresser #(
   output logic               ends_item_o,
   output logic               ends_job_o
 );
+  // A step is at most a pitch times a side of the tile.
+  localparam int unsigned StepBits = 32 + gg_format_pkg::larger(RowBits, ColBits);
+
   logic [63:0] item_q, band_q;  // corners of the batch item and of the row of tiles
-  logic new_item_q, new_band_q, taken;
+  logic [63:0] next_item, next_band, next_tile;
+  logic new_item_q, new_band_q, taken, unused_high_bits;
 
   gg_tile_walker #(
     .TileN(TileN),
@@ -42,6 +46,15 @@ module gg_tile_addresser #(
   );
 
   assign taken = valid_o && ready_i;
+  assign unused_high_bits = ^{step_n_i[63:StepBits], step_m_i[63:StepBits]};
+
+  gg_address_sum u_next_item (.addr_i(item_q), .step_i(stride_i), .sum_o(next_item));
+  gg_address_sum #(.StepBits(StepBits)) u_next_band (
+    .addr_i(band_q), .step_i(step_n_i[StepBits-1:0]), .sum_o(next_band)
+  );
+  gg_address_sum #(.StepBits(StepBits)) u_next_tile (
+    .addr_i(addr_o), .step_i(step_m_i[StepBits-1:0]), .sum_o(next_tile)
+  );
 
   // A sum is copied to the inner levels in the cycle that the walker needs between two tiles.
   always_ff @(posedge clk_i) begin
@@ -49,13 +62,13 @@ module gg_tile_addresser #(
     new_band_q <= taken && ends_m_o;
 
     if (rst_i) item_q <= base_i;
-    else if (taken && ends_item_o) item_q <= item_q + 64'(stride_i);
+    else if (taken && ends_item_o) item_q <= next_item;
 
     if (new_item_q) band_q <= item_q;
-    else if (taken && ends_m_o) band_q <= band_q + step_n_i;
+    else if (taken && ends_m_o) band_q <= next_band;
 
     if (new_item_q) addr_o <= item_q;
     else if (new_band_q) addr_o <= band_q;
-    else if (taken) addr_o <= addr_o + step_m_i;
+    else if (taken) addr_o <= next_tile;
   end
 endmodule

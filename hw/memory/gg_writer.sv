@@ -112,11 +112,12 @@ module gg_writer #(
 
   logic [$clog2(Depth):0] buffered;
   logic [$clog2(MaxUnanswered+1)-1:0] answerable;
-  logic unused_any_buffered, any_answerable, announced_q, announced_all_q, answered_q;
+  logic unused_any_buffered, unused_any_answerable, answerable_q, answered_q;
+  logic announced_q, announced_last_q, announced_all_q;
   logic [LenBits-1:0] announced_len_q;
 
-  assign may_announce = any_answerable && (buffered[$clog2(Depth):LenBits] != 0 ||
-                                           buffered[LenBits-1:0] > next.len[LenBits-1:0]);
+  assign may_announce = answerable_q && (buffered[$clog2(Depth):LenBits] != 0 ||
+                                         buffered[LenBits-1:0] > next.len[LenBits-1:0]);
   assign announce = next_valid && may_announce && announce_ready;
 
   gg_credits #(
@@ -138,11 +139,11 @@ module gg_writer #(
   ) u_answerable (
     .clk_i,
     .rst_i,
-    .take_i (announce),
+    .take_i (announced_q),
     .extra_i(1'b0),
     .give_i (answered_q),
     .count_o(answerable),
-    .any_o  (any_answerable)
+    .any_o  (unused_any_answerable)
   );
 
   gg_skid #(
@@ -161,11 +162,14 @@ module gg_writer #(
   assign aw_valid_o = announce_valid && !rst_i;
 
   always_ff @(posedge clk_i) begin
-    announced_q     <= !rst_i && announce;
-    announced_len_q <= next.len[LenBits-1:0];
-    announced_all_q <= !rst_i && (announced_all_q || (announce && next_ends_job));
-    answered_q      <= !rst_i && b_valid_i;
-    done_o          <= !rst_i && announced_all_q && 32'(answerable) == MaxUnanswered;
+    announced_q      <= !rst_i && announce;
+    announced_len_q  <= next.len[LenBits-1:0];
+    announced_last_q <= next_ends_job;
+    announced_all_q  <= !rst_i && (announced_all_q || (announced_q && announced_last_q));
+    answered_q       <= !rst_i && b_valid_i;
+    // The count and this flag each lag by a cycle, so the flag keeps some credits in hand.
+    answerable_q     <= answerable >= 4;
+    done_o           <= !rst_i && announced_all_q && 32'(answerable) == MaxUnanswered;
   end
 
   // ---- Data ----

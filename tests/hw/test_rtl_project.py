@@ -142,7 +142,7 @@ def test_fusesoc_lints_and_simulates_and_an_edit_is_found(tmp_path):
     assert status == 0 and "PASS=2 FAIL=0" in output, output
 
     source = tmp_path / "epilogue/first_gg_requantize.sv"
-    source.write_text(source.read_text().replace("+ Bits'(round_up)", ""))
+    source.write_text(source.read_text().replace("+ Sum.bits'(round_up_q)", ""))
     status, output = fusesoc(tmp_path, "lint", "first")
     assert status != 0 and "round_up" in output
     moved = shutil.copytree(

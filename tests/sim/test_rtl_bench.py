@@ -132,7 +132,7 @@ def test_a_hang_names_its_streams_and_the_next_call_runs():
         slow(
             "memory/gg_reader.sv", "(freed_q)", "(r_valid_i || freed_q)", "more credits come back"
         ),
-        slow("memory/gg_tile_walker.sv", "left_q.batch == 1;", "'0;", "hang: .* still busy"),
+        slow("memory/gg_tile_walker.sv", "items_left[1:0] == 1;", "'0;", "hang: .* still busy"),
         slow(
             "control/gg_control.sv",
             "isr_q != 0;",

@@ -68,7 +68,8 @@ def _from_open_tools(spec: Spec, device: Device, progress: Progress | None) -> S
     used = total(blocks.values())
     excess = _excess(used, device)
     timing = None
-    if any(cell["type"] == "gg_dsp" for cell in mapped.pe.cells.values()):
+    cells = (*mapped.pe.cells.values(), *mapped.shell.cells.values())
+    if any(cell["type"] == "gg_dsp" for cell in cells):
         notes.append(
             "each gg_dsp is counted as one DSP with its registers and adder, which Yosys can "
             "show only for the 7 series"

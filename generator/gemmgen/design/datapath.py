@@ -7,7 +7,7 @@ from gemmgen.design.dot import dsp_use
 from gemmgen.design.spec import Spec
 from gemmgen_runtime import widths
 from gemmgen_runtime.formats import FORMATS, Format
-from gemmgen_runtime.intmath import clog2
+from gemmgen_runtime.intmath import ceil_div, clog2
 
 #: Cycles of gg_prepare for a fused dot product, of gg_dot_round, and of a factor's multiplier.
 _UNPACK, _ROUND, _FACTOR = 3, 6, 2
@@ -65,6 +65,16 @@ def reduce_latency(spec: Spec) -> int:
     return operator_latency(spec.reduce_op, spec.acc)
 
 
+def wide_multiply_blocks(fmt: Format) -> int:
+    """The DSP blocks in gg_wide_mul's chain: two for each 17 bits of the value."""
+    return 2 * ceil_div(fmt.bits - fmt.is_signed, 17)
+
+
+def wide_multiply_latency(fmt: Format) -> int:
+    """Cycles from a value and the requantiser's multiplier to their product."""
+    return 2 + wide_multiply_blocks(fmt)
+
+
 def epilogue_latency(spec: Spec) -> int:
     """Cycles from a finished sum to the element of C."""
     steps, acc = spec.epilogue, spec.acc
@@ -81,7 +91,7 @@ def epilogue_latency(spec: Spec) -> int:
         multiply = operator_latency("multiply", acc)
         cycles = max(cycles + INT_TO_FLOAT_LATENCY, multiply) + multiply
     if "requantize" in steps:
-        cycles += 7 + (spec.rounding == "tflite_double")
+        cycles += wide_multiply_latency(acc) + 4 + (spec.rounding == "tflite_double")
     else:
         cycles += ("relu" in steps) + convert_latency(acc, spec.out)
     return cycles + bool(steps)

@@ -86,12 +86,12 @@ def _epilogue_lane(
             Resources(ff=out.bits + acc.bits),
             operators.convert(fabric, out, acc),
             times_factor(out) * has_beta,
-            delay(fabric, old_cycles - cycles, acc.bits),
+            _fast_delay(fabric, old_cycles - cycles, acc.bits),
             operators.operator(fabric, reduce_op, acc),
         ]
         cycles = old_cycles + datapath.operator_latency(reduce_op, acc)
     if "bias" in steps:
-        parts += [delay(fabric, cycles, acc.bits), operators.operator(fabric, "add", acc)]
+        parts += [_fast_delay(fabric, cycles, acc.bits), operators.operator(fabric, "add", acc)]
         cycles += datapath.operator_latency("add", acc)
     last = acc
     if "dequantize" in steps:
@@ -106,13 +106,34 @@ def _epilogue_lane(
             operators.float_multiply(fabric, last, last, last) * 2 + operators.unpack(fabric, last),
         ]
     if "requantize" in steps:
-        wide = Format("product", "int", max(acc.bits, 32) + 32)
+        product_bits = max(acc.bits, 32) + 32
+        rounded = Format("rounded", "int", min(max(out.bits, 32) + 8, product_bits - 1) + 3)
         parts += [
             delay(fabric, cycles, 38),
-            operators.int_multiply(fabric, acc.bits, 32, acc.bits + 32, acc.is_signed, True),
-            fabric.price(costs.REQUANTIZE_BIT * wide.bits),
-            operators.convert(fabric, wide, out),
+            _wide_multiply(fabric, acc),
+            _fast_delay(fabric, datapath.wide_multiply_latency(acc), 6),
+            fabric.price(costs.REQUANTIZE_BIT * product_bits),
+            operators.convert(fabric, rounded, out),
         ]
     else:
         parts += [Resources(ff=last.bits * ("relu" in steps)), operators.convert(fabric, last, out)]
     return total(parts) + Resources(ff=acc.bits * bool(steps))
+
+
+def _wide_multiply(fabric: Fabric, fmt: Format) -> Resources:
+    """gg_wide_mul: its DSP blocks, and the delays of the pieces that go in and come out."""
+    blocks, piece = datapath.wide_multiply_blocks(fmt), 17
+    parts = [Resources(dsp=blocks)]
+    if not fabric.is_amd:  # a product's and a sum's registers, and the adders, lie in the fabric
+        parts.append(Resources(lut=2 * piece * (blocks - 1), ff=4 * piece * blocks + fmt.bits + 32))
+    # Each piece of the value meets two blocks, and each of the multiplier every other one.
+    for first in range(0, blocks, 2):
+        parts += [delay(fabric, first, piece), _fast_delay(fabric, blocks - 1 - first, piece)]
+    registers = fmt.bits + piece * (blocks - 2) + (32 - piece) * (blocks - 1)
+    absorbed = (fmt.bits + 32 * (blocks > 2)) * fabric.dsp_registers
+    return total(parts) + Resources(ff=registers - absorbed)
+
+
+def _fast_delay(fabric: Fabric, cycles: int, width: int) -> Resources:
+    """gg_fast_delay."""
+    return delay(fabric, cycles - 1, width) + Resources(ff=width) if cycles else Resources()

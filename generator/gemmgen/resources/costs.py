@@ -53,7 +53,7 @@ FLOAT_ADD_TAGS = Cost(0, 0, 24)
 UNPACK_EXPONENT_BIT = Cost(2, 4)
 PACK_BIT = Cost(1.5, 3, 2)
 ROUND_BIT = Cost(0.5, 1.5, 2)
-REQUANTIZE_BIT = Cost(6.9, 11.7, 4.2)
+REQUANTIZE_BIT = Cost(5.2, 6.6, 2.4)
 INT_TO_FLOAT_BIT = Cost(1, 2, 3)
 FUSED_TERM_BIT = Cost(1, 1, 1)
 

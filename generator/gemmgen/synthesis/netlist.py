@@ -75,25 +75,30 @@ class Netlist:
         return {signal: _add_up(types) for signal, types in groups.items()}
 
     @cached_property
+    def drivers(self) -> dict[int, str]:
+        """For each wire, the name of the cell that drives it."""
+        return {bit: name for name, cell in self.cells.items() for bit in bits_of(cell, "output")}
+
+    @cached_property
     def signals(self) -> dict[str, str]:
         """For each cell, the hierarchical name of the source signal that it serves.
 
         Registers and RAMs have names. Logic takes that of the nearest one it feeds.
         """
-        drivers = {bit: name for name, cell in self.cells.items() for bit in _bits(cell, "output")}
+        drivers = self.drivers
         named = (name for name in self.cells if not name.startswith("$"))
         signals = {name: _SUFFIX.sub("", name) for name in named}
         queue = deque(signals)
         while queue:
             name = queue.popleft()
-            for bit in _bits(self.cells[name], "input"):
+            for bit in bits_of(self.cells[name], "input"):
                 if bit in drivers and drivers[bit] not in signals:
                     signals[drivers[bit]] = signals[name]
                     queue.append(drivers[bit])
         return signals
 
 
-def _bits(cell: Cell, direction: str) -> Iterator[int]:
+def bits_of(cell: Cell, direction: str) -> Iterator[int]:
     for port, bits in cell["connections"].items():
         if cell["port_directions"][port] == direction:
             yield from (bit for bit in bits if isinstance(bit, int))
