@@ -118,3 +118,12 @@ def test_refusals_write_nothing(tmp_path, monkeypatch):
     with pytest.raises(gemmgen.ToolError, match=r'pip install "\.\[report\]"'):
         report(SPEC, path, size=(8, 8, 8))
     assert not path.exists()
+
+
+def test_the_page_shows_the_targets_load_and_cycles():
+    spec = gemmgen.Spec(device="u250", pes=4, lanes=4, tile_n=16, tile_m=16, units=2, target="hls")
+    made = gemmgen.report(spec, size=(8, 500, 8))
+    assert "HLS in all" in made.html and "RTL in all" not in made.html
+    assert "the C++ fills most" in made.html
+    assert f"{made.checked.predicted_on_device.cycles:,} cycles" in made.html
+    assert made.checked.predicted_on_device.output == "hls"

@@ -111,9 +111,9 @@ class ModelRun:
         lines = [repr(self.inference)]
         if self.backend in ("numpy", "hls") and self.cycles:
             under = "ideal" if self.memory == "hostile" else self.memory
-            lines.append(
-                f"The cycles are predicted, under {under} memory; --backend rtl counts them."
-            )
+            remark = "--backend rtl counts them"
+            remark = "they are the C++'s, given II=1" if self.spec.target == "hls" else remark
+            lines.append(f"The cycles are predicted, under {under} memory; {remark}.")
         elif self.backend and self.cycles:
             lines.append(f"The cycles were counted in the RTL, under {self.memory} memory.")
         if self.files:

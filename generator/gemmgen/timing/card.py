@@ -85,7 +85,8 @@ def launches(spec: Spec, work: Sequence[Problem]) -> tuple[int, float]:
 
 def further_unit_cycles(spec: Spec) -> float:
     """What it costs a call, in the kernel's cycles, to start one more unit."""
-    return QUEUED_LAUNCH_SECONDS * spec.clock_mhz * 1e6 if is_card(spec) else 0
+    is_charged = is_card(spec) and not spec.programs  # a program starts each unit only once
+    return QUEUED_LAUNCH_SECONDS * spec.clock_mhz * 1e6 if is_charged else 0
 
 
 def _shares(spec: Spec, call: Problem) -> list[Share]:
