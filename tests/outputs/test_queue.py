@@ -135,3 +135,11 @@ def test_a_bus_error_ends_the_program_at_its_record():
     results = rtl.run_cocotb(SPEC, module, memory="hostile", seed=1)
     assert len(results) == 8
     assert not any(results.values()), "\n".join(filter(None, results.values()))
+
+
+def test_the_model_knows_that_the_cpp_fetches_nothing_ahead():
+    """The products are so small that one unit has all the work."""
+    with connect("hls") as device, gemmgen.accelerator(SPEC.replace(target="hls")) as model:
+        for each in (device, model):
+            record_chain(each, 6, size=4)[0].run()
+        assert model.cycles == pytest.approx(device.cycles, rel=0.05)
