@@ -51,6 +51,17 @@ def test_an_input_that_needs_a_copy_gets_a_new_one_when_it_changes():
         assert_same(y.numpy(), values.T @ w)
 
 
+def test_a_bias_from_the_host_keeps_the_values_that_it_was_recorded_with():
+    device, w, bias = connect(WIDE), numbers(4, 4), np.ones(4, np.int32)
+    x = device.upload(w, "a")
+    with device.record() as program:
+        y = device.matmul(x.T, device.upload(w, "b"), bias=bias, on_device=True)
+    bias += 1
+    x[...] = w
+    program.run()
+    assert_same(y.numpy(), w.T @ w + 1)
+
+
 def test_a_new_tensor_scale_reaches_the_program():
     pytest.importorskip("ml_dtypes", "0.5")
     device = connect(BLOCKS, dtype="nvfp4", b_dtype="nvfp4")
@@ -117,6 +128,23 @@ def test_a_fault_ends_the_program_and_the_next_run_is_right():
     assert_same(y.numpy(), w @ w @ w)
 
 
+def test_a_program_that_timed_out_leaves_no_half_of_a_result():
+    device, w = connect(WIDE), numbers(4, 4)
+    x, weights = device.upload(w, "a"), device.upload(w, "b")
+    with device.record() as program:
+        y = device.matmul(x, weights, on_device=True)
+        device.matmul(x, weights, c=y, out=y)
+    with pytest.raises(ValueError, match="timeout is -1"):
+        program.run(timeout=-1)
+    with pytest.raises(TimeoutError):
+        program.run(timeout=0)
+    device.matmul(w, w)  # lets the first call end
+    with pytest.raises(RuntimeError, match="call 0 of the program: gemm did not finish"):
+        y.numpy()
+    program.run()
+    assert_same(y.numpy(), 2 * w @ w)
+
+
 def test_replays_do_not_let_a_sum_wrap():
     device = connect(NARROW)
     x, w = device.upload([[-128] * 4], "a"), device.upload([[-128]] * 4, "b")
@@ -127,11 +155,11 @@ def test_replays_do_not_let_a_sum_wrap():
         y = device.matmul(x, w, bias=bias, on_device=True)
     for _ in range(3):
         adding.run()
-    assert total.numpy() == 3 << 29
     bias[0] = 2**31 - 1
     for program in (adding, biased):
         with pytest.raises(ValueError, match="do not fit int32"):
             program.run()
+    assert total.numpy() == 3 << 29
     bias[0] = 1
     biased.run()
     assert y.numpy() == 65537

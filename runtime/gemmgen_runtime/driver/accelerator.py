@@ -15,7 +15,7 @@ from gemmgen_runtime.driver.arrays import DeviceArray, await_host_out
 from gemmgen_runtime.driver.calls import Call
 from gemmgen_runtime.driver.complex_products import ComplexCall, is_complex_call
 from gemmgen_runtime.driver.gguf_storage import GgufStorage
-from gemmgen_runtime.driver.launch import HELD_FOR_KERNEL, Tally
+from gemmgen_runtime.driver.launch import HELD_FOR_KERNEL, Tally, checked_timeout
 from gemmgen_runtime.driver.memory import DeviceMemory
 from gemmgen_runtime.driver.options import SIDE_ARRAYS
 from gemmgen_runtime.driver.program import Program, Recorded
@@ -87,9 +87,7 @@ class Accelerator:
         timeout: float | None = 60.0,
     ) -> Call | Recorded:
         """As `start`, for arguments that have been checked already."""
-        timeout = math.inf if timeout is None else timeout
-        if not timeout >= 0:
-            raise ValueError(f"timeout is {timeout!r}, but it must be 0 or more seconds")
+        timeout = checked_timeout(timeout)
         on_device = is_on("on_device", on_device)
         self._require_own("out", out)
         if self._memory.recording is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Sequence
 
@@ -14,6 +15,13 @@ from gemmgen_runtime.platforms.base import Job, Run, RunLost
 #: For each launch that a kernel may still be working on: its number of jobs, and its storages. This
 #: outlives the accelerator, since a platform frees a buffer that nothing refers to.
 HELD_FOR_KERNEL: dict[DeviceMemory, list[tuple[int, Sequence[Storage]]]] = {}
+
+
+def checked_timeout(timeout: float | None) -> float:
+    """In seconds. None stands for no limit."""
+    if timeout is not None and not timeout >= 0:
+        raise ValueError(f"timeout is {timeout!r}, but it must be 0 or more seconds")
+    return math.inf if timeout is None else timeout
 
 
 class Tally:
@@ -31,7 +39,7 @@ class Tally:
 
 
 class Launch:
-    """A job for each unit that has work. A subclass looks after the arrays that they write.
+    """A job for each unit that has work. Its user looks after the arrays that they write.
 
     Ctrl-C may strike between any two steps here. So a unit counts as failed until it is known to
     have ended well, and every step of the launch's end can be repeated.
@@ -118,6 +126,12 @@ class Launch:
     def raise_faults(self) -> None:
         if self._errors:
             raise self._error()
+
+    def run(self) -> None:
+        """Starts the units, waits for them, and raises their faults."""
+        self.launch()
+        self.settle()
+        self.raise_faults()
 
     def _release(self) -> None:
         """Lets go of the buffers that no unit can still be using."""

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gemmgen_runtime.driver.arrays import DeviceArray
-from gemmgen_runtime.driver.calls import Call
-from gemmgen_runtime.driver.launch import Tally
+from gemmgen_runtime.driver.launch import Launch, Tally, checked_timeout
 from gemmgen_runtime.driver.memory import DeviceMemory, needs_host
 from gemmgen_runtime.driver.queue import QueueLaunch, Tables, launches_of, private_axis
 from gemmgen_runtime.driver.request import Request
 from gemmgen_runtime.driver.staging import Staging
 from gemmgen_runtime.driver.storage import Storage
 from gemmgen_runtime.driver.views import View
+
+
+class _Refused(ValueError):
+    """A call's sums would wrap. The calls before it have ended well."""
 
 
 class Recorded(NamedTuple):
@@ -30,6 +34,12 @@ class Step:
 
     def __init__(self, memory: DeviceMemory, request: Request, out: DeviceArray | None) -> None:
         self._memory, self.request = memory, request
+        # The caller may reuse its arrays, and `refresh` uploads them again.
+        request.options = {
+            name: values.copy() if isinstance(values, np.ndarray) else values
+            for name, values in request.options.items()
+        }
+        request.sums = request.sums._replace(options=request.options)
         is_chained = (
             isinstance(request.a, DeviceArray) and request.a.storage in memory.recording.written
         )
@@ -43,12 +53,12 @@ class Step:
             isinstance(request.options.get(name), DeviceArray) for name in ("c", "bias")
         )
 
-    def refresh(self) -> bool:
-        """Makes the jobs again if they rest on values that have changed. Returns whether it did."""
-        if all([source.version == version for source, version in self.staging.sources.items()]):
-            return False
+    def is_stale(self) -> bool:
+        """Whether its jobs rest on values that have changed since they were made."""
+        return any([source.version != version for source, version in self.staging.sources.items()])
+
+    def refresh(self) -> None:
         self.staging = Staging(self._memory, self.request, self.result, self._axis)
-        return True
 
 
 class Program:
@@ -115,9 +125,10 @@ class Program:
     def run(self, timeout: float | None = 60.0) -> None:
         """Runs the calls in their order, on what their arrays hold now, and waits for the last.
 
-        If one fails, every array that the program writes raises until it is written again.
+        After a fault, a time-out or Ctrl-C, every array that the program writes raises until it is
+        written again. A call whose sums would wrap only ends the run, with ValueError.
         """
-        timeout = math.inf if timeout is None else timeout
+        timeout = checked_timeout(timeout)
         if not self._is_complete or self._memory.recording is not None:
             raise ValueError("a program runs only after its recording has ended well")
         self._memory.require_open()
@@ -126,13 +137,18 @@ class Program:
             if storage.failures and storage.failures.keys() - rewritten:
                 storage.settle()
         for step in self._refreshed:
-            if step.refresh():
+            if step.is_stale():
                 self._tables = None
+                step.refresh()
+        if self._tables is None and self._memory.design.programs:
+            self._tables = self._upload_tables()
         try:
-            if self._memory.design.programs and self._move_bounds():
-                self._run_in_queue(timeout)
+            if self._tables is not None and self._move_bounds():
+                self._run_in_queue(self._tables, timeout)
             else:
                 self._run_one_by_one(timeout)
+        except _Refused:
+            raise
         except BaseException as error:
             for storage, views in self.written.items():
                 storage.failures.update(dict.fromkeys(views, str(error) or "it was interrupted"))
@@ -154,18 +170,13 @@ class Program:
             self._steady_bounds = before
         return True
 
-    def _run_in_queue(self, timeout: float) -> None:
-        if self._tables is None:
-            self._tables = self._upload_tables()
+    def _run_in_queue(self, launches: list[Tables], timeout: float) -> None:
         for storage in self.written:
             storage.version += 1
             if storage.copies:
                 storage.copies = {}
-        for tables in self._tables:
-            launch = QueueLaunch(self._memory, self._tally, tables, timeout)
-            launch.launch()
-            launch.settle()
-            launch.raise_faults()
+        for tables in launches:
+            QueueLaunch(self._memory, self._tally, tables, timeout).run()
         for storage in self.written:
             if storage.failures:
                 for view in self.written[storage]:
@@ -180,13 +191,18 @@ class Program:
         return uploaded
 
     def _run_one_by_one(self, timeout: float) -> None:
+        """A launch that ends after a time-out or Ctrl-C leaves its array marked as failed."""
         for number, step in enumerate(self._steps):
-            request = step.request
+            request, storage, view = step.request, step.result.storage, step.result.view
             try:
                 largest = request.sums.require_unwrapped() if step.is_guarded else request.largest
-                call = Call(self._memory, self._tally, step.staging, None, True, largest, timeout)
-                call.launch()
-                call.wait()
-            except (ValueError, RuntimeError, TimeoutError) as error:
+            except ValueError as error:
+                raise _Refused(f"call {number} of the program: {error}") from None
+            storage.changes(view, largest)
+            used = [*step.staging.inputs, storage]
+            try:
+                Launch(self._memory, self._tally, step.staging.jobs, used, timeout).run()
+            except (RuntimeError, TimeoutError) as error:
                 error.args = (f"call {number} of the program: {error}",)
                 raise
+            storage.has_changed(view, None)
