@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 from support.emulated import assert_same, connect
 
+from gemmgen_runtime.driver.queue import launches_of
+from gemmgen_runtime.platforms.base import Job, Span
+
 SHAPE = dict(pes=2, lanes=2, tile_n=8, tile_m=16, bus_bytes=8)
 WIDE = dict(SHAPE, dtype="int32", layouts=["NN", "NT"], epilogue=["accumulate", "bias", "relu"])
 NARROW = dict(SHAPE, dtype="int8", epilogue=["scale", "accumulate", "bias"])
@@ -143,6 +146,18 @@ def test_a_program_that_timed_out_leaves_no_half_of_a_result():
         y.numpy()
     program.run()
     assert_same(y.numpy(), 2 * w @ w)
+
+
+def test_units_wait_just_where_one_touches_the_bytes_of_another():
+    design, buffer = connect(WIDE, units=2, device="kv260", programs=True).design, object()
+    calls, expected, touched = [], [], set()
+    for unit, writes, start, size in RNG.integers(0, (2, 2, 60, 6), (1000, 4)).tolist():
+        calls.append([Job(unit, {}, {"ac"[writes]: Span(buffer, start, size)})])
+        own = range(start, start + size)
+        waits = any((1 - unit, wrote, at) in touched for wrote in (1, writes ^ 1) for at in own)
+        touched = (set() if waits else touched) | {(unit, writes, at) for at in own}
+        expected.append(waits)
+    assert [row.waits for row in launches_of(design, calls)[0]] == expected
 
 
 def test_replays_do_not_let_a_sum_wrap():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -30,24 +31,42 @@ class Row(NamedTuple):
     waits: bool
 
 
+class _Ranges:
+    """A set of bytes, as the sorted places where its ranges start and end in turn."""
+
+    def __init__(self) -> None:
+        self._edges: list[int] = []
+
+    def add(self, start: int, end: int) -> None:
+        first, last = bisect_left(self._edges, start), bisect_right(self._edges, end)
+        self._edges[first:last] = [start] * (first % 2 == 0) + [end] * (last % 2 == 0)
+
+    def overlaps(self, start: int, end: int) -> bool:
+        first = bisect_right(self._edges, start)
+        return first % 2 == 1 or first < bisect_left(self._edges, end)
+
+
 class _Accesses:
     """The bytes that each unit has read or written."""
 
     def __init__(self) -> None:
-        self._by_buffer: dict[int, set[tuple[int, int, int, bool]]] = defaultdict(set)
+        #: By buffer, and then by the unit and whether it wrote them.
+        self._bytes: dict[int, dict[tuple[int, bool], _Ranges]] = {}
 
     def add(self, jobs: Iterable[Job]) -> None:
         for job in jobs:
             for name, (buffer, start, size) in job.pointers.items():
-                self._by_buffer[id(buffer)].add((job.unit, start, start + size, name == "c"))
+                if size:
+                    of_buffer = self._bytes.setdefault(id(buffer), defaultdict(_Ranges))
+                    of_buffer[job.unit, name == "c"].add(start, start + size)
 
     def conflicts(self, jobs: Iterable[Job]) -> Iterator[tuple[int, int]]:
         """Each job's unit, with every other unit whose earlier accesses must come first."""
         for job in jobs:
             for name, (buffer, start, size) in job.pointers.items():
-                for unit, first, end, wrote in self._by_buffer.get(id(buffer), ()):
-                    overlaps = max(first, start) < min(end, start + size)
-                    if unit != job.unit and overlaps and (wrote or name == "c"):
+                for (unit, wrote), ranges in self._bytes.get(id(buffer), {}).items():
+                    is_ordered = unit != job.unit and (wrote or name == "c")
+                    if is_ordered and size and ranges.overlaps(start, start + size):
                         yield job.unit, unit
 
 
