@@ -52,7 +52,7 @@ def weight_terms(weights: Blocks) -> Blocks:
 
 def activation_terms(a: Blocks, kind: GgufType) -> Blocks:
     """A as the kernel takes it beside weights of this type."""
-    k = a.elements.shape[-1]
+    a, k = _in_whole_blocks(a), a.elements.shape[-1]
     if kind.is_wide:
         elements, scales = a.elements.repeat(2, -1), a.planes(16)["scales"]
     else:
@@ -73,6 +73,20 @@ def weights_of(terms: NDArray[np.float64], kind: GgufType, k: int) -> NDArray[np
     offsets = pairs.reshape(*pairs.shape[:-1], k // kind.offset_span, 32)
     offsets = offsets[..., : kind.offset_span // 16 : 2].reshape(*pairs.shape[:-1], k // 32)
     return values + offsets.repeat(32, -1)
+
+
+def _in_whole_blocks(a: Blocks) -> Blocks:
+    """With one scale for each 32. The device repeats it for each group of `k_width`."""
+    if a.block >= 32:
+        return a
+    groups = 32 // a.block
+    scales = a.scales[..., ::groups]
+    if not np.array_equal(scales.repeat(groups, -1), a.scales, equal_nan=True):
+        raise ValueError(
+            "a has several scales within 32 elements, but GGUF weights need one; slice K from a "
+            "multiple of 32, or give a as floats"
+        )
+    return Blocks(a.format, a.elements, scales)
 
 
 def _unpaired(values: NDArray[np.float64]) -> NDArray[np.float64]:

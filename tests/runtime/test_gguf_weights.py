@@ -48,6 +48,17 @@ def test_operands_may_be_on_the_host_or_the_device(name, units):
     assert device.matmul(x[:0], weights).shape == (2, 0, 37)
 
 
+@pytest.mark.parametrize("k_width", [8, 16])
+@pytest.mark.parametrize("name", ["q4_k", "q6_k"])
+def test_narrow_lanes_take_activations_from_the_device(name, k_width):
+    device, (blocks, w) = connect(KEYS, k_width=k_width), tensor(name, (5, 256))
+    x = np.random.default_rng(1).normal(size=(3, 288))
+    on_device = device.upload(x, "a")
+    assert_is_product(device.matmul(on_device[:, 32:], blocks), x[:, 32:], w)
+    with pytest.raises(ValueError, match="slice K from a multiple of 32"):
+        device.matmul(on_device[:, 16:272], blocks)
+
+
 def test_a_program_sees_new_activations_and_new_weights():
     device, rng = connect(KEYS), np.random.default_rng(0)
     x, weights = device.empty((3, 256), "a"), device.upload(tensor("q4_k", (9, 256))[0], "b")
