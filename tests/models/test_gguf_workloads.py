@@ -144,6 +144,15 @@ def test_a_type_that_no_design_takes_is_named():
     assert "attn_k" not in {one.name for one in work}
 
 
+def test_a_tensor_of_an_unknown_type_is_named():
+    path = Path(write_gguf("model.gguf", {"output.weight": ("q4_0", (2, 32))}))
+    data = bytearray(path.read_bytes())
+    data[data.index(b"output.weight") + len("output.weight") + 4 + 2 * 8] = 77
+    path.write_bytes(data)
+    with pytest.raises(InputError, match=r"tensor output\.weight has the unknown type number 77"):
+        read_model(path, {"tokens": 1})
+
+
 def test_a_file_that_is_cut_short_anywhere_is_named():
     path = Path(llama())
     data = path.read_bytes()

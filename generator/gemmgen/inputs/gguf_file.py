@@ -35,7 +35,7 @@ class _Truncated(Exception):
 
 
 class _Reader(gguf.GGUFReader):
-    """Knows where the file ends, and steps over long arrays."""
+    """Knows where the file ends, steps over long arrays, and names a tensor of an unknown type."""
 
     def _get(self, offset: int, dtype: Any, count: int = 1, override_order: Any = None) -> Any:
         try:
@@ -53,6 +53,12 @@ class _Reader(gguf.GGUFReader):
             if count > _LONGEST_ARRAY:
                 return self._end_of(orig_offs + 12, kind, count, order) - orig_offs, [], [], []
         return super()._get_field_parts(orig_offs, raw_type)
+
+    def _build_tensors(self, start_offs: int, fields: list[gguf.ReaderField]) -> None:
+        for field in fields:
+            if (code := int(field.parts[4][0])) not in gguf.GGML_QUANT_SIZES:
+                raise ValueError(f"tensor {field.name} has the unknown type number {code}")
+        super()._build_tensors(start_offs, fields)
 
     def _end_of(self, offset: int, kind: int, count: int, order: str) -> int:
         if kind != gguf.GGUFValueType.STRING:
