@@ -77,6 +77,13 @@ def test_a_chain_takes_one_launch_of_a_kernel_with_a_queue(rng):
     assert (run.ok, run.launches) == (True, 1)
 
 
+def test_the_first_replay_costs_what_later_ones_do(rng):
+    with gemmgen.accelerator(design(epilogue="relu", programs=True)) as device:
+        runner, inputs = Runner(chain(rng, 8), device), {"h0": floats(rng, 5, WIDTH)}
+        first, later = (runner.run(inputs, compare=False, warm=True) for _ in range(2))
+    assert (first.launches, first.transferred) == (later.launches, later.transferred)
+
+
 def test_layers_with_one_input_share_its_transfer_and_a_program(rng, device, replayed):
     runner = Runner(attention(rng), device)
     for _ in range(2):

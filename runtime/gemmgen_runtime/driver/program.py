@@ -140,8 +140,7 @@ class Program:
             if step.is_stale():
                 self._tables = None
                 step.refresh()
-        if self._tables is None and self._memory.design.programs:
-            self._tables = self._upload_tables()
+        self.load()
         try:
             if self._tables is not None and self._move_bounds():
                 self._run_in_queue(self._tables, timeout)
@@ -153,6 +152,11 @@ class Program:
             for storage, views in self.written.items():
                 storage.failures.update(dict.fromkeys(views, str(error) or "it was interrupted"))
             raise
+
+    def load(self) -> None:
+        """Puts the records on a device that has a queue. Otherwise the first run does that."""
+        if self._tables is None and self._memory.design.programs:
+            self._tables = self._upload_tables()
 
     def _move_bounds(self) -> bool:
         """Gives each result its new bound. False if only the data can show that the sums fit."""

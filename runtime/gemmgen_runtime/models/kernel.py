@@ -209,10 +209,12 @@ class Kernel:
         self._done = len(self._waiting)
 
     def _record(self) -> Any:
-        """Each of these calls has run alone, so a refusal can only mean that one needs the host."""
-        with self.in_driver, suppress(ValueError), self.accelerator.record() as program:
-            for call in self._waiting:
-                self._matmul(call)
+        """None if a call needs the host, or if the device has no room for the records."""
+        with self.in_driver, suppress(ValueError):
+            with self.accelerator.record() as program:
+                for call in self._waiting:
+                    self._matmul(call)
+            program.load()
             return program
         return None
 
