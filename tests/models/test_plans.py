@@ -127,6 +127,26 @@ def test_idle_buffers_make_way_on_a_full_device(rng, device, monkeypatch):
         assert checked(runner, {"h0": floats(rng, n, WIDTH)}).offloaded == 1
 
 
+def test_layers_of_many_shapes_fit_a_device_that_holds_any_one(rng, device, monkeypatch):
+    monkeypatch.setattr(device.design, "bank_bytes", 1000 * ROW_BYTES)
+    lines = " ".join(f"h{at + 1} = MatMul(h{at}, w{at})" for at in range(8))
+    widening = {f"w{at}": floats(rng, WIDTH + at, WIDTH + at + 1) / 4 for at in range(8)}
+    runner = Runner(model(f"(float[n,{WIDTH}] h0) => (h8) {{ {lines} }}", **widening), device)
+    for _ in range(3):
+        assert checked(runner, {"h0": floats(rng, 200, WIDTH)}).offloaded == 1
+
+
+def test_branches_that_crowd_the_device_run_one_at_a_time(rng, device, monkeypatch, replayed):
+    monkeypatch.setattr(device.design, "bank_bytes", 600 * ROW_BYTES)
+    lines = " ".join(f"{name} = MatMul(x, w{name})" for name in "abcd")
+    text = f"(float[n,{WIDTH}] x) => (y) {{ {lines} y = Sum(a, b, c, d) }}"
+    runner = Runner(model(text, **weights(rng, ["wa", "wb", "wc", "wd"])), device)
+    for n in (200, 200, 1, 1, 1, 200):
+        result = checked(runner, {"x": floats(rng, n, WIDTH)})
+        assert (result.offloaded, result.launches) == (1, 4)
+    assert replayed == [4, 4]
+
+
 def test_an_interrupted_inference_leaves_the_runner_right(rng, device):
     runner = Runner(chain(rng, 4), device)
     checked(runner, {"h0": floats(rng, 3, WIDTH)})

@@ -69,7 +69,7 @@ class CompiledLayer:
                 routine.keep(kernel)
                 self._routine = routine
         output = Pending(kernel, routine, product.geometry, product.dtype)
-        if routine.may_refuse:
+        if routine.may_refuse or kernel.is_frugal:
             try:
                 self._tensors[self._output] = output.numpy()
             finally:

@@ -79,6 +79,8 @@ class Kernel:
         self.weight_bytes: dict[Hashable, int] = {}
         #: Whether this inference has made a buffer, a call or a program.
         self.has_planned = False
+        #: Whether the device is so full that each layer's buffers are freed before the next.
+        self.is_frugal = False
         #: Operands on the device that the waiting calls read, for other layers to read too.
         self.sent: dict[Hashable, list[Any]] = {}
         self._kept: dict[Hashable, Any] = {}
@@ -94,11 +96,12 @@ class Kernel:
     def has(self, step: str) -> bool:
         return step in self.design.epilogue
 
-    def begin(self, will_repeat: bool) -> None:
+    def begin(self, will_repeat: bool, is_frugal: bool) -> None:
         """Starts an inference. Unless it is sure to come again, only known calls are recorded."""
         if self.has_planned:
             self._recent.appendleft({})
-        self._will_repeat, self.has_planned = will_repeat, False
+        self._will_repeat, self.is_frugal = will_repeat and not is_frugal, is_frugal
+        self.has_planned = False
         self._end_batch()
         self._busy.clear()
 
@@ -178,6 +181,13 @@ class Kernel:
     def _end_batch(self) -> None:
         self._busy.difference_update(self._inputs)
         self._waiting, self._inputs, self.sent, self._done = [], [], {}, 0
+        if self.is_frugal:
+            self._drop_plans()
+
+    def _drop_plans(self) -> None:
+        """Frees the programs, and the buffers that are idle."""
+        for used in self._recent:
+            used.clear()
 
     def _take(self, kind: Hashable) -> _Buffer:
         pool: list[_Buffer] = self.recent(kind, list)
@@ -227,5 +237,5 @@ class Kernel:
         try:
             return allocate()
         except DeviceFull:
-            self._recent = deque([{}], _KEPT_PLANS)
+            self._drop_plans()
         return allocate()

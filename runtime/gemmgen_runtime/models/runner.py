@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+import math
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -11,9 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from gemmgen_runtime.driver.memory import DeviceFull
+
 from .compiled import CompiledLayer, run_segment
 from .cpu import Session
-from .errors import ModelError
+from .errors import DriverError, ModelError
 from .feeds import Declared, check_feeds, describe_inputs
 from .graph import Graph, Model, load_graph
 from .kernel import Kernel
@@ -89,6 +93,8 @@ class Runner:
             )
         self.graph, self._judge, self._kernel = graph, Judge(graph), Kernel(self._accelerator)
         self.has_run = False
+        #: Inputs of this many elements filled the device, so their layers run one at a time.
+        self._crowding_size = math.inf
         self._declared = {info.name: Declared(info) for info in graph.inputs}
         self._steps = schedule(graph, self._threads)
         #: The constants and, during an inference, the tensors that are still to be read.
@@ -99,11 +105,24 @@ class Runner:
     def _infer(
         self, feeds: dict[str, Any], will_repeat: bool, progress: Progress | None
     ) -> Inference:
+        size = sum([getattr(value, "size", 0) for value in feeds.values()])
+        if size < self._crowding_size:
+            self._kernel.begin(will_repeat, is_frugal=False)
+            try:
+                return self._measured(feeds, progress)
+            except DriverError as error:
+                if not isinstance(error.__cause__, DeviceFull):
+                    raise
+            self._crowding_size = size
+            gc.collect()  # the error's traceback holds device arrays
+        self._kernel.begin(will_repeat, is_frugal=True)
+        return self._measured(feeds, progress)
+
+    def _measured(self, feeds: dict[str, Any], progress: Progress | None) -> Inference:
         kernel, device, tensors = self._kernel, self._accelerator, self._tensors
         launches, moved, waited = device.launches, device.transferred, device.waited
         start, in_driver = time.perf_counter(), kernel.in_driver.seconds
         stage = "running the model" + " again" * self.has_run
-        kernel.begin(will_repeat)
         self._has_planned = not self.has_run
         tensors.update(feeds)
         try:
