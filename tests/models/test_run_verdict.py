@@ -200,3 +200,15 @@ def test_a_kept_model_is_loaded_again_when_a_file_changes(tmp_path, changed):
             file.write_bytes(data)
             os.utime(file, (0, 0))
             assert gemmgen.run(design(), path, {"x": x}, accelerator=device).outputs["y"] == weight
+
+
+@pytest.mark.parametrize(
+    ("dtype", "k", "offset"),
+    [("float32", 256, 10_000), ("float32", 20_000, 1000), ("float16", 256, 100)],
+)
+def test_the_rounding_of_terms_that_cancel_is_no_fault(rng, dtype, k, offset):
+    w = floats(rng, k, 8)
+    proto = model("(float[4,k] x) => (y) { y = MatMul(x, w) }", w=w - w.mean(0))
+    run = gemmgen.run(design(dtype=dtype), proto, {"x": floats(rng, 4, k) + offset})
+    assert run.offloaded == 1
+    assert run.errors["y"].relative < run.errors["y"].tolerance < 15 * run.errors["y"].relative

@@ -31,7 +31,7 @@ class CompiledLayer:
         constants: dict[str, Any],
         quantize: bool,
     ) -> None:
-        self._kernel, self._tensors, self._output = kernel, tensors, layer.output
+        self._kernel, self._tensors, self.output = kernel, tensors, layer.output
         #: None if the layer stays on the CPU.
         self.plan: Plan | None = None
         self._routine: Routine | None = None
@@ -48,6 +48,10 @@ class CompiledLayer:
             self.plan = plan
         except ValueError as refusal:
             self._on_cpu = self._refused(refusal)
+
+    @property
+    def terms(self) -> int:
+        return self._product.geometry.k
 
     def run(self, fallback: Segment) -> LayerResult:
         result = self._on_cpu
@@ -71,11 +75,11 @@ class CompiledLayer:
         output = Pending(kernel, routine, product.geometry, product.dtype)
         if routine.may_refuse or kernel.is_frugal:
             try:
-                self._tensors[self._output] = output.numpy()
+                self._tensors[self.output] = output.numpy()
             finally:
                 output.release()
         else:
-            self._tensors[self._output] = output
+            self._tensors[self.output] = output
         cycles = sum([call.cycles for call in output.calls])
         key = cycles, *output.calls[0].options
         if key not in self._on_kernel:

@@ -25,7 +25,7 @@ from .layers import Layer
 from .result import Inference, LayerResult
 from .routines import Pending, on_host
 from .schedule import Step, schedule
-from .verdict import Difference, Judge, rounded_otherwise
+from .verdict import Difference, Judge, as_other_terms, rounded_otherwise
 
 #: Called with (stage, done, total).
 Progress = Callable[[str, int, int], None]
@@ -214,29 +214,32 @@ class Runner:
 
         if tolerance is None:
             design = self._kernel.design if result.offloaded else None
-            quantizes = any(plan.quantizes for plan in self._last_plans() if plan)
-            noisy = (cache(partial(self._perturbed, feeds, seed)) for seed in range(_NOISY_RUNS))
+            last = [next(reversed(plans.values())) for plans in self._plans if plans]
+            quantizes = any(one.plan.quantizes for one in last if one.plan)
+            terms = {one.output: one.terms for one in last if one.plan}
+            perturbed = partial(self._perturbed, feeds, terms)
+            noisy = (cache(partial(perturbed, seed)) for seed in range(_NOISY_RUNS))
             reruns: list[Any] = [lambda: optimized, *noisy]
             errors = self._judge.with_tolerances(errors, expected, design, quantizes, reruns)
         else:
             errors = {name: replace(error, tolerance=tolerance) for name, error in errors.items()}
         return replace(result, errors=errors, onnxruntime_seconds=alone)
 
-    def _last_plans(self) -> list[Any]:
-        """For each step, how the kernel did it in the last inference. None if it did not."""
-        return [next(reversed(plans.values())).plan if plans else None for plans in self._plans]
-
-    def _perturbed(self, feeds: dict[str, Any], seed: int) -> dict[str, Any]:
-        """The outputs with no kernel, but with the last bits of each of its results changed."""
+    def _perturbed(self, feeds: dict[str, Any], terms: dict[str, int], seed: int) -> dict[str, Any]:
+        """The outputs with noise in place of the kernel. `terms` has K for each output of that."""
         tensors, rng = self.graph.constants | feeds, np.random.default_rng(seed)
-        for step, plan in zip(self._steps, self._last_plans(), strict=True):
+        design = self._kernel.design
+        for step in self._steps:
+            layer = step.layer if step.layer and step.layer.output in terms else None
+            inputs = {name: tensors[name] for name in step.segment.inputs}
+            if layer and (a := layer.a.data) in inputs:
+                inputs[a] = as_other_terms(inputs[a], design, terms[layer.output], rng)
             try:
-                run_segment(step.segment, tensors)
+                tensors |= step.segment.run(inputs)
             except ModelError:  # the noise may have spoilt an index
                 return {}
-            if step.layer and plan:
-                output = step.layer.output
-                tensors[output] = rounded_otherwise(tensors[output], self._kernel.design, rng)
+            if layer:
+                tensors[layer.output] = rounded_otherwise(tensors[layer.output], design, rng)
                 step.segment.close()
             for name in step.last_reads:
                 del tensors[name]

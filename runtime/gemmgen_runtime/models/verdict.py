@@ -23,9 +23,10 @@ _ROUNDING |= {"quantized": 0.03, "blocks": 0.05}
 _QUANTIZING = 0.2, 0.35
 #: An error may also be this many times the spread among runs on the CPU alone, up to a limit.
 _SPREADS, _WIDEST = 3, 0.5
-#: The relative error of one product of some hundred terms, by its coarsest numbers.
+#: The relative error of one product of `_USUAL_TERMS` terms, by its coarsest numbers.
 _ONE_PRODUCT = {"float64": 2**-50, "float32": 2**-21, "float16": 2**-11, "bfloat16": 2**-8}
 _ONE_PRODUCT |= {"blocks": 2**-7}
+_USUAL_TERMS = 256
 #: Of this many quantised values, one may round to the other neighbour.
 _VALUES_PER_TIE = 1000
 
@@ -135,6 +136,19 @@ def rounded_otherwise(value: Any, design: Machine, rng: np.random.Generator) -> 
     typical = np.abs(wide).mean(where=np.isfinite(wide)) if np.isfinite(wide).any() else 0
     noise = error * (np.abs(wide) + typical) / 2 * rng.standard_normal(value.shape)
     return np.where(np.isfinite(wide) & (wide != 0), wide + noise, wide).astype(value.dtype)
+
+
+def as_other_terms(a: Any, design: Machine, k: int, rng: np.random.Generator) -> Any:
+    """A product's A, with the error that each of its `k` terms takes from the design's rounding.
+
+    Where the terms cancel, that error is far more than the size of their sum would suggest.
+    """
+    if a.dtype.name not in _ONE_PRODUCT:
+        return a
+    operands = set(_design_kinds(design)[:2]) - {a.dtype.name}
+    summing = _ONE_PRODUCT.get(design.acc.name, 0) * math.sqrt(k / _USUAL_TERMS)
+    error = max(summing, *(_ONE_PRODUCT.get(kind, 0) for kind in operands), 0) / 2
+    return (a * (1 + error * rng.standard_normal(a.shape))).astype(a.dtype)
 
 
 def _allowance(kinds: frozenset[str], design: Machine | None, quantizes: bool) -> float:
