@@ -47,6 +47,12 @@ def test_shortest_paths(dtype, backend, capsys):
     assert ", 0 without a path" not in printed
 
 
+@pytest.mark.parametrize("backend", ["hls", pytest.param("rtl", marks=pytest.mark.slow)])
+def test_perceptron(backend, capsys):
+    run_example("perceptron", backends=[backend])
+    assert capsys.readouterr().out.startswith(f"{backend}: all 101 rows equal numpy's")
+
+
 def test_perplexity_of_a_small_random_model(capsys):
     config = {"num_hidden_layers": 1, "num_attention_heads": 4}
     config |= {"rope_theta": 100, "rms_norm_eps": 1e-5}

@@ -32,7 +32,7 @@ def test_keys():
 def test_constant_defaults():
     resolved = gemmgen.Spec(pes=1, lanes=1, tile_n=1, tile_m=1).to_dict()
     stated = {k.name: yaml.safe_load(k.default) for k in KEYS.values() if not k.derived}
-    assert stated | {"device": None} == {name: resolved[name] for name in stated}
+    assert stated | {"device": None, "weights": None} == {name: resolved[name] for name in stated}
 
 
 def stated_limits(what):

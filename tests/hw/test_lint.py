@@ -35,6 +35,7 @@ DESIGNS = {
     "queue": SMALL.replace(programs=True, bus_bytes=4, epilogue=["scale", "bias"], b_ports=2),
     "queues": SMALL.replace(programs=True, units=3, dtype="int64", bus_bytes=128),
     "modes": SMALL.replace(dtype="nbits8", b_dtype="gguf", lanes=2),
+    "stream": Spec(ports="stream", weights=(1, 1), pes=1, lanes=1, inner_n=1, epilogue=["scale"]),
     "tropical": SMALL.replace(dtype="uint64", map_op="add", reduce_op="min", bus_bytes=128),
 }
 
@@ -78,6 +79,7 @@ def alone(folder, module, names):
 def test_each_module_elaborates_with_its_defaults(tmp_path):
     modules = [path.stem for path in HW.glob("*/*.sv") if not path.stem.endswith(("pkg", "proof"))]
     packages = ["gg_format_pkg", "gg_ram_pkg", "gg_lane_pkg", "gg_stage_pkg", "gg_pkg"]
+    packages.append("gg_stream_pkg")
     for module in modules:
         alone(tmp_path, module, [*packages, *modules])
 

@@ -8,6 +8,7 @@ from gemmgen.base.progress import Progress
 from gemmgen.commands.check import require
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
+from gemmgen.design.stream_block import require_memory_kernel
 from gemmgen.inputs import SpecLike, as_spec
 from gemmgen.sim.device.numpy_session import NumpySession
 from gemmgen.sim.device.runtime import CycleModel, RegisterRuntime, SessionRuntime
@@ -35,6 +36,7 @@ def accelerator(
     for the stalls of `hostile` memory. Raises `DesignError` if a rule refuses the design.
     """
     spec = as_spec(spec)
+    require_memory_kernel(spec, "the driver", "with registers")
     backend = values.option("backend", backend, values.choice(BACKENDS))
     seed = values.option("seed", seed, values.whole((1 << 64) - 1, least=0))
     validate_memory(spec, memory)

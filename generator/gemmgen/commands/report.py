@@ -12,12 +12,17 @@ from markupsafe import escape
 from gemmgen.base.errors import DesignError, InputError
 from gemmgen.base.files import guarding_inputs
 from gemmgen.commands.check import check
+from gemmgen.design.stream_block import require_memory_kernel
 from gemmgen.inputs import PathLike, SpecLike, Workload, as_spec, work_for
 from gemmgen.inputs.run_record import read_run
 from gemmgen.reporting.files import require_plotting, write_page
+from gemmgen.reporting.stream_page import stream_page
 from gemmgen.rules import CheckResult
 
 __all__ = ["Report", "report"]
+
+#: A stream block that is given no work is shown on a frame of this length.
+_STREAM_ROWS = 10_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,6 +72,10 @@ def report(
     kernel are the work, unless other work is given.
     """
     spec = as_spec(spec)
+    if run is not None:
+        require_memory_kernel(spec, "a run's report", "that ran a model")
+    elif spec.weights and size is None and workload is None:
+        size = (_STREAM_ROWS, *spec.weights)
     record = None if run is None else read_run(run, spec)
     if record and size is None and workload is None:
         workload = record.work or None
@@ -80,8 +89,11 @@ def report(
     checked = check(spec, workload=work, memory=memory)
     if checked.predicted is None:
         raise DesignError(checked.refusal(), checked)
-    require_plotting()
-    from gemmgen.reporting.pages import design_page
+    if spec.is_stream_block:
+        html = stream_page(checked, work)
+    else:
+        require_plotting()
+        from gemmgen.reporting.pages import design_page
 
-    html = design_page(checked, work, record)
+        html = design_page(checked, work, record)
     return Report(checked, html, None if output is None else write_page(output, html, force))

@@ -27,6 +27,7 @@ from gemmgen.base.files import (
 from gemmgen.base.progress import Progress
 from gemmgen.commands.accelerator import accelerator as simulated
 from gemmgen.design.spec import Spec
+from gemmgen.design.stream_block import require_memory_kernel
 from gemmgen.inputs import PathLike, SpecLike, as_spec, load_matrix
 from gemmgen.inputs.extras import require_onnx
 from gemmgen.inputs.run_record import RECORD, is_record
@@ -146,6 +147,7 @@ def run(
     the table, in which only `force` replaces files that no run wrote.
     """
     spec = as_spec(spec)
+    require_memory_kernel(spec, "run", "that takes each layer's weights from memory")
     quantize = values.option("quantize", quantize, values.boolean)
     compare = values.option("compare", compare, values.boolean)
     force = values.option("force", force, values.boolean)

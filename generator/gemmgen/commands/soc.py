@@ -14,6 +14,7 @@ from gemmgen.base.units import format_binary_size
 from gemmgen.commands.check import require
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
+from gemmgen.design.stream_block import require_memory_kernel
 from gemmgen.inputs import PathLike, SpecLike, as_spec, resolve_work
 from gemmgen.system import bitstream as open_tools
 from gemmgen.system import simulation
@@ -102,7 +103,9 @@ def soc(
     That runs in Verilator or, with `bitstream`, is built into `output`/soc.bit. `output` also gets
     the sources. The result is not `ok` if C differs, or if the routed system misses its clock.
     """
-    spec = _for_board(as_spec(spec))
+    spec = as_spec(spec)
+    require_memory_kernel(spec, "soc", "that a CPU can call")
+    spec = _for_board(spec)
     work = resolve_work(size or _DEFAULT_SIZE, layout, None, None, default_layout=spec.layouts[0])
     require(spec, workload=work)
     [problem] = work

@@ -38,7 +38,7 @@ class Queue(NamedTuple):
     reason: str
 
 
-def _impl(spec: Spec, depth: int, bits: int, in_luts: str) -> str:
+def ram_impl(spec: Spec, depth: int, bits: int, in_luts: str) -> str:
     if depth <= _LUT_WORDS or depth * bits <= _LUT_BITS:
         return in_luts
     has_uram = spec.board is None or spec.board.uram > 0
@@ -57,9 +57,9 @@ def storage(spec: Spec) -> dict[str, str]:
     """The `impl` of bind_storage for each RAM, by its name in the C++."""
     slices = ceil_div(spec.tile_m, spec.store_elements)
     return {
-        "sums": _impl(spec, spec.step_cycles, spec.acc.bits, "lutram"),
-        "b_row": _impl(spec, spec.inner_m, b_row_bits(spec), "lutram"),
-        "column_row": _impl(spec, slices, slice_bits(spec), "lutram"),
+        "sums": ram_impl(spec, spec.step_cycles, spec.acc.bits, "lutram"),
+        "b_row": ram_impl(spec, spec.inner_m, b_row_bits(spec), "lutram"),
+        "column_row": ram_impl(spec, slices, slice_bits(spec), "lutram"),
     }
 
 
@@ -111,7 +111,7 @@ def queues(spec: Spec) -> dict[str, Queue]:
 
     def add(kind: str, depth: int, bits: int, reason: str = "", **counts: int) -> None:
         in_luts = "srl" if depth <= _SHIFT_WORDS else "lutram"
-        found[kind] = Queue(counts, depth, bits, _impl(spec, depth, bits, in_luts), reason)
+        found[kind] = Queue(counts, depth, bits, ram_impl(spec, depth, bits, in_luts), reason)
 
     bus, chain, pes = 8 * spec.bus_bytes, sizing.chain_bits(spec), spec.pes
     columns = len(sizing.per_column(spec))

@@ -23,6 +23,7 @@ BUS_BYTES = (4, 8, 16, 32, 64, 128)
 B_PORTS = (1, 2, 4, 8, 16)
 MOST_UNITS = 16
 TARGETS = ("hls", "rtl", "both")
+PORTS = ("memory", "stream")
 
 _FASTEST_CLOCK_MHZ = 2000
 _format_name = choice({name: entry.aliases for name, entry in ALL_FORMATS.items()})
@@ -76,6 +77,16 @@ def _b_ports(value: Any) -> int:
     if count is None or count not in B_PORTS:
         raise ValueError(f"it must be one of {', '.join(map(str, B_PORTS))}")
     return int(count)
+
+
+def _weights(value: Any) -> tuple[int, int] | None:
+    sizes = re.split(r"\s*[x×,\s]\s*", value.strip(" []()")) if isinstance(value, str) else value
+    if str(value).strip().lower() == "none":
+        return None
+    if not isinstance(sizes, list | tuple) or len(sizes) != 2:
+        raise ValueError("it must be the shape of B as [K, M], such as [64, 32]")
+    k, m = map(whole(65536), sizes)
+    return k, m
 
 
 def is_device_file(device: str) -> bool:
@@ -132,6 +143,8 @@ KEY_GROUPS: dict[str, tuple[Key, ...]] = {
         _derived("inner_m", whole(65536), "columns per lane", "tile_m / lanes"),
     ),
     "Data movement": (
+        Key("ports", choice(PORTS), "memory, or stream for a block in your own design", "memory"),
+        Key("weights", _weights, "[K, M] of the B that a stream block holds", "none"),
         _derived(
             "a_width",
             whole(256),

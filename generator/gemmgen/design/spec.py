@@ -17,6 +17,7 @@ from gemmgen.design.accumulator import (
 from gemmgen.design.banks import Entry
 from gemmgen.design.feed import is_fed
 from gemmgen.design.keys import BUS_BYTES, KEYS, parse_keys
+from gemmgen.design.stream_sizes import stream_sizes
 from gemmgen_runtime.design import Design
 from gemmgen_runtime.intmath import ceil_div
 from gemmgen_runtime.machine import Machine
@@ -32,6 +33,8 @@ AXES = (("pes", "tile_n", "inner_n"), ("lanes", "tile_m", "inner_m"))
 _CONSTANT_DEFAULTS: dict[str, Any] = {
     "name": "gemm",
     "dtype": "float32",
+    "ports": "memory",
+    "weights": None,
     "a_burst": 4,
     "b_ports": 1,
     "units": 1,
@@ -56,6 +59,8 @@ class Spec(Machine):
     explain.
     """
 
+    ports: str
+    weights: tuple[int, int] | None
     a_burst: int
     drain_rows: int
     add_impl: str
@@ -72,10 +77,11 @@ class Spec(Machine):
         given = {key: value for key, value in parse_keys(keys).items() if value is not None}
         values = self.__dict__
         values.update(_CONSTANT_DEFAULTS, **given, _given=given)
-        for axis in AXES:
-            values.update(_solve_axis(axis, given))
         values.setdefault("b_dtype", self.dtype)
         values.setdefault("acc_dtype", default_accumulator(self))
+        sizes = given | stream_sizes(given, self.acc.is_float)
+        for axis in AXES:
+            values.update(_solve_axis(axis, sizes))
         values.setdefault("out_dtype", self._default_out())
         blocks = [fmt.block for fmt in (self.a, self.b) if fmt.block]
         values.setdefault("k_width", min((block.size for block in blocks), default=1))
@@ -109,7 +115,8 @@ class Spec(Machine):
         keys = {**self._given, **parsed}
         for count, tile, inner in AXES:
             new = [key for key in (count, tile, inner) if parsed.get(key) is not None]
-            if new:
+            # A stream block may have only the count, and works out the rest.
+            if new and sum(key in self._given for key in (count, tile, inner)) > 1:
                 kept = [key for key in (count, tile, inner) if key not in parsed]
                 keys.update(dict.fromkeys(kept))
                 keys.update({key: getattr(self, key) for key in kept[: max(2 - len(new), 0)]})
@@ -133,6 +140,10 @@ class Spec(Machine):
         return f"Spec({', '.join(f'{key}={value!r}' for key, value in self._given.items())})"
 
     # The board, and the sizes that only the generator needs.
+
+    @property
+    def is_stream_block(self) -> bool:
+        return self.ports == "stream"
 
     @property
     def outputs(self) -> tuple[Output, ...]:
@@ -232,11 +243,15 @@ class Spec(Machine):
             return False
         if bus := self._given.get("bus_bytes") or (self.board and self.board.port_bytes):
             return bus == 4
+        if self.is_stream_block:
+            return False
         # A search stands a tile of 1 in for one that it has yet to choose.
         rows = [(getattr(self, key), fmt.bits) for key, fmt in self.tile_edges.values()]
         return any(size > 1 and size * bits % 64 == 32 for size, bits in rows)
 
     def _widest_bus(self) -> int:
+        if self.is_stream_block:  # the same for every shape, so that any two blocks can be joined
+            return 64
         rows = [getattr(self, key) * fmt.bits for key, fmt in self.tile_edges.values()]
         allowed = [b for b in BUS_BYTES if b <= 64 and all(row % (8 * b) == 0 for row in rows)]
         return max(allowed, default=BUS_BYTES[0])

@@ -43,11 +43,14 @@ def by_block(spec: Spec) -> dict[str, Resources]:
     bus, acc = 8 * spec.bus_bytes, spec.acc.bits
     pe = [
         _lanes(spec, fabric),
-        _ram(storage["sums"], spec.step_cycles, acc) * spec.lanes,
+        bound_ram(storage["sums"], spec.step_cycles, acc) * spec.lanes,
         Resources(lut=spec.lanes * acc),  # the first k starts from the identity
     ]
     # For each operand a planner, a splitter and a feeder walk the tiles, and then the sequencer.
-    feeders = [_TILE_WALK * 7, _ram(storage["b_row"], spec.inner_m, hls_streams.b_row_bits(spec))]
+    feeders = [
+        _TILE_WALK * 7,
+        bound_ram(storage["b_row"], spec.inner_m, hls_streams.b_row_bits(spec)),
+    ]
     for feeder in sizing.feeders(spec):
         feeders += [_CUTTER, (_LOOP + _adapter(feeder.reads, bus)) * feeder.ports]
 
@@ -60,8 +63,8 @@ def by_block(spec: Spec) -> dict[str, Resources]:
         _CUTTER * (2 if inputs else 1),
         _LOOP * (1 + inputs),
         *(_adapter(direction, bus) for direction in adapters["c"]),
-        _ram(storage["column_row"], slices, hls_streams.slice_bits(spec)) * columns,
-        _epilogue_lane(spec, fabric) * spec.store_elements,
+        bound_ram(storage["column_row"], slices, hls_streams.slice_bits(spec)) * columns,
+        epilogue_lane(spec, fabric) * spec.store_elements,
     ]
     parts = {
         "feeders": feeders,
@@ -71,7 +74,7 @@ def by_block(spec: Spec) -> dict[str, Resources]:
     }
     for queue in hls_streams.queues(spec).values():
         for block, count in queue.counts.items():
-            parts[block].append(_queue(queue) * count)
+            parts[block].append(queue_cost(queue) * count)
     return {block: total(found) for block, found in parts.items()}
 
 
@@ -152,7 +155,7 @@ def _operator(spec: Spec, fabric: Fabric, name: str, x: Format, y: Format) -> Re
     return Resources(lut=min(x.bits * y.bits, bits * bits // 2), ff=2 * product)
 
 
-def _epilogue_lane(spec: Spec, fabric: Fabric) -> Resources:
+def epilogue_lane(spec: Spec, fabric: Fabric) -> Resources:
     steps, acc = spec.epilogue, spec.acc
     multiplies = ("scale" in steps) + ("accumulate" in steps and spec.is_multiply_add)
     reductions = ("accumulate" in steps) + ("bias" in steps)
@@ -189,15 +192,15 @@ def _adapter(direction: sizing.Direction, bus: int) -> Resources:
     logic = Resources(lut=800 + bus, ff=1200 + 3 * bus)
     words = direction.burst * direction.outstanding
     if direction == sizing.IDLE:
-        return logic + _ram("srl", words, bus)
-    return logic + Resources(dsp=2) + _ram("bram", words, bus)
+        return logic + bound_ram("srl", words, bus)
+    return logic + Resources(dsp=2) + bound_ram("bram", words, bus)
 
 
-def _queue(queue: hls_streams.Queue) -> Resources:
-    return _ram(queue.impl, queue.depth, queue.bits) + Resources(lut=20, ff=10)
+def queue_cost(queue: hls_streams.Queue) -> Resources:
+    return bound_ram(queue.impl, queue.depth, queue.bits) + Resources(lut=20, ff=10)
 
 
-def _ram(impl: str, depth: int, bits: int) -> Resources:
+def bound_ram(impl: str, depth: int, bits: int) -> Resources:
     if impl == "uram":
         return Resources(uram=ceil_div(depth, 4096) * ceil_div(bits, 72))
     if impl == "bram":

@@ -21,7 +21,7 @@ def by_block(spec: Spec) -> dict[str, Resources]:
     return {
         "feeders": _feeders(spec, fabric),
         "pes": _pe(spec, fabric) * spec.pes + _head(spec, fabric),
-        "drain": _drain(spec, fabric) + _epilogue(spec, fabric),
+        "drain": drain(spec, fabric) + _writer(spec, fabric) + _epilogue(spec, fabric),
         "control": _control(spec, fabric),
     }
 
@@ -85,7 +85,7 @@ def _packed_feeder(fabric: Fabric, stream: Stream, is_b: bool) -> Resources:
         parts.append(mux(fabric, max(stream.word_bits // part_bits, 1), part_bits))
         parts.append(Resources(ff=stream.word_bits))
     if slices > 1 or not is_b:
-        parts.append(_skid(beat_bits))
+        parts.append(skid(beat_bits))
     return total(parts)
 
 
@@ -105,7 +105,7 @@ def _feeder(
     parts = [
         fabric.price(costs.FEEDER),
         _reader(fabric, bus, clog2(per_word) + 3),
-        _skid(beat_bits),
+        skid(beat_bits),
         Resources(lut=beat_bits * (len(along_k) - 1)),
         Resources(lut=beat_bits - beat_bits // k_width),  # zeroes the elements past K
     ]
@@ -113,17 +113,17 @@ def _feeder(
         parts += [
             fabric.price(costs.FEEDER_ALONG_K),
             _times_tile(fabric, tile),
-            _transposer(fabric, bus, width, k_width * bits, 2 * tile * burst),
+            transposer(fabric, bus, width, k_width * bits, 2 * tile * burst),
         ]
     if False in along_k and k_width == 1:
         parts.append(mux(fabric, max(per_word // width, 1), beat_bits))
     elif False in along_k:
         depth = 4 * k_width * ceil_div(tile, per_word)
-        parts.append(_transposer(fabric, bus, k_width, width * bits, depth))
+        parts.append(transposer(fabric, bus, k_width, width * bits, depth))
     return total(parts)
 
 
-def _transposer(fabric: Fabric, bus: int, banks: int, group_bits: int, depth: int) -> Resources:
+def transposer(fabric: Fabric, bus: int, banks: int, group_bits: int, depth: int) -> Resources:
     chunk = max(bus // banks, 1)
     return total(
         (
@@ -136,22 +136,24 @@ def _transposer(fabric: Fabric, bus: int, banks: int, group_bits: int, depth: in
     )
 
 
-def _drain(spec: Spec, fabric: Fabric) -> Resources:
-    """gg_drain and gg_writer."""
+def drain(spec: Spec, fabric: Fabric) -> Resources:
+    """gg_drain."""
     depth, mark_bits = buffers.drain_depth(spec.pes), clog2(spec.tile_m) + 2
     store_bits = spec.store_elements * spec.acc.bits
     return total(
         (
             fabric.price(costs.DRAIN),
-            _fifo(fabric, depth, mark_bits),
-            _fifo(fabric, depth, spec.drain_elements * spec.acc.bits),
+            fifo(fabric, depth, mark_bits),
+            fifo(fabric, depth, spec.drain_elements * spec.acc.bits),
             Resources(lut=spec.drain_elements * spec.acc.bits),
             mux(fabric, spec.drain_elements // spec.store_elements, store_bits),
-            _skid(store_bits + mark_bits),
-            fabric.price(costs.WRITER),
-            _fifo(fabric, buffers.WRITE_DEPTH, 9 * spec.bus_bytes),
+            skid(store_bits + mark_bits),
         )
     )
+
+
+def _writer(spec: Spec, fabric: Fabric) -> Resources:
+    return fabric.price(costs.WRITER) + fifo(fabric, buffers.WRITE_DEPTH, 9 * spec.bus_bytes)
 
 
 def _epilogue(spec: Spec, fabric: Fabric) -> Resources:
@@ -166,8 +168,14 @@ def _epilogue(spec: Spec, fabric: Fabric) -> Resources:
         parts += [fabric.price(costs.SIDE_READER), _reader(fabric, bus, 4)]
     if "accumulate" in steps:
         old_bits = width * spec.out.bits
-        parts += [_skid(bus), mux(fabric, max(bus // old_bits, 1), old_bits)]
+        parts += [skid(bus), mux(fabric, max(bus // old_bits, 1), old_bits)]
         parts.append(delay(fabric, 3, old_bits))
+    return total(parts) + side_arrays(spec, fabric)
+
+
+def side_arrays(spec: Spec, fabric: Fabric) -> Resources:
+    """A gg_column_buffer for each."""
+    parts, width = [], spec.store_elements
     for pointer in spec.interface.side_arrays:
         per_word = max(spec.per_word(pointer.format), 1)
         kept_bits = pointer.array.kept_bits(pointer.format)
@@ -203,18 +211,18 @@ def _programs(spec: Spec, fabric: Fabric) -> Resources:
 
 @lru_cache(maxsize=256)
 def _reader(fabric: Fabric, bus: int, mark_bits: int) -> Resources:
-    marks = _fifo(fabric, buffers.READ_DEPTH, mark_bits)
-    words = _fifo(fabric, buffers.READ_DEPTH, bus + mark_bits)
+    marks = fifo(fabric, buffers.READ_DEPTH, mark_bits)
+    words = fifo(fabric, buffers.READ_DEPTH, bus + mark_bits)
     return fabric.price(costs.READER) + Resources(ff=bus) + marks + words
 
 
 @lru_cache(maxsize=1024)
-def _fifo(fabric: Fabric, depth: int, bits: int) -> Resources:
+def fifo(fabric: Fabric, depth: int, bits: int) -> Resources:
     pointers = fabric.price(costs.FIFO_ADDRESS_BIT * clog2(depth))
     return ram(fabric, depth, bits) + pointers + Resources(ff=4 + bits)
 
 
-def _skid(bits: int) -> Resources:
+def skid(bits: int) -> Resources:
     return Resources(lut=bits + 3, ff=2 * bits + 2)
 
 

@@ -32,6 +32,8 @@ Keys = dict[str, Any]
 
 def starting_design(pins: Mapping[str, Any]) -> Spec:
     """If no design with these keys passes, the usual one with them, for `check` to explain."""
+    if pins.get("ports") == "stream":
+        return Spec(**{"pes": 4, "lanes": 4, **pins})
     arrays = _arrays(pins)
     usual = _with_tile(dict(pins), arrays[0], *_TILES[0])
     if any(port_faults(usual)):

@@ -36,7 +36,15 @@ _USES = {
 
 #: The block of each instance in the shell and the core, by its name's start. The rest is control.
 _BLOCKS = {
-    "feeders": ("u_a_reader", "u_b_reader", "u_a_feeder", "u_b_feeder", "u_row_buffer"),
+    "feeders": (
+        "u_a_reader",
+        "u_b_reader",
+        "u_a_feeder",
+        "u_b_feeder",
+        "u_row_buffer",
+        "u_weight",
+        "weight",
+    ),
     "pes": ("u_array",),
     "drain": ("u_tiles", "u_drain", "g_side", "u_epilogue", "u_writer"),
 }

@@ -29,6 +29,7 @@ from gemmgen.sim.device.driving import drive
 from gemmgen.sim.device.random_program import run_random_program
 from gemmgen.sim.device.runtime import SessionRuntime
 from gemmgen.sim.session import Session, run_images
+from gemmgen.sim.stream.trial import draw_block, run_block
 from gemmgen_runtime.driver.accelerator import Accelerator
 from gemmgen_runtime.driver.request import Request
 from gemmgen_runtime.driver.values import elements_of
@@ -39,6 +40,8 @@ OUTPUTS = ("hls", "rtl")
 _SHRINK_RUNS = 60
 #: Every sixteenth design gets long problems, and takes about three times as long as the others.
 _LONG_EVERY = 16
+#: Every seventh design is a stream block.
+_BLOCK_EVERY = 7
 #: One trial in four also goes through the driver, which packs and splits the call itself.
 _DRIVEN_EVERY = 4
 #: From this much work on, an optimised build of the RTL saves more time than it takes.
@@ -78,6 +81,8 @@ def draw_design(index: int, seed: int, problems: int) -> tuple[Spec, int, list[T
 
 
 def run_design(index: int, seed: int, problems: int, outputs: Sequence[str] = OUTPUTS) -> Report:
+    if index % _BLOCK_EVERY == _BLOCK_EVERY - 1:
+        return run_stream_block(index, seed, outputs)
     started = time.monotonic()
     spec, memory_seed, trials = draw_design(index, seed, problems)
     optimize = sum(work(spec, trial.problem) for trial in trials) >= _WORTH_OPTIMIZING
@@ -94,6 +99,20 @@ def run_design(index: int, seed: int, problems: int, outputs: Sequence[str] = OU
         except GemmgenError as error:
             findings.append(Finding(output, str(error)))
     return Report(index, spec, memory_seed, tuple(findings), time.monotonic() - started)
+
+
+def run_stream_block(index: int, seed: int, outputs: Sequence[Any] = OUTPUTS) -> Report:
+    """A block gets whole, partial and faulty frames. Half of them have their weights built in."""
+    started, rng = time.monotonic(), Random(f"{seed}/{index}")
+    spec, stall_seed, builds_in = draw_block(rng), rng.randrange(1 << 31), rng.random() < 0.5
+    findings = []
+    for output in outputs:
+        try:
+            message = run_block(spec, output, stall_seed, builds_in=builds_in)
+        except GemmgenError as error:
+            message = str(error)
+        findings += [Finding(output, message)] if message else []
+    return Report(index, spec, stall_seed, tuple(findings), time.monotonic() - started)
 
 
 def run_trials(
@@ -184,6 +203,7 @@ def describe(report: Report, seed: int, problems: int) -> str:
         f"bus {s.bus_bytes}x{s.b_ports} "
         f"{s.dtype},{s.b_dtype}>{s.acc_dtype}>{s.out_dtype} {s.map_op}/{s.reduce_op} "
         f"{','.join(s.layouts + s.epilogue)}{' programs' * s.programs}"
+        f"{f' stream {s.weights}' if s.weights else ''}"
     ]
     for finding in report.findings:
         lines.append(textwrap.indent(f"{finding.output}: {finding.message}", "     "))

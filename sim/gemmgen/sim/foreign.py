@@ -85,6 +85,21 @@ def find_kernel(spec: Spec, path: PathLike) -> ForeignKernel:
     )
 
 
+def sources_in(path: PathLike) -> tuple[dict[str, str], list[str]]:
+    """The text of a folder's Verilog in compile order, and Verilator's options for it."""
+    if not isinstance(path, str | os.PathLike) or not expand(path).is_dir():
+        raise InputError(f"rtl is {path}, which is not a folder; name the one with the Verilog")
+    folder = expand(path).absolute()
+    folder = folder / "rtl" if (folder / "rtl" / _LIST).is_file() else folder
+    if (folder / _LIST).is_file():
+        sources, includes, macros = _read_list(folder / _LIST)
+    else:
+        sources, includes, macros = _packages_first(_files(folder, _SOURCES)), [], []
+    texts = {f"{i}_{file.name}": _read(file).decode("latin-1") for i, file in enumerate(sources)}
+    texts |= {file.name: _read(file).decode("latin-1") for file in _files(folder, _HEADERS)}
+    return texts, [*macros, *(f"-I{include}" for include in includes)]
+
+
 def _kernel_folder(spec: Spec, root: Path) -> Path:
     """`root`, unless it is a project with the kernel further down, perhaps in several copies."""
     if (root / _LIST).is_file():

@@ -12,6 +12,8 @@ class stream : public gg_sim::Channel {
  public:
   stream() : Channel(sizeof(T), Depth) {}
 
+  bool empty() const { return size() == 0; }
+
   T read() {
     if (reads == writes) gg_sim::Runtime::current()->wait(*this);
     if (waiting) gg_sim::Runtime::current()->wake(*this);

@@ -14,12 +14,14 @@ from gemmgen.base.errors import InputError
 from gemmgen.base.files import expand, guarding_inputs, refuse_inputs, write_file
 from gemmgen.base.progress import Progress
 from gemmgen.commands.explore.task import read_task
+from gemmgen.commands.stream_block.explore import explore_block
 from gemmgen.design.keys import parse_keys
 from gemmgen.inputs import PathLike, Workload, as_spec, dump_spec
 from gemmgen.reporting.files import require_plotting, write_page
 from gemmgen.search.best import best_designs
 from gemmgen.search.result import Design, ExploreResult
 from gemmgen.search.space import Space
+from gemmgen.search.stream_block import BlockSearch
 from gemmgen.timing.memory import validate_memory
 
 __all__ = ["Design", "ExploreResult", "explore"]
@@ -37,6 +39,7 @@ def explore(
     letters: str | None = None,
     dims: Mapping[str, int] | None = None,
     quantize: bool = False,
+    rate: float | str | None = None,
     memory: str = "device",
     budget: str | float | None = None,
     top: int = 8,
@@ -49,7 +52,7 @@ def explore(
     force: bool = False,
     progress: Progress | None = None,
     **keys: Any,
-) -> ExploreResult:
+) -> ExploreResult | BlockSearch:
     """Searches the sizes that `keys` leave open, for the least total time within the `budget`.
 
     `keys` are spec keys, and must include `device`. Every output of the `target` must
@@ -57,10 +60,17 @@ def explore(
     `executor`, or by the Dask `scheduler` at that address. `output` gets the best design as a spec;
     `page`, or an `output` that ends in .html, gets the Pareto plots. A model is timed on the layers
     that `run` gives to each design, with the same `quantize`.
+
+    With `ports="stream"` it finds the smallest block that takes `rate` rows a second, and needs no
+    device.
     """
     pins = {key: value for key, value in parse_keys(keys).items() if value is not None}
     verify = values.option("verify", verify, values.whole(_MOST_DESIGNS, least=0))
     top = max(values.option("top", top, values.whole(_MOST_DESIGNS)), verify)
+    if rate is not None or pins.get("ports") == "stream":
+        unused = {"workload": workload, "batch": batch, "layout": layout, "quantize": quantize}
+        unused |= {"verify": verify, "page": page}
+        return explore_block(pins, rate, size, budget, top, output, force, unused)
     if sum(way is not None for way in (jobs, executor, scheduler)) > 1:
         raise InputError("jobs, an executor and a scheduler each say where to simulate; keep one")
     jobs = values.option(

@@ -18,6 +18,7 @@ from gemmgen.commands.simulate.result import Comparison, Run, SimulationResult
 from gemmgen.commands.simulate.simulators import BACKENDS, CLOCKED_HLS, run_all, simulators_of
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
+from gemmgen.design.stream_block import StreamBlock
 from gemmgen.inputs import PathLike, SpecLike, Workload, as_spec
 from gemmgen.sim.cases.case import SolvedProblem, given_product, random_product
 from gemmgen.sim.device.driving import epilogue_fields
@@ -84,11 +85,20 @@ def simulate(
     notes: list[str] = []
     with given.as_bad_input():
         operands = None if a is None and b is None else given.read_operands(spec, a, b)
+        if operands and spec.is_stream_block and operands[1].ndim > 1:
+            StreamBlock(spec).require_shape(operands[1].shape)
         own = operands and sizes_of(operands[0].shape, operands[1].shape)
     work = given.read_work(spec, own, size, layout, batch, workload, letters, dims)
     modelled = "ideal" if memory == "hostile" else memory
     checked = require(spec, workload=work, memory=modelled)
     notes += [f"{rule.name}: {rule.message}" for rule in checked.rules if not rule.ok]
+    if spec.is_stream_block:
+        from gemmgen.commands.stream_block.simulate import Bench, simulate_block
+
+        bench = Bench(backend, memory, seed, waves, rtl, progress)
+        return simulate_block(
+            spec, operands, work, epilogue | {"b_zero": b_zero}, bench, out, notes
+        )
     foreign = None if rtl is None else find_kernel(spec, rtl)
     if foreign:
         notes.append(f"the RTL is the module {foreign.top} in {foreign.folder}")

@@ -180,7 +180,7 @@ class SimulationResult:
             lines.append(self._speed())
         if self.hls_cycles is not None:
             lines.append(
-                f"{self.hls_cycles:,} cycles in the C++ at II=1 under ideal memory "
+                f"{self.hls_cycles:,} cycles in the C++ at II=1 {self._under('ideal')} "
                 f"(predicted {self.predicted_hls_cycles:,})"
             )
         if self.max_error is not None and self.ok:
@@ -218,12 +218,15 @@ class SimulationResult:
         hostile = self.memory == "hostile"
         if self.cycles is None:
             cycles = plural(self.predicted_cycles, "cycle")
-            return f"predicted {cycles} under {'ideal' if hostile else self.memory} memory"
+            return f"predicted {cycles} {self._under('ideal' if hostile else self.memory)}"
         return (
-            f"{self.cycles:,} cycles under {self.memory} memory "
+            f"{self.cycles:,} cycles {self._under(self.memory)} "
             f"(predicted {self.predicted_cycles:,}{' under ideal' if hostile else ''}), "
             f"{self.utilization:.1%} utilisation of {self.spec.all_multipliers:,} multipliers"
         )
+
+    def _under(self, memory: str) -> str:
+        return f"under {memory} memory"
 
     def _run_table(self) -> Table:
         rows = [

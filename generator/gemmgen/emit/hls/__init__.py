@@ -1,6 +1,7 @@
 """The Vitis HLS output: the kernel, its testbench and scripts, and stand-ins for simulation."""
 
 import re
+from collections.abc import Iterable
 from importlib import resources
 from typing import Any, NamedTuple
 
@@ -27,7 +28,7 @@ _RENDERED = (
     *("test/testbench.cpp", "test/matrices.h", "test/reference.h", "test/expected.h"),
     *(f"kernel/{name}.h" for name in _HEADERS),
 )
-_VITIS_SCRIPTS = ("hls_config.cfg", "run_hls.tcl")
+VITIS_SCRIPTS = ("hls_config.cfg", "run_hls.tcl")
 _STAND_INS = ("ap_int", "hls_stream", "hls_burst_maxi", "clock", "runtime", "fiber", "scheduler")
 
 
@@ -51,24 +52,25 @@ class _Factor(NamedTuple):
 
 def files(spec: Spec) -> dict[str, str]:
     """The text of each file, by its path below hls/. The design must have passed `check`."""
-    context = _context(spec)
-    paths = _RENDERED + (_VITIS_SCRIPTS if context["for_vitis"] else ())
-    paths += tuple(f"kernel/{name}.h" for name in _CORE_HEADERS + context["shell_headers"])
+    values = context(spec)
+    paths = _RENDERED + (VITIS_SCRIPTS if values["for_vitis"] else ())
+    paths += tuple(f"kernel/{name}.h" for name in _CORE_HEADERS + values["shell_headers"])
     paths += ("kernel/records.h", "kernel/queue.h", "test/program.h") if spec.programs else ()
     templates = {path: path for path in paths} | arithmetic.templates(spec)
     if spec.epilogue:
         templates["kernel/finish.h"] = "kernel/finish.h"
-    texts = {path: render(f"hls/{name}.j2", **context) for path, name in templates.items()}
+    texts = {path: render(f"hls/{name}.j2", **values) for path, name in templates.items()}
 
     wiring = texts["kernel/network.cpp"] + texts["kernel/core.h"]
     processes = dict.fromkeys(re.findall(r"^ +(?!run_core)(\w+)\(", wiring, re.MULTILINE))
-    texts["sim/concurrent.cpp"] = render(
-        "hls/sim/concurrent.cpp.j2", processes=processes, **context
-    )
-    for name in _STAND_INS:
-        source = resources.files("gemmgen.templates") / f"hls/sim/{name}.h"
-        texts[f"sim/{name}.h"] = source.read_text(encoding="utf-8")
-    return dict(sorted(texts.items()))
+    texts["sim/concurrent.cpp"] = render("hls/sim/concurrent.cpp.j2", processes=processes, **values)
+    return dict(sorted((texts | stand_ins(_STAND_INS)).items()))
+
+
+def stand_ins(names: Iterable[str]) -> dict[str, str]:
+    """The headers of sim/ that have these names."""
+    folder = resources.files("gemmgen.templates") / "hls/sim"
+    return {f"sim/{name}.h": (folder / f"{name}.h").read_text(encoding="utf-8") for name in names}
 
 
 def namespace(spec: Spec) -> str:
@@ -76,7 +78,8 @@ def namespace(spec: Spec) -> str:
     return f"{spec.name}_impl"
 
 
-def _context(spec: Spec) -> dict[str, Any]:
+def context(spec: Spec) -> dict[str, Any]:
+    """The values that the templates lay out."""
     return {
         "spec": spec,
         "namespace": namespace(spec),

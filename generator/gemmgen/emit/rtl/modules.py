@@ -15,7 +15,7 @@ from gemmgen_runtime.interface import STEPS
 from gemmgen_runtime.widths import integer_operands, is_fused
 
 #: The folders of hw/ that make up a kernel.
-_FOLDERS = ("common", "arith", "memory", "array", "epilogue", "control")
+_FOLDERS = ("common", "arith", "memory", "array", "epilogue", "control", "stream")
 _INSTANCE = re.compile(r"^ *(gg_\w+) +(?:#|u_)", re.MULTILINE)
 _PACKAGE = re.compile(r"gg_\w*pkg(?=::)")
 
@@ -84,7 +84,8 @@ def _optional(spec: Spec) -> dict[str, bool]:
         "gg_stage_relu": "relu" in steps and "requantize" not in steps,
         "gg_column_buffer": has_sides,
         **dict.fromkeys(("gg_side_reader", "gg_side_inputs"), has_sides or reads_c),
-        **dict.fromkeys(("gg_packed_runs", "gg_wide_reader", "gg_unpacker"), bool(spec.streams)),
+        **dict.fromkeys(("gg_packed_runs", "gg_wide_reader"), bool(spec.streams)),
+        "gg_unpacker": bool(spec.streams) or spec.is_stream_block,
         **dict.fromkeys(("gg_operand_blocks", "gg_reorder"), len(spec.streams) < 2),
         "gg_transposer": any(transposes),
     }

@@ -5,6 +5,7 @@ from importlib import resources
 
 from gemmgen.base.jinja import render
 from gemmgen.design.spec import Spec
+from gemmgen.design.stream_block import BuiltIn
 from gemmgen.emit import rtl, runtime
 
 #: The kernel of this name has the modules of hw/ under their own names.
@@ -12,12 +13,14 @@ _DEFAULT_NAME = "gemm"
 _TEST_MODULES = ("run.py", "test_kernel.py", "stimulus.py")
 #: What they import of the runtime.
 _RUNTIME_MODULES = ("design", "reference", "packing", "registers")
+#: The same two for a stream block.
+_BLOCK_MODULES = (("run.py", "test_block.py"), ("design",))
 
 
-def files(spec: Spec) -> dict[str, str]:
-    """The text of each file, by its path below rtl/."""
-    sources = _with_own_names(spec, rtl.files(spec))
-    tests = test_files(spec)
+def files(spec: Spec, built_in: BuiltIn | None = None, vectors: str = "") -> dict[str, str]:
+    """The text of each file, by its path below rtl/. A stream block's test plays the `vectors`."""
+    sources = _with_own_names(spec, rtl.files(spec, built_in))
+    tests = test_files(spec) | ({"test/vectors.txt": vectors} if vectors else {})
     context = {"spec": spec, "sources": sources["files.f"].split(), "tests": list(tests)}
     templates = {"Makefile": "Makefile", "verilog.ys": "verilog.ys", f"{spec.name}.core": "core"}
     return {
@@ -41,8 +44,9 @@ def _with_own_names(spec: Spec, sources: dict[str, str]) -> dict[str, str]:
 def test_files(spec: Spec) -> dict[str, str]:
     """What `make test` runs, by its path below rtl/."""
     folder = resources.files("gemmgen.templates") / "rtl/project/test"
-    texts = {name: (folder / name).read_text(encoding="utf-8") for name in _TEST_MODULES}
-    texts |= runtime.files(*_RUNTIME_MODULES)
+    own, imported = _BLOCK_MODULES if spec.is_stream_block else (_TEST_MODULES, _RUNTIME_MODULES)
+    texts = {name: (folder / name).read_text(encoding="utf-8") for name in own}
+    texts |= runtime.files(*imported)
     texts["design.json"] = spec.design.to_json()
     texts["ports.vlt"] = render("rtl/project/ports.vlt.j2", spec=spec)
     return {f"test/{name}": text for name, text in texts.items()}

@@ -19,22 +19,29 @@ def render_top(spec: Spec) -> str:
     ports = spec.interface.ports
     return render(
         "rtl/top.sv.j2",
-        spec=spec,
         camel=lambda name: name.title().replace("_", ""),
         control_pins=control_pins(),
         master_pins=master_pins(spec.bus_bytes),
         contents={port: _contents(spec, port) for port in ports},
         core_ports=sorted(ports, key=lambda port: (port.role, port.slice)),
         writer=spec.interface.pointers["c"].port,
-        shape=_shape(spec),
-        layout_bits=[int(name in spec.layouts) for name in _LAYOUT_BITS],
-        fabric=_fabric(spec),
-        arith=arith_counts(spec),
-        hazard=datapath.hazard_cycles(spec),
+        **design_context(spec),
         **_register_map(spec),
         **_record_masks(spec),
         **table_context(spec),
     )
+
+
+def design_context(spec: Spec) -> dict[str, Any]:
+    """For design.sv.j2, which gives the core's parameters."""
+    return {
+        "spec": spec,
+        "shape": _shape(spec),
+        "layout_bits": [int(name in spec.layouts) for name in _LAYOUT_BITS],
+        "fabric": _fabric(spec),
+        "arith": arith_counts(spec),
+        "hazard": datapath.hazard_cycles(spec),
+    }
 
 
 def arith_counts(spec: Spec) -> dict[str, int]:

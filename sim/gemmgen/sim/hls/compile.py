@@ -15,13 +15,17 @@ from gemmgen.emit import hls
 Patch = Callable[[dict[str, str]], dict[str, str]]
 
 #: A fused multiply-add would round once where the kernel rounds twice.
-_FLAGS = ("-std=c++14", "-ffp-contract=off", "-U_FORTIFY_SOURCE", "-I.", "-Isim", "-w")
+FLAGS = ("-std=c++14", "-ffp-contract=off", "-U_FORTIFY_SOURCE", "-I.", "-Isim", "-w")
 #: The short loops that Vitis unrolls must be unrolled here too, or they take most of the time.
-_OPTIMIZE = ("-O2", "-fpeel-loops")
+OPTIMIZE = ("-O2", "-fpeel-loops")
 _SANITIZE = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-g1")
 #: Each turn of a pipelined loop is a cycle on its process's clock.
 _PIPELINE = re.compile(r"^#pragma HLS pipeline II=1\b.*", re.MULTILINE)
 _HARNESS = ("harness.cpp", "monitor.h", "wire.h")
+
+
+def with_clock(source: str) -> str:
+    return _PIPELINE.sub("::gg_sim::Clock::tick();", source)
 
 
 def build(
@@ -37,16 +41,16 @@ def build(
     files = patch(files) if patch else files
     sources = {path: text for path, text in files.items() if path.startswith(("kernel/", "sim/"))}
     for path in sources:
-        sources[path] = _PIPELINE.sub("::gg_sim::Clock::tick();", sources[path])
+        sources[path] = with_clock(sources[path])
     for name in _HARNESS:
         sources[name] = (resources.files(__package__) / name).read_text(encoding="utf-8")
     distance = re.search(r"#pragma HLS dependence .*distance=(\w+)", sources["kernel/pe.h"])
     compiler = toolchain.compiler(progress)
     command = [
         *compiler.command,
-        *_FLAGS,
+        *FLAGS,
         *(_SANITIZE if sanitize else ()),
-        *(_OPTIMIZE if optimize else ["-O0"]),
+        *(OPTIMIZE if optimize else ["-O0"]),
         f"-DGG_TOP={spec.name}",
         f"-DGG_KERNEL={hls.namespace(spec)}",
         f"-DGG_DISTANCE={distance[1] if distance else 1}",

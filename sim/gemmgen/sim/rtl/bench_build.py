@@ -61,7 +61,7 @@ _FOREIGN_OPTIONS = (
 _PE = "array/gg_pe.sv"
 #: What runs from one PE to the next.
 _LINKS = ("control", "a", "b", "drain")
-_WAVES = {"vcd": "--trace", "fst": "--trace-fst"}
+WAVES = {"vcd": "--trace", "fst": "--trace-fst"}
 
 
 def memory_library(progress: Progress | None = None) -> Path:
@@ -108,9 +108,9 @@ def build(
         sources = {**_read("pe_proxy.vlt"), **sources, _PE: _pe_proxy(sources[_PE])}
         options += ["--expand-limit", "4"]  # a link is then one copy, not one for each 32 bits
     if waves:
-        options += [_WAVES[waves], "--trace-structs", "--trace-max-width", "4096"]
+        options += [WAVES[waves], "--trace-structs", "--trace-max-width", "4096"]
         defines += ["-DVM_TRACE=1", f"-DVM_TRACE_{waves.upper()}=1"]
-        libraries.append(_waves_library(waves, progress))
+        libraries.append(waves_library(waves, progress))
     try:
         return verilate.executable(
             sources,
@@ -191,7 +191,7 @@ def _main_loop(progress: Progress | None) -> Path:
     )
 
 
-def _waves_library(kind: str, progress: Progress | None) -> Path:
+def waves_library(kind: str, progress: Progress | None) -> Path:
     part, needs = f"verilated_{kind}_c.cpp", ["-llz4", "-lz"] if kind == "fst" else []
     libraries: list[str | Path] = [verilate.runtime(progress), *needs]
     try:

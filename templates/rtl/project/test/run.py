@@ -1,4 +1,4 @@
-"""Builds the kernel and runs test_kernel.py on it: run.py SIMULATOR SOURCE..."""
+"""Builds the kernel and runs the test_*.py of this folder on it: run.py SIMULATOR SOURCE..."""
 
 import os
 import shutil
@@ -62,7 +62,8 @@ def main(scratch, simulator, *sources):
     )
     # Bytes of a bus word that are not written may be unknown. In an element of C, that is a fault.
     settings = {"COCOTB_RESOLVE_X": "random"}
-    results = runner.test(test_module="test_kernel", hdl_toplevel=top, extra_env=settings)
+    modules = [path.stem for path in HERE.glob("test_*.py")]
+    results = runner.test(test_module=modules, hdl_toplevel=top, extra_env=settings)
     tests, failures = get_results(results)
     return 0 if tests and not failures else 1
 

@@ -1,0 +1,1 @@
+"""What `generate`, `simulate`, `explore` and `report` do with a stream block."""

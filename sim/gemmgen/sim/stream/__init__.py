@@ -1,0 +1,1 @@
+"""Stream blocks: their frames, the right answers to them, and their two simulators."""
