@@ -45,6 +45,12 @@ def test_an_output_too_many_is_bad_input(rng, tmp_path, nodes, cause):
     _refused_by_both_readers(tmp_path, proto, {"x": floats(rng, 2, 2)}, cause)
 
 
+def test_a_gguf_file_is_not_called_damaged(tmp_path):
+    (path := tmp_path / "model.gguf").write_bytes(b"GGUF\x03")
+    with pytest.raises(gemmgen.InputError, match="give a GGUF file to --workload"):
+        gemmgen.run(design(), path)
+
+
 @pytest.fixture
 def small_machine(monkeypatch):
     monkeypatch.setattr("gemmgen_runtime.models.room.physical_bytes", lambda: 20_000)

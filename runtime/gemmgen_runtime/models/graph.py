@@ -194,6 +194,10 @@ def _names(model: ModelProto) -> Iterator[object]:
 
 
 def _parse(path: Path) -> ModelProto:
+    if path.suffix.lower() == ".gguf":
+        raise ModelError(
+            "only ONNX models are run; give a GGUF file to --workload, or to llama.cpp"
+        )
     try:
         size = path.stat().st_size
         if size > MODEL_BYTES:
