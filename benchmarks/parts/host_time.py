@@ -7,8 +7,7 @@ bytes, so the host works on true values. Sending to the device is a copy.
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from functools import partial
-from itertools import cycle
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,6 @@ import architectures
 import hub_models
 import numpy as np
 import onnxruntime
-from parts.driver import Idle
 from results import Row, on_this_machine, require
 
 import gemmgen
@@ -43,32 +41,6 @@ SIZES = {
 ROUNDS = 7
 
 
-class Taped(SessionRuntime):
-    """Notes what the host fetches. After `replay`, it gives that again, and the kernel is idle."""
-
-    def __init__(self, spec: gemmgen.Spec) -> None:
-        super().__init__(spec, NumpySession(spec))
-        self._tape: list[np.ndarray] = []
-        self._fetches: Iterator[np.ndarray] | None = None
-
-    def replay(self) -> None:
-        self._fetches = cycle(self._tape)
-
-    def allocate(self, unit: int, pointer: str, size: int) -> Any:
-        buffer = super().allocate(unit, pointer, size)
-        buffer.read = partial(self._fetch, buffer.read)
-        return buffer
-
-    def start(self, job: Any) -> Any:
-        return Idle() if self._fetches else super().start(job)
-
-    def _fetch(self, read: Callable[[int, int], np.ndarray], offset: int, size: int) -> np.ndarray:
-        if self._fetches:
-            return next(self._fetches)
-        self._tape.append(read(offset, size).copy())
-        return self._tape[-1]
-
-
 def quickest(*actions: Callable[[], object]) -> list[float]:
     """Each runs three times in a row, in turns, so that a busy machine slows all alike."""
     best = [np.inf] * len(actions)
@@ -79,30 +51,33 @@ def quickest(*actions: Callable[[], object]) -> list[float]:
     return best
 
 
-def replaying_runner(model: Path, inputs: dict[str, Any]) -> Runner:
+@contextmanager
+def replaying_runner(model: Path, inputs: dict[str, Any]) -> Iterator[Runner]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # it notes that attention stays on the CPU
         keys = keys_for(read_model(model, None), {})
     spec = gemmgen.Spec(**keys, **SIZES[keys["dtype"]])
-    runtime = Taped(spec)
+    runtime = SessionRuntime(spec, NumpySession(spec))
     runner = Runner(model, Accelerator(spec.design, runtime), threads=1)
-    computed = runner.run(inputs)
+    with runtime.tape.noting() as fetches:
+        computed = runner.run(inputs)
     require(computed.ok, f"{model}:\n{computed}")
-    runtime.replay()
-    outputs = runner.run(inputs, compare=False).outputs
-    same = (np.array_equal(outputs[name], y) for name, y in computed.outputs.items())
-    require(all(same), f"{model}: the replay differs")
-    return runner
+    with runtime.tape.playing(fetches):
+        outputs = runner.run(inputs, compare=False).outputs
+        same = (np.array_equal(outputs[name], y) for name, y in computed.outputs.items())
+        require(all(same), f"{model}: the replay differs")
+        yield runner
 
 
 def measure_model(name: str, model: Path, inputs: dict[str, Any]) -> Row:
-    runner, options = replaying_runner(model, inputs), onnxruntime.SessionOptions()
+    options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model, options)
-    ours, alone = quickest(
-        lambda: runner.run(inputs, compare=False), lambda: session.run(None, inputs)
-    )
-    result = runner.run(inputs, compare=False)
+    with replaying_runner(model, inputs) as runner:
+        ours, alone = quickest(
+            lambda: runner.run(inputs, compare=False), lambda: session.run(None, inputs)
+        )
+        result = runner.run(inputs, compare=False)
     return {
         "model": name,
         "host, ms": 1e3 * ours,

@@ -205,6 +205,26 @@ def test_run_ends_with_one_warm_inference(rng, device):
 
 
 @pytest.mark.parametrize(
+    ("backend", "programs"),
+    [("numpy", False), ("numpy", True), pytest.param("rtl", True, marks=pytest.mark.slow)],
+)
+def test_the_host_is_timed_without_the_simulator(rng, backend, programs, monkeypatch):
+    keys = {"dtype": "uint8", "b_dtype": "int8", "out_dtype": "float32", "programs": programs}
+    text = "(float[3,16] x) => (y) { h = com.microsoft.DynamicQuantizeMatMul(x, w, s) "
+    text += "y = com.microsoft.DynamicQuantizeMatMul(h, w, s) }"
+    proto = model(text, w=integers(rng, "int8", 16, 16), s=0.002)
+    seen, measured = [], Runner._measured
+    monkeypatch.setattr(Runner, "_measured", lambda *a: seen.append(measured(*a)) or seen[-1])
+    with gemmgen.accelerator(design(**keys, epilogue="bias,dequantize"), backend) as device:
+        runner = Runner(proto, device)
+        result = runner.run({"x": floats(rng, 3, 16)}, warm=True)
+        assert result.ok and result.host_seconds == min(one.host_seconds for one in seen[2:])
+        assert all(np.array_equal(one.outputs["y"], result.outputs["y"]) for one in seen)
+        assert device.launches == 2 * result.launches == 4
+        checked(runner, {"x": floats(rng, 3, 16)})
+
+
+@pytest.mark.parametrize(
     ("ending", "outputs", "is_gelu"),
     [
         ("p = Mul(x, s) y = Mul(p, half)", "y", True),

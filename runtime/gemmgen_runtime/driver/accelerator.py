@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -164,6 +164,16 @@ class Accelerator:
     def allocated(self) -> int:
         """The bytes of device memory in use, with those that wait in the pool."""
         return self._memory.allocated
+
+    @contextlib.contextmanager
+    def uncounted(self) -> Iterator[None]:
+        """Leaves the calls and transfers of a `with` block out of the counts above."""
+        tally, transferred = dict(vars(self._tally)), self.transferred
+        try:
+            yield
+        finally:
+            vars(self._tally).update(tally)
+            self._memory.transferred = transferred
 
     def close(self) -> None:
         """Waits for a call that still runs, and frees all the memory that no unit may write."""

@@ -35,6 +35,10 @@ _QONNX = ("qonnx.", "finn.", "onnx.brevitas")
 _KEPT_SHAPES = 8
 #: An output is wrong only if this many runs with noise cannot explain it. One may miss a tie.
 _NOISY_RUNS = 4
+#: A time is the least of this many runs.
+_TIMED_RUNS = 3
+#: The most that a simulator's tape may hold.
+_TAPED_BYTES = 1 << 28
 
 
 class Runner:
@@ -78,7 +82,7 @@ class Runner:
                 engine, expected = self._reference(feeds) if compare else (None, {})
                 result = self._infer(feeds, warm or not self.has_run, progress)
                 if warm and not result.is_warm:
-                    result = self._infer(feeds, True, progress)
+                    result = self._repeated(result, feeds, progress)
                 if compare:
                     result = self._judged(result, feeds, expected, tolerance)
         except ModelError as error:
@@ -101,6 +105,23 @@ class Runner:
         self._tensors = dict(graph.constants)
         #: For each step, its plans by the shapes of its inputs. The last one used comes last.
         self._plans: list[dict[Any, Any]] = [{} for _ in self._steps]
+
+    def _repeated(
+        self, first: Inference, feeds: dict[str, Any], progress: Progress | None
+    ) -> Inference:
+        """A simulator has a tape, on which the host is timed as if the kernel were a real one."""
+        tape = getattr(self._accelerator.runtime, "tape", None)
+        fetched = (first.transferred or {}).get("from_device", 0)
+        if tape is None or self._judge.is_random or not 0 < fetched <= _TAPED_BYTES:
+            return self._infer(feeds, True, progress)
+        with tape.noting() as fetches:
+            result = self._infer(feeds, True, progress)
+        if not result.is_warm:
+            return result
+        with tape.playing(fetches), self._accelerator.uncounted():
+            replays = (self._infer(feeds, True, None) for _ in range(_TIMED_RUNS))
+            host, cpu = min((one.host_seconds, one.cpu_seconds) for one in replays)
+        return replace(result, host_seconds=host, cpu_seconds=cpu)
 
     def _infer(
         self, feeds: dict[str, Any], will_repeat: bool, progress: Progress | None
@@ -192,7 +213,7 @@ class Runner:
             session = Session(self.graph.source, "whole, optimized", self._threads)
             if session.engine == "onnxruntime":
                 outputs, times = [], []
-                for _ in range(3):  # the second run is the first with planned memory
+                for _ in range(_TIMED_RUNS):  # the second run is the first with planned memory
                     start = time.perf_counter()
                     outputs = session.run(feeds)
                     times.append(time.perf_counter() - start)

@@ -93,6 +93,7 @@ class Judge:
             kinds |= dict.fromkeys(node.output, found)
         #: The types on the way to each output, with "quantized" and "random" where those apply.
         self._kinds = {name: kinds[name] for name in graph.outputs}
+        self.is_random = any("random" in found for found in kinds.values())
 
     def with_tolerances(
         self,

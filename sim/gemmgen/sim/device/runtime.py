@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from gemmgen.base.progress import Progress
 from gemmgen.design.spec import Spec
 from gemmgen.sim.cases.call import Bytes
+from gemmgen.sim.device.tape import IdleRun, Tape
 from gemmgen.sim.session import Arguments, Ending, RegisterSession
 from gemmgen.timing.programs import program_cycles
 from gemmgen_runtime import records
@@ -28,11 +29,11 @@ class SimulatedRuntime(Runtime):
     has_own_clock = True
 
     def __init__(self, spec: Spec, session: Any) -> None:
-        self.spec, self.session = spec, session
+        self.spec, self.session, self.tape = spec, session, Tape()
         self._close = weakref.finalize(self, session.close)
 
     def allocate(self, unit: int, pointer: str, size: int) -> "_Buffer":
-        return _Buffer(self.session.memory, size)
+        return _Buffer(self.session.memory, size, self.tape)
 
     def close(self) -> None:
         self._close()
@@ -45,15 +46,14 @@ class SimulatedRuntime(Runtime):
 
 
 class _Buffer:
-    def __init__(self, memory: Any, size: int) -> None:
-        self._memory, self.address = memory, memory.allocate(size)
+    def __init__(self, memory: Any, size: int, tape: Tape) -> None:
+        self._memory, self.address, self._tape = memory, memory.allocate(size), tape
 
     def write(self, data: Bytes, offset: int = 0) -> None:
         self._memory.write(self.address + offset, data)
 
     def read(self, offset: int, size: int) -> Bytes:
-        data: Bytes = self._memory.read(self.address + offset, size)
-        return data
+        return self._tape.fetched(self._memory.read(self.address + offset, size))
 
     def free(self) -> None:
         self._memory.free(self.address)
@@ -93,6 +93,8 @@ class SessionRuntime(SimulatedRuntime):
         self._started, self._endings, self._waited = {}, {}, 0
 
     def start(self, job: Job) -> Run:
+        if self.tape.is_playing:
+            return IdleRun()
         self._started[job.unit] = job.arguments
         return _Run(self, job.unit, job.is_program)
 
@@ -139,11 +141,15 @@ class RegisterRuntime(SimulatedRuntime):
         self._failures: dict[int, str] = {}
 
     def prepare(self, job: Job) -> None:
+        if self.tape.is_playing:
+            return
         self._failures.pop(job.unit, None)
         self.controls[job.unit].is_idle()  # clears the done bit of a call that was interrupted
         self.controls[job.unit].load(job.arguments)
 
     def start(self, job: Job) -> Run:
+        if self.tape.is_playing:
+            return IdleRun()
         self.controls[job.unit].trigger()
         polled = PolledRun(self.controls[job.unit], is_program=job.is_program)
         return _ClockedRun(self, job.unit, polled)
