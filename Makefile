@@ -52,4 +52,5 @@ EXTRAS_bench := [test,report,dask,synth,soc,bench]
 .venv/%: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable ".$(EXTRAS_$*)"
+	$(BIN)/pip install --quiet --no-deps hls4ml==1.3.1  # only for AMD's ap_fixed.h, which it ships
 	touch $@

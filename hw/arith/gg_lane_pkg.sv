@@ -31,6 +31,8 @@ package gg_lane_pkg;
   // The integer dot product inside a design that multiplies integers.
   function automatic arith_t integer_part(arith_t arith);
     arith_t part = arith;
+    if (arith.a_value_bits != 0) part.a.bits = arith.a_value_bits;
+    if (arith.b_value_bits != 0) part.b.bits = arith.b_value_bits;
     if (is_fused(arith)) begin
       part.a = decoded(arith.a, arith.a_zero_bits != 0);
       part.b = decoded(arith.b, arith.b_zero_bits != 0);

@@ -42,7 +42,7 @@ module gg_lanes
     assign unused_live = ^live_i;
     gg_fp_terms #(.Arith(Arith), .Lanes(Lanes)) u_terms (.clk_i, .a_i(a), .b_i, .term_o(term));
   end else begin : g_int
-    gg_int_terms #(.Arith(Arith), .Lanes(Lanes)) u_terms (
+    gg_int_terms #(.Arith(integer_part(Arith)), .Lanes(Lanes)) u_terms (
       .clk_i, .a_i(a), .b_i, .live_i, .term_o(term)
     );
   end

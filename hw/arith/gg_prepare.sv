@@ -17,13 +17,15 @@ module gg_prepare
   output logic [Groups-1:0][ChainBits-1:0] operands_o
 );
   localparam arith_t Part = integer_part(Arith);
-  localparam int unsigned Bits = b_operand_bits(Arith);
+  localparam int unsigned Bits = IsB ? b_operand_bits(Arith) : a_operand_bits(Arith);
+  localparam int unsigned StoredBits = IsB ? Arith.b.bits : Arith.a.bits;
+  localparam int unsigned ValueBits = IsB ? Part.b.bits : Part.a.bits;
   // Signed values that share a multiplier lie side by side, and a negative one borrows from the
   // next. With that borrow taken here, a PE packs them by wiring alone.
   localparam bit Borrows = IsB && multiplies_integers(Arith) && Bits > Part.b.bits;
 
   logic unused_inputs;
-  assign unused_inputs = ^{clk_i, live_i};
+  assign unused_inputs = ^{clk_i, live_i, groups_i};
 
   for (genvar g = 0; g < Groups; g++) begin : g_group
     logic [ChainBits-1:0] plain, operands;
@@ -32,9 +34,9 @@ module gg_prepare
       gg_decode #(.Arith(Arith), .IsB(IsB)) u_decode (
         .clk_i, .live_i, .group_i(groups_i[g]), .operands_o(plain)
       );
-    end else if (Borrows) begin : g_widen
+    end else if (Borrows || ValueBits != StoredBits) begin : g_resize
       for (genvar k = 0; k < KWidth; k++) begin : g_k
-        assign plain[k*Bits+:Bits] = Bits'($signed(groups_i[g][k*Arith.b.bits+:Arith.b.bits]));
+        assign plain[k*Bits+:Bits] = Bits'($signed(groups_i[g][k*StoredBits+:ValueBits]));
       end
     end else begin : g_as_stored
       assign plain = groups_i[g];

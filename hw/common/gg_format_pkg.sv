@@ -39,6 +39,33 @@ package gg_format_pkg;
     RoundTfliteDouble
   } rounding_e;
 
+  // The modes of AMD's ap_fixed.
+  typedef enum logic [2:0] {
+    ApTrn,
+    ApTrnZero,
+    ApRnd,
+    ApRndZero,
+    ApRndMinInf,
+    ApRndInf,
+    ApRndConv
+  } quantization_e;
+
+  typedef enum logic [1:0] {
+    ApWrap,
+    ApSat,
+    ApSatZero,
+    ApSatSym
+  } overflow_e;
+
+  // From a sum to a fixed-point C. The modes are plain for the same reason as a format's kind.
+  typedef struct packed {
+    int unsigned width;         // of C's value; 0 where there is no such step
+    int unsigned dropped;       // low bits of the sum that are rounded away
+    int unsigned added;         // zeros that C has below the sum's last bit
+    logic [2:0]  quantization;  // a quantization_e
+    logic [1:0]  overflow;      // an overflow_e
+  } quantizer_t;
+
   // The epilogue's steps: those built in as a parameter, those switched on as a signal.
   typedef struct packed {
     logic dequantize;
@@ -59,6 +86,9 @@ package gg_format_pkg;
     int unsigned b_zero_bits;
     bit          b_has_mode;        // in its zero point's place; see gg_decode
     int          element_power;     // a product of two elements weighs 2 to this power
+    int unsigned a_value_bits;      // of a fixed-point element, the low bits that count; else 0
+    int unsigned b_value_bits;
+    quantizer_t  quantizer;
     format_t     acc;
     format_t     out;
     op_e         map_op;
@@ -94,6 +124,11 @@ package gg_format_pkg;
   localparam arith_t DefaultFusedArith = '{
       a: Float16, b: Float16, acc: Float32, out: Float32, map_op: OpMultiply, reduce_op: OpAdd,
       k_width: 4, products_per_dsp: 1, rounding: RoundHalfEven, default: '0
+  };
+  localparam arith_t DefaultFixedArith = '{
+      a: Int8, b: Int8, acc: Int32, out: Int8, map_op: OpMultiply, reduce_op: OpAdd,
+      quantizer: '{width: 6, dropped: 4, added: 0, quantization: ApRnd, overflow: ApSat},
+      k_width: 1, products_per_dsp: 1, rounding: RoundHalfEven, default: '0
   };
   // verilator lint_on UNUSEDPARAM
 

@@ -82,6 +82,8 @@ module gg_epilogue_lane
     gg_stage_requantize #(.Arith(Arith)) u_stage (
       .clk_i, .settings_i, .operands_i, .value_i(rectified), .value_o
     );
+  end else if (Arith.quantizer.width != 0) begin : g_quantize
+    gg_stage_quantize #(.Arith(Arith)) u_stage (.clk_i, .value_i(rectified), .value_o);
   end else begin : g_convert
     gg_convert #(.From(Last), .To(Out)) u_out (.clk_i, .value_i(rectified), .value_o);
   end

@@ -80,6 +80,7 @@ package gg_stage_pkg;
     int unsigned requantize = wide_mul_latency(arith.acc) + rounding;
     int unsigned relu = 32'(arith.epilogue.relu);
     int unsigned convert = convert_latency(last_format(arith), arith.out);
+    if (arith.quantizer.width != 0) convert = 2;
     return dequantized_at(arith) + (arith.epilogue.requantize ? requantize : relu + convert);
   endfunction
   // verilator lint_on UNUSEDSIGNAL

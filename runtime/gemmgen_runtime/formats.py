@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Dict, Literal
+
+from gemmgen_runtime.fixed_point import Fixed
 
 if TYPE_CHECKING:
     import numpy as np
@@ -34,7 +37,7 @@ class Block:
 
 @dataclass(frozen=True)
 class Format:
-    """One element type, under its numpy or ml_dtypes name, or a block format."""
+    """One element type, under its numpy or ml_dtypes name, or a block or fixed-point format."""
 
     name: str
     kind: Literal["int", "uint", "float", "block"]
@@ -47,6 +50,23 @@ class Format:
     #: Only a `finite_only` format can be without a NaN. Every pattern is then a number.
     has_nan: bool = True
     block: Block | None = None
+    #: A fixed-point value is stored, and computed with, as an integer in the low part of `bits`.
+    fixed: Fixed | None = None
+
+    @property
+    def width(self) -> int:
+        """The bits of an element that hold its value."""
+        return self.fixed.width if self.fixed else self.bits
+
+    @property
+    def fraction(self) -> int:
+        """The bits of a fixed-point value that are after the point; 0 for any other."""
+        return self.fixed.fraction if self.fixed else 0
+
+    @property
+    def as_weights(self) -> Format:
+        """As B holds it. A and C give a fixed-point value a byte at least, so that layers chain."""
+        return replace(self, bits=4) if self.fixed and self.width <= 4 else self
 
     @property
     def element(self) -> Format:
@@ -75,8 +95,8 @@ class Format:
         import numpy as np
 
         element = self.element.stored
-        if element.bits < 8 and not element.is_float:
-            return np.dtype(f"{element.kind}8")
+        if not element.is_float:
+            return np.dtype(f"{element.kind}{max(element.bits, 8)}")
         if hasattr(np, element.name):
             return np.dtype(element.name)
         import ml_dtypes  # only now, since its import can take a second
@@ -112,12 +132,12 @@ class Format:
     @property
     def min(self) -> int:
         """The smallest value of an integer format."""
-        return -(1 << (self.bits - 1)) if self.is_signed else 0
+        return -(1 << (self.width - 1)) if self.is_signed else 0
 
     @property
     def max(self) -> int:
         """The largest value of an integer format."""
-        return (1 << (self.bits - self.is_signed)) - 1
+        return (1 << (self.width - self.is_signed)) - 1
 
     def holds(self, other: Format) -> bool:
         """Whether every value of `other` widens exactly to this format."""
@@ -202,4 +222,19 @@ BLOCK_FORMATS: dict[str, Format] = {
     )
 }
 
-ALL_FORMATS = {**FORMATS, **ACCUMULATOR_FORMATS, **BLOCK_FORMATS}
+
+@lru_cache(maxsize=1024)
+def fixed_format(name: str) -> Format:
+    fixed = Fixed.parse(name)
+    bits = next(bits for bits in (8, 16, 32, 64) if bits >= fixed.width)
+    return Format(fixed.name, "int" if fixed.is_signed else "uint", bits, fixed=fixed)
+
+
+class _Formats(Dict[str, Format]):
+    """The fixed-point formats are too many to list, so each is made from its name."""
+
+    def __missing__(self, name: str) -> Format:
+        return fixed_format(name)
+
+
+ALL_FORMATS = _Formats({**FORMATS, **ACCUMULATOR_FORMATS, **BLOCK_FORMATS})

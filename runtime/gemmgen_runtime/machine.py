@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cached_property, lru_cache
 
 from gemmgen_runtime import interface as table
+from gemmgen_runtime.fixed_point import Fixed, Quantizer
 from gemmgen_runtime.formats import ALL_FORMATS, Format
 from gemmgen_runtime.intmath import lcm, next_pow2
 from gemmgen_runtime.operators import OPERATORS, term_range, terms_that_fit
@@ -48,7 +49,7 @@ class Machine:
 
     @property
     def b(self) -> Format:
-        return ALL_FORMATS[self.b_dtype]
+        return ALL_FORMATS[self.b_dtype].as_weights
 
     @property
     def acc(self) -> Format:
@@ -57,6 +58,21 @@ class Machine:
     @property
     def out(self) -> Format:
         return ALL_FORMATS[self.out_dtype]
+
+    @property
+    def is_fixed_point(self) -> bool:
+        return bool(self.a.fixed or self.b.fixed or self.out.fixed)
+
+    @property
+    def sums(self) -> Fixed:
+        """What the accumulator's integers stand for in a fixed-point design. So does the bias."""
+        bits = self.acc.bits
+        return Fixed(self.acc.is_signed, bits, bits - self.a.fraction - self.b.fraction)
+
+    @property
+    def quantizer(self) -> Quantizer | None:
+        """The last step of a fixed-point design, unless C holds the sums as they are."""
+        return Quantizer.between(self.sums, self.out.fixed) if self.out.fixed else None
 
     @property
     def is_multiply_add(self) -> bool:
@@ -195,4 +211,5 @@ def _interface(
     """A search makes thousands of specs, which have few interfaces between them."""
     names = {"dtype": a, "b_dtype": b, "acc_dtype": acc, "out_dtype": out}
     formats = {key: ALL_FORMATS[name] for key, name in names.items()}
+    formats["b_dtype"] = formats["b_dtype"].as_weights
     return table.build(formats, epilogue, b_ports, queues)

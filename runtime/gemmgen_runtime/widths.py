@@ -21,11 +21,15 @@ def is_fused(spec: Machine) -> bool:
 def integer_operands(spec: Machine) -> tuple[Format, Format] | None:
     """What the multipliers take, if they take integers. Twice an FP4 value is one."""
     if not spec.acc.is_float:
-        return spec.a.element, spec.b.element
+        return _narrowed(spec.a.element), _narrowed(spec.b.element)
     elements = (spec.a.element, spec.b.element)
     if not is_fused(spec) or any(fmt.is_float and fmt.has_nan for fmt in elements):
         return None
     return _decoded(spec.a), _decoded(spec.b)
+
+
+def _narrowed(fmt: Format) -> Format:
+    return Format(f"{fmt.kind}{fmt.width}", fmt.kind, fmt.width) if fmt.fixed else fmt
 
 
 def _decoded(fmt: Format) -> Format:

@@ -36,6 +36,7 @@ DESIGNS = {
     "queues": SMALL.replace(programs=True, units=3, dtype="int64", bus_bytes=128),
     "modes": SMALL.replace(dtype="nbits8", b_dtype="gguf", lanes=2),
     "stream": Spec(ports="stream", weights=(1, 1), pes=1, lanes=1, inner_n=1, epilogue=["scale"]),
+    "fixed": SMALL.replace(dtype="ap_fixed<5,2>", out_dtype="ap_ufixed<3,1,AP_RND,AP_SAT>"),
     "tropical": SMALL.replace(dtype="uint64", map_op="add", reduce_op="min", bus_bytes=128),
 }
 

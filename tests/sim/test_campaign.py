@@ -24,7 +24,8 @@ def specs():
 def test_the_designs_vary_in_every_key(specs):
     assert [key for key in KEYS if len({getattr(spec, key) for spec in specs}) < 2] == []
     inputs = {dtype for spec in specs for dtype in (spec.dtype, spec.b_dtype)}
-    assert inputs == set(ALL_FORMATS) - set(ACCUMULATOR_FORMATS)
+    fixed = {name for name in inputs if ALL_FORMATS[name].fixed}
+    assert len(fixed) > 5 and inputs - fixed == set(ALL_FORMATS) - set(ACCUMULATOR_FORMATS)
     assert {spec.acc_dtype for spec in specs} > set(ACCUMULATOR_FORMATS)
     assert {spec.reduce_op for spec in specs} == set(OPERATORS)
     assert {step for spec in specs for step in spec.epilogue} == set(STEPS)

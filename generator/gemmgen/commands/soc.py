@@ -156,7 +156,7 @@ def _for_board(spec: Spec) -> Spec:
         {"float32"},
         {"float64"},
     )
-    integers = not (spec.acc.is_float or spec.out.is_float)
+    integers = not (spec.acc.is_float or spec.out.is_float or spec.is_fixed_point)
     if not spec.is_multiply_add or not (integers or (same_floats and spec.k_width == 1)):
         raise InputError(
             f"the design takes {spec.dtype} to {spec.out_dtype}, but the firmware can only check "

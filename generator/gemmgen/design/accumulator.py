@@ -29,6 +29,8 @@ def default_accumulator(spec: Machine) -> str:
     a, b = spec.a, spec.b
     if a.block or b.block:
         return "float32"
+    if (a.fixed or b.fixed) and not (a.is_float or b.is_float):
+        return holding(spec, DEFAULT_TERMS).name
     # Under min-plus and max-plus, the limit of `dtype` itself stands for infinity.
     has_infinity = spec.map_op == "add" and spec.reduce_op in ("min", "max")
     if has_narrow_integers(spec) and not has_infinity and spec.reduce_op != "multiply":
@@ -54,7 +56,9 @@ def holding(spec: Machine, terms: int) -> Format:
 
 
 def _kind(spec: Machine) -> str:
-    return "int" if spec.a.is_signed or spec.b.is_signed or _has_zero_points(spec) else "uint"
+    has_real_bias = (spec.a.fixed or spec.b.fixed) and "bias" in spec.epilogue
+    is_signed = spec.a.is_signed or spec.b.is_signed or has_real_bias or _has_zero_points(spec)
+    return "int" if is_signed else "uint"
 
 
 def _has_zero_points(spec: Machine) -> bool:

@@ -17,6 +17,8 @@ _INT_LATENCY = {"multiply": 2}
 _FLOAT_LATENCY = {"multiply": 6, "add": 5}
 #: Cycles of gg_int_to_float.
 INT_TO_FLOAT_LATENCY = 4
+#: Cycles of gg_stage_quantize.
+_QUANTIZE = 2
 
 
 def operator_latency(operator: str, fmt: Format) -> int:
@@ -93,7 +95,8 @@ def epilogue_latency(spec: Spec) -> int:
     if "requantize" in steps:
         cycles += wide_multiply_latency(acc) + 4 + (spec.rounding == "tflite_double")
     else:
-        cycles += ("relu" in steps) + convert_latency(acc, spec.out)
+        cycles += "relu" in steps
+        cycles += _QUANTIZE if spec.quantizer else convert_latency(acc, spec.out)
     return cycles + bool(steps)
 
 

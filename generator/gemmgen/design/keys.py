@@ -11,6 +11,7 @@ from gemmgen.base.errors import InputError
 from gemmgen.base.values import Parser, boolean, choice, subset, whole
 from gemmgen.design.banks import parse_banks
 from gemmgen.design.identifiers import kernel_name
+from gemmgen_runtime.fixed_point import Fixed
 from gemmgen_runtime.formats import ACCUMULATOR_FORMATS, ALL_FORMATS
 from gemmgen_runtime.interface import STEPS
 from gemmgen_runtime.operators import OPERATORS
@@ -24,6 +25,7 @@ B_PORTS = (1, 2, 4, 8, 16)
 MOST_UNITS = 16
 TARGETS = ("hls", "rtl", "both")
 PORTS = ("memory", "stream")
+FIXED_INPUT_BITS = 32
 
 _FASTEST_CLOCK_MHZ = 2000
 _format_name = choice({name: entry.aliases for name, entry in ALL_FORMATS.items()})
@@ -41,7 +43,29 @@ def _format(value: Any) -> str:
     return str(_format_name(name))
 
 
+def _is_fixed(value: Any) -> bool:
+    return isinstance(value, str) and "fixed" in value.lower()
+
+
+def _fixed_format(value: str, most_bits: int, furthest: int) -> str:
+    fixed = Fixed.parse(value)
+    if not 1 <= fixed.width <= most_bits or abs(fixed.integer) > furthest:
+        raise ValueError(f"W must be from 1 to {most_bits}, and I from -{furthest} to {furthest}")
+    return fixed.name
+
+
+def _accumulator_format(value: Any) -> str:
+    if _is_fixed(value):
+        raise ValueError(
+            "fixed-point sums are exact, so their accumulator is a plain integer such as int32; "
+            "leave acc_dtype out, and give this type as out_dtype"
+        )
+    return _format(value)
+
+
 def _element_format(value: Any) -> str:
+    if _is_fixed(value):
+        return _fixed_format(value, FIXED_INPUT_BITS, 128)
     name = _format(value)
     if name in ACCUMULATOR_FORMATS:
         stored = ACCUMULATOR_FORMATS[name].stored.name
@@ -50,7 +74,9 @@ def _element_format(value: Any) -> str:
 
 
 def _stored_format(value: Any) -> str:
-    """C holds the 48-bit formats in 64 bits."""
+    """C holds the 48-bit formats in 64 bits. In fixed point, it can hold any sum exactly."""
+    if _is_fixed(value):
+        return _fixed_format(value, 64, 512)
     return ALL_FORMATS[_format(value)].stored.name
 
 
@@ -128,7 +154,7 @@ KEY_GROUPS: dict[str, tuple[Key, ...]] = {
         _derived("b_dtype", _element_format, "elements of B", "dtype"),
         _derived(
             "acc_dtype",
-            _format,
+            _accumulator_format,
             "accumulator",
             "holds 65,536 terms of up to 16-bit integers; float32 or wider for floats",
         ),

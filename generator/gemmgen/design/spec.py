@@ -92,7 +92,7 @@ class Spec(Machine):
             values["out_dtype"] = given.get("out_dtype") or self._default_out()
             values.pop("interface", None)  # cached for the wider formats
         wraps = "acc_dtype" in given or not has_narrow_integers(self)
-        values.setdefault("allow_wrap", self.adds_integers and wraps)
+        values.setdefault("allow_wrap", self.adds_integers and wraps and not self.is_fixed_point)
         values.setdefault("add_impl", "dsp" if self.acc.is_float else "fabric")
         values.setdefault("drain_rows", self.inner_n)
         values.setdefault("drain_width", self.lanes)
@@ -233,6 +233,8 @@ class Spec(Machine):
     # Defaults that depend on other keys.
 
     def _default_out(self) -> str:
+        if self.a.fixed or self.b.fixed:
+            return self.sums.name
         return "float32" if "dequantize" in self.epilogue else self.acc.stored.name
 
     def _bus_is_too_narrow_for_sums(self) -> bool:

@@ -8,6 +8,7 @@ from gemmgen.design.resource_count import Resources, total
 from gemmgen.design.spec import Spec
 from gemmgen.resources import costs, dot, operators
 from gemmgen.resources.fabric import Fabric, delay
+from gemmgen_runtime.fixed_point import Quantizer
 from gemmgen_runtime.formats import FORMATS, Format
 from gemmgen_runtime.widths import is_fused
 
@@ -54,13 +55,25 @@ def _terms(spec: Spec, fabric: Fabric) -> Resources:
 def epilogue_lanes(spec: Spec, fabric: Fabric) -> Resources:
     """All instances of gg_epilogue_lane. They share what holds and unpacks a common factor."""
     acc, steps, has_beta = spec.acc, spec.epilogue, spec.is_multiply_add
-    lane = _epilogue_lane(fabric, acc, spec.out, steps, spec.reduce_op, has_beta)
+    out = acc if spec.quantizer else spec.out
+    lane = _epilogue_lane(fabric, acc, out, steps, spec.reduce_op, has_beta)
+    if spec.quantizer:
+        lane += _quantize(acc, spec.quantizer)
     factors = ("scale" in steps) + ("accumulate" in steps and has_beta)
     factor = operators.unpack(fabric, acc) if factors and acc.is_float else Resources(ff=acc.bits)
     shared = factor * factors
     if "dequantize" in steps:
         shared += operators.unpack(fabric, _FLOAT32) + Resources(ff=_FLOAT32.bits)
     return lane * spec.store_elements + shared
+
+
+def _quantize(acc: Format, quantizer: Quantizer) -> Resources:
+    """gg_stage_quantize. Where C wraps, the sum's bits above it are not built."""
+    to, dropped, _ = quantizer
+    saturates = to.overflow != "AP_WRAP"
+    rounded = max(acc.bits - dropped, 0) + 1 if saturates else to.width
+    rounding = rounded + dropped // 4 if dropped and to.quantization != "AP_TRN" else 0
+    return Resources(lut=rounding + saturates * (to.width + rounded // 4), ff=rounded + to.width)
 
 
 @lru_cache(maxsize=256)

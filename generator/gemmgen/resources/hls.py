@@ -117,7 +117,7 @@ def _lanes(spec: Spec, fabric: Fabric) -> Resources:
         return reduce * spec.lanes + _dot_terms(spec, fabric, use)
     if use.products == 1:
         return (reduce + _operator(spec, fabric, spec.map_op, spec.a, spec.b)) * terms
-    field = spec.a.bits + spec.b.bits
+    field = spec.a.width + spec.b.width
     dsps = ceil_div(spec.lanes, use.products) * spec.k_width
     return (reduce + Resources(lut=field, ff=2 * field)) * terms + Resources(dsp=dsps)
 
@@ -129,7 +129,7 @@ def _dot_terms(spec: Spec, fabric: Fabric, use: DspUse) -> Resources:
     found += _scheduled_delays(spec, fabric, spec.a, a_bits)
     if spec.mul_impl != "fabric":
         return found
-    a, b = (f.element.man_bits + 1 if f.element.is_float else f.bits for f in (spec.a, spec.b))
+    a, b = (f.element.man_bits + 1 if f.element.is_float else f.width for f in (spec.a, spec.b))
     in_luts = Resources(lut=a * b + a + b, ff=2 * (a + b)) * (spec.lanes * spec.k_width)
     return replace(found, dsp=2 * spec.lanes if factor_bits(spec) else 0) + in_luts
 
@@ -149,20 +149,21 @@ def _operator(spec: Spec, fabric: Fabric, name: str, x: Format, y: Format) -> Re
         return Resources(lut=lut, ff=lut, dsp=dsp) + _CONVERSION * (bits < 32)
     if name == "add":
         return Resources(dsp=ceil_div(bits, 48)) if in_dsp else Resources(lut=bits, ff=bits)
-    product = min(x.bits + y.bits, bits)
+    product = min(x.width + y.width, bits)
     if in_dsp:
-        return Resources(ff=product, dsp=multiplier(fabric, x.bits, y.bits, product))
-    return Resources(lut=min(x.bits * y.bits, bits * bits // 2), ff=2 * product)
+        return Resources(ff=product, dsp=multiplier(fabric, x.width, y.width, product))
+    return Resources(lut=min(x.width * y.width, bits * bits // 2), ff=2 * product)
 
 
 def epilogue_lane(spec: Spec, fabric: Fabric) -> Resources:
     steps, acc = spec.epilogue, spec.acc
     multiplies = ("scale" in steps) + ("accumulate" in steps and spec.is_multiply_add)
     reductions = ("accumulate" in steps) + ("bias" in steps)
+    converts = bool(spec.quantizer) if spec.out.fixed else spec.out != acc.stored
     parts = [
         _operator(spec, fabric, "multiply", acc, acc) * multiplies,
         _operator(spec, fabric, spec.reduce_op, acc, acc) * reductions,
-        _CONVERSION * ((spec.out != acc.stored) + (spec.out != acc and "accumulate" in steps)),
+        _CONVERSION * (converts + (spec.out != acc and "accumulate" in steps)),
         Resources(lut=acc.bits, ff=acc.bits) * len(steps),
     ]
     if "requantize" in steps:

@@ -10,6 +10,7 @@ from gemmgen.design.accumulator import (
 )
 from gemmgen.design.dot import MAX_FUSED
 from gemmgen.design.spec import Spec
+from gemmgen.rules import fixed_point
 from gemmgen.rules.blocks import block_faults
 from gemmgen.rules.epilogue import epilogue_faults
 from gemmgen.rules.finding import Fault, Finding, Proposal, Subject, refuse_any
@@ -29,6 +30,9 @@ def formats(subject: Subject) -> Finding:
 
 def _faults(spec: Spec) -> Iterator[Fault]:
     same_b = Proposal({"b_dtype": spec.dtype}, "B in the type of A")
+    if spec.is_fixed_point and (faults := list(fixed_point.input_faults(spec))):
+        yield from faults
+        return
     if any(fmt.block for fmt in (spec.a, spec.b, spec.acc, spec.out)):
         yield from block_faults(spec)
     elif spec.a.is_float != spec.b.is_float:
@@ -55,7 +59,7 @@ def _faults(spec: Spec) -> Iterator[Fault]:
         yield f"acc_dtype is {spec.acc_dtype}, but it must {need}", wider[:2] or [same_b]
     if spec.a.is_float and spec.b.is_float:
         yield from _float_faults(spec)
-    yield from epilogue_faults(spec)
+    yield from (fixed_point.result_faults if spec.is_fixed_point else epilogue_faults)(spec)
 
 
 def _acc_need(spec: Spec, acc: Format) -> str | None:
@@ -108,13 +112,14 @@ def overflow(subject: Subject) -> Finding:
     fate = "are refused" if spec.refuses_wrapping else "wrap, as numpy's do"
     if "acc_dtype" not in spec.given and has_narrow_integers(spec) and safe < DEFAULT_TERMS:
         wanted = default_accumulator(spec)
+        kept = "keep it as it is" if spec.is_fixed_point else "let large sums wrap"
         return Finding(
             "warning",
             f"{limit}, and larger sums {fate}: a bus word of {spec.bus_bytes} bytes has no room "
             f"for the 64 bits in which memory holds {wanted}, which needs bus_bytes 8",
             [
                 Proposal({"acc_dtype": wanted, "bus_bytes": 8}, "a wider bus"),
-                Proposal({"acc_dtype": spec.acc_dtype}, "let large sums wrap"),
+                Proposal({"acc_dtype": spec.acc_dtype}, kept),
             ],
         )
     if safe < _TINY_K and (k > safe or not subject.work):

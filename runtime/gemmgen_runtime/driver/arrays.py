@@ -14,6 +14,7 @@ from gemmgen_runtime.driver.storage import Storage
 from gemmgen_runtime.driver.values import Element, remembered
 from gemmgen_runtime.driver.views import View, reshaped, word_pitches
 from gemmgen_runtime.driver.writing import write
+from gemmgen_runtime.reference.fixed import reals
 
 
 class DeviceArray:
@@ -31,14 +32,18 @@ class DeviceArray:
 
     def numpy(self) -> np.ndarray:
         """Fetches the values, after waiting for the call that writes them."""
-        return self.on_host("a device array is being read")
+        return self.as_given("a device array is being read")
+
+    def as_given(self, reason: str) -> np.ndarray:
+        """As `on_host`, but with floats for fixed point."""
+        return reals(self.on_host(reason), self.storage.element.format)
 
     def on_host(self, reason: str) -> np.ndarray:
-        """As `numpy`. While a program is being recorded, it raises ValueError with the reason."""
+        """The stored values. While a program is recorded, raises ValueError with the reason."""
         self.require_host(reason)
         self.storage.settle()
         if 0 in self.shape:
-            return np.empty(self.shape, self.dtype)
+            return np.empty(self.shape, self.storage.element.dtype)
         return self.storage.read(self.view)
 
     def require_host(self, reason: str) -> None:
@@ -67,7 +72,7 @@ class DeviceArray:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.storage.element.dtype
+        return self.storage.element.real_dtype
 
     def __len__(self) -> int:
         if not self.shape:

@@ -10,6 +10,7 @@ from gemmgen_runtime.driver.arrays import DeviceArray
 from gemmgen_runtime.driver.launch import Launch, Tally
 from gemmgen_runtime.driver.memory import DeviceMemory
 from gemmgen_runtime.driver.staging import Staging
+from gemmgen_runtime.reference.fixed import reals
 
 
 class Call(Launch):
@@ -55,7 +56,8 @@ class Call(Launch):
         written, target = self._staging.result, self._result
         if failure is None and target.size:
             if self.host_out is not None:
-                self.host_out[...] = written.storage.read(written.view)
+                values = written.storage.read(written.view)
+                self.host_out[...] = reals(values, written.storage.element.format)
             elif target.storage is not written.storage:
                 target.storage.assign(target.view, written.storage.read(written.view))
         target.storage.has_changed(target.view, failure)

@@ -13,6 +13,7 @@ from gemmgen_runtime.driver.stacks import as_stack, items_of
 from gemmgen_runtime.driver.values import Element, fit, is_on, on_host, remembered, scalar
 from gemmgen_runtime.interface import OPTION_STEPS, STEPS
 from gemmgen_runtime.machine import Machine
+from gemmgen_runtime.reference.fixed import reals
 
 #: The options that have a value for each of C's "columns" or "rows".
 SIDE_ARRAYS = {array.name: array.shape for step in STEPS.values() for array in step.arrays}
@@ -72,6 +73,9 @@ class Reader:
         held = values.storage.element
         if held is element:
             return values
+        own, wanted = held.format, element.format
+        if own.fixed and wanted.fixed and wanted.fixed.reads(own.fixed):
+            return values if own.bits == wanted.bits else values.as_given(f"{name} must be packed")
         if bool(held.format.block) != bool(element.format.block):
             return values.on_host(f"{name} must be converted from {held.format.name}")
         if held.format == element.format:  # only the limits differ, and `fit` will check them
@@ -186,8 +190,9 @@ class Reader:
         leading, count = found
         if count != length:
             if isinstance(values, DeviceArray):
-                values = values.on_host(f"{name} must be repeated for each of C's {lines}")
-            values = fit(name, values, self._elements[name], self._notes)
+                values = values.as_given(f"{name} must be repeated for each of C's {lines}")
+            element = self._elements[name]
+            values = reals(fit(name, values, element, self._notes), element.format)
             values = np.broadcast_to(values.reshape(*leading, 1), (*leading, length))
         return self.stacked(name, values, leading, (1, length), sizes)
 

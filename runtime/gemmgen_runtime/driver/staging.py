@@ -78,7 +78,7 @@ class Staging:
         if out.shape != sizes.shape:
             raise ValueError(f"out has shape {out.shape}, but the result has {sizes.shape}")
         if isinstance(out, np.ndarray):
-            if not (out.flags.writeable and np.can_cast(element.dtype, out.dtype)):
+            if not (out.flags.writeable and np.can_cast(element.real_dtype, out.dtype)):
                 raise ValueError(f"out must be a writable array that holds {element.format.name}")
             return None
         if out.storage.element is not element:

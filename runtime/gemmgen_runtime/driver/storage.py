@@ -14,6 +14,7 @@ from gemmgen_runtime.driver.values import Element, remembered
 from gemmgen_runtime.driver.views import View, word_pitches
 from gemmgen_runtime.packing import pack_bits, unpack_bits
 from gemmgen_runtime.platforms.base import Span
+from gemmgen_runtime.reference.fixed import reals
 
 
 class Place(NamedTuple):
@@ -87,7 +88,8 @@ class Storage:
         self.settle()
         if 0 in view.shape:
             return np.empty(view.shape, self.element.dtype)
-        return self._blocks_in(view, name) if self.element.format.block else self.read(view)
+        fmt = self.element.format
+        return self._blocks_in(view, name) if fmt.block else reals(self.read(view), fmt)
 
     def settle(self) -> None:
         """Waits until its values are there, and raises if they never will be."""

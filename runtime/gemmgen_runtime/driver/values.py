@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from gemmgen_runtime.blocks import Blocks
+from gemmgen_runtime.fixed_point import Fixed
 from gemmgen_runtime.formats import FORMATS, Format
 from gemmgen_runtime.gguf_terms import weight_terms
 from gemmgen_runtime.gguf_types import GGUF_TYPES
 from gemmgen_runtime.machine import Machine
+from gemmgen_runtime.reference.fixed import nearest_units, reals
 from gemmgen_runtime.rounding import round_floats
 
 #: For functions of shapes alone. A program repeats few shapes, and this halves the cost of a call.
@@ -30,11 +33,13 @@ class Element:
         self.limits = limits
         #: On the host. A block format is given and read back as the floats that it stands for.
         self.dtype: np.dtype[Any] = np.dtype(np.float64) if fmt.block else fmt.dtype
+        #: As a caller gets it back. Inside the driver, a fixed-point value is its integer.
+        self.real_dtype = np.dtype(np.float64) if fmt.fixed else self.dtype
         #: In device memory.
         self.bits = fmt.bits
         self.per_word = 8 * bus_bytes // self.bits
         #: Whether every value of `dtype` is allowed.
-        self.fills_dtype = not limits and fmt.bits == 8 * self.dtype.itemsize
+        self.fills_dtype = not (limits or fmt.fixed) and fmt.bits == 8 * self.dtype.itemsize
 
     def padded(self, count: int) -> int:
         """`count` elements, grown to whole bus words."""
@@ -46,11 +51,16 @@ _element = lru_cache(maxsize=None)(Element)
 
 def elements_of(design: Machine) -> dict[str, Element]:
     """By the name of each argument that the design uses."""
-    return {
+    elements = {
         name: _element(a.format, a.limits, design.bus_bytes)
         for name, a in design.interface.arguments.items()
         if a.used
     }
+    if design.is_fixed_point and "bias" in elements:
+        fixed = design.sums._replace(quantization="AP_RND_CONV")
+        fmt = replace(design.acc.stored, name=fixed.name, fixed=fixed)
+        elements["bias"] = _element(fmt, None, design.bus_bytes)
+    return elements
 
 
 def as_numbers(name: str, values: Any) -> np.ndarray:
@@ -110,6 +120,8 @@ def fit(name: str, values: Any, element: Element, notes: list[str] | None = None
     if element.fills_dtype and values.dtype == element.dtype:
         return values
     with np.errstate(all="ignore"):
+        if fmt.fixed:
+            return _as_fixed(name, _native(values), fmt, fmt.fixed, notes)
         if fmt.is_float:
             return _as_floats(name, _native(values), fmt, notes)
         return _as_integers(name, _native(values), element)
@@ -154,6 +166,19 @@ def _as_floats(name: str, values: np.ndarray, fmt: Format, notes: list[str] | No
     elif notes is not None and (changed := _count_changed(values, fitted.astype(np.float64))):
         what = f"{changed:,} of {values.size:,} values of " if values.ndim else ""
         notes.append(f"rounded {what}{name} to {fmt.name}")
+    return fitted
+
+
+def _as_fixed(
+    name: str, values: np.ndarray, fmt: Format, fixed: Fixed, notes: list[str] | None
+) -> np.ndarray:
+    units = nearest_units(values, fixed)
+    least, most = (np.ldexp(float(limit), -fixed.fraction) for limit in (fmt.min, fmt.max))
+    fits = (units >= float(fmt.min)) & (units < float(fmt.max + 1))
+    _refuse(name, values, ~fits, f"{fmt.name} holds {least} to {most}")
+    fitted = units.astype(fmt.dtype)
+    if notes is not None and (changed := _count_changed(values, reals(fitted, fmt))):
+        notes.append(f"rounded {changed:,} of {values.size:,} values of {name} to {fmt.name}")
     return fitted
 
 

@@ -20,7 +20,7 @@ def checked_b_zero(
     zero = as_numbers("b_zero", b_zero)
     if not zero.any():
         return None
-    if not design.sums_integers or max(design.a.bits, design.b.bits) > 32:
+    if not design.sums_integers or design.is_fixed_point or max(design.a.bits, design.b.bits) > 32:
         raise ValueError(
             "b_zero is for sums of products of integers of up to 32 bits, but the design has "
             f"{design.map_op}/{design.reduce_op} of {design.dtype} and {design.b_dtype}"

@@ -50,9 +50,10 @@ class Sums(NamedTuple):
         wrapped, largest = self.measure()
         if wrapped:
             wider = "int48" if largest < 1 << 47 else "int64"
+            way_out = f"set acc_dtype: {wider}" if acc.bits < 64 else "use narrower inputs"
             raise ValueError(
                 f"{wrapped:,} of this call's sums, of K = {k:,} terms, do not fit {acc.name}; "
-                f"set acc_dtype: {wider}, or allow_wrap: true"
+                f"{way_out}, or allow_wrap: true"
             )
         return self._bound_on_c(largest)
 

@@ -44,7 +44,8 @@ def write(storage: Storage, view: View, values: Any) -> None:
         memory.running.settle()
 
     if is_whole:
-        values = fit(name, as_stack(values, storage.whole.shape), element)
+        values = as_stack(values, storage.whole.shape)
+        values = fit(name, values, element) if element.format.block else values
     elif element.format.block:
         values, is_whole = _with_new_blocks(storage, view, values), True
     storage.changes(view, largest)

@@ -94,6 +94,8 @@ def place(machine: Machine, product: Product, quantize: bool) -> Plan:
             f"the design's operators are {machine.map_op} and {machine.reduce_op}",
             **{"map_op": "multiply", "reduce_op": "add"},
         )
+    if machine.is_fixed_point:
+        raise Unsupported("the design is for fixed point, which no ONNX operator has")
     if geometry.is_depthwise and geometry.m < machine.lanes:
         raise Unsupported(
             f"it is depthwise, and would use only {geometry.m} of the {machine.lanes} lanes",

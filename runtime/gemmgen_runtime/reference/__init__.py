@@ -46,7 +46,7 @@ def product(
     """
     if spec.is_multiply_add and not spec.acc.is_float:
         assert not isinstance(a, Blocks) and not isinstance(b, Blocks)
-        return _wrapping_matmul(spec, a, b)
+        return _wrapping_matmul(spec, wrap(a, spec.a), wrap(b, spec.b))
     n, m = a.shape[-2], b.shape[-1]
     stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     sums = np.empty((stack[0] if stack else 1, n, m), spec.acc.dtype)

@@ -25,7 +25,7 @@ def from_bits(patterns: Any, fmt: Format) -> Array:
 
 def wrap(values: Array, fmt: Format) -> Array:
     """Values of `fmt.dtype`, cut to the format's own bits where numpy's type has more."""
-    spare = fmt.stored.bits - fmt.bits
+    spare = (8 * values.itemsize if fmt.fixed else fmt.stored.bits) - fmt.width
     if not spare:
         return values
     shift = values.dtype.type(spare)

@@ -10,6 +10,7 @@ from gemmgen_runtime.formats import FORMATS
 from gemmgen_runtime.interface import STEPS
 from gemmgen_runtime.machine import Machine
 from gemmgen_runtime.reference.arithmetic import Array, Binary, convert, operator
+from gemmgen_runtime.reference.fixed import quantize
 from gemmgen_runtime.reference.subnormals import core_operator
 
 _INT32 = np.iinfo(np.int32)
@@ -77,6 +78,8 @@ def finish(spec: Machine, sums: Array, epilogue: Epilogue, flush: bool = False) 
             value, fmt = _dequantize(value, epilogue, find("multiply", _FLOAT32)), _FLOAT32
         if epilogue.relu:
             value = operator("max", fmt)(value, np.zeros(1, value.dtype))
+    if spec.quantizer:
+        return quantize(value, spec.quantizer, spec.out.dtype)
     return convert(value, spec.out)
 
 

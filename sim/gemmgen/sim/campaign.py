@@ -25,7 +25,7 @@ from gemmgen.design.spec import Spec
 from gemmgen.sim import hls
 from gemmgen.sim.cases.case import random_product
 from gemmgen.sim.cases.draws import Trial, draw_spec, draw_trial, work
-from gemmgen.sim.device.driving import drive
+from gemmgen.sim.device.driving import as_given, drive
 from gemmgen.sim.device.random_program import run_random_program
 from gemmgen.sim.device.runtime import SessionRuntime
 from gemmgen.sim.session import Session, run_images
@@ -142,10 +142,11 @@ def _through_driver(device: Accelerator, spec: Spec, trial: Trial) -> str:
     drawn: dict[str, Any] = {"edges": trial.edges, "steps": trial.steps, "per_item": trial.per_item}
     rng = np.random.default_rng(trial.seed)
     solved = random_product(spec, trial.problem, rng, share=trial.share[-1:], **drawn)
-    options = {name: value for name, value in vars(solved.epilogue).items() if value is not None}
+    options = as_given(spec, {"a": solved.a, "b": solved.b, **vars(solved.epilogue)})
+    a, b = options.pop("a"), options.pop("b")
     layout = trial.problem.layout
     try:
-        request = Request(device.design, elements_of(spec), solved.a, solved.b, layout, options)
+        request = Request(device.design, elements_of(spec), a, b, layout, options)
         message = drive(device, request, solved).message
     except ValueError as error:
         message = f"refused: {error}"

@@ -29,6 +29,7 @@ from gemmgen_runtime.driver.request import Request
 from gemmgen_runtime.driver.values import elements_of
 from gemmgen_runtime.interface import OPTION_STEPS
 from gemmgen_runtime.reference.epilogue import Epilogue
+from gemmgen_runtime.reference.fixed import reals
 
 #: Calls share a simulator process until their matrices hold this many elements.
 _GROUP_ELEMENTS = 1 << 24
@@ -165,7 +166,7 @@ def simulate(
         wrapped = request.sums.measure()[0] if request and spec.adds_integers else None
     except MemoryError:
         raise InputError("the matrices do not fit this machine's free memory") from None
-    c = c.reshape(shape) if c is not None and len(problems) == 1 else None
+    c = reals(c, spec.out).reshape(shape) if c is not None and len(problems) == 1 else None
     if out is not None and c is not None:
         if all(run.ok for run in runs.values()):
             saving.save(Path(out), c, spec.out, notes)

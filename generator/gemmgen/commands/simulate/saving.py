@@ -33,7 +33,7 @@ def save(out: Path, c: Array, fmt: Format, notes: list[str]) -> None:
         rows = np.atleast_2d(c.astype(np.float64) if fmt.is_float else c).tolist()
         data.writelines((",".join(map(repr, row)) + "\n").encode() for row in rows)
     else:
-        if not hasattr(np, fmt.name):
+        if not (fmt.fixed or hasattr(np, fmt.name)):
             notes.append(f".npy has no {fmt.name}, so {out} holds the same values as float32")
             c = c.astype(np.float32)
         np.save(data, c)

@@ -13,7 +13,8 @@ def cpp_format(fmt: Format) -> str:
         value = _NATIVE_FLOATS.get(fmt.bits, f"uint{max(next_pow2(fmt.bits), 8)}_t")
         specials = "" if not fmt.finite_only else ", true" if fmt.has_nan else ", true, false"
         return f"Float<{value}, {fmt.exp_bits}, {fmt.man_bits}{specials}>"
-    value = f"ap_{fmt.kind}<{fmt.bits}>" if fmt.bits in (4, 48) else f"{fmt.name}_t"
+    is_native = fmt.width in (8, 16, 32, 64)
+    value = f"{fmt.kind}{fmt.width}_t" if is_native else f"ap_{fmt.kind}<{fmt.width}>"
     return f"Integer<{value}, {fmt.bits}, {str(fmt.is_signed).lower()}>"
 
 

@@ -10,6 +10,7 @@ from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.rules import judge
 from gemmgen.sim.cases.case import Case, Round, random_case, random_round
+from gemmgen_runtime.fixed_point import OVERFLOWS, QUANTIZATIONS, Fixed
 from gemmgen_runtime.formats import ACCUMULATOR_FORMATS, ALL_FORMATS, BLOCK_FORMATS, FORMATS, Format
 from gemmgen_runtime.intmath import ceil_div
 from gemmgen_runtime.operators import OPERATORS
@@ -67,8 +68,32 @@ def _block_arithmetic(rng: Random) -> dict[str, Any]:
     }
 
 
+def _fixed_arithmetic(rng: Random) -> dict[str, Any]:
+    def draw() -> Fixed:
+        width = rng.randint(1, rng.choice([4, 8, 12, 18, 32]))
+        return Fixed(rng.random() < 0.7, width, rng.randint(-2, width + 2))
+
+    a, b, out = draw(), draw(), draw()
+    out = out._replace(
+        integer=a.integer + b.integer + rng.randint(-4, 3),
+        quantization=rng.choice(QUANTIZATIONS),
+        overflow=rng.choice(OVERFLOWS if out.width > 1 else OVERFLOWS[:2]),
+    )
+    keys = {
+        "dtype": rng.choice([a.name] * 7 + ["uint8"]),
+        "b_dtype": b.name,
+        "epilogue": [step for step in ("bias", "relu") if rng.random() < 0.5],
+    }
+    default = Spec(**keys, pes=1, lanes=1, tile_n=64, tile_m=64)
+    out_dtype = rng.choice([out.name] * 7 + [default.out_dtype])
+    return {**keys, "acc_dtype": default.acc_dtype, "out_dtype": out_dtype}
+
+
 def _arithmetic(rng: Random) -> dict[str, Any]:
-    if rng.random() < 0.3:  # most of these pairs are not offered
+    family_draw = rng.random()
+    if family_draw > 0.93:
+        return _fixed_arithmetic(rng)
+    if family_draw < 0.3:  # most of these pairs are not offered
         return _block_arithmetic(rng)
     floats = rng.random() < 0.4
     family = [fmt for fmt in FORMATS.values() if fmt.is_float == floats]
@@ -115,6 +140,7 @@ def _arithmetic(rng: Random) -> dict[str, Any]:
 
 def _shape(rng: Random, arithmetic: dict[str, Any]) -> dict[str, Any]:
     a, b, out = (ALL_FORMATS[arithmetic[key]] for key in ("dtype", "b_dtype", "out_dtype"))
+    b = b.as_weights
     layouts = rng.sample(LAYOUTS, rng.choice([1, 1, 2, 3, 4, 4]))
     widest = max(ALL_FORMATS[arithmetic["acc_dtype"]].stored.bits, out.bits)
     buses = [size for size in BUS_BYTES if 8 * size >= widest]

@@ -47,13 +47,20 @@ def has_floor(spec: Spec) -> bool:
     return "relu" in spec.epilogue or (spec.acc.is_signed and not spec.out.is_signed)
 
 
+def room_in_c(spec: Spec) -> int:
+    """The bits, with its sign, of the largest integer sum that C holds."""
+    if not spec.quantizer:
+        return spec.out.width
+    return max(spec.out.width + spec.quantizer.dropped - spec.quantizer.added, 1)
+
+
 def hides_terms(spec: Spec) -> bool:
     """Whether values from the whole range would leave some terms without effect on C."""
     if spec.acc.is_float:
         precise = min(spec.acc.man_bits, spec.out.man_bits) > 16
         return spec.reduce_op != "add" or not precise or has_floor(spec)
-    converts = not spec.out.holds(spec.acc) or "requantize" in spec.epilogue
-    return spec.reduce_op not in ("add", "xor", "multiply") or converts or has_floor(spec)
+    converts = spec.quantizer or not spec.out.holds(spec.acc) or "requantize" in spec.epilogue
+    return spec.reduce_op not in ("add", "xor", "multiply") or bool(converts) or has_floor(spec)
 
 
 def plant(spec: Spec, a: Array, b: Array, rng: Generator) -> None:
@@ -161,7 +168,8 @@ def _result_bits(spec: Spec) -> int:
     if spec.acc.is_float:
         return 0
     rescaled = spec.out.is_float or "requantize" in spec.epilogue
-    bits = min(spec.acc.max, spec.acc.max if rescaled else spec.out.max).bit_length()
+    bits = spec.acc.max.bit_length()
+    bits = bits if rescaled else min(bits, room_in_c(spec) - spec.out.is_signed)
     grows = spec.reduce_op == "add" and set(spec.epilogue) & {"scale", "accumulate", "bias"}
     return min(bits - (_EPILOGUE_BITS if grows else 0), 60)
 
@@ -170,4 +178,4 @@ def _largest_operand(spec: Spec, terms: int) -> int:
     """The largest value of all ones for which a sum of `terms` terms fits the result."""
     bits = _result_bits(spec) - (terms - 1).bit_length()
     bits = {"multiply": bits // 2, "add": bits - 1}.get(spec.map_op, bits)
-    return min((1 << max(bits, 1)) - 1, spec.a.max, spec.b.max)
+    return max(min((1 << max(bits, 1)) - 1, spec.a.max, spec.b.max), 1)

@@ -30,6 +30,7 @@ def edge_values(fmt: Format) -> tuple[Array, Array]:
     if not fmt.is_float:
         mild = [0, 1, 2, -1 if fmt.is_signed else 3]
         extreme = [fmt.min, fmt.min + 1, fmt.max - 1, fmt.max]
+        mild = [min(max(value, fmt.min), fmt.max) for value in mild]
         return np.array(mild, fmt.dtype), np.array(extreme, fmt.dtype)
     all_ones = (1 << (fmt.bits - 1)) - 1
     largest = all_ones - (int(fmt.has_nan) if fmt.finite_only else 1 << fmt.man_bits)
@@ -70,12 +71,12 @@ def _operand(spec: Spec, fmt: Format, shape: Shape, rng: Generator) -> Array:
         spread = min(3, 6 / math.sqrt(k)) if spec.reduce_op == "multiply" else 3
         values = random_values(fmt, shape, rng, spread)
     rescaled = spec.out.is_float or "requantize" in spec.epilogue
-    if not (rescaled or spec.out.holds(spec.acc)):  # leave most sums inside out_dtype
-        bits = spec.out.bits - 1
+    if spec.quantizer or not (rescaled or spec.out.holds(spec.acc)):
+        bits = planting.room_in_c(spec) - 1  # most sums are to stay inside out_dtype
         if spec.is_multiply_add:
             growth = k.bit_length() // (2 if fmt.is_signed else 1)
             bits = max((bits - growth) // 2 + 1, 2)
-        values[rng.random(shape[:-1]) < 0.8] >>= max(fmt.bits - bits, 0)
+        values[rng.random(shape[:-1]) < 0.8] >>= max(fmt.width - bits, 0)
     return values
 
 
@@ -152,6 +153,9 @@ def random_epilogue(
             options["c"] = _sparing(spec, draw(old, sums.shape, bits - 2), rng)
         if step.options == (step.name,):
             options.setdefault(step.name, True)
+    if spec.is_fixed_point and "bias" in options and spec.acc.bits == 64:
+        bias = options["bias"]  # the driver takes it as floats, which have 53 bits
+        options["bias"] = np.where(abs(bias.astype(np.float64)) < 2.0**53, bias, bias >> 11 << 11)
     if "column_scale" in options and not edges:  # keep C inside the narrowest float
         options["column_scale"] *= np.float32(2.0**-bits)
     return Epilogue(**options)

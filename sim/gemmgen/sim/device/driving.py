@@ -10,6 +10,9 @@ from gemmgen.sim.device.runtime import SessionRuntime
 from gemmgen_runtime.driver.accelerator import Accelerator
 from gemmgen_runtime.driver.options import SIDE_ARRAYS
 from gemmgen_runtime.driver.request import Request
+from gemmgen_runtime.driver.values import elements_of
+from gemmgen_runtime.machine import Machine
+from gemmgen_runtime.reference.fixed import reals
 
 
 def epilogue_fields(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -22,11 +25,23 @@ def epilogue_fields(options: Mapping[str, Any]) -> dict[str, Any]:
     return fields
 
 
+def as_given(spec: Machine, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Operands and options as a caller gives them: fixed-point ones as floats, and no None."""
+    formats = {name: element.format for name, element in elements_of(spec).items()}
+    return {
+        name: reals(value, formats[name]) if name in formats else value
+        for name, value in values.items()
+        if value is not None
+    }
+
+
 def drive(device: Accelerator, request: Request, solved: SolvedProblem) -> Verdict:
     """Holds the driver's C to the reference. If the call fails, every element counts as wrong."""
     expected = solved.expected
     try:
-        c = device.submit(request, timeout=None).wait()
+        is_fixed = solved.spec.is_fixed_point  # floats would hide the last bits of a wide C
+        c = device.submit(request, on_device=is_fixed, timeout=None).wait()
+        c = c.on_host("C is being compared") if is_fixed else c
     except RuntimeError as error:
         if type(error) is not RuntimeError:  # such as a tool that broke
             raise

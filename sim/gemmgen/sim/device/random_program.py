@@ -9,6 +9,7 @@ import numpy as np
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.sim.cases.case import compare, random_product
+from gemmgen.sim.device.driving import as_given
 from gemmgen.sim.device.runtime import SessionRuntime
 from gemmgen_runtime import reference
 from gemmgen_runtime.driver.accelerator import Accelerator
@@ -58,7 +59,7 @@ def run_random_program(spec: Spec, device: Accelerator, seed: int, calls: int = 
             epilogue = epilogue if epilogue.c is None else replace(epilogue, c=c.values[None])
             c.values = finish(spec, sums[None], epilogue, flush=flush)[0]
         for number, call in enumerate(recorded):
-            found, expected = call.c.on_device.numpy()[None], call.c.values[None]
+            found, expected = call.c.on_device.on_host("C is compared")[None], call.c.values[None]
             if message := compare(spec, found, expected).message:
                 return f"the result of call {number}: {message}"
     return ""
@@ -70,7 +71,7 @@ def _record_call(
     steps = tuple(step for step in spec.epilogue if rng.random() < 0.5)
     data = np.random.default_rng(rng.randrange(1 << 31))
     drawn = random_product(spec, problem, data, steps=steps, share="ab")
-    options = {name: value for name, value in vars(drawn.epilogue).items() if value is not None}
+    options = as_given(spec, vars(drawn.epilogue))
     old_c = options.pop("c", None)
 
     def result(shape: tuple[int, int], but: tuple[_Array, ...] = ()) -> _Array | None:
@@ -79,7 +80,8 @@ def _record_call(
         return found[-1] if found and rng.random() < 0.8 else None
 
     def uploaded(values: Any, role: str) -> _Array:
-        return _Array(device.upload(values, role, layout=problem.layout), values)
+        given = as_given(spec, {role: values})[role]
+        return _Array(device.upload(given, role, layout=problem.layout), values)
 
     n, k, m = problem.n, problem.k, problem.m
     a = (spec.a == spec.out and result((n, k))) or uploaded(drawn.a, "a")

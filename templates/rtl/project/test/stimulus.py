@@ -30,6 +30,11 @@ def draw_operand(rng, design, fmt, shape, steps):
         return draw(rng, fmt, shape, min(fmt.max, out.max) // 4) | fmt.dtype.type(1)
     if out.is_float:  # unscaled sums must stay finite
         return draw(rng, fmt, shape, None if "dequantize" in steps or out.bits >= 32 else 3)
+    if design.quantizer:  # each operand takes its share of the bits that C has room for
+        _, dropped, added = design.quantizer
+        spare = design.a.width + design.b.width - (out.width + dropped - added)
+        spare = max(spare + shape[-1].bit_length() // 2 - 2, 0)
+        return draw(rng, fmt, shape, max(fmt.max >> spare // 2, 1))
     if out.bits >= design.acc.bits or "requantize" in steps:
         return draw(rng, fmt, shape)
     return draw(rng, fmt, shape, math.isqrt(2 * out.max // shape[-1]) + 1)
