@@ -11,6 +11,7 @@ from gemmgen.design.keys import MOST_UNITS
 
 if TYPE_CHECKING:
     from gemmgen.design.devices import Device
+    from gemmgen.design.spec import Spec
 
 
 def unit_dies(board: Device | None, units: int) -> tuple[int, ...]:
@@ -39,7 +40,15 @@ def _die_sizes(board: Device) -> list[float]:
     return [die.lut / board.lut + die.dsp / max(board.dsp, 1) for die in board.each_die]
 
 
-def default_banks(board: Device | None, units: int, b_ports: int) -> tuple[Entry, ...]:
+def default_banks(spec: Spec) -> tuple[Entry, ...]:
+    """Where a program can feed one call's result to the next, C goes into A's bank."""
+    entries = list(_banks_apart(spec.board, spec.units, spec.b_ports))
+    if spec.programs and spec.a == spec.out:
+        entries[2::3] = entries[0::3]
+    return tuple(entries)
+
+
+def _banks_apart(board: Device | None, units: int, b_ports: int) -> tuple[Entry, ...]:
     """On HBM each port gets a bank of its own. On DDR each unit gets a bank of its own die."""
     if board is None:
         return (0, 0, 0)

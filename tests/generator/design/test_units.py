@@ -44,6 +44,13 @@ def test_each_port_of_an_hbm_card_gets_a_bank_of_its_own():
     assert banks(device="u55c", b_ports=2, banks=[0, 1, 3]) == [[0, 1, 3, 2]]
 
 
+def test_c_goes_into_the_bank_of_a_where_a_program_can_chain_calls():
+    chained = {"epilogue": ["requantize"], "out_dtype": "int8", "programs": True}
+    assert banks(device="u250", **chained) == [[0, 1, 0]]
+    assert banks(device="u55c", units=2, b_ports=2, **chained) == [[0, 1, 0, 2], [4, 5, 4, 6]]
+    assert banks(device="u250", programs=True) == [[0, 1, 2]]
+
+
 def test_each_unit_of_a_ddr_card_keeps_to_the_bank_of_its_die():
     assert banks(device="u250", units=4, b_ports=2) == [[bank] * 4 for bank in range(4)]
     assert Spec(**SMALL, device="vcu1525", units=2).unit_dies == (0, 2)
