@@ -1,4 +1,4 @@
-"""A three-layer perceptron of stream blocks, run in both outputs and compared with numpy.
+"""A fixed-point perceptron of three stream blocks, run in both outputs and compared with numpy.
 
 perceptron.cpp and perceptron.sv join the blocks. They are all that you would write yourself.
 """
@@ -13,35 +13,26 @@ from gemmgen.sim.stream import simulators
 from gemmgen.sim.stream.frames import Frame, row_words, rows_in
 
 HERE = Path(__file__).parent
-#: Each layer has about the multipliers that it needs for a row every 64 cycles.
+#: Sixteenths from -8 up to 8, rounded to nearest and saturated; and weights from -1 up to 1.
+VALUE, WEIGHT = "ap_fixed<8,4,AP_RND,AP_SAT>", "ap_fixed<6,1>"
+COMMON = {"ports": "stream", "dtype": VALUE, "b_dtype": WEIGHT, "out_dtype": VALUE, "bus_bytes": 8}
+#: Each layer has the multipliers that it needs for a row every 64 cycles.
 LAYERS = {
-    "first": {
-        "weights": (30, 16),
-        "pes": 2,
-        "lanes": 4,
-        "epilogue": ["bias", "requantize", "relu"],
-    },
-    "second": {
-        "weights": (16, 12),
-        "pes": 3,
-        "lanes": 1,
-        "epilogue": ["bias", "requantize", "relu"],
-    },
-    "third": {"weights": (12, 5), "pes": 1, "lanes": 1, "epilogue": ["bias", "requantize"]},
+    "first": {"weights": (30, 16), "pes": 2, "lanes": 4, "epilogue": ["bias", "relu"]},
+    "second": {"weights": (16, 12), "pes": 3, "lanes": 1, "epilogue": ["bias", "relu"]},
+    "third": {"weights": (12, 5), "pes": 1, "lanes": 1, "epilogue": ["bias"]},
 }
 
 
 def build(folder, x, rng):
     """Generates each block with its weights built in. Returns the specs, and numpy's result."""
-    specs = []
-    for name, keys in LAYERS.items():
-        spec = gemmgen.Spec(
-            name=name, ports="stream", dtype="int8", out_dtype="int8", bus_bytes=8, **keys
-        )
-        w, bias = rng.integers(-128, 128, spec.weights), rng.integers(-999, 999, spec.weights[1])
-        gemmgen.generate(spec, folder / name, b=w, bias=bias, multiplier=1, shift=8)
-        x = np.rint((x @ w + bias) / 256).clip(0 if "relu" in spec.epilogue else -128, 127)
-        specs.append(spec)
+    specs = [gemmgen.Spec(name=name, **COMMON, **keys) for name, keys in LAYERS.items()]
+    for spec in specs:
+        w = rng.integers(-16, 16, spec.weights) / 32
+        bias = rng.integers(-256, 256, spec.weights[1]) / 512
+        gemmgen.generate(spec, folder / spec.name, b=w, bias=bias)
+        x = np.maximum(x @ w + bias, 0 if "relu" in spec.epilogue else -np.inf)
+        x = np.floor(16 * x + 0.5).clip(-128, 127) / 16
     return specs, x
 
 
@@ -69,16 +60,16 @@ def run_rtl(folder, specs, frame):
 
 def main(backends=("hls", "rtl"), rows=101):
     rng = np.random.default_rng(0)
-    x = rng.integers(-128, 128, (rows, 30), dtype=np.int8)
+    sixteenths = rng.integers(-64, 64, (rows, 30), dtype=np.int8)  # as they are on the stream
     with tempfile.TemporaryDirectory() as folder:
-        specs, expected = build(Path(folder), x.astype(float), rng)
+        specs, expected = build(Path(folder), sixteenths / 16, rng)
         first, last = specs[0], specs[-1]
-        frame = Frame("a", row_words(first, x, first.a))
+        frame = Frame("a", row_words(first, sixteenths, first.a))
         for backend in backends:
             played = {"hls": run_cpp, "rtl": run_rtl}[backend](Path(folder), specs, frame)
             assert not played.failure, played.failure
             y = rows_in(last, played.frames[0].words, last.weights[1], last.out)
-            np.testing.assert_array_equal(y, expected)
+            np.testing.assert_array_equal(y / 16, expected)
             took = f", in {played.cycles[0]:,} cycles" if backend == "rtl" else ""
             print(f"{backend}: all {rows} rows equal numpy's{took}")
 

@@ -70,6 +70,14 @@ def test_a_long_stream_keeps_the_multipliers_busy_and_one_row_is_quick():
     assert stalled.ok and stalled.cycles > stalled.predicted_cycles
 
 
+def test_fixed_point_values_are_given_and_returned_as_floats():
+    types = {"dtype": "ap_fixed<8,3>", "b_dtype": "ap_fixed<4,1>", "out_dtype": "ap_fixed<12,6>"}
+    spec = gemmgen.Spec(ports="stream", weights=(2, 3), pes=1, lanes=2, epilogue="bias", **types)
+    a, b = np.array([[1.5, -2.25]]), np.array([[0.5, -1, 0], [0.25, 0.75, -0.5]])
+    run = gemmgen.simulate(spec, a, b, bias=0.125, backend="hls")
+    assert run.ok and np.array_equal(run.c, a @ b + 0.125)
+
+
 def make(folder, *targets):
     folders = (Path(sys.executable).parent, toolchain.verilator().path.parent, os.environ["PATH"])
     env = os.environ | {"PATH": os.pathsep.join(map(str, folders))}

@@ -31,6 +31,7 @@ from gemmgen_runtime.driver.options import sizes_of
 from gemmgen_runtime.driver.request import Request
 from gemmgen_runtime.driver.values import elements_of
 from gemmgen_runtime.reference.arithmetic import Array
+from gemmgen_runtime.reference.fixed import reals
 
 Player = Callable[[Sequence[Frame]], Played]
 
@@ -97,7 +98,7 @@ def simulate_block(
         x, y = operands or (solved.a, solved.b)
         error = accuracy.largest_error(spec, x, y, solved.epilogue, solved.expected, notes)
         runs.append(replace(run, max_error=error))
-    product = c.reshape(shape) if len(work) == 1 else None
+    product = reals(c, spec.out).reshape(shape) if len(work) == 1 else None
     if out is not None and product is not None and runs[0].ok:
         saving.save(Path(out), product, spec.out, notes)
     elif out is not None:

@@ -14,7 +14,7 @@ from gemmgen.sim.stream.frames import built_in, weights_in
 #: The keys that a block takes over from a random kernel.
 _SHARED = (
     *("dtype", "b_dtype", "acc_dtype", "out_dtype", "map_op", "reduce_op", "rounding"),
-    *("pes", "inner_n", "lanes", "k_width", "a_width", "drain_rows", "drain_width", "bus_bytes"),
+    *("pes", "lanes", "k_width", "a_width", "drain_width", "bus_bytes"),
     *("add_impl", "mul_impl"),
 )
 
@@ -24,9 +24,11 @@ def draw_block(rng: Random) -> Spec:
     while True:
         kernel = draw_spec(rng)
         keys = {key: getattr(kernel, key) for key in _SHARED}
+        keys["inner_n"] = rng.randint(1, 4)
+        keys["drain_rows"] = rng.randint(1, keys["inner_n"])
         steps = [step for step in kernel.epilogue if step not in ("accumulate", "dequantize")]
-        k = rng.choice((1, kernel.per_word(kernel.a) + 1, rng.randint(2, 40)))
-        m = rng.choice((1, kernel.tile_m, rng.randint(2, 40)))
+        k = rng.choice((1, kernel.per_word(kernel.a) + 1, *rng.sample(range(2, 40), 4)))
+        m = rng.choice((1, kernel.tile_m, *rng.sample(range(2, 40), 4)))
         spec = Spec(ports="stream", weights=(k, m), epilogue=steps, allow_stall=True, **keys)
         if judge(spec).ok:
             return spec
