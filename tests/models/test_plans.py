@@ -77,6 +77,15 @@ def test_a_chain_takes_one_launch_of_a_kernel_with_a_queue(rng):
     assert (run.ok, run.launches) == (True, 1)
 
 
+def test_check_counts_the_launches_that_run_makes_on_a_card(rng, tmp_path):
+    spec = design(device="u250", tile_m=16, epilogue="relu", programs=True)
+    proto, path = attention(rng), tmp_path / "model.onnx"
+    path.write_bytes(proto.SerializeToString())
+    inputs = {info.name: floats(rng, 16, WIDTH) for info in proto.graph.input}
+    card = gemmgen.check(spec, workload=path, dims={"n": 16, "t": 16}).to_dict()["card"]
+    assert card["launches"] == gemmgen.run(spec, path, inputs).launches == 4
+
+
 def test_the_first_replay_costs_what_later_ones_do(rng):
     with gemmgen.accelerator(design(epilogue="relu", programs=True)) as device:
         runner, inputs = Runner(chain(rng, 8), device), {"h0": floats(rng, 5, WIDTH)}

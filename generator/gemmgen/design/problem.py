@@ -16,6 +16,8 @@ class Problem:
     name: str = ""
     #: The names of all a model's layers that this stands for.
     merged: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    #: Those layers' phases in an ONNX model. The host works between phases, so programs end there.
+    phases: tuple[int, ...] = field(default=(), compare=False, repr=False)
 
     @property
     def macs(self) -> int:

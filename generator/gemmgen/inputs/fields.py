@@ -93,8 +93,13 @@ def make_problem(fields: Mapping[Any, Any], defaults: Mapping[str, Any], blas: b
     """The problem that a product's or a convolution's fields describe."""
     merged = fields.get("merged")  # of a `Problem` that has passed through a mapping
     if isinstance(merged, list | tuple):
-        rest = {key: value for key, value in fields.items() if key != "merged"}
-        return replace(make_problem(rest, defaults, blas), merged=tuple(map(str, merged)))
+        rest = {key: value for key, value in fields.items() if key not in ("merged", "phases")}
+        phases = fields.get("phases")
+        return replace(
+            make_problem(rest, defaults, blas),
+            merged=tuple(map(str, merged)),
+            phases=phases if isinstance(phases, tuple) else (),
+        )
     given = parse_fields(fields)
     layout = given.get("layout", defaults["layout"])
     flags = [given.pop(field, None) for field in TRANSPOSES]

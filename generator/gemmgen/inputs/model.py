@@ -129,7 +129,8 @@ def _merged(shape: Problem, same: Sequence[Problem]) -> Problem:
     if len(name) > _NAME_CHARACTERS and names[1:]:
         name = f"{names[0]} and {len(names) - 1} more"
     count = sum(problem.count for problem in same)
-    return replace(shape, name=name, count=count, merged=names)
+    phases = tuple(phase for problem in same for phase in problem.phases)
+    return replace(shape, name=name, count=count, merged=names, phases=phases)
 
 
 def parse_dims(dims: Dims | None) -> dict[str, int]:

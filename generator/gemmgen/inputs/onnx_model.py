@@ -28,6 +28,7 @@ from gemmgen_runtime.models.graph import Graph, label, load_graph, reads
 from gemmgen_runtime.models.layers import Layer, plan
 from gemmgen_runtime.models.operands import Form, Product
 from gemmgen_runtime.models.placement import why_on_cpu
+from gemmgen_runtime.models.schedule import phases_of
 from gemmgen_runtime.models.unclaimed import has_products
 from gemmgen_runtime.models.weights import Array
 
@@ -68,7 +69,8 @@ def find_products(
     shapes, widths = Shapes(graph, inputs), qonnx.Widths()
     constants = set(graph.constants)
     products, unclaimed, unknown = [], [], []
-    for step in plan(graph):
+    steps = plan(graph)
+    for step, phase in zip(steps, phases_of(steps), strict=True):
         if not isinstance(step, Layer):
             shapes.add(step)
             widths.add(step, shapes.values)
@@ -77,6 +79,7 @@ def find_products(
             elif constants.issuperset(reads([step])):
                 constants.update(step.output)
         elif product := _product(step, shapes.tensors, constants, widths.types):
+            product = replace(product, problem=replace(product.problem, phases=(phase,)))
             why = partial(_refusal, step, shapes.tensors, constants)
             products.append(replace(product, refusal=why) if is_runnable else product)
         else:

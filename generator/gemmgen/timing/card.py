@@ -76,8 +76,9 @@ def card_cost(spec: Spec, work: Sequence[Problem]) -> CardCost | None:
 def launches(spec: Spec, work: Sequence[Problem]) -> tuple[int, float]:
     """How often the work starts a unit, and the seconds that this takes on a card."""
     units = [(call.count, len(_shares(spec, call))) for call in work if call.count]
-    if spec.programs:  # the whole work is one program
-        units = [(1, max((used for _, used in units), default=0))]
+    if spec.programs:  # each phase of a model is one program, and so is any other work
+        programs = len({phase for call in work for phase in call.phases}) or 1
+        units = [(programs, max((used for _, used in units), default=0))]
     calls = sum(count for count, used in units if used)
     starts = sum(count * used for count, used in units)
     return starts, calls * LAUNCH_SECONDS + (starts - calls) * QUEUED_LAUNCH_SECONDS

@@ -114,7 +114,9 @@ class Prediction:
         result = {name: getattr(self, name) for name in names + more}
         if self.calls:
             result["calls"] = [
-                vars(problem) | {"merged": list(problem.merged)} | one.to_dict()
+                {key: value for key, value in vars(problem).items() if key != "phases"}
+                | {"merged": list(problem.merged)}
+                | one.to_dict()
                 for problem, one in self.calls
             ]
         return result

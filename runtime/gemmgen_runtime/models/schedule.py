@@ -29,7 +29,8 @@ class Step:
 
 def schedule(graph: Graph, threads: int) -> list[Step]:
     """Also replaces the graph's constants with those that the steps read."""
-    work = _in_phases(_fold_constants(graph, plan(graph)))
+    work = _fold_constants(graph, plan(graph))
+    work = [work[at] for at in sorted(range(len(work)), key=phases_of(work).__getitem__)]
     groups: list[list[_Work]] = []
     for alone, run in groupby(work, lambda one: isinstance(one, Layer) or has_products(one)):
         together = list(run)
@@ -68,7 +69,7 @@ def _fold_constants(graph: Graph, work: list[_Work]) -> list[_Work]:
     return rest
 
 
-def _in_phases(work: list[_Work]) -> list[_Work]:
+def phases_of(work: list[_Work]) -> list[int]:
     """The host has the even phases, and the kernel the odd ones.
 
     A layer takes the first phase that it can, so that those with one input, such as attention's
@@ -95,7 +96,7 @@ def _in_phases(work: list[_Work]) -> list[_Work]:
             after_layer = phases[at] + 1
         else:
             phases[at] = min(max(earliest(at), after_layer), latest[at])
-    return [work[at] for at in sorted(range(len(work)), key=phases.__getitem__)]
+    return phases
 
 
 def _nodes(one: _Work) -> list[NodeProto]:
