@@ -86,6 +86,16 @@ def test_check_counts_the_launches_that_run_makes_on_a_card(rng, tmp_path):
     assert card["launches"] == gemmgen.run(spec, path, inputs).launches == 4
 
 
+def test_a_result_in_another_bank_ends_a_program_but_leaves_the_calls_in_programs(rng):
+    spec = design(device="u250", tile_m=16, programs=True)
+    assert spec.design.banks[0]["a"] != spec.design.banks[0]["c"]
+    text = f"""(float[4,{WIDTH}] x) => (q, k, v) {{
+        h = MatMul(x, w) q = MatMul(h, wq) k = MatMul(h, wk) v = MatMul(h, wv) }}"""
+    proto = model(text, **weights(rng, ["w", "wq", "wk", "wv"]))
+    run = gemmgen.run(spec, proto, {"x": floats(rng, 4, WIDTH)})
+    assert (run.ok, run.launches) == (True, 2)
+
+
 def test_the_first_replay_costs_what_later_ones_do(rng):
     with gemmgen.accelerator(design(epilogue="relu", programs=True)) as device:
         runner, inputs = Runner(chain(rng, 8), device), {"h0": floats(rng, 5, WIDTH)}

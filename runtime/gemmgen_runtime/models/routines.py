@@ -91,6 +91,8 @@ class Pending:
             return None
         if isinstance(reader, Convolution) and not (role == "a" and reader.reads_in_place):
             return None
+        if not all(set(banks["c"]) <= set(banks[role]) for banks in self._kernel.design.banks):
+            return None
         try:
             output = writer.to_output(self.calls[0].c.array)
             return reader.to_a(output) if role == "a" else reader.to_b(output)
