@@ -13,6 +13,7 @@ from gemmgen_runtime.interface import FLAG_BITS, Step
 from gemmgen_runtime.machine import Machine
 from gemmgen_runtime.reference.arithmetic import Array, from_bits
 from gemmgen_runtime.reference.epilogue import Epilogue, finish
+from gemmgen_runtime.reference.subnormals import may_reach_cores
 from gemmgen_runtime.registers import STATUS_BITS
 
 #: An address is an allocation's number, above an offset of this many bits.
@@ -63,10 +64,12 @@ def layout_of(flags: set[str]) -> str:
 
 
 class EmulatedCall:
-    """One call of one unit."""
+    """One call of one unit. With `flush`, it loses subnormals where the HLS C++ does."""
 
-    def __init__(self, spec: Machine, memory: ArrayMemory, arguments: Mapping[str, int]) -> None:
-        self._spec, self._memory = spec, memory
+    def __init__(
+        self, spec: Machine, memory: ArrayMemory, arguments: Mapping[str, int], flush: bool = False
+    ) -> None:
+        self._spec, self._memory, self._flush = spec, memory, flush
         self._arguments = {**dict.fromkeys(spec.interface.arguments, 0), **arguments}
         self._flags = flags_of(spec, arguments)
         self._batch, self._n, self._k, self._m = (
@@ -83,8 +86,9 @@ class EmulatedCall:
         if 0 not in shape:
             a, b = self._operand("a", self._n), self._operand("b", self._m)
             c = self._rows("c", shape, self._arguments["ldc"], self._arguments["stride_c"])
-            sums = np.broadcast_to(reference.product(self._spec, a, b), shape)
-            c[...] = finish(self._spec, sums, self._epilogue(c))
+            flush_sums = self._flush and may_reach_cores(self._spec, a, b)
+            sums = np.broadcast_to(reference.product(self._spec, a, b, flush=flush_sums), shape)
+            c[...] = finish(self._spec, sums, self._epilogue(c), self._flush)
         return 0
 
     def _is_aligned(self) -> bool:
@@ -159,20 +163,23 @@ class Deadlock(Exception):
 
 
 def run_launches(
-    spec: Machine, memory: ArrayMemory, launches: Mapping[int, Mapping[str, int]]
+    spec: Machine,
+    memory: ArrayMemory,
+    launches: Mapping[int, Mapping[str, int]],
+    flush: bool = False,
 ) -> dict[int, int]:
     """Runs a call or a program on each of these units, and returns their status registers.
 
     A unit runs until it must wait, so a program that lacks a wait gives a wrong result.
     """
-    running = {unit: _launch(spec, memory, arguments) for unit, arguments in launches.items()}
+    running = {unit: _launch(spec, memory, launch, flush) for unit, launch in launches.items()}
     statuses: dict[int, int] = {}
     waits: dict[int, int] = {}
     while running:
         before, waits = waits, {}
-        for unit, launch in list(running.items()):
+        for unit, steps in list(running.items()):
             try:
-                waits[unit] = next(launch)
+                waits[unit] = next(steps)
             except StopIteration as end:
                 statuses[unit] = end.value
                 del running[unit]
@@ -188,11 +195,11 @@ def stuck_units(waits: Mapping[int, int]) -> str:
 
 
 def _launch(
-    spec: Machine, memory: ArrayMemory, launch: Mapping[str, int]
+    spec: Machine, memory: ArrayMemory, launch: Mapping[str, int], flush: bool
 ) -> Generator[int, None, int]:
     """Yields a record's number whenever it must wait, and returns the status."""
     if not launch.get("records"):
-        return EmulatedCall(spec, memory, launch).run()
+        return EmulatedCall(spec, memory, launch, flush).run()
     table, address, unit = records.table_of(spec), launch["program"], launch.get("unit", 0)
     if address % table.slot_bytes or unit >= spec.units:
         return STATUS_BITS["misaligned"].mask
@@ -215,7 +222,8 @@ def _launch(
                 yield number
             else:
                 status = records.PROGRAM_BITS["peer_failed"].mask
-        status = status or EmulatedCall(spec, memory, records.call_of(spec, record, launch)).run()
+        if not status:
+            status = EmulatedCall(spec, memory, records.call_of(spec, record, launch), flush).run()
         number += not status
     mark = records.FAILED if status else records.FINISHED
     report = {"mark": mark, "status": status, "record": number}

@@ -98,6 +98,21 @@ def test_simulate_says_where_the_outputs_differ():
         assert device.matmul(a, b).tolist() == [[0], [4]]
 
 
+@pytest.mark.parametrize(("target", "first"), [("hls", 0), ("rtl", 2 * TINY), ("both", 2 * TINY)])
+def test_the_numpy_backend_gives_what_the_targets_board_will(target, first):
+    spec = SPEC.replace(target=target, epilogue=["scale"], programs=True)
+    a, b = np.float32([[TINY / 2], [1]]), np.float32([[4]])
+    assert gemmgen.simulate(spec, a, b, backend="numpy").c.tolist() == [[first], [4]]
+    with gemmgen.accelerator(spec) as device:
+        assert device.matmul(a, b).tolist() == [[first], [4]]
+        assert device.matmul(a[1:], b, alpha=TINY / 2).tolist() == [[first]]
+        x, w = device.upload(a, "a"), device.upload(b, "b")
+        with device.record() as program:
+            results = [device.matmul(x, w, on_device=True) for _ in range(2)]
+        program.run()
+        assert [y.numpy().tolist() for y in results] == [[[first], [4]]] * 2
+
+
 @pytest.mark.slow
 def test_each_output_is_held_to_its_own_reference():
     result = gemmgen.simulate(SPEC, np.float32([[TINY / 2]]), np.float32([[4]]))

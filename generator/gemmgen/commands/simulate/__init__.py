@@ -128,6 +128,8 @@ def simulate(
         saving.check_target(expand(out), shape)
     steps = given.active_steps(spec, fixed[problems[0]], random=request is None)
     timed = spec.as_output("rtl") if "rtl" in BACKENDS[backend] else spec
+    # The output whose result is returned. Where both run, it is the RTL.
+    output = (BACKENDS[backend] or (spec.main_output,))[-1]
     predicted = {problem: predict(timed, problem, modelled, steps).cycles for problem in problems}
     seconds = budget.seconds(spec, predicted.items(), BACKENDS[backend])
     if progress and seconds > budget.LONG_SECONDS:
@@ -147,12 +149,12 @@ def simulate(
             solved = [solve(problem) for problem in group]
             for one, verdicts, counters in run_all(simulators, solved, request, seed, progress):
                 accuracy.note_sameness(one, notes)
-                accuracy.note_subnormals(one, backend, notes)
+                accuracy.note_subnormals(one, output, notes)
+                right = one.flushed if output == "hls" else one.expected
                 shown = sorted(verdicts.values(), key=lambda verdict: not verdict.ok)
-                c = shown[-1].c if shown else np.array(one.expected)  # a wrong one if there is one
+                c = shown[-1].c if shown else np.array(right)  # a wrong one if there is one
                 x, y = operands or (one.a, one.b)
                 asked = Epilogue(**epilogue_fields(request.options)) if request else one.epilogue
-                right = one.flushed if backend == "hls" else one.expected
                 error = accuracy.largest_error(spec, x, y, asked, right, notes)
                 compared = (
                     Comparison(name, v.mismatches, v.message) for name, v in verdicts.items()

@@ -65,12 +65,12 @@ def _beyond_float64(x: Array, y: Array) -> Array:
     )
 
 
-def note_subnormals(solved: SolvedProblem, backend: str, notes: list[str]) -> None:
-    """Says so if the C++ and the RTL rightly give different results."""
-    if solved.flushed is solved.expected or (solved.spec.target == backend == "rtl"):
+def note_subnormals(solved: SolvedProblem, output: str, notes: list[str]) -> None:
+    """Says so if the C++ and the RTL rightly give different results. The user gets `output`'s."""
+    if solved.flushed is solved.expected or (solved.spec.target == output == "rtl"):
         return
     if count := int(np.count_nonzero(~same(solved.flushed, solved.expected, solved.spec.out))):
-        given = "the HLS C++'s" if backend == "hls" else "the RTL's"
+        given = "the HLS C++'s" if output == "hls" else "the RTL's"
         notes.append(
             f"the HLS C++ and the RTL differ in {plural(count, 'element')} of C, because AMD's "
             f"float cores flush subnormals to zero and the RTL keeps them; the result is {given}. "
