@@ -14,12 +14,10 @@ from gemmgen.base.text import read_text
 from gemmgen.base.units import plural
 from gemmgen.base.values import choice, items, option, show
 from gemmgen.design.problem import Problem
-from gemmgen.inputs.config import load_config
 from gemmgen.inputs.extras import require_gguf, require_onnx
 from gemmgen.inputs.fields import PRODUCT_SIZES, field_name, make_problem, parse_fields
 from gemmgen.inputs.model import Dims, Model, parse_dims
 from gemmgen.inputs.table import note
-from gemmgen.inputs.transformer import read_config
 from gemmgen.inputs.workfile import Entry, is_yaml_name, read_entries
 
 #: A workload file's path, or its problems.
@@ -94,8 +92,12 @@ def read_model(workload: Workload | None, dims: Dims | None) -> Model | None:
         from gemmgen.inputs.gguf_model import read_gguf
 
         return read_gguf(path, sizes)
-    if path.lower().endswith(".json") and (config := load_config(path)):
-        return read_config(path, config, sizes)
+    if path.lower().endswith(".json"):
+        from gemmgen.inputs.config import load_config
+        from gemmgen.inputs.transformer import read_config
+
+        if config := load_config(path):
+            return read_config(path, config, sizes)
     if sizes:
         raise InputError("dim sets a model's sizes, but the work is no .onnx, .gguf or config.json")
     return None

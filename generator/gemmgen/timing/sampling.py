@@ -14,7 +14,6 @@ from gemmgen.design import hls_sizing, hls_streams
 from gemmgen.design.buffers import READ_DEPTH
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
-from gemmgen.timing import timeline
 from gemmgen.timing.bounds import Bounds, unit_bounds
 from gemmgen.timing.memory import LATENCY, Wiring, wiring
 from gemmgen.timing.shares import Extent
@@ -189,6 +188,8 @@ class _Samples:
         return _extend(errors, cycles, self._bounds(extent).cycles)
 
     def _follow(self, extent: Extent) -> float | None:
+        from gemmgen.timing import timeline  # many predictions need only the closed forms
+
         closed = self._bounds(extent)
         events = _events(self._spec, closed)
         if events > self._most:

@@ -237,3 +237,12 @@ def test_check_imports_nothing_heavy():
         "sys.exit(bool({'numpy', 'matplotlib', 'cocotb'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_a_plain_check_loads_neither_the_timeline_nor_the_readers_of_models():
+    script = (
+        "import sys, gemmgen; "
+        "gemmgen.check(dict(pes=8, lanes=4, tile_n=64, tile_m=64), size=(512, 512, 512)); "
+        "sys.exit(bool({'gemmgen.timing.timeline', 'gemmgen.inputs.config'} & set(sys.modules)))"
+    )
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

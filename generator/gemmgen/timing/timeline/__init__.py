@@ -1,8 +1,8 @@
 """The cycles of a call, found by following every burst and every step through the kernel.
 
-Each module of hw/ that can stall is a process here, and hls/ has those of the C++.
-A process logs when it passes each word, beat or row
-on, and waits for the logs of its neighbours. The work grows with the size of the call.
+Each module of hw/ that can stall is a process here, and hls/ has those of the C++. A process logs
+when it passes each word, beat or row on, and waits for the logs of its neighbours. The work grows
+with the size of the call.
 """
 
 from collections.abc import Sequence
