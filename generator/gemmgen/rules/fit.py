@@ -109,6 +109,9 @@ def fit(subject: Subject) -> Finding:
     troubles = [
         words for output in judged if (words := _trouble(spec, board, output, unit[output]))
     ]
+    if main == "hls" and board.family == "ecp5":
+        troubles.append("but Vitis cannot build the C++ for a Lattice chip")
+        ways = iter([Proposal({"target": "rtl"}, "open tools build the RTL")])
     message = f"on {limit.name} {'; '.join(usage + troubles)}"
     return Finding("warning", message, ways) if troubles else Finding("info", message)
 

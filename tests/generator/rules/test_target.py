@@ -28,6 +28,14 @@ def test_a_cpp_that_exceeds_the_chip_is_refused_only_if_it_is_the_target(tmp_pat
         gemmgen.generate(spec.replace(target="hls"), tmp_path / "project")
 
 
+def test_the_cpp_alone_on_a_lattice_chip_is_told_to_take_the_rtl():
+    spec = Spec(dtype="int8", pes=2, lanes=2, tile_n=4, tile_m=16, device="ulx3s-85f")
+    assert check(spec).rule("fit").ok
+    fit = check(spec, target="hls").rule("fit")
+    assert fit.severity == "warning" and "Vitis cannot build" in fit.message
+    assert list(fit.fixes) == [{"target": "rtl"}]
+
+
 def test_the_prediction_is_the_targets_and_under_both_the_cpp_stands_beside_the_rtl():
     found = {t: check(FLOATS, SHORT_STEPS, target=t).to_dict() for t in ("rtl", "hls", "both")}
     assert found["both"]["predicted"] == found["rtl"]["predicted"]
