@@ -87,6 +87,17 @@ def test_the_prediction_holds_over_seeded_designs(seed):
         assert abs(predicted - counted) <= 0.05 * counted + 200, trial
 
 
+def test_the_prediction_holds_where_the_array_waits_for_the_drain():
+    """The drain chain holds a whole round, and 14 or 33 rows end in a short one."""
+    shape = dict(pes=8, lanes=16, tile_n=24, tile_m=64, drain_rows=1, bus_bytes=8)
+    spec = Spec(dtype="int8", target="hls", **shape)
+    problems = [Problem(*size, batch=4) for size in ((14, 100, 121), (40, 64, 71), (33, 100, 84))]
+    with hls.open_session(spec, mode="bounded", optimize=False) as session:
+        rounds = run_images(session, [{0: random_case(spec, one).call} for one in problems])
+    for problem, units in zip(problems, rounds, strict=True):
+        assert predict(spec, problem).cycles == pytest.approx(units[0].counters["total"], rel=0.02)
+
+
 def test_simulate_counts_the_longer_hazard_of_an_edge_tile():
     spec = Spec(pes=4, lanes=2, tile_n=40, tile_m=8, drain_rows=1, target="hls")
     result = simulate(spec, size=(2, 500, 2))

@@ -18,6 +18,9 @@ class Drain:
         self._adapter = hls_sizing.adapters(call.spec)["c"]
         #: When each round of a last step ends, and when its last PE's queue passes each word on.
         self.rounds_done, self.queue_left = Log(), Log()
+        #: When the epilogue takes each word from the drain chain, whose last stream holds `_slack`.
+        self._taken, self._slack = Log(), hls_streams.queues(call.spec)["drain_chain"].depth
+        self._merged = 0.0
         #: When each word of the old C is fetched, and from when it has a place.
         self._old, self._old_room = Log(), Log()
         #: When each word of each side array is fetched.
@@ -84,7 +87,8 @@ class Drain:
                 yield self.rounds_done, rounds
                 first_row = min(row_words, row_beats)
                 now = max(now, self.rounds_done.at(rounds) + to_epilogue - first_row)
-                for _ in range(min(spec.pes, tile.rows - top)):
+                rows = min(spec.pes, tile.rows - top)
+                for _ in range(rows):
                     left = row_beats
                     for words in row:
                         beats = min(words * word_beats, left)
@@ -99,7 +103,17 @@ class Drain:
                             yield writes.words, ends[-1 - most]
                             now = max(now, writes.words.at(ends[-1 - most]) + 1)
                         writes.claim(now + HOP - words + 1, words)
-                slots = ceil_div(tile.cols, spec.drain_elements)
-                self.queue_left.extend(
-                    self.queue_left.count + slots, now - to_epilogue, row_beats / slots
-                )
+                self._merge(tile, rows, self.rounds_done.at(rounds), now - to_epilogue)
+
+    def _merge(self, tile: Tile, rows: int, summed: float, taken: float) -> None:
+        """A round leaves the queues at a word a cycle, while the drain chain has room.
+
+        Its last sums were made at `summed`, and the epilogue took them at `taken`.
+        """
+        spec = self._call.spec
+        slots = ceil_div(tile.cols, spec.drain_elements)
+        gap = ceil_div(tile.cols, spec.store_elements) / slots
+        self._taken.extend(self._taken.count + rows * slots, taken, gap)
+        unhindered = max(self._merged, summed - slots) + rows * slots
+        self._merged = max(unhindered, self._taken.at(self._taken.count - self._slack))
+        self.queue_left.extend(self.queue_left.count + slots, self._merged, gap)

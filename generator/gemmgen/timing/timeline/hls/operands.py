@@ -1,6 +1,8 @@
 """The way in: each operand's reader, splitter and feeder, and the sequencer with the chain."""
 
+from collections import deque
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from gemmgen.design import datapath, hls_sizing, hls_streams
 from gemmgen.timing import hls_stages
@@ -148,6 +150,25 @@ class Feeder:
             before += total
 
 
+class _Round(NamedTuple):
+    """A round whose rows wait in the drain queues."""
+
+    #: The words of one PE's queue, up to the end of this round's row.
+    end: int
+    rows: int
+    #: What a row takes to leave.
+    row_cycles: int
+
+
+def _lead(waiting: deque[_Round]) -> int:
+    """How long before the oldest round has left, the newest has room.
+
+    The last PEs have no row in a short round, so only the first ones' queues must be emptied.
+    """
+    oldest = waiting[0]
+    return (oldest.rows - min(one.rows for one in waiting)) * oldest.row_cycles
+
+
 def sequence(call: TiledCall, a: Feeder, b: Feeder, rounds_done: Log, queue_left: Log) -> Process:
     """`sequence_b`, and the first PE. Only the last step of a tile is followed round by round.
 
@@ -157,6 +178,7 @@ def sequence(call: TiledCall, a: Feeder, b: Feeder, rounds_done: Log, queue_left
     hazard = datapath.hls_hazard_cycles(spec)
     depth = hls_streams.queues(spec)["drain_queue"].depth
     queued = rounds_before = words_before = 0
+    waiting: deque[_Round] = deque()
     now: float = hls_stages.FIRST_REQUEST
     for tile in call.tiles:
         words, rounds = ceil_div(tile.cols, spec.lanes), ceil_div(tile.rows, spec.pes)
@@ -185,5 +207,9 @@ def sequence(call: TiledCall, a: Feeder, b: Feeder, rounds_done: Log, queue_left
                     a.demand.extend(rounds_before, now - words)
                 rounds_done.extend(rounds_done.count + 1, now)
                 queued += ceil_div(tile.cols, spec.drain_elements)
+                rows = min(spec.pes, tile.rows - index * spec.pes)
+                waiting.append(_Round(queued, rows, ceil_div(tile.cols, spec.store_elements)))
+                while waiting[0].end < queued - depth:
+                    waiting.popleft()
                 yield queue_left, queued - depth
-                now = max(now, queue_left.at(queued - depth))
+                now = max(now, queue_left.at(queued - depth) - _lead(waiting))
