@@ -219,6 +219,7 @@ def test_explore_takes_what_is_not_pinned_from_the_model():
         ({"dtype": "int8"}, {"b_dtype": "int8", "out_dtype": "int8"}),
         ({"out_dtype": "int32"}, {"dtype": "uint8", "epilogue": ("bias", "relu")}),
         ({"dtype": "bfloat16"}, {"b_dtype": "bfloat16", "epilogue": ("relu",)}),
+        ({"b_dtype": "ap_fixed<8,3>"}, {"dtype": "ap_fixed<8,3>", "epilogue": ("relu",)}),
     ],
 )
 def test_the_other_keys_follow_a_pin(pins, keys):

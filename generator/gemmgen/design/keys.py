@@ -224,7 +224,7 @@ KEY_GROUPS: dict[str, tuple[Key, ...]] = {
             "allow_wrap",
             boolean,
             "let integer sums wrap, not refuse the call",
-            "true with a written acc_dtype, or inputs of over 16 bits",
+            "true with a written acc_dtype or over 16 bits of input, but not in fixed point",
         ),
     ),
 }

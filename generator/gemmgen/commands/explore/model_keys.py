@@ -25,13 +25,18 @@ _NEGLIGIBLE = 0.01
 #: A design must leave this share of the model's main products to the CPU before another kind of
 #: arithmetic takes its place.
 _MOSTLY = 0.5
+_TYPES = ("dtype", "b_dtype", "out_dtype")
 _SIZES = {key for axis in AXES for key in axis} - {"lanes"}
 
 
 def keys_for(model: Model, pins: Mapping[str, Any], quantize: bool = False) -> Keys:
     """The keys that suit most of the work, but for those that are pinned."""
     keys: Keys = {}
-    if pins.get("map_op", "multiply") == "multiply" and pins.get("reduce_op", "add") == "add":
+    fixed = [pins[key] for key in _TYPES if pins.get(key) and ALL_FORMATS[pins[key]].fixed]
+    if fixed:  # no model names such types, so it gives only its shapes and steps
+        steps = {step for product in model.products for step in product.steps}
+        keys = {"dtype": fixed[0], "epilogue": tuple(sorted(steps & {"bias", "relu"}))}
+    elif pins.get("map_op", "multiply") == "multiply" and pins.get("reduce_op", "add") == "add":
         families = _common((_family(product), product.macs) for product in model.products)
         # With `quantize`, the design for a model's quantised layers takes its floats too.
         family = next((name for name in families if not (quantize and name == "float")), "float")
