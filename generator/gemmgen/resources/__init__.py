@@ -5,7 +5,7 @@ from functools import lru_cache
 from gemmgen.base.errors import InputError
 from gemmgen.design.resource_count import BLOCKS, KINDS, Resources, total
 from gemmgen.design.spec import Output, Spec
-from gemmgen.resources import hls, rtl, stream_block
+from gemmgen.resources import hls, rtl
 
 __all__ = [
     "BLOCKS",
@@ -29,7 +29,11 @@ def by_block(spec: Spec, output: Output = "rtl") -> dict[str, Resources]:
     """
     if output not in _MODELS:
         raise InputError(f"output is {output!r}; use rtl or hls")
-    return stream_block.by_block(spec, output) if spec.is_stream_block else _MODELS[output](spec)
+    if spec.is_stream_block:
+        from gemmgen.resources import stream_block
+
+        return stream_block.by_block(spec, output)
+    return _MODELS[output](spec)
 
 
 def estimate_unit(spec: Spec, output: Output = "rtl") -> Resources:

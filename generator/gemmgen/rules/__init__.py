@@ -13,7 +13,6 @@ from gemmgen.rules.finding import Finding, Rule, Subject
 from gemmgen.rules.fit import fit, load
 from gemmgen.rules.fixes import Fix, find_fixes, find_relief, is_buildable, nearest_buildable
 from gemmgen.rules.result import CheckResult, RuleResult
-from gemmgen.rules.stream_verdict import judge_stream_block
 from gemmgen.rules.table import RULES
 from gemmgen.timing import Prediction, merge_calls, predict_work
 from gemmgen.timing.card import card_cost
@@ -40,6 +39,8 @@ def judge(
     prediction that is `known` is not made again.
     """
     if spec.is_stream_block:
+        from gemmgen.rules.stream_verdict import judge_stream_block
+
         return judge_stream_block(spec, work, explain)
     predictable = bool(work) and is_buildable(Subject(spec, tuple(work)))
 

@@ -239,10 +239,11 @@ def test_check_imports_nothing_heavy():
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
-def test_a_plain_check_loads_neither_the_timeline_nor_the_readers_of_models():
+def test_a_plain_check_loads_no_feature_that_it_does_not_use():
+    unused = ("timing.timeline", "inputs.config", "rules.stream_block", "resources.stream_block")
     script = (
         "import sys, gemmgen; "
         "gemmgen.check(dict(pes=8, lanes=4, tile_n=64, tile_m=64), size=(512, 512, 512)); "
-        "sys.exit(bool({'gemmgen.timing.timeline', 'gemmgen.inputs.config'} & set(sys.modules)))"
+        f"sys.exit(any('gemmgen.' + name in sys.modules for name in {unused}))"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
