@@ -37,9 +37,9 @@ def test_whole_partial_and_faulty_frames_under_stalls(output):
 @pytest.mark.slow
 @both_outputs
 @pytest.mark.parametrize("name", OTHERS)
-def test_other_types_with_built_in_weights(name, output):
+def test_other_types_and_shapes(name, output):
     spec = gemmgen.Spec(ports="stream", **OTHERS[name])
-    assert run_block(spec, output, seed=1, builds_in=True) == ""
+    assert run_block(spec, output, seed=1, builds_in=name == "floats") == ""
 
 
 def test_only_faulty_frames_are_flagged_and_a_lost_flag_is_noticed():
@@ -95,7 +95,11 @@ def test_the_projects_own_tests(builds_in, tmp_path):
     values |= {"multiplier": 3, "shift": 10, "c_zero": -5}
     gemmgen.generate(LAYER.replace(name="layer"), tmp_path, **values if builds_in else {})
     assert ("s_axis_b" in (tmp_path / "rtl/layer.sv").read_text()) != builds_in
-    assert make(tmp_path / "hls", "CXXFLAGS=-O0", "test", "bounded").count("PASS") == 2
+    assert (
+        make(tmp_path / "hls", "CXXFLAGS=-O0", "AMD_HEADERS=", "test", "bounded").count("PASS") == 2
+    )
+    if os.environ.get("AMD_HEADERS"):  # a folder of AMD's own, which the Makefile then takes
+        assert "PASS" in make(tmp_path / "hls", "test")
     make(tmp_path / "rtl", "lint")
     if not builds_in:
         assert "PASS=2 FAIL=0" in make(tmp_path / "rtl", "test")
