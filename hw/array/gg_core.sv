@@ -14,6 +14,7 @@ module gg_core #(
   parameter  int unsigned           Hazard  = 3 + Arith.reduce_latency,
   parameter  gg_pkg::operand_t      A       = gg_pkg::a_operand(Shape, Arith),
   parameter  gg_pkg::operand_t      B       = gg_pkg::b_operand(Shape, Arith),
+  parameter  bit                    FullRows = 1'b0,  // no tile is narrower than inner_m words
   localparam int unsigned           BusBits = 8 * Shape.bus_bytes,
   localparam int unsigned           RowBits = gg_pkg::index_bits(A.tile),
   localparam int unsigned           ColBits = gg_pkg::index_bits(B.tile)
@@ -152,9 +153,10 @@ module gg_core #(
   logic slot_valid, drain_valid;
 
   gg_sequencer #(
-    .Shape (Shape),
-    .KWidth(KWidth),
-    .Hazard(Hazard)
+    .Shape   (Shape),
+    .KWidth  (KWidth),
+    .Hazard  (Hazard),
+    .FullRows(FullRows)
   ) u_sequencer (
     .clk_i,
     .rst_i           (compute_rst_i),

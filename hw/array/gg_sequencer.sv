@@ -12,6 +12,7 @@ module gg_sequencer #(
   parameter  gg_pkg::shape_t Shape     = gg_pkg::DefaultShape,
   parameter  int unsigned    KWidth    = 1,
   parameter  int unsigned    Hazard    = 4,  // least cycles between two uses of one sum
+  parameter  bit             FullRows  = 1'b0,  // every row has inner_m words
   localparam int unsigned    Groups    = Shape.pes / Shape.a_width,
   localparam int unsigned    Banks     = Shape.drain_elements / Shape.lanes,
   localparam int unsigned    RowWords  = Shape.drain_words,
@@ -37,7 +38,7 @@ module gg_sequencer #(
   output logic [WordBits-1:0]  word_o,         // to read from the row buffer
 
   input  logic                 row_drained_i,
-  output logic                 row_queued_o,   // with the last word of a row of finished sums
+  output logic                 row_queued_o,   // a row of finished sums may be drained
 
   output logic                 send_a_o,
   output logic [GroupBits-1:0] a_group_o,      // the a_width PEs that the beat is for
@@ -61,7 +62,7 @@ module gg_sequencer #(
   logic [QueueBits-1:0] queue_row_q;
   logic staged_q, in_row_q, started_q, finished_q;
   logic send_a, ends_round, written_back, sums_ready, queue_free;
-  logic hazard_free, drain_free, start_row, issue, ends_row;
+  logic hazard_free, drain_free, start_row, issue, ends_row, announces;
   ends_t staged_ends_q, row_ends_q, row_ends;
 
   assign hazard_free  = step_first_i || sums_ready;
@@ -71,6 +72,9 @@ module gg_sequencer #(
   assign ends_row     = word_o == step_last_word_i;
   assign row_ends     = in_row_q ? row_ends_q : staged_ends_q;
   assign step_ready_o = issue && ends_row && row_ends.step;
+
+  // A row runs without a gap, so if its length is known, the drain can follow right behind it.
+  assign announces    = FullRows ? word_o == WordBits'(Shape.inner_m - RowWords) : ends_row;
 
   // The next round may follow in the very cycle that a row takes the staged one.
   assign a_ready_o    = !staged_q || start_row;
@@ -142,7 +146,7 @@ module gg_sequencer #(
     keep_o       <= !rst_i && issue && !step_last_i;
     enqueue_o    <= Banks'({!rst_i && issue && step_last_i}) << (32'(word_o) % Banks);
     queue_addr_o <= queue_row_q + QueueBits'({32'(word_o) / Banks});
-    row_queued_o <= !rst_i && issue && ends_row && step_last_i;
+    row_queued_o <= !rst_i && issue && announces && step_last_i;
 
     if (rst_i) activity_o <= gg_pkg::Fill;
     else if (issue) activity_o <= gg_pkg::Compute;

@@ -193,11 +193,12 @@ module gg_stream_shell #(
   gg_pkg::activity_e unused_activity;
 
   gg_core #(
-    .Shape (Shape),
-    .Arith (Arith),
-    .Sides (Sides),
-    .Hazard(Hazard),
-    .B     (gg_stream_pkg::b_operand(Shape, Arith))
+    .Shape   (Shape),
+    .Arith   (Arith),
+    .Sides   (Sides),
+    .Hazard  (Hazard),
+    .B       (gg_stream_pkg::b_operand(Shape, Arith)),
+    .FullRows(1'b1)
   ) u_core (
     .clk_i,
     .compute_rst_i  (core_rst),

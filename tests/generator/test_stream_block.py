@@ -44,6 +44,7 @@ def test_check_gives_the_rate_and_the_latency():
     checked = gemmgen.check(BLOCK, size=(4000, 64, 48))
     assert checked.to_dict()["rows_per_second"] == 300e6 / (64 * 48 / 32)
     assert 64 * 6 < checked.latency_cycles <= 64 * 6 + 64
+    assert gemmgen.check(BLOCK.replace(weights=(512, 512))).latency_cycles <= 512 * 64 + 64
     assert checked.predicted.utilization > 0.99 and "3,125,000 rows a second" in repr(checked)
 
 

@@ -66,8 +66,9 @@ def _period(spec: Spec, rows: int, output: Output) -> int:
     unqueued = max(rounds - queued, 0) * max(band.drain // rounds - spec.inner_m, 0)
     turn = 0
     if output == "rtl":  # a place in the queue is filled, read, and only then given back
+        early = spec.drain_words - 1
         slots = min(rows, spec.pes) * ceil_div(block.m, spec.drain_elements)
-        trip = spec.inner_m + stages.sums_to_queue(spec) + slots + 1
+        trip = spec.inner_m - early + stages.sums_to_queue(spec) + slots + 1
         turn = max(ceil_div(rounds * trip, spec.drain_rows), block.side_words)
     return max(*band, band.array + unqueued, turn)
 
@@ -96,14 +97,13 @@ def _last_round(spec: Spec, rows: int) -> int:
 def _passage(spec: Spec, rows: int, output: Output) -> int:
     """The cycles that a frame spends in pipelines."""
     feed = round_feed_cycles(min(rows, spec.pes), spec.a_width)
+    early = spec.drain_words - 1  # the drain takes each word of a row as soon as it is finished
     if output == "hls":
         hops = 2 * hls_sizing.segments(spec).count
-        # The C++'s drain takes each word of a row as soon as it is finished.
-        early = min(spec.inner_m, StreamBlock(spec).row_slices) - 1
         return int(feed + hops + hls_sizing.skew_words(spec) + _HLS_PASSAGE - early)
     epilogue = stages.epilogue(spec, bool(spec.interface.side_arrays))
     to_epilogue = stages.sums_to_queue(spec) + stages.DRAIN + spec.pes
-    return int(_TO_ARRAY + feed + to_epilogue + epilogue + _TO_PORT - _SHARED)
+    return int(_TO_ARRAY + feed + to_epilogue + epilogue + _TO_PORT - _SHARED - early)
 
 
 @dataclass(frozen=True)
