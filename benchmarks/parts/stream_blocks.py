@@ -15,19 +15,25 @@ LAYER = gemmgen.Spec(
 )
 
 
-def measure() -> Iterator[Row]:
-    long, one = (gemmgen.simulate(LAYER, size=(rows, K, M)) for rows in (ROWS, 1))
-    built = gemmgen.synth(LAYER)
-    for result in (long, one, built):
+def cycles_of(spec: gemmgen.Spec) -> Row:
+    long, one = (gemmgen.simulate(spec, size=(rows, K, M)) for rows in (ROWS, 1))
+    for result in (long, one):
         require(result.ok, result)
-    assert long.cycles and long.hls_cycles and one.cycles
-    arithmetic = ROWS * K * M / LAYER.multipliers
-    yield {
-        "layer": f"int8 {K} × {M}, {LAYER.multipliers} multipliers",
+    assert long.cycles and long.hls_cycles
+    arithmetic = ROWS * K * M / spec.multipliers
+    return {
+        "layer": f"int8 {K} × {M}, {spec.multipliers} multipliers",
+        "bus_bytes": spec.bus_bytes,
         "busy, RTL": f"{arithmetic / long.cycles:.1%}",
         "busy, C++": f"{arithmetic / long.hls_cycles:.1%}",
         "one row, cycles": one.cycles,
-        "its arithmetic": K * M // LAYER.lanes,
-        **{kind.upper(): built.resources.to_dict()[kind] for kind in ("lut", "dsp", "bram")},
-        "MHz": built.fmax_mhz,
+        "its arithmetic": K * M // spec.lanes,
     }
+
+
+def measure() -> Iterator[Row]:
+    built = gemmgen.synth(LAYER)
+    require(built.ok and built.fmax_mhz, built)
+    size = {kind.upper(): built.resources.to_dict()[kind] for kind in ("lut", "dsp", "bram")}
+    yield {**cycles_of(LAYER), **size, "MHz": built.fmax_mhz}
+    yield cycles_of(LAYER.replace(device="none", bus_bytes="auto"))

@@ -35,7 +35,7 @@ EPILOGUE = Cost(40, 30, 25)
 SIDE_READER = Cost(560, 780, 440)
 SIDE_ARRAY = Cost(50, 75, 64)
 CONTROL = Cost(860, 1630, 1720)
-STREAM_SHELL = Cost(250, 350, 200)
+STREAM_SHELL = Cost(60, 80, 45)
 QUEUE = Cost(880, 1720, 340)
 
 # For each bit of what is named.
