@@ -95,6 +95,17 @@ def updates():
         assert np.array_equal(gemm(1j, a, b, 2, c), 1j * exact(a, b) + 2 * c)
 
 
+def wide_integers():
+    """An update in many blocks, by a program whose BLAS has the usual names but 64-bit integers."""
+    a, b, c = matrix(150, 70), matrix(70, 130), matrix(150, 130)
+    letter, real = ("s", ctypes.c_float) if np.float32 == REAL else ("d", ctypes.c_double)
+    gemm, (m, n, k) = ctypes.CDLL(None)[f"cblas_{letter}gemm"], map(ctypes.c_int64, (150, 130, 70))
+    for _ in range(2):
+        expected = exact(a, b) + 2 * c
+        gemm(101, 111, 111, m, n, k, real(1), a.ctypes, k, b.ctypes, n, real(2), c.ctypes, n)
+        assert np.array_equal(c, expected)
+
+
 def lu_solve():
     """Prints the residual of LAPACK's gesv, in units of rounding."""
     n = 150

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.failing import link_failing
 from support.xclbin import xclbin
 
 import gemmgen
@@ -29,6 +30,7 @@ SPECS = {
 COMPLEX = {"s": "c", "d": "z"}
 TESTS = next(Path("/usr/lib").glob("*/blas/xscblat3"), Path("missing")).parent
 LAPACK = TESTS.parent / "lapack/liblapack.so.3"
+BLAS64 = TESTS.parent / "blas64/libblas64.so.3"
 ROW_MAJOR, COLUMN_MAJOR, PLAIN, TRANSPOSED = 101, 102, 111, 112
 STRICT = "CXXFLAGS=-Wall -Wextra -Werror"
 GIVES_UP = "gemm: the device cannot be used, so your BLAS computes every product from here on: "
@@ -162,12 +164,7 @@ def test_a_forked_process_leaves_the_device_to_its_parent(built):
 
 @pytest.fixture(scope="module")
 def failing(built):
-    name = "_ZN7gg_host13open_platformERKNS_8SettingsE"
-    source = Path(__file__).with_name("failing_platform.cpp")
-    objects = [path for path in built[2].glob("build/*.o") if not re.search("xrt|uio", path.name)]
-    flags = ["-std=c++17", "-shared", "-fPIC", "-I.", f'-DWRAPPED="{name}"', f"-Wl,--wrap={name}"]
-    process.run(["g++", *flags, source, *objects, "-o", "failing.so"], cwd=built[2])
-    return "failing.so"
+    return link_failing(built[2]).name
 
 
 @pytest.mark.slow
@@ -177,6 +174,29 @@ def test_a_unit_that_fails_midway_leaves_the_rest_to_the_cpu(built, failing, rou
     finished = caller(built, "updates", routine, library=failing, **settings)
     assert other_lines(finished) == [GIVES_UP + "a planted fault"]
     assert set(places(finished)) == {"cpu"}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not (os.environ.get("CI") or BLAS64.exists()), reason="needs libblas64-3")
+def test_a_blas_with_64_bit_integers_and_the_usual_names_finishes_a_product(built, failing):
+    settings = {"GEMM_BANK_BYTES": "65536", "FAIL_AT_WAIT": "4"}
+    finished = caller(built, "wide_integers", LD_PRELOAD=f"./{failing} {BLAS64}", **settings)
+    assert other_lines(finished) == [GIVES_UP + "a planted fault"]
+
+
+@pytest.mark.slow
+def test_a_program_with_no_blas_sends_the_kernel_all_that_a_plain_loop_is_slower_at(tmp_path):
+    """These multipliers need less time for the product than its launch takes."""
+    spec = SPECS["s"].replace(units=4, pes=4, lanes=8, tile_n=32, tile_m=32)
+    folder = gemmgen.generate(spec, tmp_path).output / "host/blas"
+    process.run(["make", "sim", "CXXFLAGS=", "CFLAGS="], cwd=folder)
+    program = (
+        "from ctypes import *; a, c = ((c_float * 10000)() for _ in 'ac'); one = c_float(1)\n"
+        "gemm = CDLL(None).cblas_sgemm\n"
+        "for n in (4, 100): gemm(101, 111, 111, n, n, n, one, a, n, a, n, one, c, n)"
+    )
+    finished = preloaded((None, None, folder), sys.executable, "-c", program, GEMM_MIN_WORK="")
+    assert places(finished) == ["cpu", "kernel"]
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ import pytest
 from support.xclbin import xclbin
 
 import gemmgen
-from gemmgen.base import toolchain
+from gemmgen.base import cache, toolchain
 from gemmgen.emit import host
 from gemmgen.sim.device.numpy_session import NumpySession
 from gemmgen_runtime import reference, registers
@@ -113,6 +113,22 @@ def test_the_example_multiplies(tmp_path, spec, units):
     assert example(tmp_path, *size).stderr == f"{units[-1]}: {fault}\n"
     assert example(tmp_path, 4, 75, 41).stderr.startswith("a.bin: expected a file of ")
     assert example(tmp_path, -5, 75, 41).returncode == 1
+
+
+@pytest.mark.slow
+def test_a_later_call_does_not_hide_the_fault_of_an_earlier_one(tmp_path):
+    cache.write_files(tmp_path, host.files(PLAIN))
+    sources = [Path(__file__).with_name("queued_calls.cpp"), "cpp/xrt.cpp"]
+    sources += ["-xc", "gemm_driver.c", "-xc", "gemm_packing.c"]
+    built = run(*toolchain.compiler().command, "-I.", f"-I{STAND_INS}", *sources, cwd=tmp_path)
+    assert built.returncode == 0, built.stderr
+    fault = registers.STATUS_BITS["read_error"]
+    for start, status in enumerate((0, fault.mask, 0), 1):
+        words = np.zeros(1024, np.uint32)
+        words[registers.STATUS.offset // 4] = status
+        words[[counter.offset // 4 for counter in registers.COUNTERS.values()][:2]] = 9
+        words.tofile(tmp_path / f"gemm:{{gemm_1}}.registers.{start}")
+    assert run("./a.out", cwd=tmp_path).stdout == f"gemm:{{gemm_1}}: {fault.meaning}\n"
 
 
 @pytest.mark.slow

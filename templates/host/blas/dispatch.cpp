@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdio>
 
@@ -11,11 +12,11 @@ namespace {
 using namespace gg_host;
 
 constexpr double kByModel = -1;
+// About how many multiply-accumulates the plain loop does in a second.
+constexpr double kPlainLoopRate = 1e9;
 
 struct Options {
   Options() {
-    const char *text = std::getenv((std::string(kVariablePrefix) + "VERBOSE").c_str());
-    verbose = text && *text && std::strcmp(text, "0") != 0;
     try {
       min_work = number_from_environment("MIN_WORK", kByModel, 1e19);
     } catch (const Error &error) {
@@ -23,7 +24,7 @@ struct Options {
     }
   }
 
-  bool verbose;
+  bool verbose = is_verbose();
   double min_work = kByModel;
 };
 
@@ -63,12 +64,13 @@ Device *device() {
 }  // namespace
 
 // By the model, a product repays its launch and its transfers if all the multipliers need at least
-// as long as those do.
-bool suits_kernel(const Request &request) {
+// as long as those do. In a program with no BLAS, it is enough that the plain loop does.
+bool suits_kernel(const Request &request, bool has_blas) {
   if (given_up) return false;
   const double n = request.n, k = request.width() * request.k, m = request.width() * request.m;
   if (options().min_work != kByModel) return n * k * m >= options().min_work;
-  const double computing = n * k * m / (kUnits * kPes * kLanes * kKWidth * kClockHz);
+  const double rate = kUnits * kPes * kLanes * kKWidth * kClockHz;
+  const double computing = n * k * m / (has_blas ? rate : std::min(rate, kPlainLoopRate));
   return computing >= kLaunchSeconds + sizeof(Real) * (n * k + k * m + n * m) / kLinkBytesPerSecond;
 }
 

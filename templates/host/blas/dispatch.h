@@ -6,7 +6,7 @@
 namespace gg_blas {
 
 // Whether the device is there, or may be, and the product repays its transfers.
-bool suits_kernel(const Request &request);
+bool suits_kernel(const Request &request, bool has_blas);
 
 // Computes the request on the kernel. If that fails before any of C is written, it returns
 // kUntouched. If it fails later, `cpu` computes the rest.

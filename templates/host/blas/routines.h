@@ -15,6 +15,10 @@ using Complex = const Real *;
 inline const Real *address_of(const Real &factor) { return &factor; }
 inline const Real *address_of(Complex factor) { return factor; }
 
+// A BLAS with 64-bit integers, such as Debian's libblas64, may have the same names as one with 32. So
+// every size goes to theirs in 64 bits, of which the other kind reads the low half.
+using Wide = std::int64_t;
+
 // Set while their BLAS has a product, since a CBLAS routine may call the Fortran one, which is ours.
 inline thread_local bool is_passed_on = false;
 
@@ -44,7 +48,7 @@ class Routine {
                   const Real *b, Int ldb, Factor beta, Real *c, Int ldc) {
     serve(!kFortran, {false, std::is_pointer_v<Factor>, order, 0, trans_a, trans_b, m, n, k, address_of(alpha),
                       a, lda, b, ldb, address_of(beta), c, ldc},
-          order, trans_a, trans_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc);
+          order, trans_a, trans_b, Wide(m), Wide(n), Wide(k), alpha, a, Wide(lda), b, Wide(ldb), beta, c, Wide(ldc));
   }
 
   template <typename Factor>
@@ -52,7 +56,7 @@ class Routine {
                   Real *c, Int ldc) {
     serve(!kFortran, {true, std::is_pointer_v<Factor>, order, uplo, trans, other(trans), n, n, k,
                       address_of(alpha), a, lda, a, lda, address_of(beta), c, ldc},
-          order, uplo, trans, n, k, alpha, a, lda, beta, c, ldc);
+          order, uplo, trans, Wide(n), Wide(k), alpha, a, Wide(lda), beta, c, Wide(ldc));
   }
 
  private:
@@ -75,7 +79,7 @@ class Routine {
     if (request.k == 0 || request.alpha.is(0)) return scale_only(request);
 
     const auto cpu = [this](auto &&...operands) { finishing_gemm(operands...); };
-    const Outcome outcome = suits_kernel(request) ? run_on_kernel(request, cpu) : Outcome::kUntouched;
+    const Outcome outcome = suits_kernel(request, theirs()) ? run_on_kernel(request, cpu) : Outcome::kUntouched;
     log_product(theirs_.symbol, arguments.m, arguments.n, arguments.k, outcome == Outcome::kOnKernel);
     if (outcome != Outcome::kUntouched) return;
     if (!theirs()) return run_without_blas(request);
@@ -87,15 +91,15 @@ class Routine {
   // A RealGemm. Fortran's C is column-major, so it computes C' = B' * A'.
   void finishing_gemm(std::size_t n, std::size_t k, std::size_t m, const gg_host::AMatrix &a,
                       const gg_host::BMatrix &b, Real *c) {
-    using Gemm = void(const char *, const char *, const Int *, const Int *, const Int *, const Real *, const Real *,
-                      const Int *, const Real *, const Int *, const Real *, Real *, const Int *, std::size_t, std::size_t);
+    using Gemm = void(const char *, const char *, const Wide *, const Wide *, const Wide *, const Real *, const Real *,
+                      const Wide *, const Real *, const Wide *, const Real *, Real *, const Wide *, std::size_t, std::size_t);
     const bool a_plain = a.column_step == 1 && a.row_step >= k, b_plain = b.column_step == 1 && b.row_step >= m;
     const std::size_t a_pitch = a_plain ? a.row_step : a.column_step, b_pitch = b_plain ? b.row_step : b.column_step;
     Gemm *gemm = real_gemm_.as<Gemm>();
     if (!gemm || std::max(a_pitch, b_pitch) > std::size_t(std::numeric_limits<Int>::max())) {
       return plain_gemm(n, k, m, a, b, c);
     }
-    const Int rows = m, columns = n, terms = k, lda = a_pitch, ldb = b_pitch;
+    const Wide rows = m, columns = n, terms = k, lda = a_pitch, ldb = b_pitch;
     const Real one = 1;
     gemm(b_plain ? "N" : "T", a_plain ? "N" : "T", &rows, &columns, &terms, &one, b.values, &ldb, a.values, &lda,
          &one, c, &rows, kLetter, kLetter);

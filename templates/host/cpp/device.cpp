@@ -65,6 +65,11 @@ double number_from_environment(const char *suffix, double otherwise, double most
   return value;
 }
 
+bool is_verbose() {
+  const char *text = variable("VERBOSE");
+  return text && std::strcmp(text, "0") != 0;
+}
+
 Settings Settings::from_environment() {
   Settings settings;
   if (const char *path = variable("XCLBIN")) settings.xclbin = path;
@@ -91,6 +96,7 @@ void Device::release_workspace() {
     c_[slot].release();
     for (Panel &part : b_[slot].parts) part.release();
   }
+  inputs_.clear();
   for (Program &program : programs_) program.release();
 }
 
@@ -101,9 +107,14 @@ void Device::start(const Calls &calls) {
 }
 
 void Device::wait(const Calls &calls) {
+  // While a platform waits for one unit, it may also wait for the others.
+  double expected = 0;
+  for (const std::vector<Call> &of_unit : calls) {
+    double seconds = 0;
+    for (const Call &call : of_unit) seconds += call_seconds(call.args.n, call.args.k, call.args.m);
+    expected = std::max(expected, seconds);
+  }
   for (unsigned unit = 0; unit < kUnits; ++unit) {
-    double expected = 0;
-    for (const Call &call : calls[unit]) expected += call_seconds(call.args.n, call.args.k, call.args.m);
     if (calls[unit].empty()) continue;
     // A slow memory or a lowered clock must not look like a hang.
     platform_->wait(unit, 60 + 10 * expected);
@@ -155,7 +166,10 @@ Device::Calls Device::prepare(Product &product, const Wave &wave, std::uint32_t 
     if (task.packs_a) {
       pack(call.args, product.a(task.block.rows, task.terms), a_[task.a_slot].rewrite(a_bytes(&call.args)));
     }
-    if (task.packs_b) b_[task.b_slot].fill(call.args, product.b(task.terms, task.block.columns));
+    if (task.packs_b) {
+      const BMatrix b = product.b(task.terms, task.block.columns);
+      b_[task.b_slot].fill(call.args, [&](char *panel) { pack(call.args, b, panel); });
+    }
     call.buffers[kAPort] = a_[task.a_slot].on_device(task.unit, kAPort);
     b_[task.b_slot].attach(task.unit, call);
     call.buffers[kCPort] = c_[task.c_slot].on_device(task.unit, kCPort);

@@ -11,6 +11,7 @@
 // unit or a transfer has failed, the device refuses all further work.
 #pragma once
 
+#include <map>
 #include <mutex>
 
 #include "panel.h"
@@ -69,6 +70,9 @@ struct Output {
   std::size_t pitch;
 };
 
+// Packs the operand of a call with these arguments: A from row `first` on, or B from that column on.
+using Packer = std::function<void(const Args &args, std::size_t first, char *panel)>;
+
 class Device {
  public:
   explicit Device(const Settings &settings = Settings::from_environment());
@@ -81,11 +85,14 @@ class Device {
 
   // Throws OutOfMemory if the banks cannot hold B beside a few rows of A and C.
   std::unique_ptr<Weights> upload(const BMatrix &b, std::size_t k, std::size_t m);
+  std::unique_ptr<Weights> upload(const Packer &pack_b, std::size_t k, std::size_t m);
 
   // Multiplies the n rows of A by several weights of the same k. A is uploaded once, and the
   // products are launched together: as one program where the kernel has `programs`, but for UIO.
   // After an exception, no output may be used.
   void multiply(std::size_t n, const AMatrix &a, const std::vector<Output> &outputs);
+  // Here the weights may differ in k, as GGUF's types do, and A is packed once for each k.
+  void multiply(std::size_t n, const Packer &pack_a, const std::vector<Output> &outputs);
 
  private:
   friend class Weights;
@@ -101,7 +108,7 @@ class Device {
   Calls prepare(Product &product, const Wave &wave, std::uint32_t layout);
 
   void reserve_rows(std::size_t rows, const std::vector<Output> &outputs);
-  void multiply_rows(Range rows, const AMatrix &a, const std::vector<Output> &outputs);
+  void multiply_rows(Range rows, const Packer &pack_a, const std::vector<Output> &outputs);
 
   std::recursive_mutex turn_;
   const double bank_bytes_;
@@ -111,6 +118,7 @@ class Device {
   // The workspace, which is kept from product to product.
   Panel a_[kSlots], c_[kSlots];
   BPanel b_[kSlots];
+  std::map<std::size_t, Panel> inputs_;  // the A of weights, for the first k, the second and so on
   Program programs_[kUnits];
 };
 

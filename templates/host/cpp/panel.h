@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdlib>
+#include <functional>
 
 #include "copy.h"
 #include "platform.h"
@@ -77,12 +78,13 @@ class BPanel {
     }
   }
 
-  void fill(const Args &args, const BMatrix &b) {
+  // `write` packs all of the call's B.
+  void fill(const Args &args, const std::function<void(char *)> &write) {
     const std::size_t bytes = b_bytes(&args) / kBPorts;
-    if (kBPorts == 1) return pack(args, b, parts[0].rewrite(bytes));
+    if (kBPorts == 1) return write(parts[0].rewrite(bytes));
     // The C driver packs the parts end to end, but each must start on a page.
     std::vector<char> whole(kBPorts * bytes);
-    pack(args, b, whole.data());
+    write(whole.data());
     for (unsigned part = 0; part < kBPorts && bytes; ++part) {
       std::memcpy(parts[part].rewrite(bytes), &whole[part * bytes], bytes);
     }

@@ -35,6 +35,9 @@ struct Settings {
 // The value of the variable NAME_`suffix`. Throws Error if it is not a number from 0 to `most`.
 double number_from_environment(const char *suffix, double otherwise, double most);
 
+// Whether NAME_VERBOSE asks for a line about each product.
+bool is_verbose();
+
 constexpr std::size_t kPageBytes = 4096;
 
 // Memory on the device. Each transfer is with the start of the buffer's pages on the host.

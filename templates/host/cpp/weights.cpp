@@ -15,6 +15,15 @@ Args weights_args(std::size_t n, std::size_t k, std::size_t m) {
   return args_of(n, k, m, nearest_layout(false, true));
 }
 
+// Each k among the outputs' weights, once.
+std::vector<std::size_t> lengths_of(const std::vector<Output> &outputs) {
+  std::vector<std::size_t> lengths;
+  for (const Output &output : outputs) {
+    if (!std::count(lengths.begin(), lengths.end(), output.weights->k)) lengths.push_back(output.weights->k);
+  }
+  return lengths;
+}
+
 }  // namespace
 
 Weights::~Weights() {
@@ -30,6 +39,11 @@ Range Weights::columns(unsigned unit) const {
 }
 
 std::unique_ptr<Weights> Device::upload(const BMatrix &b, std::size_t k, std::size_t m) {
+  return upload([&](const Args &args, std::size_t first, char *panel) { pack(args, from_column(b, first, k), panel); },
+                k, m);
+}
+
+std::unique_ptr<Weights> Device::upload(const Packer &pack_b, std::size_t k, std::size_t m) {
   const std::lock_guard<std::recursive_mutex> lock(turn_);
   require_usable(k);
   std::unique_ptr<Weights> weights(new Weights(*this, k, m));
@@ -51,10 +65,16 @@ std::unique_ptr<Weights> Device::upload(const BMatrix &b, std::size_t k, std::si
   for (unsigned unit = 0; unit < kUnits && weights->columns(unit).size; ++unit) {
     const Range columns = weights->columns(unit);
     BPanel &share = weights->shares_[unit];
-    share.fill(weights_args(1, k, columns.size), from_column(b, columns.first, k));
-    for (unsigned part = 0; part < kBPorts; ++part) {
-      share.parts[part].on_device(unit, b_port(part));
-      if (!platform_->pins_pages()) share.parts[part].drop_pages();
+    const Args args = weights_args(1, k, columns.size);
+    share.fill(args, [&](char *panel) { pack_b(args, columns.first, panel); });
+    try {
+      for (unsigned part = 0; part < kBPorts; ++part) {
+        share.parts[part].on_device(unit, b_port(part));
+        if (!platform_->pins_pages()) share.parts[part].drop_pages();
+      }
+    } catch (const std::exception &error) {
+      failure_ = error.what();
+      throw;
     }
   }
   longest_k_ = largest.k;
@@ -64,31 +84,37 @@ std::unique_ptr<Weights> Device::upload(const BMatrix &b, std::size_t k, std::si
 
 // A unit's results lie end to end in its first slot, so that one transfer fetches them all.
 void Device::reserve_rows(std::size_t rows, const std::vector<Output> &outputs) {
-  const Args of_a = weights_args(rows, outputs[0].weights->k, 1);
+  const std::vector<std::size_t> lengths = lengths_of(outputs);
   for (unsigned unit = 0; unit < kUnits; ++unit) {
     std::size_t bytes = 0;
     for (const Output &output : outputs) {
       const Args args = weights_args(rows, output.weights->k, output.weights->columns(unit).size);
       bytes += c_bytes(&args);
     }
-    a_[0].reserve(*platform_, unit, kAPort, a_bytes(&of_a));
+    for (std::size_t input = 0; input < lengths.size(); ++input) {
+      const Args args = weights_args(rows, lengths[input], 1);
+      inputs_[input].reserve(*platform_, unit, kAPort, a_bytes(&args));
+    }
     c_[2 * unit].reserve(*platform_, unit, kCPort, bytes);
   }
 }
 
-void Device::multiply_rows(Range rows, const AMatrix &a, const std::vector<Output> &outputs) {
-  const std::size_t k = outputs[0].weights->k;
-  const Args of_a = weights_args(rows.size, k, 1);
-  pack(of_a, from_row(a, rows.first, k), a_[0].rewrite(a_bytes(&of_a)));
+void Device::multiply_rows(Range rows, const Packer &pack_a, const std::vector<Output> &outputs) {
+  const std::vector<std::size_t> lengths = lengths_of(outputs);
+  for (std::size_t input = 0; input < lengths.size(); ++input) {
+    const Args args = weights_args(rows.size, lengths[input], 1);
+    pack_a(args, rows.first, inputs_[input].rewrite(a_bytes(&args)));
+  }
 
   Calls calls;
   std::size_t result_bytes[kUnits] = {};
   for (unsigned unit = 0; unit < kUnits; ++unit) {
     for (const Output &output : outputs) {
       if (output.weights->columns(unit).size == 0) continue;
+      const std::size_t k = output.weights->k, input = std::find(lengths.begin(), lengths.end(), k) - lengths.begin();
       Call &call = calls[unit].emplace_back();
       call.args = weights_args(rows.size, k, output.weights->columns(unit).size);
-      call.buffers[kAPort] = a_[0].on_device(unit, kAPort);
+      call.buffers[kAPort] = inputs_[input].on_device(unit, kAPort);
       output.weights->shares_[unit].attach(unit, call);
       call.buffers[kCPort] = c_[2 * unit].on_device(unit, kCPort);
       call.c_offset = result_bytes[unit];
@@ -111,12 +137,17 @@ void Device::multiply_rows(Range rows, const AMatrix &a, const std::vector<Outpu
 }
 
 void Device::multiply(std::size_t n, const AMatrix &a, const std::vector<Output> &outputs) {
+  if (lengths_of(outputs).size() > 1) throw Error("weights that share an A must have the same k");
+  multiply(n, [&](const Args &args, std::size_t first, char *panel) { pack(args, from_row(a, first, args.k), panel); },
+           outputs);
+}
+
+void Device::multiply(std::size_t n, const Packer &pack_a, const std::vector<Output> &outputs) {
   if (n == 0 || outputs.empty()) return;
   const std::lock_guard<std::recursive_mutex> lock(turn_);
   require_usable(outputs[0].weights->k);
   for (const Output &output : outputs) {
     if (&output.weights->device_ != this) throw Error("the weights belong to another device");
-    if (output.weights->k != outputs[0].weights->k) throw Error("weights that share an A must have the same k");
   }
 
   std::size_t at_once = n;
@@ -133,7 +164,7 @@ void Device::multiply(std::size_t n, const AMatrix &a, const std::vector<Output>
   }
   try {
     for (std::size_t first = 0; first < n; first += at_once) {
-      multiply_rows({first, std::min(at_once, n - first)}, a, outputs);
+      multiply_rows({first, std::min(at_once, n - first)}, pack_a, outputs);
     }
   } catch (const std::exception &error) {
     failure_ = error.what();

@@ -10,6 +10,8 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdlib>
+#include <deque>
+#include <optional>
 
 #include "platform.h"
 
@@ -82,7 +84,6 @@ class Xrt : public Platform {
   bool pins_pages() const override { return kIsCard; }
   bool runs_programs() const override { return true; }
 
-  // XRT queues the calls, which costs far less than waiting for each.
   void start(unsigned unit, const std::vector<Call> &calls) override {
     for (const Call &call : calls) {
       Launch &launch = launches_[unit].emplace_back(Launch{xrt::run(kernels_[unit]), bo_of(call, kCPort)});
@@ -99,23 +100,18 @@ class Xrt : public Platform {
           launch.run.set_arg(index, port == kCPort ? launch.c : bo_of(call, port));
         }
       }
-      launch.run.start();
     }
+    advance(unit);
   }
 
+  // The units advance together, so that none stands idle while another works through its calls.
   void wait(unsigned unit, double seconds) override {
     // An emulation takes minutes for what a card does at once. To XRT, 0 ms means for ever.
     const std::chrono::milliseconds limit(std::getenv("XCL_EMULATION_MODE") ? 0 : long(1000 * seconds));
-    for (Launch &launch : launches_[unit]) {
-      if (launch.run.wait(limit) != ERT_CMD_STATE_COMPLETED) {
-        throw Error(name_of(unit) + " failed, or did not finish in time");
+    while (!launches_[unit].empty()) {
+      for (unsigned each = 0; each < kUnits; ++each) {
+        if (!launches_[each].empty()) finish_first(each, limit);
       }
-    }
-    launches_[unit].clear();
-    // A start clears the status, so of several queued calls this tells only of the last. A program
-    // reports on all of its calls.
-    if (const char *fault = last_fault({read_register, nullptr, &kernels_[unit]})) {
-      throw Error(name_of(unit) + ": " + fault);
     }
   }
 
@@ -123,7 +119,29 @@ class Xrt : public Platform {
   struct Launch {
     xrt::run run;
     xrt::bo c;  // a part of a buffer must live as long as its run
+    bool is_started = false;
   };
+
+  // Calls that XRT queues cost far less than waiting for each. But a start clears the status, so
+  // they are queued only once the kernel is known to have none.
+  void advance(unsigned unit) {
+    for (Launch &launch : launches_[unit]) {
+      if (!launch.is_started) launch.run.start();
+      launch.is_started = true;
+      if (has_status_.value_or(true)) return;
+    }
+  }
+
+  void finish_first(unsigned unit, std::chrono::milliseconds limit) {
+    if (launches_[unit].front().run.wait(limit) != ERT_CMD_STATE_COMPLETED) {
+      throw Error(name_of(unit) + " failed, or did not finish in time");
+    }
+    launches_[unit].pop_front();
+    const Registers registers = {read_register, nullptr, &kernels_[unit]};
+    if (!has_status_) has_status_ = has_status(registers);
+    if (const char *fault = last_fault(registers)) throw Error(name_of(unit) + ": " + fault);
+    advance(unit);
+  }
 
   static xrt::bo &bo_of(const Call &call, unsigned port) {
     return static_cast<XrtBuffer *>(call.buffers[port])->bo;
@@ -131,7 +149,8 @@ class Xrt : public Platform {
 
   xrt::device device_;
   std::vector<xrt::kernel> kernels_;
-  std::vector<Launch> launches_[kUnits];
+  std::deque<Launch> launches_[kUnits];
+  std::optional<bool> has_status_;  // known after the first call
 };
 
 }  // namespace

@@ -1,11 +1,12 @@
 // A kernel that leaves the computing to the test. A start writes each argument to the file
 // `UNIT.INDEX`, and takes C's buffer from `UNIT.result` if an earlier run led the test to write it.
 // A wait writes its time limit to `UNIT.limit`. The test gives each argument's bank in `UNIT.groups`,
-// and may give the registers in `UNIT.registers`.
+// and may give the registers in `UNIT.registers`. Start number N replaces that with `UNIT.registers.N`.
 #pragma once
 
 #include <chrono>
 #include <cstdint>
+#include <cstdio>
 #include <fstream>
 #include <map>
 
@@ -42,6 +43,9 @@ class run {
   void set_arg(int index, std::uint32_t value) { scalars_[index] = value; }
 
   void start() {
+    static int starts = 0;
+    const std::string registers = unit_.name + ".registers";
+    std::rename((registers + "." + std::to_string(++starts)).c_str(), registers.c_str());
     for (const auto &[index, value] : scalars_) file(index) << value;
     for (const auto &[index, buffer] : buffers_) {
       file(index).write(buffer.on_device->data(), buffer.size());

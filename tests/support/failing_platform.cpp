@@ -1,4 +1,6 @@
-// Wraps the simulated platform, whose unit then fails at the wait that FAIL_AT_WAIT counts.
+// Wraps the simulated platform. A unit fails at the wait that FAIL_AT_WAIT counts, and with
+// DROP_TERMS every sum lacks half of its terms. SHOW_LAUNCHES prints those of the first unit.
+#include <cstdio>
 #include <cstdlib>
 
 #include "../cpp/platform.h"
@@ -14,7 +16,16 @@ struct Failing : Platform {
     return real->allocate(unit, port, pages, bytes);
   }
 
-  void start(unsigned unit, const std::vector<Call> &calls) override { real->start(unit, calls); }
+  bool runs_programs() const override { return real->runs_programs(); }
+
+  void start(unsigned unit, const std::vector<Call> &given) override {
+    std::vector<Call> calls = given;
+    for (Call &call : calls) {
+      if (std::getenv("DROP_TERMS")) call.args.k /= 2;
+      if (std::getenv("SHOW_LAUNCHES") && unit == 0) std::fprintf(stderr, "launch of %u records\n", call.records);
+    }
+    real->start(unit, calls);
+  }
 
   void wait(unsigned unit, double seconds) override {
     if (--waits_left == 0) throw Error("a planted fault");
@@ -22,7 +33,7 @@ struct Failing : Platform {
   }
 
   std::unique_ptr<Platform> real;
-  int waits_left = std::atoi(std::getenv("FAIL_AT_WAIT"));
+  int waits_left = std::getenv("FAIL_AT_WAIT") ? std::atoi(std::getenv("FAIL_AT_WAIT")) : 0;
 };
 
 std::unique_ptr<Platform> open_failing(const Settings &settings) {
