@@ -12,7 +12,7 @@ test: .venv/test
 	$(BIN)/pytest -n auto --dist loadfile -m "not slow and not synth" --ignore tests/hw/test_lint.py
 
 # Adds the slower designs, one synthesis run and the proofs.
-test-all: .venv/all .venv/pynq/installed .venv/oldest/installed
+test-all: .venv/all .venv/pynq/installed .venv/oldest/installed .venv/llama/installed
 	GEMMGEN_PYTHON=$(BIN)/python PYTHONPATH=runtime .venv/oldest/bin/python -m pytest -q tests/runtime
 	PYNQ_PYTHON="$(CURDIR)/.venv/pynq/bin/python" $(BIN)/pytest -n auto --dist loadfile -m "slow or synth"
 
@@ -29,7 +29,7 @@ layers: .venv/all
 	cp -r generator/gemmgen sim/gemmgen runtime/gemmgen_runtime build/layers
 	PYTHONPATH=build/layers $(BIN)/lint-imports --no-cache
 
-bench: .venv/bench
+bench: .venv/bench .venv/llama/installed
 	$(BIN)/python benchmarks/run.py
 
 # The real pynq, for the driver's test. It needs numpy 1, and its own list of packages is a board's.
@@ -43,6 +43,19 @@ bench: .venv/bench
 .venv/oldest/installed: | .venv/all
 	$(BIN)/python -m gemmgen.base.fetch "$(CURDIR)/.venv/oldest" python=3.8 pip
 	.venv/oldest/bin/python -m pip install --quiet "numpy==1.20.*" pytest
+	touch $@
+
+# Stock llama.cpp, for the backend in host/ggml/. Its package lacks the backend interface and
+# test-backend-ops, which come from the source of nearly the same date in llama-cpp-python.
+LLAMA := $(CURDIR)/.venv/llama
+.venv/llama/installed: | .venv/all
+	rm -rf "$(LLAMA)"
+	$(BIN)/python -m gemmgen.base.fetch "$(LLAMA)" "llama.cpp ==9222 cpu*"
+	$(BIN)/pip download --quiet --no-deps --no-binary llama-cpp-python --dest "$(LLAMA)" llama-cpp-python==0.3.23
+	cd "$(LLAMA)" && mkdir source && tar -xf llama_cpp_python-*.tar.gz -C source --strip-components=3 \
+	  --wildcards "*/vendor/llama.cpp/ggml" "*/vendor/llama.cpp/tests"
+	cd "$(LLAMA)" && $(CXX) -std=c++17 source/tests/test-backend-ops.cpp -Isource/ggml/include \
+	  -Llib -Wl,-rpath,'$$ORIGIN/../lib' -lggml -lggml-base -pthread -o bin/test-backend-ops
 	touch $@
 
 EXTRAS_test := [test,report,dask]

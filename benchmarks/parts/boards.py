@@ -1,6 +1,6 @@
 """The kernel's predicted time on whole boards, for the designs that `explore` finds.
 
-No rate of tokens or images is given, since the host's share of a model is not in these times.
+No rate of images is given, since the host's share of a model is not in these times.
 """
 
 from collections.abc import Iterator
@@ -25,7 +25,6 @@ CASES = [
     ("8192³", "u250", "int8", "int8", "both"),
     ("ResNet-50", "kv260", "int8", "int8", "rtl"),
     ("ResNet-50", "kv260", "int8", "int8", "hls"),
-    ("Llama 7B, a token", "u55c", "q8_0", "q4_0", "both"),
 ]
 CLOCK_MHZ = 300
 

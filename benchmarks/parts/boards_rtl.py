@@ -1,4 +1,4 @@
-"""Whether the cycle model holds for designs of the part `boards`, with all their units."""
+"""Whether the cycle model holds for designs that fill a board, with all their units."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ CUBE_K = 256
 def measure() -> Iterator[Row]:
     cube = best(*CASES[0]).spec
     runs = [(cube, (cube.tile_n, CUBE_K, cube.units * cube.tile_m))]
-    runs += [(best(*case).spec, LLAMA_LAYER) for case in CASES if case[0].startswith("Llama")]
+    runs.append((best("Llama 7B, a token", "u55c", "q8_0", "q4_0", "both").spec, LLAMA_LAYER))
     for spec, size in runs:
         run = gemmgen.simulate(spec, size=size, backend="rtl", memory="device")
         require(run.ok, f"{spec!r}:\n{run}")

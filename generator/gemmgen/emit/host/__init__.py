@@ -4,7 +4,7 @@ from typing import Any
 
 from gemmgen.base.jinja import render
 from gemmgen.design.spec import Spec
-from gemmgen.emit.host import blas, c_driver, cpp, driver
+from gemmgen.emit.host import blas, c_driver, cpp, driver, ggml
 from gemmgen.emit.host.board import board_context
 from gemmgen.emit.host.flows import flows
 from gemmgen.emit.host.register_map import register_map
@@ -16,7 +16,9 @@ def files(spec: Spec) -> dict[str, str]:
     context = {"spec": spec, **register_map(spec), **_layouts(spec), **board_context(spec)}
     context["prefix"] = spec.name.upper()
     texts = {name: render(f"host/{source}.j2", **context) for name, source in _sources(spec)}
-    return driver.files(spec) | texts | c_driver.files(spec) | cpp.files(spec) | blas.files(spec)
+    for part in (driver, c_driver, cpp, blas, ggml):
+        texts |= part.files(spec)
+    return texts
 
 
 def _sources(spec: Spec) -> list[tuple[str, str]]:
