@@ -117,5 +117,24 @@ def test_explore_finds_the_smallest_block_for_a_rate(tmp_path):
         gemmgen.explore(rate="fast", **keys)
 
 
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"lanes": 3}, "power of two"),
+        ({"k_width": 8, "bus_bytes": 4}, "a word is 4 bytes"),
+        ({"units": 2}, "units is 2"),
+        ({"dtype": "ap_fixed<32,16>"}, "try --allow-wrap"),
+    ],
+)
+def test_explore_names_the_key_that_is_in_the_way(keys, cause):
+    keys = {"ports": "stream", "weights": (64, 48), "dtype": "int8", "pes": 4} | keys
+    assert cause in gemmgen.explore(rate="3M", **keys).error
+
+
+def test_explore_keeps_a_pinned_inner_m():
+    found = gemmgen.explore(rate="3M", ports="stream", weights=(64, 48), dtype="int8", inner_m=6)
+    assert {design.spec.inner_m for design in found.designs} == {6}
+
+
 def test_the_report_needs_no_work():
     assert "3,125,000" in gemmgen.report(BLOCK).html

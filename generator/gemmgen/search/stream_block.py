@@ -13,6 +13,7 @@ from gemmgen.design.stream_block import StreamBlock
 from gemmgen.resources import Resources, estimate
 from gemmgen.rules.finding import Subject
 from gemmgen.rules.fit import load
+from gemmgen.rules.result import RuleResult, as_flags
 from gemmgen.rules.stream_block import STRUCTURE
 from gemmgen.rules.stream_verdict import judge_stream_block
 from gemmgen.search.budget import budgets
@@ -93,13 +94,15 @@ def smallest_blocks(
     pins: Mapping[str, Any], rate: float, budget: str | float | None, top: int
 ) -> BlockSearch:
     """Blocks with the keys in `pins` that pass `check`, and reach `rate` in every output."""
-    base = Spec(**{"pes": 1, "lanes": 1, **pins})
+    lanes = {} if "inner_m" in pins else {"lanes": 1}  # a pinned inner_m settles the lanes
+    base = Spec(**{"pes": 1, **lanes, **pins})
     block, board = StreamBlock(base), base.board
     room = budgets(budget, board, 1)[0] if board else None
     needed = rate * block.k * block.m / (base.clock_mhz * 1e6)
     found: list[BlockDesign] = []
     refusal, least = "", None
-    for array in sorted(_arrays(base, pins), key=_multipliers):
+    arrays = sorted(_arrays(base, pins), key=_multipliers)
+    for array in arrays:
         if _multipliers(array) < needed:
             continue
         if least and _multipliers(array) > _SPARE * least:
@@ -110,7 +113,7 @@ def smallest_blocks(
         least = least or _multipliers(array)
         checked, outputs = judge_stream_block(design.spec), design.spec.outputs_on_chip
         if not checked.ok:
-            refusal = refusal or f"the least that keeps up is refused: {checked.errors[0].message}"
+            refusal = refusal or f"the least that keeps up is refused: {_advice(checked.errors[0])}"
         elif room and any(load(estimate(design.spec, o), room.room) > 1 for o in outputs):
             refusal = refusal or (
                 f"the least that keeps up needs {design.resources}, which is more than "
@@ -120,12 +123,22 @@ def smallest_blocks(
             found.append(design)
     if found:
         return BlockSearch(rate, tuple(sorted(found, key=lambda design: design.size)[:top]))
-    faults = [rule(Subject(base)) for rule in STRUCTURE[:2]]
-    refusal = next((fault.message for fault in faults if not fault.ok), refusal) or (
+    widest = [{"bus_bytes": BUS_BYTES[-1], **array, **pins} for array in arrays]
+    if not any(_can_be_built(Spec(**keys)) for keys in widest):
+        refusal = _advice(judge_stream_block(Spec(**widest[0])).errors[0])
+    refusal = refusal or (
         f"at {base.clock_mhz:g} MHz that is a row every {base.clock_mhz * 1e6 / rate:.3g} cycles, "
         "which no array and no width of the streams reaches; ask for less, or pin fewer keys"
     )
     return BlockSearch(rate, (), f"No block takes {rate:,.0f} rows a second: {refusal}.")
+
+
+def _can_be_built(spec: Spec) -> bool:
+    return all(rule(Subject(spec)).ok for rule in STRUCTURE)
+
+
+def _advice(broken: RuleResult) -> str:
+    return "; try ".join([broken.message, *map(as_flags, broken.fixes[:1])])
 
 
 def _multipliers(array: Mapping[str, int]) -> int:
@@ -141,7 +154,7 @@ def _arrays(base: Spec, pins: Mapping[str, Any]) -> Iterator[dict[str, int]]:
     block = StreamBlock(base)
     choices = {
         "pes": _PES,
-        "lanes": _powers(min(block.m, 1024)),
+        "lanes": [base.lanes] if "inner_m" in pins else _powers(min(block.m, 1024)),
         "k_width": [1] if base.acc.is_float else _powers(min(block.k, 64)),
     }
     for sizes in product(*([pins[key]] if key in pins else choices[key] for key in choices)):
@@ -154,7 +167,7 @@ def _smallest(keys: Mapping[str, Any], rate: float) -> BlockDesign | None:
 
     def paced(**more: Any) -> tuple[Spec, Pace] | None:
         spec = Spec(**{**more, **keys})
-        if not all(rule(Subject(spec)).ok for rule in STRUCTURE):
+        if not _can_be_built(spec):
             return None
         slowest = min((pace(spec, o) for o in spec.outputs), key=lambda p: p.rows_per_second)
         return (spec, slowest) if slowest.rows_per_second >= rate else None
