@@ -21,7 +21,7 @@ def test_spellings_of_weights(typed):
     [
         ({"weights": None}, "weights is not given"),
         ({"weights": [64]}, r"as \[K, M\]"),
-        ({"weights": [64, 0]}, "from 1 to"),
+        ({"weights": [64, 0]}, "K and M must be whole numbers from 1 to"),
         ({"ports": "memory"}, "only a stream block holds B"),
         ({"lanes": None}, "needs pes and lanes"),
     ],
@@ -46,6 +46,11 @@ def test_check_gives_the_rate_and_the_latency():
     assert 64 * 6 < checked.latency_cycles <= 64 * 6 + 64
     assert gemmgen.check(BLOCK.replace(weights=(512, 512))).latency_cycles <= 512 * 64 + 64
     assert checked.predicted.utilization > 0.99 and "3,125,000 rows a second" in repr(checked)
+
+
+def test_a_slow_blocks_cycles_are_written_out():
+    text = repr(gemmgen.check(BLOCK.replace(weights=(1024, 512))))
+    assert "(16,384 cycles each" in text and "a row every 16,384 cycles" in text
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,11 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def format_cycles(count: float) -> str:
+    """An average number of cycles, such as `1 cycle`, `1.125 cycles` or `16,384 cycles`."""
+    return plural(round(count), "cycle") if count == 1 or count >= 999 else f"{count:.4g} cycles"
+
+
 def format_binary_size(size: int) -> str:
     """The size of a memory or a file, in powers of two, such as `1.5 MiB`."""
     for shift, name in ((30, "GiB"), (20, "MiB"), (10, "KiB")):

@@ -111,7 +111,10 @@ def _weights(value: Any) -> tuple[int, int] | None:
         return None
     if not isinstance(sizes, list | tuple) or len(sizes) != 2:
         raise ValueError("it must be the shape of B as [K, M], such as [64, 32]")
-    k, m = map(whole(65536), sizes)
+    try:
+        k, m = map(whole(65536), sizes)
+    except ValueError:
+        raise ValueError("K and M must be whole numbers from 1 to 65536") from None
     return k, m
 
 

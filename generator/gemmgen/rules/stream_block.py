@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gemmgen.base.units import format_binary_size, plural
+from gemmgen.base.units import format_binary_size, format_cycles, plural
 from gemmgen.design import datapath
 from gemmgen.design.feed import least_a_width
 from gemmgen.design.keys import BUS_BYTES
@@ -120,11 +120,11 @@ def streams(subject: Subject) -> Finding:
     slowest = max((pace(spec, output) for output in spec.outputs), key=lambda p: p.cycles_per_row)
     computing = band_cycles(spec, spec.tile_n, slowest.output).array / spec.tile_n
     if slowest.limit == "array":
-        return Finding("info", f"A and C keep up with a row every {computing:,.4g} cycles")
+        return Finding("info", f"A and C keep up with a row every {format_cycles(computing)}")
     return Finding(
         "warning",
-        f"the array computes a row in {computing:,.4g} cycles, but {LIMITS[slowest.limit]} allow "
-        f"one only every {slowest.cycles_per_row:,.4g}",
+        f"the array computes a row in {format_cycles(computing)}, but {LIMITS[slowest.limit]} "
+        f"allow one only every {format_cycles(slowest.cycles_per_row)}",
         _faster_streams(spec),
     )
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gemmgen.base.tables import Table
+from gemmgen.base.units import format_cycles
 from gemmgen.design.keys import BUS_BYTES
 from gemmgen.design.spec import Spec
 from gemmgen.design.stream_block import StreamBlock
@@ -98,6 +99,7 @@ def smallest_blocks(
     base = Spec(**{"pes": 1, **lanes, **pins})
     block, board = StreamBlock(base), base.board
     room = budgets(budget, board, 1)[0] if board else None
+    period = base.clock_mhz * 1e6 / rate
     needed = rate * block.k * block.m / (base.clock_mhz * 1e6)
     found: list[BlockDesign] = []
     refusal, least = "", None
@@ -127,7 +129,7 @@ def smallest_blocks(
     if not any(_can_be_built(Spec(**keys)) for keys in widest):
         refusal = _advice(judge_stream_block(Spec(**widest[0])).errors[0])
     refusal = refusal or (
-        f"at {base.clock_mhz:g} MHz that is a row every {base.clock_mhz * 1e6 / rate:.3g} cycles, "
+        f"at {base.clock_mhz:g} MHz that is a row every {format_cycles(period)}, "
         "which no array and no width of the streams reaches; ask for less, or pin fewer keys"
     )
     return BlockSearch(rate, (), f"No block takes {rate:,.0f} rows a second: {refusal}.")

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from gemmgen.base.units import format_seconds, plural
+from gemmgen.base.units import format_cycles, format_seconds, plural
 from gemmgen.design import datapath, hls_sizing
 from gemmgen.design.feed import round_feed_cycles
 from gemmgen.design.problem import Problem
@@ -124,8 +124,8 @@ class Pace:
 
     def __str__(self) -> str:
         return (
-            f"{self.rows_per_second:,.0f} rows a second ({self.cycles_per_row:,.4g} cycles each, "
-            f"{self.utilization:.1%} utilisation); one row takes "
+            f"{self.rows_per_second:,.0f} rows a second ({format_cycles(self.cycles_per_row)} "
+            f"each, {self.utilization:.1%} utilisation); one row takes "
             f"{plural(self.latency_cycles, 'cycle')}, {format_seconds(self.latency_seconds)}"
         )
 
