@@ -15,7 +15,7 @@ from results import Row, require
 import gemmgen
 
 SPEC = gemmgen.Spec(dtype="nbits8", b_dtype="gguf", pes=1, lanes=16, tile_n=16, tile_m=128)
-PROMPT, NEW_TOKENS, CONTEXT = "Paris is", 4, 32
+PROMPT, NEW_TOKENS, CONTEXT = "Paris is", 3, 16
 TEXT = (
     "The river rises in the mountains and flows north through a wide valley before it reaches the "
     "sea. For hundreds of years, farmers have used its water to grow wheat and fruit, and small "
@@ -30,10 +30,18 @@ def conditions() -> str:
 
 def perplexity(model: Path, *arguments: object, **options: object) -> tuple[float, str]:
     """With fewer than 32 tokens at once, the build's BLAS takes none of the CPU's products."""
-    sizes = ("-c", CONTEXT, "-b", CONTEXT, "-ub", 16, "--chunks", 1, "-t", 1, "--no-warmup")
+    sizes = ("-c", CONTEXT, "-b", CONTEXT, "--chunks", 1, "-t", 1, "--no-warmup")
     command = ("llama-perplexity", "-m", model, "-p", TEXT, "-fa", "on", *sizes, *arguments)
     finished = llama_cpp.succeed(*command, **options)
     return float(re.search(r"\[1\]([\d.]+)", finished.stdout)[1]), finished.stderr
+
+
+def exact_perplexity(model: Path) -> float:
+    """With the same weights as floats, so that no activation is rounded to eight bits."""
+    with tempfile.TemporaryDirectory() as folder:
+        floats = Path(folder) / "floats.gguf"
+        llama_cpp.succeed("llama-quantize", "--allow-requantize", model, floats, "F32", 1)
+        return perplexity(floats)[0]
 
 
 def share_on_kernel(model: Path, log: str) -> float:
@@ -51,15 +59,17 @@ def row(name: str, mix: str, model: Path, backend: Path) -> Row:
     ours, log = perplexity(model, *llama_cpp.ON_KERNEL, **options)
     require(llama_cpp.products(log), log)
     theirs, _ = perplexity(model)
-    require(abs(ours / theirs - 1) < 0.2, f"{name}: a perplexity of {ours} against {theirs}")
+    exact = exact_perplexity(model)
+    require(abs(ours / exact - 1) < 0.2, f"{name}: a perplexity of {ours} against {exact}")
     return {
         "model": f"{name}, {mix}",
         f"after “{PROMPT}”": text.stdout.strip(),
         "on the CPU": llama_cpp.succeed(*command).stdout.strip(),
         "products on the kernel": f"{share_on_kernel(model, text.stderr):.0%}",
         "perplexity": f"{ours:.2f}",
-        "the CPU's": f"{theirs:.2f}",
-        "difference": f"{ours / theirs - 1:+.1%}",
+        "against the CPU's": f"{ours / theirs - 1:+.1%}",
+        "against exact": f"{ours / exact - 1:+.1%}",
+        "the CPU's against exact": f"{theirs / exact - 1:+.1%}",
     }
 
 
