@@ -70,6 +70,14 @@ def test_a_long_stream_keeps_the_multipliers_busy_and_one_row_is_quick():
     assert stalled.ok and stalled.cycles > stalled.predicted_cycles
 
 
+@pytest.mark.slow
+def test_the_prediction_counts_the_waits_for_a_short_drain_queue():
+    spec = WHOLE.replace(weights=(12, 16), pes=2, lanes=2, inner_n=4, drain_rows=1)
+    for rows in (8, 161):
+        run = gemmgen.simulate(spec, size=(rows, 12, 16), backend="rtl")
+        assert run.ok and run.cycles == run.predicted_cycles
+
+
 def test_fixed_point_values_are_given_and_returned_as_floats():
     types = {"dtype": "ap_fixed<8,3>", "b_dtype": "ap_fixed<4,1>", "out_dtype": "ap_fixed<12,6>"}
     spec = gemmgen.Spec(ports="stream", weights=(2, 3), pes=1, lanes=2, epilogue="bias", **types)

@@ -65,12 +65,23 @@ def _period(spec: Spec, rows: int, output: Output) -> int:
     queued = spec.drain_rows + (output == "hls")  # there a row leaves while it is finished
     unqueued = max(rounds - queued, 0) * max(band.drain // rounds - spec.inner_m, 0)
     turn = 0
-    if output == "rtl":  # a place in the queue is filled, read, and only then given back
-        early = spec.drain_words - 1
-        slots = min(rows, spec.pes) * ceil_div(block.m, spec.drain_elements)
-        trip = spec.inner_m - early + stages.sums_to_queue(spec) + slots + 1
-        turn = max(ceil_div(rounds * trip, spec.drain_rows), block.side_words)
+    if output == "rtl":
+        turn = max(ceil_div(rounds * _queue_trip(spec, rows), spec.drain_rows), block.side_words)
+        unqueued = max(unqueued, _queue_wait(spec, rows))
     return max(*band, band.array + unqueued, turn)
+
+
+def _queue_trip(spec: Spec, rows: int) -> int:
+    """The RTL's cycles in which a place in the drain's queue is filled, read and given back."""
+    slots = min(rows, spec.pes) * spec.drain_words
+    return int(spec.inner_m - (spec.drain_words - 1) + stages.sums_to_queue(spec) + slots + 1)
+
+
+def _queue_wait(spec: Spec, rows: int) -> int:
+    """Cycles that the RTL's last step waits, if it has more rounds than the queue has places."""
+    reuses = ceil_div(ceil_div(rows, spec.pes), spec.drain_rows) - 1
+    taken = _queue_trip(spec, rows) - 1  # the next round starts as the place is given back
+    return int(reuses * max(taken - spec.drain_rows * spec.inner_m, 0))
 
 
 def frame_cycles(spec: Spec, rows: int, output: Output) -> int:
@@ -80,8 +91,11 @@ def frame_cycles(spec: Spec, rows: int, output: Output) -> int:
     start, end = band_cycles(spec, first, output), band_cycles(spec, last, output)
     before_last = (whole - (not rest)) * _period(spec, spec.tile_n, output)
     # The drain starts on a band's first round while the array computes the others.
-    overlap = min(_rounds(spec, last) - spec.inner_m, end.drain - _last_round(spec, last))
-    by_array = start.intake + before_last + end.array + end.drain - max(overlap, 0)
+    last_round = _last_round(spec, last)
+    overlap = max(min(_rounds(spec, last) - spec.inner_m, end.drain - last_round), 0)
+    if output == "rtl" and (wait := _queue_wait(spec, last)):
+        overlap = min(overlap, last * StreamBlock(spec).row_slices - last_round - wait)
+    by_array = start.intake + before_last + end.array + end.drain - overlap
     if rows > spec.tile_n:
         full_period = _period(spec, spec.tile_n, output)
         if start.drain >= full_period:
