@@ -12,7 +12,7 @@ test: .venv/test
 	$(BIN)/pytest -n auto --dist loadfile -m "not slow and not synth" --ignore tests/hw/test_lint.py
 
 # Adds the slower designs, one synthesis run and the proofs.
-test-all: .venv/all .venv/pynq/installed .venv/oldest/installed .venv/llama/installed
+test-all: .venv/all .venv/hls4ml/installed .venv/pynq/installed .venv/oldest/installed .venv/llama/installed
 	GEMMGEN_PYTHON=$(BIN)/python PYTHONPATH=runtime .venv/oldest/bin/python -m pytest -q tests/runtime
 	PYNQ_PYTHON="$(CURDIR)/.venv/pynq/bin/python" $(BIN)/pytest -n auto --dist loadfile -m "slow or synth"
 
@@ -38,6 +38,11 @@ bench: .venv/bench .venv/llama/installed
 	.venv/pynq/bin/pip install --quiet "numpy<2" cffi nest_asyncio pynqmetadata pynqutils setuptools
 	.venv/pynq/bin/pip install --quiet --no-deps pynq==3.0.1
 	touch $@
+
+# Only for AMD's ap_fixed.h, which hls4ml ships.
+.venv/hls4ml/installed: | .venv/all
+	$(BIN)/pip install --quiet --no-deps hls4ml==1.3.1
+	mkdir -p $(@D) && touch $@
 
 # The oldest Python and numpy that the runtime is said to work with.
 .venv/oldest/installed: | .venv/all
@@ -65,5 +70,4 @@ EXTRAS_bench := [test,report,dask,synth,soc,bench]
 .venv/%: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable ".$(EXTRAS_$*)"
-	$(BIN)/pip install --quiet --no-deps hls4ml==1.3.1  # only for AMD's ap_fixed.h, which it ships
 	touch $@
