@@ -11,7 +11,7 @@ from gemmgen.design.keys import MOST_UNITS
 
 if TYPE_CHECKING:
     from gemmgen.design.devices import Device
-    from gemmgen.design.spec import Spec
+    from gemmgen_runtime.machine import Machine
 
 
 def unit_dies(board: Device | None, units: int) -> tuple[int, ...]:
@@ -40,9 +40,9 @@ def _die_sizes(board: Device) -> list[float]:
     return [die.lut / board.lut + die.dsp / max(board.dsp, 1) for die in board.each_die]
 
 
-def default_banks(spec: Spec) -> tuple[Entry, ...]:
+def default_banks(spec: Machine, board: Device | None) -> tuple[Entry, ...]:
     """Where a program can feed one call's result to the next, C goes into A's bank."""
-    entries = list(_banks_apart(spec.board, spec.units, spec.b_ports))
+    entries = list(_banks_apart(board, spec.units, spec.b_ports))
     if spec.programs and spec.a == spec.out:
         entries[2::3] = entries[0::3]
     return tuple(entries)

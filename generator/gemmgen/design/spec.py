@@ -99,7 +99,7 @@ class Spec(Machine):
         board = self.board
         values.setdefault("bus_bytes", board.port_bytes if board else self._widest_bus())
         values.setdefault("clock_mhz", board.clock_mhz if board else 300)
-        values.setdefault("banks", placement.default_banks(self))
+        values.setdefault("banks", placement.default_banks(self, board))
         values.setdefault("a_width", self._least_a_width())
 
     # The spec as a value.
