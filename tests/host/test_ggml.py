@@ -11,6 +11,7 @@ import pytest
 from support.failing import link_failing
 
 import gemmgen
+from gemmgen.base import process
 from gemmgen.base.errors import ToolError
 from gemmgen.emit import host
 
@@ -130,6 +131,17 @@ def test_products_that_share_an_input_are_one_launch(model, failing):
     assert "attn_q.weight q4_K" in finished.stderr and "attn_v.weight q6_K" in finished.stderr
     token = ["3", "0", "2", "0"] * SHAPE.layers + ["0"]
     assert re.findall(r"launch of (\d+) records", finished.stderr) == token * TOKENS
+
+
+@needs_llama
+def test_views_threads_and_changing_weights_give_right_products(backend, tmp_path):
+    source, program = Path(__file__).with_name("ggml_graphs.cpp"), tmp_path / "graphs"
+    headers, libraries = llama_cpp.SOURCE / "ggml/include", llama_cpp.ENV / "lib"
+    linking = (f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lggml", "-lggml-base", "-pthread")
+    process.run(["g++", "-std=c++17", f"-I{headers}", source, *linking, "-o", program])
+    finished = llama_cpp.run(program, backend=backend, GEMM_VERBOSE="1")
+    assert (finished.returncode, finished.stdout.count(": right")) == (0, 10), finished.stdout
+    assert finished.stderr.count(" kernel\n") == 25  # all but the two of the batch with gaps
 
 
 @needs_llama

@@ -20,8 +20,14 @@ void pack_weights(const gg_host::Args &args, const ggml_tensor &weights, std::si
 // Quantises and packs a call's rows of floats, from `first` on, to meet weights of that type.
 void pack_input(const gg_host::Args &args, ggml_type type, const ggml_tensor &input, std::size_t first, char *panel);
 
+// The bytes from row to row, through all of a batch. Where ne[1] is 1, even a contiguous tensor may
+// have any nb[1].
+inline std::size_t pitch_of(const ggml_tensor &tensor) {
+  return ggml_is_contiguous(&tensor) ? ggml_row_size(tensor.type, tensor.ne[0]) : tensor.nb[1];
+}
+
 inline const char *row_of(const ggml_tensor &tensor, std::size_t row) {
-  return static_cast<const char *>(tensor.data) + row * tensor.nb[1];
+  return static_cast<const char *>(tensor.data) + row * pitch_of(tensor);
 }
 
 }  // namespace gg_ggml
