@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+import gguf
 import llama_cpp
 import numpy as np
 import pytest
@@ -145,6 +146,26 @@ def test_views_threads_and_changing_weights_give_right_products(backend, tmp_pat
 
 
 @needs_llama
+def test_a_lora_adapter_is_applied_beside_the_kernels_weights(model, backend, tmp_path):
+    path, rng = tmp_path / "lora.gguf", np.random.default_rng(1)
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_type("adapter")
+    writer.add_string("adapter.type", "lora")
+    writer.add_float32("adapter.lora.alpha", 32)
+    a, b = rng.normal(size=(2, 32, SHAPE.hidden)).astype(np.float32) / 16
+    q8_0 = gguf.GGMLQuantizationType.Q8_0
+    writer.add_tensor("blk.0.ffn_up.weight.lora_a", gguf.quantize(a, q8_0), raw_dtype=q8_0)
+    writer.add_tensor("blk.0.ffn_up.weight.lora_b", b.T.copy())
+    llama_cpp.write(writer)
+    ours, finished = logits(model, backend, "--lora", path)
+    exact = model.with_suffix(".exact")
+    (theirs, _), (without, _) = logits(exact, None, "--lora", path), logits(exact, None)
+    assert places(finished) == ["kernel"] * (MATRICES + 1)
+    bound = 0.04 * np.linalg.norm(theirs)
+    assert np.linalg.norm(ours - theirs) < bound < np.linalg.norm(without - theirs)
+
+
+@needs_llama
 def test_a_long_prompt_is_not_left_to_the_builds_blas(model, backend):
     finished = generate(model, backend, "-p", "a" * 32, "-n", 1, GEMM_MIN_WORK="2e6")
     assert re.search(r"0.attn_q.weight q4_K 3\d x 256 x 256 kernel", finished.stderr)
@@ -213,6 +234,13 @@ def test_another_interface_is_refused(backend, tmp_path):
     listed = llama_cpp.succeed("llama-completion", "--list-devices", backend=folder / backend.name)
     assert "gemm" not in listed.stdout
     assert "gemm: this llama.cpp has another ggml_backend than" in listed.stderr
+
+    header.write_text(text)
+    public = tmp_path / "ggml/include/ggml.h"
+    public.write_text(public.read_text().replace("FLAG_COMPUTE = 16", "FLAG_COMPUTE = 1024"))
+    llama_cpp.make(folder, "sim", other, *QUICK)
+    listed = llama_cpp.succeed("llama-completion", "--list-devices", backend=folder / backend.name)
+    assert "gemm: this llama.cpp has another ggml_tensor_flag than" in listed.stderr
 
 
 @pytest.mark.parametrize(
