@@ -33,7 +33,7 @@ def crowding_faults(spec: Spec) -> Iterator[Fault]:
 
 def _ways(spec: Spec) -> Iterator[Proposal]:
     """Of each kind of change, the smallest that leaves no bank crowded."""
-    own = default_banks(spec)
+    own = default_banks(spec, spec.board)
     ports = [n for n in reversed(B_PORTS) if n < spec.b_ports]
     units = range(spec.units - 1, 0, -1)
     kinds: dict[str, list[dict[str, object]]] = {

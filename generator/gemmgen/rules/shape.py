@@ -188,7 +188,7 @@ def port_faults(spec: Spec) -> Iterator[Fault]:
             _fewer_masters(spec),
         )
     if max(span(entry)[-1] for entry in spec.banks) >= board.bank_count:
-        own = default_banks(spec)
+        own = default_banks(spec, spec.board)
         yield (
             f"banks is [{', '.join(map(str, spec.banks))}], but the last bank of {board.name} is "
             f"{board.bank_count - 1}",

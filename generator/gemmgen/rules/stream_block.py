@@ -48,7 +48,7 @@ def _port_faults(spec: Spec) -> Iterator[Fault]:
                 f"{key} is {spec.to_dict()[key]}, but {reason}",
                 [Proposal({key: only}, "as it must be")],
             )
-    if spec.banks != default_banks(spec):
+    if spec.banks != default_banks(spec, spec.board):
         yield "banks is set, but a block reads no memory", [Proposal({"banks": "auto"}, "unset")]
     for step, reason in _NO_STEP.items():
         if step in spec.epilogue:

@@ -79,7 +79,7 @@ def _less_traffic(spec: Spec, limits: Bounds, tile: Tile) -> Iterator[Proposal]:
         yield Proposal({"a_burst": LEAST_BURST}, "bursts long enough for the memory")
     if max(tile.port_cycles) > max(tile.array_cycles, *tile.words.values()):
         yield Proposal({"a_burst": ceil_div(spec.a_burst, 2)}, "blocks that divide K more evenly")
-    if spec.board and spec.banks != (own := default_banks(spec)):
+    if spec.board and spec.banks != (own := default_banks(spec, spec.board)):
         yield Proposal({"banks": own}, "spread the ports over the banks")
     taller, wider = {"tile_n": spec.tile_n * grow}, {"tile_m": spec.tile_m * grow}
     if tile.words["a"] > tile.words["b"] / spec.b_ports:
