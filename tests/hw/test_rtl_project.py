@@ -96,6 +96,7 @@ def test_the_test_finds_all_that_it_imports_in_its_own_folder(tmp_path):
     pytest.importorskip("cocotbext.axi")
     write(SMALL.replace(dtype="mxfp4", k_width=8), tmp_path)
     script = """import sys, numpy, run, test_kernel
+import gemmgen_runtime.gguf_blocks  # which Blocks loads only on demand
 test_kernel.draw_operand(numpy.random.default_rng(), run.DESIGN, run.DESIGN.a, (1, 2, 3), ())
 print(*(m.__file__ for name, m in sys.modules.items() if name.startswith("gemmgen")))"""
     status, output = run(tmp_path / "test", sys.executable, "-c", script)

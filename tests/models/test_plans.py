@@ -87,8 +87,7 @@ def test_check_counts_the_launches_that_run_makes_on_a_card(rng, tmp_path):
 
 
 def test_a_result_in_another_bank_ends_a_program_but_leaves_the_calls_in_programs(rng):
-    spec = design(device="u250", tile_m=16, programs=True)
-    assert spec.design.banks[0]["a"] != spec.design.banks[0]["c"]
+    spec = design(device="u250", tile_m=16, programs=True, banks=[0, 1, 2])
     text = f"""(float[4,{WIDTH}] x) => (q, k, v) {{
         h = MatMul(x, w) q = MatMul(h, wq) k = MatMul(h, wk) v = MatMul(h, wv) }}"""
     proto = model(text, **weights(rng, ["w", "wq", "wk", "wv"]))
