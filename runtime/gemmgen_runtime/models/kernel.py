@@ -37,7 +37,7 @@ class _Buffer:
 
 
 @dataclass(eq=False)
-class Call:
+class PlannedCall:
     a: Any
     b: Any
     options: dict[str, Any]
@@ -88,7 +88,7 @@ class Kernel:
         self._recent: deque[dict[Hashable, Any]] = deque([{}], _KEPT_PLANS)
         self._busy: set[_Buffer] = set()
         self._inputs: list[_Buffer] = []
-        self._waiting: list[Call] = []
+        self._waiting: list[PlannedCall] = []
         #: How many of the waiting calls have run already, because one was new.
         self._done = 0
         self._will_repeat = False
@@ -141,27 +141,27 @@ class Kernel:
                 buffer.array[...] = values
         return buffer.array
 
-    def multiply(self, a: DeviceArray, b: DeviceArray, options: dict[str, Any]) -> Call:
+    def multiply(self, a: DeviceArray, b: DeviceArray, options: dict[str, Any]) -> PlannedCall:
         """Its C has a buffer until `release`."""
         c = self._take(("c", a.shape, b.shape))
         if "c" in options:  # the host copies the old C into place, so no program can hold the call
-            call = Call(a, b, options, c)
+            call = PlannedCall(a, b, options, c)
             self._run_singly()
             self._run_first(call)
             self.flush()
             return call
         key = a.storage, a.view, b.storage, b.view, c, *options.items()
-        call = self.recent(key, lambda: self._new_call(Call(a, b, options, c)))
+        call = self.recent(key, lambda: self._new_call(PlannedCall(a, b, options, c)))
         self._waiting.append(call)
         return call
 
-    def fetch(self, call: Call) -> np.ndarray[Any, Any]:
+    def fetch(self, call: PlannedCall) -> np.ndarray[Any, Any]:
         if call in self._waiting:
             self.flush()
         with self.in_driver:
             return np.asarray(call.c.array.numpy())
 
-    def release(self, call: Call) -> None:
+    def release(self, call: PlannedCall) -> None:
         self._busy.discard(call.c)
 
     def flush(self) -> None:
@@ -199,13 +199,13 @@ class Kernel:
         self._busy.add(buffer)
         return buffer
 
-    def _new_call(self, call: Call) -> Call:
+    def _new_call(self, call: PlannedCall) -> PlannedCall:
         self._run_singly()
         self._run_first(call)
         self._done += 1
         return call
 
-    def _run_first(self, call: Call) -> None:
+    def _run_first(self, call: PlannedCall) -> None:
         device = self.accelerator
         cycles, waited = device.cycles, device.waited
         with self.in_driver:
@@ -228,7 +228,7 @@ class Kernel:
             return program
         return None
 
-    def _matmul(self, call: Call) -> Any:
+    def _matmul(self, call: PlannedCall) -> Any:
         out = call.c.array
         return self.accelerator.matmul(call.a, call.b, out=out, on_device=True, **call.options)
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .geometry import Convolution, Geometry
-from .kernel import Call, Kernel
+from .kernel import Kernel, PlannedCall
 from .weights import Array
 
 _STEPS = {"alpha": "scale", "c": "accumulate", "bias": "bias", "shift": "requantize"}
@@ -45,7 +45,7 @@ class Routine:
             key = (name, values.dtype, values.tobytes()) if values.ndim == 1 else None
             self.options[name] = kernel.once(key, partial(kernel.upload, values, name))
 
-    def start(self, kernel: Kernel) -> list[Call]:
+    def start(self, kernel: Kernel) -> list[PlannedCall]:
         # Reading the inputs may run the waiting calls, so it comes before any buffer is taken.
         lines = self.changing() if self.changing else {} if self.is_reusable else self._lines()
         a = kernel.sent.get(self.a_key)
@@ -62,7 +62,7 @@ class Routine:
         return {n: x for n, x in self.options.items() if isinstance(x, np.ndarray) and n != "c"}
 
 
-def fused_steps(call: Call) -> tuple[str, ...]:
+def fused_steps(call: PlannedCall) -> tuple[str, ...]:
     return tuple([step for option, step in _STEPS.items() if option in call.options])
 
 
