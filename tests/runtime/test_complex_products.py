@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.emulated import connect
+from support.emulated import assert_same, connect
 
 SPEC = dict(
     dtype="float32",
@@ -30,7 +30,7 @@ def test_shapes_are_those_of_numpy(dtype, result, left, right):
     a, b, c = values(*left), values(*right), values(*(np.ones(left) @ np.ones(right)).shape)
     with connect(SPEC, dtype=dtype, units=2) as device:
         for x, y in ((a, b), (a.real, b), (a, b.real), (np.asfortranarray(a), b.conj())):
-            np.testing.assert_array_equal(device.matmul(x, y), (x @ y).astype(result), strict=True)
+            assert_same(device.matmul(x, y), (x @ y).astype(result))
         np.testing.assert_array_equal(device.matmul(a, b, c=c), a @ b + c)
 
 
