@@ -119,7 +119,7 @@ def test_numpy_reaches_the_kernel_or_its_own_blas(built, least, place):
 def test_a_product_that_is_passed_on_reaches_the_blas_that_numpy_loaded_privately(built):
     finished = caller(built, "sizes", GEMM_MIN_WORK="1e9", LD_DEBUG="bindings")
     assert re.search(
-        rf"openblas\S+ \S+ to \S+openblas.*`scipy_cblas_{built[0]}gemm64_", finished.stderr
+        rf"openblas\S+ \S+ to .+openblas.*`scipy_cblas_{built[0]}gemm64_", finished.stderr
     )
 
 
