@@ -24,7 +24,7 @@ SPEC = gemmgen.Spec(
     dtype="q8_0", b_dtype="q4_0", pes=1, lanes=2, tile_n=4, tile_m=8, bus_bytes=32, b_ports=2
 ).replace(units=2, programs=True)
 MAKEFILE = """include cpp/runtime.mk
-%.so: {probe} $(RUNTIME)
+%.so: runtime_probe.cpp $(RUNTIME)
 \t$(CXX) -std=c++17 $(CXXFLAGS) -I. -shared -fPIC -Wl,--wrap=write,--wrap=gemm_program_add $^ -o $@
 sim.so: $(ON_SIM)
 uio.so: $(ON_UIO)
@@ -35,8 +35,8 @@ PAGE = 4096
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     host = gemmgen.generate(SPEC, tmp_path_factory.mktemp("runtime")).output / "host"
-    probe = Path(__file__).with_name("runtime_probe.cpp")
-    (host / "probe.mk").write_text(MAKEFILE.format(probe=probe))
+    shutil.copy(Path(__file__).with_name("runtime_probe.cpp"), host)
+    (host / "probe.mk").write_text(MAKEFILE)
     flags = ["CXXFLAGS=-Wall -Wextra -Werror", f"CFLAGS=-DGEMM_UIO_ROOT='\"{host}\"'"]
     process.run(["make", "-f", "probe.mk", "sim.so", "uio.so", *flags], cwd=host)
     return host
