@@ -54,6 +54,9 @@ STATUS_BITS = _bits(
     Bit("start_ignored", 4, "a start arrived during the run and was dropped"),
 )
 
+#: The bits that mean a call has failed. A dropped start does no harm to the call that was running.
+FAULT_BITS = [bit for bit in STATUS_BITS.values() if bit.name != "start_ignored"]
+
 #: Read-only cycle counters of the RTL. The others add up to `total`.
 COUNTERS = _registers(
     Register("total", 0x208, 64, "from the accepted start to done"),

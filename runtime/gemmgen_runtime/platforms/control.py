@@ -7,12 +7,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from gemmgen_runtime.machine import Machine
-from gemmgen_runtime.registers import CONTROL, COUNTERS, CTRL_BITS, STATUS, STATUS_BITS
+from gemmgen_runtime.registers import CONTROL, COUNTERS, CTRL_BITS, FAULT_BITS, STATUS
 
 _CTRL = CONTROL["ctrl"].offset
 _START, _DONE, _IDLE = (CTRL_BITS[name].mask for name in ("ap_start", "ap_done", "ap_idle"))
-#: A dropped start does no harm to the call that was running.
-_FAULTS = [bit for bit in STATUS_BITS.values() if bit.name != "start_ignored"]
 
 
 class ControlPort:
@@ -107,5 +105,5 @@ class PolledRun:
 
 
 def raise_faults(kernel: str, status: int) -> None:
-    if status and (faults := [bit.meaning for bit in _FAULTS if status & bit.mask]):
+    if status and (faults := [bit.meaning for bit in FAULT_BITS if status & bit.mask]):
         raise RuntimeError(f"{kernel} reports: {'; '.join(faults)}")

@@ -20,7 +20,6 @@ def register_map(spec: Spec) -> dict[str, Any]:
         "flag_bits": list(FLAG_BITS.values()),
         "status": registers.STATUS,
         "status_bits": [*status_bits.values(), *(PROGRAM_BITS.values() if spec.programs else ())],
-        # A dropped start does not harm the run that was under way.
-        "fault_bits": [bit for bit in status_bits.values() if bit.name != "start_ignored"],
+        "fault_bits": registers.FAULT_BITS,
         "counters": list(registers.COUNTERS.values()),
     }
