@@ -14,7 +14,9 @@ from gemmgen_runtime.machine import Machine
 from gemmgen_runtime.reference.arithmetic import Array, from_bits
 from gemmgen_runtime.reference.epilogue import Epilogue, finish
 from gemmgen_runtime.reference.subnormals import may_reach_cores
-from gemmgen_runtime.registers import STATUS_BITS
+from gemmgen_runtime.reference.windows import unfolded, window_sums
+from gemmgen_runtime.registers import BAD_IMAGE, STATUS_BITS
+from gemmgen_runtime.windows import Windows, operations_in, windows_of
 
 #: An address is an allocation's number, above an offset of this many bits.
 _OFFSET_BITS = 40
@@ -63,6 +65,19 @@ def layout_of(flags: set[str]) -> str:
     return "".join("T" if f"{name}_transposed" in flags else "N" for name in "ab")
 
 
+def image_of(spec: Machine, arguments: Mapping[str, int]) -> Windows | None:
+    """The windows of a call that walks an image."""
+    operations = operations_in(flags_of(spec, arguments))
+    return windows_of(operations[0], arguments) if operations else None
+
+
+def is_bad_image(spec: Machine, arguments: Mapping[str, int]) -> bool:
+    flags, windows = flags_of(spec, arguments), image_of(spec, arguments)
+    if windows is None:
+        return False
+    return len(operations_in(flags)) > 1 or "a_transposed" in flags or not windows.is_one_call(spec)
+
+
 class EmulatedCall:
     """One call of one unit. With `flush`, it loses subnormals where the HLS C++ does."""
 
@@ -71,7 +86,7 @@ class EmulatedCall:
     ) -> None:
         self._spec, self._memory, self._flush = spec, memory, flush
         self._arguments = {**dict.fromkeys(spec.interface.arguments, 0), **arguments}
-        self._flags = flags_of(spec, arguments)
+        self._flags, self._windows = flags_of(spec, arguments), image_of(spec, arguments)
         self._batch, self._n, self._k, self._m = (
             self._arguments[name] for name in ("batch", "n", "k", "m")
         )
@@ -82,35 +97,70 @@ class EmulatedCall:
             return STATUS_BITS["bad_layout"].mask
         if not self._is_aligned():
             return STATUS_BITS["misaligned"].mask
+        if is_bad_image(self._spec, self._arguments):
+            return BAD_IMAGE.mask
         shape = (self._batch, self._n, self._m)
         if 0 not in shape:
-            a, b = self._operand("a", self._n), self._operand("b", self._m)
-            c = self._rows("c", shape, self._arguments["ldc"], self._arguments["stride_c"])
-            flush_sums = self._flush and may_reach_cores(self._spec, a, b)
-            sums = np.broadcast_to(reference.product(self._spec, a, b, flush=flush_sums), shape)
+            sums, c = np.broadcast_to(self._sums(), shape), self._like_c("c")
             c[...] = finish(self._spec, sums, self._epilogue(c), self._flush)
         return 0
 
+    def _sums(self) -> Array:
+        spec, windows = self._spec, self._windows
+        if windows and not windows.on_array:
+            shape = (1, windows.taps, self._m)
+            weights = (
+                self._rows("b", shape, self._arguments["ldb"], 0)[0]
+                if windows.has_weights
+                else None
+            )
+            return window_sums(spec, windows, self._image(windows), self._n, weights)
+        if windows:
+            a = unfolded(spec, windows, self._image(windows), self._n, self._k)
+        else:
+            a = self._operand("a", self._n)
+        b = self._operand("b", self._m)
+        return reference.product(spec, a, b, flush=self._flush and may_reach_cores(spec, a, b))
+
     def _is_aligned(self) -> bool:
         spec, arguments = self._spec, self._arguments
-        steps = ["ld{}", "stride_{}"] if self._batch > 1 else ["ld{}"]
-        pointers = spec.interface.call_pointers
-        followed = [name for name, p in pointers.items() if p.step in (None, *self._flags)]
-        return not any(arguments[name] % spec.bus_bytes for name in followed) and not any(
-            arguments[step.format(name)] % spec.per_word(pointers[name].format)
-            for name in "abc"
-            for step in steps
+        followed = [
+            p for p in spec.interface.call_pointers.values() if p.step in (None, *self._flags)
+        ]
+        spacings = [
+            (name, pointer.format)
+            for pointer in followed
+            if pointer.array.shape == "matrix"
+            for name in pointer.array.spacing[: 1 + (self._batch > 1)]
+        ]
+        if self._windows:
+            spacings.append(("image_pitch", spec.a.stored))
+        return not any(arguments[p.name] % spec.bus_bytes for p in followed) and not any(
+            arguments[name] % spec.per_word(fmt) for name, fmt in spacings
         )
 
     def _rows(self, name: str, shape: tuple[int, int, int], pitch: int, stride: int) -> Array:
-        """A stack of matrices in place, or a copy of it if its elements have four bits."""
+        return self._array(name, shape, (stride, pitch, 1))
+
+    def _array(self, name: str, shape: tuple[int, ...], steps: tuple[int, ...]) -> Array:
+        """An array in place, or a copy of it if its elements have four bits."""
         fmt = self._spec.interface.pointers[name].format
         if 0 in shape:
             return np.zeros(shape, fmt.dtype)
-        span = (shape[0] - 1) * stride + (shape[1] - 1) * pitch + shape[2]
+        span = 1 + sum((size - 1) * step for size, step in zip(shape, steps))
         elements = fmt.unpack(self._memory.read(self._arguments[name], -(-span * fmt.bits // 8)))
-        strides = [step * elements.itemsize for step in (stride, pitch, 1)]
+        strides = [step * elements.itemsize for step in steps]
         return np.ndarray(shape, elements.dtype, elements.view(np.uint8), 0, strides)
+
+    def _like_c(self, name: str) -> Array:
+        pitch, stride = self._spec.interface.pointers[name].array.spacing
+        shape = (self._batch, self._n, self._m)
+        return self._rows(name, shape, self._arguments[pitch], self._arguments[stride])
+
+    def _image(self, windows: Windows) -> Array:
+        stride, pitch, lda = (self._arguments[name] for name in ("stride_a", "image_pitch", "lda"))
+        shape = (self._batch if stride else 1, windows.y.size, windows.x.size, windows.channels)
+        return self._array("a", shape, (stride, pitch, lda, 1))
 
     def _operand(self, name: str, lines: int) -> Any:
         pitch, stride = self._arguments[f"ld{name}"], self._arguments[f"stride_{name}"]
@@ -148,14 +198,20 @@ class EmulatedCall:
             words = self._arguments[scalar.name], self._arguments.get(f"{scalar.name}_hi", 0)
             value = from_bits((words[0] | words[1] << 32) % (1 << fmt.bits), fmt)
             options[scalar.name] = value if scalar.has_high_word else value.item()
-        for array in step.arrays:
-            length = self._n if array.shape == "rows" else self._m
-            per_word = self._spec.per_word(self._spec.interface.pointers[array.name].format)
-            per_item = "columns_per_item" in self._flags
-            shape = (1, self._batch if per_item else 1, length)
-            values = self._rows(array.name, shape, length + -length % per_word, 0)[0]
-            options[array.name] = values if per_item else values[0]
+        options.update({array.name: self._values(array.name, array.shape) for array in step.arrays})
         return options or {step.name: True}
+
+    def _values(self, name: str, kind: str) -> Array:
+        if kind == "matrix":
+            return self._like_c(name)
+        if kind == "lookup":
+            return self._array(name, (256,), (1,))
+        length = self._n if kind == "rows" else self._m
+        per_word = self._spec.per_word(self._spec.interface.pointers[name].format)
+        per_item = "columns_per_item" in self._flags
+        shape = (self._batch if per_item else 1, length)
+        values = self._array(name, shape, (length + -length % per_word, 1))
+        return values if per_item else values[0]
 
 
 class Deadlock(Exception):

@@ -49,12 +49,19 @@ class Array:
     name: str
     #: A format's name, or the spec key that holds it.
     dtype: str
-    #: A stack of matrices, one value for each column or each row of C, or a program's table.
-    shape: Literal["matrix", "columns", "rows", "table"]
+    #: A stack of matrices, one value for each column or each row of C, one for each of the 256
+    #: patterns of a byte, or a program's table.
+    shape: Literal["matrix", "columns", "rows", "lookup", "table"]
     meaning: str
     role: Role = "c"
     #: The least and the greatest value, where the format holds more.
     limits: tuple[int, int] | None = None
+
+    @property
+    def spacing(self) -> tuple[str, str]:
+        """The arguments that hold a matrix's row pitch and its stride."""
+        name = self.name if self.role == "c" else self.role
+        return f"ld{name}" if len(name) == 1 else f"ld_{name}", f"stride_{name}"
 
     def kept_bits(self, fmt: Format) -> int:
         """The low bits of each element that the kernel looks at."""
@@ -71,6 +78,8 @@ class Scalar:
     meaning: str
     #: A format's name, or the spec key that holds it.
     dtype: str = "uint32"
+    #: The least and the greatest value, where the format holds more.
+    limits: tuple[int, int] | None = None
 
     @property
     def has_high_word(self) -> bool:
@@ -118,6 +127,10 @@ SCALARS = (
     Scalar("stride_c", "elements from one C to the next"),
     Scalar("flags", "layout, and the epilogue steps to apply"),
 )
+
+#: The scales of the `residual` step are unsigned fixed-point numbers.
+RESIDUAL_SCALE_BITS, RESIDUAL_FRACTION_BITS = 24, 18
+_RESIDUAL_SCALES = (0, (1 << RESIDUAL_SCALE_BITS) - 1)
 
 #: In the order in which they run.
 STEPS: dict[str, Step] = {
@@ -173,12 +186,61 @@ STEPS: dict[str, Step] = {
             ),
             aliases=("dequantise",),
         ),
+        Step(
+            "table",
+            9,
+            "replace each value by its entry in the table",
+            arrays=(
+                Array("table", "out_dtype", "lookup", "address of a value for each bit pattern"),
+            ),
+        ),
+        Step(
+            "residual",
+            10,
+            "add a second matrix; each has its own zero point and scale",
+            (
+                Scalar("term_zero", "zero point of the value so far", "int32"),
+                Scalar(
+                    "term_scale", "its scale over the sum's, times 2^18", limits=_RESIDUAL_SCALES
+                ),
+                Scalar("residual_zero", "zero point of the second matrix", "int32"),
+                Scalar("residual_scale", "its scale, like `term_scale`", limits=_RESIDUAL_SCALES),
+                Scalar("sum_zero", "zero point of the sum", "int32"),
+            ),
+            (Array("residual", "out_dtype", "matrix", "address of a matrix shaped like C"),),
+        ),
         Step("relu", 6, "clamp from below", reserved=True),
     )
 }
 
 #: The step that each option of `simulate` and `matmul` belongs to.
 OPTION_STEPS = {option: step.name for step in STEPS.values() for option in step.options}
+
+#: The flags that make A an image. A call sets at most one. All but the first run in the window
+#: engine, where each column of C is one channel of the image.
+IMAGE_FLAGS = {
+    bit.name: bit
+    for bit in (
+        Bit("convolution", 11, "each row of A is a window of an image"),
+        Bit("depthwise", 12, "C is the sum over each window, weighted by B's row for each tap"),
+        Bit("sum_pool", 13, "C is the sum over each window"),
+        Bit("max_pool", 14, "C is the maximum over each window"),
+    )
+}
+
+#: The arguments of a kernel that walks images. A pair has its vertical value in the high 16 bits.
+IMAGE_SCALARS = (
+    Scalar("image_size", "pair: the image's height and width; `lda` is the pitch of its pixels"),
+    Scalar("image_pitch", "elements from one row of the image to the next"),
+    Scalar("out_width", "rows of C in each row of the result's image"),
+    Scalar("filter_size", "pair: the taps of a window"),
+    Scalar("filter_stride", "pair: pixels from one window to the next"),
+    Scalar("dilation", "pair: pixels from one tap to the next"),
+    Scalar("padding", "pair: pixels of padding above the image and left of it"),
+    Scalar("pad_value", "the integer that padding holds, two's complement", "int32"),
+)
+CHANNELS = Scalar("channels", "channels of each tap of a convolution")
+REPEAT = Scalar("repeat", "pair: neighbouring results that share a window, in the window engine")
 
 #: Every bit of `flags`, lowest first.
 FLAG_BITS: dict[str, Bit] = {
@@ -189,6 +251,7 @@ FLAG_BITS: dict[str, Bit] = {
             Bit("b_transposed", 1, "memory holds the transpose of B"),
             Bit("columns_per_item", 8, "each batch item has its own per-column and per-row values"),
             *(Bit(step.name, step.bit, step.meaning) for step in STEPS.values()),
+            *IMAGE_FLAGS.values(),
         ),
         key=lambda bit: bit.index,
     )
@@ -299,7 +362,8 @@ class Interface:
     @cached_property
     def side_arrays(self) -> tuple[Pointer, ...]:
         """The per-column and per-row arrays of the steps that are built in, in their order."""
-        return tuple(self.pointers[array.name] for step in self.steps for array in step.arrays)
+        arrays = (array for step in self.steps for array in step.arrays)
+        return tuple(self.pointers[a.name] for a in arrays if a.shape in ("columns", "rows"))
 
     @cached_property
     def flag_bits(self) -> dict[str, Bit]:
@@ -307,6 +371,10 @@ class Interface:
         ignored = set(STEPS) - {step.name for step in self.steps}
         if not self.side_arrays:
             ignored.add("columns_per_item")
+        if CHANNELS.name not in self.arguments:
+            ignored.add("convolution")
+        if REPEAT.name not in self.arguments:
+            ignored.update(IMAGE_FLAGS.keys() - {"convolution"})
         return {name: bit for name, bit in FLAG_BITS.items() if name not in ignored}
 
     def ports_of(self, role: Role) -> tuple[Port, ...]:
@@ -320,7 +388,12 @@ def ports(b_ports: int = 1) -> tuple[Port, ...]:
 
 
 def build(
-    formats: Mapping[str, Format], epilogue: Collection[str] = (), b_ports: int = 1, queues: int = 0
+    formats: Mapping[str, Format],
+    epilogue: Collection[str] = (),
+    b_ports: int = 1,
+    queues: int = 0,
+    convolution: bool = False,
+    window_engine: bool = False,
 ) -> Interface:
     """The interface of a design. `formats` gives the format that each of its spec keys names.
 
@@ -340,7 +413,7 @@ def build(
     def scalar(entry: Scalar, step: str | None = None) -> list[Argument]:
         fmt, limits = _as_stored(known[entry.dtype])
         used = step is None or step in epilogue
-        low = Argument(entry.name, 0, 32, entry.meaning, fmt, step, used, limits)
+        low = Argument(entry.name, 0, 32, entry.meaning, fmt, step, used, entry.limits or limits)
         if not entry.has_high_word:
             return [low]
         meaning = f"the high 32 bits of {entry.name}, for an accumulator of over 32 bits"
@@ -351,18 +424,29 @@ def build(
 
     def of_steps(steps: list[Step]) -> list[Argument]:
         scalars = [word for s in steps for entry in s.scalars for word in scalar(entry, s.name)]
+        for step in steps:
+            for array in step.arrays:
+                if array.shape == "matrix":
+                    pitch, stride = array.spacing
+                    scalars += scalar(Scalar(pitch, f"row pitch of `{array.name}`"), step.name)
+                    scalars += scalar(Scalar(stride, "its stride; 0 shares it"), step.name)
         return [*scalars, *(pointer(array, s.name) for s in steps for array in s.arrays)]
 
     arguments: list[Argument] = [pointer(array) for array in MATRICES]
     arguments += [word for entry in SCALARS for word in scalar(entry)]
     arguments += of_steps([step for step in STEPS.values() if step.reserved])
-    arguments += of_steps([s for s in STEPS.values() if not s.reserved and s.name in epilogue])
+    # The released arguments keep their places: those of `dequantize` come before B's further ports.
+    arguments += of_steps([STEPS["dequantize"]] if "dequantize" in epilogue else [])
     for port in masters:
         if port.slice:
             meaning = f"address of B's share on port {port.slice}"
             arguments.append(
                 pointer(Array(port.pointer, "b_dtype", "matrix", meaning, "b"), None, port)
             )
+    arguments += of_steps([STEPS[name] for name in ("table", "residual") if name in epilogue])
+    of_images = [*IMAGE_SCALARS] * (convolution or window_engine)
+    of_images += [CHANNELS] * convolution + [REPEAT] * window_engine
+    arguments += [word for entry in of_images for word in scalar(entry)]
     if queues:
         arguments += [pointer(PROGRAM), *scalar(RECORDS), *(scalar(UNIT) if queues > 1 else ())]
     steps = tuple(step for step in STEPS.values() if step.name in epilogue)

@@ -40,6 +40,8 @@ class Machine:
     clock_mhz: float
     units: int
     programs: bool
+    convolution: bool
+    window_lanes: int
 
     # Number formats and operators.
 
@@ -83,6 +85,10 @@ class Machine:
         return self.is_multiply_add and not self.acc.is_float
 
     @property
+    def has_byte_operands(self) -> bool:
+        return {self.dtype, self.b_dtype} <= {"int8", "uint8"}
+
+    @property
     def adds_integers(self) -> bool:
         """Whether the reduction is a sum of integers, under any `map_op`."""
         return self.reduce_op == "add" and all(
@@ -117,7 +123,22 @@ class Machine:
     def interface(self) -> table.Interface:
         """One unit's ports, arguments and epilogue steps."""
         formats = (self.dtype, self.b_dtype, self.acc_dtype, self.out_dtype)
-        return _interface(*formats, self.epilogue, self.b_ports, self.units * self.programs)
+        queues, engine = self.units * self.programs, bool(self.window_lanes)
+        return _interface(*formats, self.epilogue, self.b_ports, queues, self.convolution, engine)
+
+    @property
+    def walks_images(self) -> bool:
+        return self.convolution or bool(self.window_lanes)
+
+    @property
+    def window_entry(self) -> int:
+        """The channels in one entry of the window engine's line buffer."""
+        return max(self.window_lanes, self.per_word(self.a))
+
+    @property
+    def window_grain(self) -> int:
+        """The channels at whose multiples a call of the window engine can start."""
+        return self.word_grains[1]
 
     @property
     def a_packed(self) -> bool:
@@ -198,6 +219,8 @@ class Machine:
             edges["transposed A"] = ("tile_n", self.a)
         if not self.b_packed and any(layout[1] == "N" for layout in self.layouts):
             edges["B"] = ("tile_m", self.b)
+        if self.window_lanes:
+            edges["an image in the window engine"] = ("tile_m", self.a)
         for pointer in self.interface.side_arrays:
             if pointer.array.shape == "columns":
                 edges[pointer.name] = ("tile_m", pointer.format)
@@ -206,10 +229,18 @@ class Machine:
 
 @lru_cache(maxsize=None)
 def _interface(
-    a: str, b: str, acc: str, out: str, epilogue: tuple[str, ...], b_ports: int, queues: int
+    a: str,
+    b: str,
+    acc: str,
+    out: str,
+    epilogue: tuple[str, ...],
+    b_ports: int,
+    queues: int,
+    convolution: bool,
+    window_engine: bool,
 ) -> table.Interface:
     """A search makes thousands of specs, which have few interfaces between them."""
     names = {"dtype": a, "b_dtype": b, "acc_dtype": acc, "out_dtype": out}
     formats = {key: ALL_FORMATS[name] for key, name in names.items()}
     formats["b_dtype"] = formats["b_dtype"].as_weights
-    return table.build(formats, epilogue, b_ports, queues)
+    return table.build(formats, epilogue, b_ports, queues, convolution, window_engine)

@@ -11,10 +11,11 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from gemmgen_runtime import registers
 from gemmgen_runtime.interface import ENGINES, FLAG_BITS, RECORD_HEAD, Bit, Register, without_gaps
 from gemmgen_runtime.intmath import ceil_div, next_pow2
 from gemmgen_runtime.machine import Machine
-from gemmgen_runtime.registers import COUNTERS, STATUS_BITS
+from gemmgen_runtime.registers import COUNTERS
 
 #: The bits of `status` that only a program sets.
 PROGRAM_BITS = {
@@ -26,9 +27,7 @@ PROGRAM_BITS = {
 }
 
 #: The bits of `status` that end a program.
-FAULT_BITS = {
-    name: bit for name, bit in {**STATUS_BITS, **PROGRAM_BITS}.items() if name != "start_ignored"
-}
+FAULT_BITS = {bit.name: bit for bit in (*registers.FAULT_BITS, *PROGRAM_BITS.values())}
 
 #: The last `mark` of a unit that has stopped. Both are above every number of records.
 FINISHED, FAILED = 0xFFFF_FFFE, 0xFFFF_FFFF

@@ -54,8 +54,11 @@ STATUS_BITS = _bits(
     Bit("start_ignored", 4, "a start arrived during the run and was dropped"),
 )
 
+#: One more bit of `status`, in a kernel that walks images. Those between belong to programs.
+BAD_IMAGE = Bit("bad_image", 7, "the windows are outside the kernel's limits; memory untouched")
+
 #: The bits that mean a call has failed. A dropped start does no harm to the call that was running.
-FAULT_BITS = [bit for bit in STATUS_BITS.values() if bit.name != "start_ignored"]
+FAULT_BITS = [bit for bit in (*STATUS_BITS.values(), BAD_IMAGE) if bit.name != "start_ignored"]
 
 #: Read-only cycle counters of the RTL. The others add up to `total`.
 COUNTERS = _registers(

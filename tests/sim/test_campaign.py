@@ -11,6 +11,7 @@ from gemmgen.base import process
 from gemmgen.design.keys import KEYS
 from gemmgen.sim import campaign
 from gemmgen.sim.cases.draws import Trial, draw_spec, draw_trial
+from gemmgen.sim.cases.image_draws import draw_image_spec
 from gemmgen.sim.stream.trial import draw_block
 from gemmgen_runtime.formats import ACCUMULATOR_FORMATS, ALL_FORMATS
 from gemmgen_runtime.interface import STEPS
@@ -23,7 +24,7 @@ def specs():
 
 
 def test_the_designs_vary_in_every_key(specs):
-    drawn = [*specs, draw_block(Random(0))]
+    drawn = [*specs, draw_block(Random(0)), *(draw_image_spec(Random(seed)) for seed in range(9))]
     assert [key for key in KEYS if len({getattr(spec, key) for spec in drawn}) < 2] == []
     inputs = {dtype for spec in specs for dtype in (spec.dtype, spec.b_dtype)}
     fixed = {name for name in inputs if ALL_FORMATS[name].fixed}

@@ -22,6 +22,7 @@ EPILOGUES = tuple(step.name for step in STEPS.values() if step.reserved)
 ROUNDINGS = ("half_even", "half_up", "tflite_double")
 BUS_BYTES = (4, 8, 16, 32, 64, 128)
 B_PORTS = (1, 2, 4, 8, 16)
+WINDOW_LANES = (0, 1, 2, 4, 8, 16, 32, 64, 128)
 MOST_UNITS = 16
 TARGETS = ("hls", "rtl", "both")
 PORTS = ("memory", "stream")
@@ -98,11 +99,14 @@ def _clock_mhz(value: Any) -> float:
     return int(mhz) if mhz == int(mhz) else float(mhz)
 
 
-def _b_ports(value: Any) -> int:
-    count = values.number(value)
-    if count is None or count not in B_PORTS:
-        raise ValueError(f"it must be one of {', '.join(map(str, B_PORTS))}")
-    return int(count)
+def _one_of(counts: tuple[int, ...]) -> Parser:
+    def parse(value: Any) -> int:
+        count = values.number(value)
+        if count is None or count not in counts:
+            raise ValueError(f"it must be one of {', '.join(map(str, counts))}")
+        return int(count)
+
+    return parse
 
 
 def _weights(value: Any) -> tuple[int, int] | None:
@@ -187,7 +191,7 @@ KEY_GROUPS: dict[str, tuple[Key, ...]] = {
         _derived(
             "bus_bytes", _bus_bytes, "width of each memory port", "the device's, else up to 64"
         ),
-        Key("b_ports", _b_ports, "memory ports through which a unit reads B", "1"),
+        Key("b_ports", _one_of(B_PORTS), "memory ports through which a unit reads B", "1"),
         Key(
             "layouts",
             subset(LAYOUTS, choice(LAYOUTS), may_be_empty=False),
@@ -209,6 +213,15 @@ KEY_GROUPS: dict[str, tuple[Key, ...]] = {
             "add_impl", _impl, "HLS adders: dsp, fabric or none", "dsp for floats, else fabric"
         ),
         Key("mul_impl", _impl, "HLS multipliers: dsp, fabric or none", "dsp"),
+    ),
+    "Images": (
+        Key("convolution", boolean, "A's feeder can walk the windows of an image", "false"),
+        Key(
+            "window_lanes",
+            _one_of(WINDOW_LANES),
+            "channels a cycle for depthwise layers and pooling; 0 for none",
+            "0",
+        ),
     ),
     "Board": (
         Key("target", choice(TARGETS), "the output that is built: hls, rtl or both", "both"),

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from gemmgen_runtime.windows import Windows
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -18,10 +20,15 @@ class Problem:
     merged: tuple[str, ...] = field(default=(), compare=False, repr=False)
     #: Those layers' phases in an ONNX model. The host works between phases, so programs end there.
     phases: tuple[int, ...] = field(default=(), compare=False, repr=False)
+    #: Where A is an image. `n` is then the pixels of a result. `k` is the taps times the channels
+    #: for a convolution, before the design pads those, and the taps for the window engine.
+    windows: Windows | None = None
 
     @property
     def macs(self) -> int:
         """Multiply-accumulates in one call."""
+        if self.windows and not self.windows.has_weights:
+            return 0
         return self.batch * self.n * self.k * self.m
 
     @property

@@ -39,6 +39,8 @@ _CONSTANT_DEFAULTS: dict[str, Any] = {
     "b_ports": 1,
     "units": 1,
     "programs": False,
+    "convolution": False,
+    "window_lanes": 0,
     "layouts": ("NN",),
     "map_op": "multiply",
     "reduce_op": "add",

@@ -93,7 +93,11 @@ def make_problem(fields: Mapping[Any, Any], defaults: Mapping[str, Any], blas: b
     """The problem that a product's or a convolution's fields describe."""
     merged = fields.get("merged")  # of a `Problem` that has passed through a mapping
     if isinstance(merged, list | tuple):
-        rest = {key: value for key, value in fields.items() if key not in ("merged", "phases")}
+        rest = {
+            key: value
+            for key, value in fields.items()
+            if key not in ("merged", "phases", "windows")
+        }
         phases = fields.get("phases")
         return replace(
             make_problem(rest, defaults, blas),

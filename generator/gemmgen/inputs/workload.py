@@ -145,8 +145,9 @@ def _problems(
                 problems.append(make_problem(fields, defaults, blas=letters == "blas"))
                 has_blas_order = has_blas_order or (letters is None and _m_comes_first(fields))
             elif isinstance(fields, Problem):
-                checked = make_problem(vars(fields), defaults, blas=False)
-                problems.append(replace(fields, **vars(checked)))
+                plain = {key: value for key, value in vars(fields).items() if key != "windows"}
+                checked = make_problem(plain, defaults, blas=False)
+                problems.append(replace(fields, **{key: vars(checked)[key] for key in plain}))
             else:
                 problems.append(make_problem(_size_fields(fields), defaults, blas=False))
         except InputError as fault:

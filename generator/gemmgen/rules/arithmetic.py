@@ -1,6 +1,7 @@
 """The rules on number formats: `formats` and `overflow`."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from gemmgen.design.accumulator import (
     DEFAULT_TERMS,
@@ -14,6 +15,7 @@ from gemmgen.rules import fixed_point
 from gemmgen.rules.blocks import block_faults
 from gemmgen.rules.epilogue import epilogue_faults
 from gemmgen.rules.finding import Fault, Finding, Proposal, Subject, refuse_any
+from gemmgen.rules.images import image_faults
 from gemmgen_runtime.formats import FORMATS, Format
 from gemmgen_runtime.operators import OPERATORS, terms_that_fit
 
@@ -25,7 +27,9 @@ def formats(subject: Subject) -> Finding:
     spec = subject.spec
     operators = "" if spec.is_multiply_add else f", {spec.map_op} then {spec.reduce_op}"
     summary = f"{spec.dtype} x {spec.b_dtype}{operators}, summed in {spec.acc_dtype}"
-    return refuse_any(_faults(spec), f"{summary}, stored as {spec.out_dtype}")
+    return refuse_any(
+        chain(_faults(spec), image_faults(spec)), f"{summary}, stored as {spec.out_dtype}"
+    )
 
 
 def _faults(spec: Spec) -> Iterator[Fault]:

@@ -16,6 +16,7 @@ _NOT_WITH_DEQUANTIZE = {
 
 def epilogue_faults(spec: Spec) -> Iterator[Fault]:
     yield from _out_faults(spec)
+    yield from _byte_faults(spec)
     linear = [step for step in spec.epilogue if step in _LINEAR]
     quantised = [step for step in linear if step in ("requantize", "dequantize")]
     if linear and not spec.is_multiply_add:
@@ -40,6 +41,24 @@ def epilogue_faults(spec: Spec) -> Iterator[Fault]:
                     f"the epilogue has both dequantize and {step}, but {reason}",
                     [_without(spec, step), _without(spec, "dequantize")],
                 )
+
+
+def _byte_faults(spec: Spec) -> Iterator[Fault]:
+    """`table` and `residual` work on requantised bytes."""
+    steps = [step for step in spec.epilogue if step in ("table", "residual")]
+    needs: dict[str, object] = {}
+    if "requantize" not in spec.epilogue:
+        needs["epilogue"] = (*spec.epilogue, "requantize")
+    if spec.out_dtype not in ("int8", "uint8"):
+        needs["out_dtype"] = "int8" if spec.a.is_signed else "uint8"
+    if steps and needs:
+        ways = [Proposal(needs, "requantised to bytes")] if spec.sums_integers else []
+        lacks = "requantize is not built in" if "epilogue" in needs else f"C is {spec.out_dtype}"
+        yield (
+            f"the epilogue has {' and '.join(steps)}, for values that were requantised to int8 or "
+            f"uint8, but {lacks}",
+            [*ways, _without(spec, *steps)],
+        )
 
 
 def _out_faults(spec: Spec) -> Iterator[Fault]:

@@ -25,6 +25,8 @@ from gemmgen_runtime.intmath import ceil_div, next_pow2
 _FIXED = {
     "units": (1, "a block has no driver to share a call among copies; instantiate it twice"),
     "programs": (False, "a block has no calls to list, and no memory to read them from"),
+    "convolution": (False, "a block takes rows of A, and has no image in memory to walk"),
+    "window_lanes": (0, "a block takes rows of A, and has no image in memory to walk"),
     "b_ports": (1, "a block holds B on chip, and reads no memory"),
     "layouts": (("NN",), "a block takes rows of A and rows of B"),
     "a_burst": (4, "a block takes whole rows of A, and makes no bursts"),
@@ -32,6 +34,8 @@ _FIXED = {
 _NO_STEP = {
     "accumulate": "a block has no old C to read",
     "dequantize": "a block's stream carries no scale for each row",
+    "residual": "a block has no second matrix to read",
+    "table": "a block has no memory to read the table from",
 }
 #: Far above any chip, but a simulator can still hold it.
 _MOST_WEIGHT_BYTES = 1 << 28

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gemmgen_runtime.formats import FORMATS
-from gemmgen_runtime.interface import STEPS
+from gemmgen_runtime.interface import RESIDUAL_FRACTION_BITS, STEPS
 from gemmgen_runtime.machine import Machine
 from gemmgen_runtime.reference.arithmetic import Array, Binary, convert, operator
 from gemmgen_runtime.reference.fixed import quantize
@@ -35,6 +35,16 @@ class Epilogue:
     #: Of float32: one per row of C and one per column, or a row of those for each batch item.
     row_scale: Array | None = None
     column_scale: Array | None = None
+    #: 256 values of `out_dtype`, by the bit pattern of the value that each replaces.
+    table: Array | None = None
+    #: Of `out_dtype`, and shaped like the result or like one of its items.
+    residual: Array | None = None
+    #: The zero points are values of `out_dtype`, and the scales are as their registers hold them.
+    term_zero: int = 0
+    term_scale: int = 1 << RESIDUAL_FRACTION_BITS
+    residual_zero: int = 0
+    residual_scale: int = 1 << RESIDUAL_FRACTION_BITS
+    sum_zero: int = 0
 
     @property
     def steps(self) -> tuple[str, ...]:
@@ -45,6 +55,8 @@ class Epilogue:
             "bias": self.bias is not None,
             "requantize": self.multiplier is not None,
             "dequantize": self.column_scale is not None,
+            "table": self.table is not None,
+            "residual": self.residual is not None,
             "relu": self.relu,
         }
         return tuple(step for step in on if on[step])
@@ -52,12 +64,37 @@ class Epilogue:
     @property
     def columns_per_item(self) -> bool:
         """Whether any per-column or per-row values differ between batch items."""
-        names = (array.name for step in STEPS.values() for array in step.arrays)
+        arrays = (array for step in STEPS.values() for array in step.arrays)
+        names = (array.name for array in arrays if array.shape in ("columns", "rows"))
         return any(np.ndim(getattr(self, name)) > 1 for name in names)
 
 
 def finish(spec: Machine, sums: Array, epilogue: Epilogue, flush: bool = False) -> Array:
     """C in `out_dtype`, from the accumulators. `flush` is as for `product`."""
+    if epilogue.table is None and epilogue.residual is None:
+        return _finish_sums(spec, sums, epilogue, flush)
+    # These two steps work on values of `out_dtype`. A ReLU then clamps at the last zero point.
+    value = _finish_sums(spec, sums, replace(epilogue, relu=False), flush)
+    zero = epilogue.c_zero if epilogue.multiplier is not None else 0
+    if epilogue.table is not None:
+        value = epilogue.table[value.view(np.uint8)]
+    if epilogue.residual is not None:
+        value, zero = _add_residual(spec, value, epilogue), epilogue.sum_zero
+    floor = min(max(zero, spec.out.min), spec.out.max) if epilogue.relu else spec.out.min
+    return value.clip(value.dtype.type(floor), None)
+
+
+def _add_residual(spec: Machine, value: Array, epilogue: Epilogue) -> Array:
+    """Rounded half to even, as ONNX's QuantizeLinear is."""
+    assert epilogue.residual is not None
+    total = (value.astype(np.int64) - epilogue.term_zero) * epilogue.term_scale
+    total += (epilogue.residual.astype(np.int64) - epilogue.residual_zero) * epilogue.residual_scale
+    shift = np.array(RESIDUAL_FRACTION_BITS)
+    rounded = _shift_right(total, shift, tie_up=(total >> shift) & 1 == 1)
+    return convert(rounded + epilogue.sum_zero, spec.out)
+
+
+def _finish_sums(spec: Machine, sums: Array, epilogue: Epilogue, flush: bool) -> Array:
     value, find = sums, core_operator if flush else operator
     multiply, add = find("multiply", spec.acc), find("add", spec.acc)
     with np.errstate(all="ignore"):

@@ -16,7 +16,8 @@ from gemmgen_runtime.blocks import Blocks
 from gemmgen_runtime.reference.arithmetic import Array, same, to_bits
 from gemmgen_runtime.reference.epilogue import Epilogue, finish
 from gemmgen_runtime.reference.subnormals import may_reach_cores
-from gemmgen_runtime.registers import STATUS_BITS
+from gemmgen_runtime.reference.windows import unfolded, window_sums
+from gemmgen_runtime.registers import BAD_IMAGE, STATUS_BITS
 from gemmgen_runtime.split import Share
 
 #: Mismatches that a message spells out.
@@ -77,7 +78,7 @@ class Case:
         lines = [ending.failure] if ending.failure else []
         lines += [
             f"the status register reports {bit.name}: {bit.meaning}"
-            for bit in STATUS_BITS.values()
+            for bit in (*STATUS_BITS.values(), BAD_IMAGE)
             if ending.status & bit.mask
         ]
         if not (verdict.ok or ending.failure):
@@ -145,8 +146,11 @@ class SolvedProblem:
         return Case(self.spec, self.problem, call, self.expected, self.flushed)
 
     def round(self, placement: image.Placement | None = None, seed: int = 0) -> Round:
-        """Shared among the units as the driver shares it."""
+        """Shared among the units as the driver shares a product. An image goes to the first."""
         p, shares = self.problem, []
+        if p.windows:
+            whole = Share(0, range(p.batch), range(p.n), range(p.m))
+            return Round(p, self.expected, ((whole, self.case(placement, seed)),))
         for share in self.spec.sharing.split(p.batch, p.n, p.k, p.m):
             origin = (share.items.start, share.rows.start, share.columns.start)
             shares.append((share, replace(self._share(share).case(placement, seed), origin=origin)))
@@ -169,6 +173,8 @@ class SolvedProblem:
             changes["c"] = np.broadcast_to(self.epilogue.c, self.expected.shape)[
                 items, rows, columns
             ]
+        if self.epilogue.residual is not None:
+            changes["residual"] = of_items(self.epilogue.residual, 3)[..., rows, columns]
         for pointer in self.spec.interface.side_arrays:
             if (values := getattr(self.epilogue, pointer.name)) is not None:
                 wanted = rows if pointer.array.shape == "rows" else columns
@@ -198,7 +204,7 @@ def given_product(
     if (scale := getattr(a, "tensor_scale", 1) * getattr(b, "tensor_scale", 1)) != 1:
         alpha = 1.0 if epilogue.alpha is None else float(epilogue.alpha)
         epilogue = replace(epilogue, alpha=np.array(alpha * scale, spec.acc.dtype))
-    sums = _batch_of(problem, reference.product(spec, a, b, progress))
+    sums = _sums(spec, problem, a, b, progress)
     return _solved(spec, problem, a, b, sums, epilogue)
 
 
@@ -220,10 +226,8 @@ def random_product(
     `steps` are the epilogue steps to switch on, by default all that are built in. Their parameters
     are random, but for those in `options`, and with `per_item` they differ between batch items.
     """
-    a_stack, b_stack = (() if name in share else (problem.batch,) for name in "ab")
-    a_shape, b_shape = (*a_stack, problem.n, problem.k), (*b_stack, problem.k, problem.m)
-    a, b = stimulus.random_operands(spec, a_shape, b_shape, rng, edges)
-    sums = _batch_of(problem, reference.product(spec, a, b, progress))
+    a, b = _random_operands(spec, problem, rng, edges, share)
+    sums = _sums(spec, problem, a, b, progress)
     steps = spec.epilogue if steps is None else steps
     epilogue = stimulus.random_epilogue(spec, sums, steps, rng, edges, per_item)
     epilogue = replace(epilogue, **options or {})
@@ -270,13 +274,41 @@ def random_round(
     return product.round(image.scattered(spec, rng) if scatter else None, seed)
 
 
+def _random_operands(
+    spec: Spec, problem: Problem, rng: np.random.Generator, edges: bool, share: str
+) -> tuple[Any, Any]:
+    """For windows: a stack of NHWC images, and B as the kernel reads it."""
+    a_stack, b_stack = (() if name in share else (problem.batch,) for name in "ab")
+    windows = problem.windows
+    if windows is None:
+        a_shape, b_shape = (*a_stack, problem.n, problem.k), (*b_stack, problem.k, problem.m)
+        return stimulus.random_operands(spec, a_shape, b_shape, rng, edges)
+    a_shape = (*(a_stack or (1,)), windows.y.size, windows.x.size, windows.channels)
+    b_shape = (*(b_stack if windows.on_array else ()), windows.terms(spec), problem.m)
+    return stimulus.random_operands(spec, a_shape, b_shape, rng, edges)
+
+
+def _rows_of_a(spec: Spec, problem: Problem, a: Any) -> Any:
+    windows = problem.windows
+    return unfolded(spec, windows, a, problem.n, windows.terms(spec)) if windows else a
+
+
+def _sums(spec: Spec, problem: Problem, a: Any, b: Any, progress: Progress | None) -> Array:
+    windows = problem.windows
+    if windows and not windows.on_array:
+        sums = window_sums(spec, windows, a, problem.n, b if windows.has_weights else None)
+    else:
+        sums = reference.product(spec, _rows_of_a(spec, problem, a), b, progress)
+    return _batch_of(problem, sums)
+
+
 def _solved(
     spec: Spec, problem: Problem, a: Any, b: Any, sums: Array, epilogue: Epilogue
 ) -> SolvedProblem:
     """`sums` keep their subnormals. They are made again only if the C++'s could be different."""
     expected = flushed = finish(spec, sums, epilogue)
-    if may_reach_cores(spec, a, b):
-        sums = _batch_of(problem, reference.product(spec, a, b, flush=True))
+    if spec.acc.is_float and may_reach_cores(spec, rows := _rows_of_a(spec, problem, a), b):
+        sums = _batch_of(problem, reference.product(spec, rows, b, flush=True))
     if spec.acc.is_float or "dequantize" in spec.epilogue:
         flushed = finish(spec, sums, epilogue, flush=True)
     return SolvedProblem(spec, problem, a, b, epilogue, expected, flushed)

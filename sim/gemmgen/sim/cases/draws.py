@@ -1,5 +1,6 @@
 """Random legal designs, and problems whose sizes cluster where hardware goes wrong."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
@@ -40,14 +41,14 @@ class Trial:
         return random_case(spec, **vars(self))
 
 
-def draw_spec(rng: Random) -> Spec:
+def draw_spec(rng: Random, of_kind: Callable[[Random], dict[str, Any]] | None = None) -> Spec:
     """A small design that `check` accepts.
 
     The arithmetic is settled first and then given a shape, or else the formats that are easiest
     to place would crowd out the others.
     """
     while True:
-        arithmetic = _arithmetic(rng)
+        arithmetic = (of_kind or draw_arithmetic)(rng)
         for _ in range(20):
             spec = Spec(**arithmetic, **_shape(rng, arithmetic), **_setting(rng))
             if spec.programs and rng.random() < 0.7:  # units in one memory wait for each other
@@ -89,7 +90,7 @@ def _fixed_arithmetic(rng: Random) -> dict[str, Any]:
     return {**keys, "acc_dtype": default.acc_dtype, "out_dtype": out_dtype}
 
 
-def _arithmetic(rng: Random) -> dict[str, Any]:
+def draw_arithmetic(rng: Random) -> dict[str, Any]:
     family_draw = rng.random()
     if family_draw > 0.93:
         return _fixed_arithmetic(rng)
@@ -210,7 +211,12 @@ def draw_trial(spec: Spec, rng: Random, *, long: bool = False) -> Trial:
 
 def work(spec: Spec, problem: Problem) -> int:
     """Roughly the cycles of a call: computing, draining C, and moving words."""
-    n, k, m = problem.n, problem.k, problem.m
+    n, k, m, windows = problem.n, problem.k, problem.m, problem.windows
+    if windows and not windows.on_array:
+        words = windows.y.size * windows.x.size * ceil_div(m, spec.per_word(spec.a))
+        taps = n * k * ceil_div(m, spec.window_lanes)
+        return problem.batch * (words + taps + n * ceil_div(m, spec.store_elements))
+    k = windows.terms(spec) if windows else k
     steps = ceil_div(n, spec.pes) * ceil_div(k, spec.k_width)
     lines = n * ceil_div(m, spec.tile_m) * spec.a.bits + m * ceil_div(n, spec.tile_n) * spec.b.bits
     words = ceil_div(lines * k + n * m * spec.out.bits, 8 * spec.bus_bytes)

@@ -89,12 +89,26 @@ def build_call(
     rng = np.random.default_rng(seed)
     arguments = _scalars(spec, problem, epilogue)
     operands = {"a": a, "b": b}
-    packed = {role: _packed(spec, role, operands[role], placement, rng) for role in spec.streams}
+    windows = problem.windows
+    in_engine = windows is not None and not windows.on_array
+    streams = () if in_engine else spec.streams
+    packed = {role: _packed(spec, role, operands[role], placement, rng) for role in streams}
     buffers = {}
     page = placement.base
     for name, pointer in spec.interface.call_pointers.items():
         role, guard = pointer.array.role, placement.guard if name == "c" else 0
-        if pointer.array.shape != "matrix":
+        if pointer.array.shape == "lookup" or (pointer.step and pointer.array.shape == "matrix"):
+            if (values := getattr(epilogue, name)) is None:
+                continue
+            grid, data = _plain(spec, pointer, (1, 1, *values.shape)[-3:], values, placement, rng)
+        elif windows and role == "a":
+            grid, arguments["image_pitch"], data = _image(spec, np.asarray(a), placement, rng)
+        elif in_engine and role == "b":
+            if pointer.port.slice:  # the window engine reads its filter through the first port
+                continue
+            values = np.asarray(b)
+            grid, data = _plain(spec, pointer, (1, *values.shape), values, placement, rng)
+        elif pointer.array.shape != "matrix":
             if (values := _side_values(pointer, problem, epilogue)) is None:
                 continue
             grid, data = _plain(spec, pointer, values.shape, values, Placement(), rng)
@@ -113,8 +127,8 @@ def build_call(
         buffers[name] = Buffer(arguments[name] - guard * spec.bus_bytes, data)
         page = (ceil_div(buffers[name].address + data.size, _PAGE) + 1) * _PAGE
         if pointer.array.shape == "matrix":
-            arguments[f"ld{role}"] = grid.pitch
-            arguments[f"stride_{role}"] = grid.stride if grid.shape[0] > 1 else 0
+            pitch, stride = pointer.array.spacing
+            arguments[pitch], arguments[stride] = grid.pitch, grid.stride * (grid.shape[0] > 1)
     return CallImage(arguments, buffers)
 
 
@@ -124,9 +138,13 @@ def _scalars(spec: Spec, problem: Problem, epilogue: Epilogue) -> dict[str, int]
     if epilogue.columns_per_item:
         flags.append("columns_per_item")
     arguments = {name: getattr(problem, name) for name in ("n", "k", "m", "batch")}
+    if windows := problem.windows:
+        arguments.update(windows.arguments(spec), k=windows.terms(spec))
+        flags.append(windows.operation)
     arguments["flags"] = sum(FLAG_BITS[name].mask for name in flags)
     for scalar in (scalar for step in STEPS.values() for scalar in step.scalars):
-        if (value := getattr(epilogue, scalar.name)) is not None:
+        value = getattr(epilogue, scalar.name)
+        if value is not None and scalar.name in spec.interface.arguments:
             fmt = spec.interface.arguments[scalar.name].format
             high, arguments[scalar.name] = divmod(
                 int(to_bits(np.asarray(value, fmt.dtype))), 1 << 32
@@ -163,6 +181,18 @@ def _plain(
         assert values.dtype == fmt.dtype, f"{values.dtype} given for {fmt.name}"
         grid.view(elements.view(f"u{values.itemsize}"))[...] = to_bits(values)
     return grid, fmt.pack(elements)
+
+
+def _image(
+    spec: Spec, images: Array, placement: Placement, rng: np.random.Generator
+) -> tuple[_Grid, int, Bytes]:
+    """NHWC images amid garbage, and the pitch of their rows. The grid's rows are pixels."""
+    items, height, width, channels = images.shape
+    spaced = _lay_out("a", (items * height, width, channels), spec.per_word(spec.a), placement, 0)
+    rows = images.reshape(spaced.shape)
+    _, data = _plain(spec, spec.interface.pointers["a"], spaced.shape, rows, placement, rng)
+    whole = _Grid((items, height * width, channels), spaced.pitch, height * spaced.stride)
+    return whole, spaced.stride, data
 
 
 def _packed(

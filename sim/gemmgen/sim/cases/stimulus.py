@@ -11,6 +11,7 @@ from gemmgen.design.spec import Spec
 from gemmgen.sim.cases import planting
 from gemmgen.sim.cases.block_stimulus import random_blocks
 from gemmgen_runtime.formats import FORMATS, Format
+from gemmgen_runtime.interface import RESIDUAL_FRACTION_BITS, RESIDUAL_SCALE_BITS
 from gemmgen_runtime.reference.arithmetic import Array, convert, from_bits, to_bits
 from gemmgen_runtime.reference.epilogue import Epilogue
 
@@ -53,7 +54,8 @@ def random_operands(
     if spec.reduce_op == "multiply" and not spec.acc.is_float:
         a |= 1  # a few dozen even terms would make every product 0
         b = b >> 1 << 1 if spec.map_op == "add" else b | 1
-    if planting.hides_terms(spec) and not (edges and rng.random() < 0.5):
+    is_image = len(a_shape) == 4  # its terms have no fixed places in the sums
+    if planting.hides_terms(spec) and not is_image and not (edges and rng.random() < 0.5):
         planting.plant(spec, a, b, rng)
     if edges:
         _mix_in_edges(a, spec.a, rng)
@@ -143,6 +145,12 @@ def random_epilogue(
             drawn = _random_requantization(spec, shapes["columns"], scaled_bits, rng, edges)
             options |= zip(("multiplier", "shift", "c_zero"), drawn, strict=True)
             continue
+        if step.name == "table":
+            options["table"] = rng.permutation(256).astype(np.uint8).view(spec.out.dtype)
+            continue
+        if step.name == "residual":
+            options |= _random_residual(spec, sums.shape, rng, edges)
+            continue
         options |= {scalar.name: factor() for scalar in step.scalars}
         for array in step.arrays:
             fmt = spec.acc if array.dtype == "acc_dtype" else FORMATS[array.dtype]
@@ -159,6 +167,19 @@ def random_epilogue(
     if "column_scale" in options and not edges:  # keep C inside the narrowest float
         options["column_scale"] *= np.float32(2.0**-bits)
     return Epilogue(**options)
+
+
+def _random_residual(spec: Spec, shape: Shape, rng: Generator, edges: bool) -> dict[str, Any]:
+    """Scales near a half keep most sums in range. Short binary ones make ties common."""
+    one, fmt = 1 << RESIDUAL_FRACTION_BITS, spec.out
+    options: dict[str, Any] = {"residual": random_values(fmt, shape[rng.random() < 0.2 :], rng)}
+    for name in ("term_scale", "residual_scale"):
+        extremes = [0, one // 4, one // 2, one // 2, one, (1 << RESIDUAL_SCALE_BITS) - 1]
+        options[name] = int(rng.choice(extremes) if edges else rng.integers(one // 4, one))
+    for name in ("term_zero", "residual_zero", "sum_zero"):
+        middle = fmt.min + 128 + int(rng.integers(-40, 40))
+        options[name] = int(rng.choice([fmt.min, fmt.max, middle, middle]) if edges else middle)
+    return options
 
 
 def _sparing(spec: Spec, old: Array, rng: Generator) -> Array:
