@@ -1,5 +1,7 @@
 """The commands on a stream block, up to where a simulator would run."""
 
+import subprocess
+
 import numpy as np
 import pytest
 from support.example_specs import EXAMPLES
@@ -99,6 +101,16 @@ def test_bad_weights_are_refused_and_nothing_is_written(tmp_path):
         with pytest.raises(InputError, match=cause):
             call()
     assert not folder.exists()
+
+
+@pytest.mark.parametrize(
+    ("b", "says"), [(None, "simulate --rtl"), (np.ones((64, 48), np.int8), "v++ -c")]
+)
+def test_only_a_block_that_never_polls_is_offered_co_simulation(b, says, tmp_path):
+    gemmgen.generate(BLOCK.replace(target="hls"), tmp_path, b=b)
+    command = ["make", "--dry-run", "-C", tmp_path / "hls", "cosim"]
+    assert says in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert ("cosim_design" in (tmp_path / "hls/run_hls.tcl").read_text()) == (b is not None)
 
 
 def test_what_needs_a_memory_kernel_is_refused(tmp_path):
