@@ -62,7 +62,8 @@ ggml_backend_t open_backend(ggml_backend_dev_t device, const char *) {
   made->device = device;
   made->context = new Stream;
   made->iface.get_name = [](ggml_backend_t) { return kName; };
-  made->iface.graph_optimize = [](ggml_backend_t backend, ggml_cgraph *graph) { stream_of(backend).prepare(*graph); };
+  // Later builds pass a third argument, under the same version of the interface.
+  made->iface.graph_optimize = [](ggml_backend_t backend, ggml_cgraph *graph, auto...) { stream_of(backend).prepare(*graph); };
   made->iface.graph_compute = [](ggml_backend_t backend, ggml_cgraph *graph) { return stream_of(backend).compute(*graph); };
   made->iface.free = [](ggml_backend_t backend) {
     delete &stream_of(backend);
@@ -71,12 +72,20 @@ ggml_backend_t open_backend(ggml_backend_dev_t device, const char *) {
   return made;
 }
 
+// Where ggml has this field, llama.cpp maps a model's file only if every device sets it.
+template <typename Capabilities>
+auto allow_mapping(Capabilities *capabilities) -> decltype(void(capabilities->mmap_support)) {
+  capabilities->mmap_support = true;
+}
+[[maybe_unused]] void allow_mapping(void *) {}
+
 void describe(ggml_backend_dev_t, ggml_backend_dev_props *properties) {
   *properties = {};
   properties->name = kName;
   properties->description = kDescription;
   properties->type = GGML_BACKEND_DEVICE_TYPE_ACCEL;
   properties->caps.buffer_from_host_ptr = true;
+  allow_mapping(&properties->caps);
 }
 
 ggml_backend_dev_t only_device(ggml_backend_reg_t registry, std::size_t) {
