@@ -58,6 +58,37 @@ def test_pynq_syncs_only_the_bytes_in_use(monkeypatch):
     assert board.synced == 16 * 4
 
 
+def test_pynq_3_1_syncs_only_the_bytes_in_use_too(monkeypatch):
+    """There a part's sync is the whole buffer's, and only pyxrt's `bo` takes a range."""
+    board, _ = pynq_board(monkeypatch)
+    pynq, pyxrt = sys.modules["pynq"], fake_pyxrt(board)
+    monkeypatch.setitem(sys.modules, "pyxrt", pyxrt)
+    allocate_as_3_0 = pynq.allocate
+
+    def allocate(*arguments, **keys):
+        whole = allocate_as_3_0(*arguments, **keys)
+
+        def sync(way, size=whole.size, offset=0):
+            part = whole[offset:][:size]
+            part.sync_to_device() if way.name.endswith("TO_DEVICE") else part.sync_from_device()
+
+        class Buffer(np.ndarray):
+            bo, device_address = SimpleNamespace(sync=sync), whole.device_address
+            sync_to_device, sync_from_device = whole.sync_to_device, whole.sync_from_device
+            freebuffer = whole.freebuffer
+
+        return whole.view(Buffer)
+
+    pynq.allocate = allocate
+    buffer = load_driver(SPEC).Accelerator.pynq("gemm.bit").runtime.allocate(0, "c", 4096)
+    memory, board.synced = board.memory[buffer.address], 0
+    memory[:] = 7
+    buffer.write(np.ones(64, np.uint8), 128)
+    assert memory[127:193].tolist() == [7, *[1] * 64, 7]
+    assert buffer.read(190, 4).tolist() == [1, 1, 7, 7]
+    assert board.synced == 64 + 4
+
+
 def test_the_clock_is_held_to_the_rate_that_vivado_timed(monkeypatch):
     pynq_board(monkeypatch, Clocks=SimpleNamespace(fclk0_mhz=199.998))
     overlay = sys.modules["pynq"].Overlay("gemm.bit")

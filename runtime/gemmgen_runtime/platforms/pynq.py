@@ -129,14 +129,27 @@ class _PynqBuffer:
         # A cache line is written back whole, so a stale one would undo the kernel's stores.
         for edge in (offset, end):
             if edge % _CACHE_LINE and edge < self._bytes.size:
-                self._buffer[edge - edge % _CACHE_LINE :][:_CACHE_LINE].sync_from_device()
+                self._sync(edge - edge % _CACHE_LINE, _CACHE_LINE, to_device=False)
         self._bytes[offset:end] = data
-        self._buffer[offset:end].sync_to_device()
+        self._sync(offset, data.size, to_device=True)
 
     def read(self, offset: int, size: int) -> np.ndarray:
-        self._buffer[offset : offset + size].sync_from_device()
+        self._sync(offset, size, to_device=False)
         return self._bytes[offset : offset + size]
 
     def free(self) -> None:
         self._buffer.freebuffer()
         del self._buffer, self._bytes
+
+    def _sync(self, offset: int, size: int, *, to_device: bool) -> None:
+        part = self._buffer[offset : offset + size]
+        # PYNQ 3.1 syncs the whole buffer for any part of it, but its `bo` is pyxrt's.
+        if hasattr(getattr(self._buffer, "bo", None), "sync"):
+            from pyxrt import xclBOSyncDirection as ways
+
+            way = ways.XCL_BO_SYNC_BO_TO_DEVICE if to_device else ways.XCL_BO_SYNC_BO_FROM_DEVICE
+            self._buffer.bo.sync(way, part.size, offset)
+        elif to_device:
+            part.sync_to_device()
+        else:
+            part.sync_from_device()
