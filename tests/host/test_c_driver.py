@@ -143,6 +143,18 @@ def test_a_default_accumulator_refuses_a_k_that_might_wrap(keys, past, tmp_path)
     assert driver.c.gemm_start(byref(device), byref(driver.plan(1, 131_071, 1))) == OK
 
 
+def test_alpha_counts_towards_the_safe_k(tmp_path):
+    driver = Driver(Spec(dtype="int16", epilogue=["scale"], **SHAPE), tmp_path)
+    device = device_on(lambda at: IDLE if at == CTRL else 0, lambda at, value: None)
+    args = driver.plan(1, 1024, 1)
+    args.alpha = 128
+    assert driver.c.gemm_start(byref(device), byref(args)) == OK
+    args.flags |= driver.spec.interface.flag_bits["scale"].mask
+    for alphas, result in (((0, 127, -127), OK), ((128, -128, 1 << 32, -(1 << 63)), MIGHT_WRAP)):
+        for args.alpha in alphas:
+            assert driver.c.gemm_start(byref(device), byref(args)) == result
+
+
 def test_sizes_beyond_the_registers_are_refused(driver):
     args = driver.Args()
     assert driver.c.gemm_plan(byref(args), 1 << 16, 1 << 16, 1, 1, 0)
