@@ -47,6 +47,9 @@ std::string name_of(unsigned unit) {
 }
 
 // 0 where XRT refuses: the HLS kernel's registers end before the status, and noop mode has none.
+// XRT would have xrt::ip used instead, but that wants the unit to itself and runs no calls.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 std::uint32_t read_register(void *kernel, std::uint32_t offset) {
   try {
     return static_cast<xrt::kernel *>(kernel)->read_register(offset);
@@ -54,6 +57,7 @@ std::uint32_t read_register(void *kernel, std::uint32_t offset) {
     return 0;
   }
 }
+#pragma GCC diagnostic pop
 
 class Xrt : public Platform {
  public:
