@@ -166,22 +166,32 @@ class EmulatedCall:
         pitch, stride = self._arguments[f"ld{name}"], self._arguments[f"stride_{name}"]
         items = self._batch if stride else 1
         if name in self._spec.streams:
-            return self._packed(name, items, lines, stride)
+            return self._packed(name, items, lines, pitch, stride)
         transposed = f"{name}_transposed" in self._flags
         stored = (lines, self._k) if transposed == (name == "b") else (self._k, lines)
         values = self._rows(name, (items, *stored), pitch, stride)
         return values.swapaxes(1, 2) if transposed else values
 
-    def _packed(self, name: str, items: int, lines: int, stride: int) -> Any:
+    def _packed(self, name: str, items: int, lines: int, pitch: int, stride: int) -> Any:
         spec, stream = self._spec, self._spec.streams[name]
         fmt = spec.interface.pointers[name].format
         ports = [port.pointer for port in spec.interface.ports if port.role == name]
         size = stream.words(lines, self._k) * spec.bus_bytes
-        starts = [item * stride * fmt.bits // 8 for item in range(items)]
-        each = [
-            np.stack([self._memory.read(self._arguments[port] + start, size) for port in ports])
-            for start in starts
-        ]
+        tile = stream.tile_words(stream.tile, self._k) * spec.bus_bytes
+
+        def share(port: str, item: int) -> Array:
+            start, step = (
+                self._arguments[port] + item * stride * fmt.bits // 8,
+                pitch * fmt.bits // 8,
+            )
+            if step == tile or not size:
+                return self._memory.read(start, size)
+            sizes = (min(tile, size - done) for done in range(0, size, tile))
+            return np.concatenate(
+                [self._memory.read(start + i * step, n) for i, n in enumerate(sizes)]
+            )
+
+        each = [np.stack([share(port, item) for port in ports]) for item in range(items)]
         return unpack_operand(stream, fmt, each, lines, self._k, name == "b")
 
     def _epilogue(self, old_c: Array) -> Epilogue:
