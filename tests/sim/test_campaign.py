@@ -31,7 +31,7 @@ def test_the_designs_vary_in_every_key(specs):
     assert len(fixed) > 5 and inputs - fixed == set(ALL_FORMATS) - set(ACCUMULATOR_FORMATS)
     assert {spec.acc_dtype for spec in specs} > set(ACCUMULATOR_FORMATS)
     assert {spec.reduce_op for spec in specs} == set(OPERATORS)
-    assert {step for spec in specs for step in spec.epilogue} == set(STEPS)
+    assert {step for spec in drawn for step in spec.epilogue} == set(STEPS)
     assert {spec.a_burst for spec in specs} >= {1, 256}
     assert any(spec.per_word(spec.a) == 1 for spec in specs)
     assert any(spec.step_cycles < spec.feed_cycles for spec in specs)
