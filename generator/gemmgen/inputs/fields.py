@@ -40,6 +40,8 @@ _NAMES = {
     for word in (field, *more.split())
 }
 
+_OF_IMAGES = ("windows", "groups", "table", "residual")
+
 PRODUCT_SIZES = ("n", "k", "m")
 CONVOLUTION_SIZES = ("height", "width", "filter_height", "filter_width", "channels", "filters")
 PRODUCT_FIELDS = tuple(_PRODUCT)
@@ -89,6 +91,12 @@ def parse_fields(fields: Mapping[Any, Any]) -> dict[str, Any]:
     return parsed
 
 
+def checked(problem: Problem) -> Problem:
+    """A problem that a program made, with its sizes held to the limits of a file's."""
+    given = {key: value for key, value in vars(problem).items() if key in _PRODUCT}
+    return replace(problem, **parse_fields(given))
+
+
 def make_problem(fields: Mapping[Any, Any], defaults: Mapping[str, Any], blas: bool) -> Problem:
     """The problem that a product's or a convolution's fields describe."""
     merged = fields.get("merged")  # of a `Problem` that has passed through a mapping
@@ -96,7 +104,7 @@ def make_problem(fields: Mapping[Any, Any], defaults: Mapping[str, Any], blas: b
         rest = {
             key: value
             for key, value in fields.items()
-            if key not in ("merged", "phases", "windows")
+            if key not in ("merged", "phases", *_OF_IMAGES)
         }
         phases = fields.get("phases")
         return replace(

@@ -4,7 +4,6 @@ import logging
 import os
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from gemmgen.base import limits
@@ -15,7 +14,7 @@ from gemmgen.base.units import plural
 from gemmgen.base.values import choice, items, option, show
 from gemmgen.design.problem import Problem
 from gemmgen.inputs.extras import require_gguf, require_onnx
-from gemmgen.inputs.fields import PRODUCT_SIZES, field_name, make_problem, parse_fields
+from gemmgen.inputs.fields import PRODUCT_SIZES, checked, field_name, make_problem, parse_fields
 from gemmgen.inputs.model import Dims, Model, parse_dims
 from gemmgen.inputs.table import note
 from gemmgen.inputs.workfile import Entry, is_yaml_name, read_entries
@@ -145,9 +144,7 @@ def _problems(
                 problems.append(make_problem(fields, defaults, blas=letters == "blas"))
                 has_blas_order = has_blas_order or (letters is None and _m_comes_first(fields))
             elif isinstance(fields, Problem):
-                plain = {key: value for key, value in vars(fields).items() if key != "windows"}
-                checked = make_problem(plain, defaults, blas=False)
-                problems.append(replace(fields, **{key: vars(checked)[key] for key in plain}))
+                problems.append(checked(fields))
             else:
                 problems.append(make_problem(_size_fields(fields), defaults, blas=False))
         except InputError as fault:
