@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from support.images import BYTES
 from support.queues import SPEC, record_chain
 from support.runtimes import Board, fake_pyxrt, load_driver
 
@@ -138,3 +139,19 @@ def test_under_xrt_programs_and_single_calls_report_their_faults(card):
         with pytest.raises(RuntimeError, match=cause):
             device.matmul(x, x.T)
         faults.clear()
+
+
+@pytest.mark.parametrize("banks", [[0] * 6, [0, 0, 0, 1, 1, 1]])
+def test_a_unit_waits_for_the_unit_that_writes_its_residual(banks):
+    spec = BYTES.replace(units=2, banks=banks)
+    a = np.random.default_rng(0).integers(-9, 9, (32, 8), np.int8)
+    with gemmgen.accelerator(spec) as device:
+        x, identity = device.upload(a, "a"), device.upload(np.eye(8), "b")
+        # Units with banks of their own can add only their own rows.
+        rows = slice(24, 32) if len(set(banks)) == 1 else slice(32)
+        with device.record() as program:
+            skip = device.matmul(x, identity, on_device=True)
+            y = device.matmul(x[: len(a[rows])], identity, residual=skip[rows], on_device=True)
+        program.run()
+        assert np.array_equal(y.numpy(), a[: len(a[rows])] + a[rows])
+        assert device.launches == 2

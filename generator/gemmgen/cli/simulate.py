@@ -26,6 +26,19 @@ _DATA = {
     "b_zero": ("FILE", "B's zero point: a number, or one for each column"),
     "out": ("FILE", "where to write C"),
 }
+_ARRAYS = {
+    "columns": "a number, or one for each of C's columns",
+    "rows": "a number, or one for each of C's rows",
+    "lookup": "256 values of out_dtype, one for each bit pattern",
+    "matrix": "a matrix shaped like C",
+}
+_NUMBERS = {
+    "term_zero": "the zero point of the value so far",
+    "term_scale": "its scale divided by the sum's, below 64",
+    "residual_zero": "the zero point of the residual",
+    "residual_scale": "its scale divided by the sum's, below 64",
+    "sum_zero": "the zero point of the sum",
+}
 
 
 def _epilogue_options() -> Iterator[tuple[str, str | None, str]]:
@@ -33,9 +46,9 @@ def _epilogue_options() -> Iterator[tuple[str, str | None, str]]:
     for step in STEPS.values():
         purpose = f"(epilogue: {step.name}, to {step.meaning.replace('`', '')})"
         for scalar in step.scalars:
-            yield scalar.name, "X", f"a number {purpose}"
+            yield scalar.name, "X", f"{_NUMBERS.get(scalar.name, 'a number')} {purpose}"
         for array in step.arrays:
-            yield array.name, "FILE", f"a number, or one for each of C's {array.shape} {purpose}"
+            yield array.name, "FILE", f"{_ARRAYS[array.shape]} {purpose}"
         if step.reads_old_c:
             yield "c", "FILE", "the old C"
         if not (step.scalars or step.arrays):

@@ -17,7 +17,7 @@ from gemmgen_runtime.driver.complex_products import ComplexCall, is_complex_call
 from gemmgen_runtime.driver.gguf_storage import GgufStorage
 from gemmgen_runtime.driver.launch import HELD_FOR_KERNEL, Tally, checked_timeout
 from gemmgen_runtime.driver.memory import DeviceMemory
-from gemmgen_runtime.driver.options import SIDE_ARRAYS
+from gemmgen_runtime.driver.options import SIDE_ARRAYS, STEP_ARRAYS
 from gemmgen_runtime.driver.program import Program, Recorded
 from gemmgen_runtime.driver.request import Request, checked_layout
 from gemmgen_runtime.driver.spread_storage import shared_storage
@@ -201,7 +201,7 @@ class Accelerator:
             raise ValueError(f"{name} belongs to another accelerator; pass its .numpy()")
 
     def _checked_role(self, role: str) -> str:
-        roles = [name for name in ("a", "b", "c", *SIDE_ARRAYS) if name in self._memory.elements]
+        roles = [name for name in ("a", "b", "c", *STEP_ARRAYS) if name in self._memory.elements]
         if not isinstance(role, str) or role not in roles:
             raise ValueError(f"role is {role!r}, but it must be one of {', '.join(roles)}")
         return role

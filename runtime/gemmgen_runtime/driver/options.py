@@ -9,14 +9,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gemmgen_runtime.driver.arrays import DeviceArray
+from gemmgen_runtime.driver.byte_steps import (
+    RESIDUAL_NUMBERS,
+    checked_table,
+    residual_number,
+    stacked_residual,
+)
 from gemmgen_runtime.driver.stacks import as_stack, items_of
 from gemmgen_runtime.driver.values import Element, fit, is_on, on_host, remembered, scalar
 from gemmgen_runtime.interface import OPTION_STEPS, STEPS
 from gemmgen_runtime.machine import Machine
 from gemmgen_runtime.reference.fixed import reals
 
-#: The options that have a value for each of C's "columns" or "rows".
-SIDE_ARRAYS = {array.name: array.shape for step in STEPS.values() for array in step.arrays}
+#: The options that the kernel reads from an array of their own, each with its kind of shape.
+STEP_ARRAYS = {array.name: array.shape for step in STEPS.values() for array in step.arrays}
+#: Those that have a value for each of C's "columns" or "rows".
+SIDE_ARRAYS = {name: shape for name, shape in STEP_ARRAYS.items() if shape in ("columns", "rows")}
 
 
 class Sizes(NamedTuple):
@@ -119,7 +127,7 @@ class Reader:
             if name not in OPTION_STEPS:
                 raise TypeError(f"there is no option {name!r}")
             step = OPTION_STEPS[name]
-            is_switch = name in STEPS and name not in SIDE_ARRAYS
+            is_switch = name in STEPS and name not in STEP_ARRAYS
             if value is None:
                 continue
             if is_switch and not is_on(name, value):
@@ -137,6 +145,13 @@ class Reader:
                 options[name] = self._per_line(name, self.array(name, value), sizes)
             elif name == "c":
                 options[name] = self._old_c(self.array(name, value), sizes)
+            elif name == "table":
+                options[name] = checked_table(self.array(name, value), self._elements[name])
+            elif name == "residual":
+                values, stack = self.array(name, value), (sizes.batch, sizes.n, sizes.m)
+                options[name] = stacked_residual(values, self._elements[name], sizes.shape, stack)
+            elif name in RESIDUAL_NUMBERS:
+                options[name] = residual_number(name, value, self._elements["c"])
             else:
                 options[name] = scalar(name, value, self._elements[name], self._notes)
         if ("multiplier" in options) != ("shift" in options):
@@ -159,6 +174,11 @@ class Reader:
         if options.keys() & scales:
             for name in scales - options.keys():
                 options[name] = self._per_line(name, np.ones((), np.float32), sizes)
+        if "residual" in options:
+            for name in RESIDUAL_NUMBERS.keys() - options.keys():
+                options[name] = residual_number(name, RESIDUAL_NUMBERS[name], self._elements["c"])
+        elif strays := sorted(options.keys() & RESIDUAL_NUMBERS):
+            raise ValueError(f"{strays[0]} belongs to the residual step; give residual too")
         if not options.get("relu", True):
             del options["relu"]
 

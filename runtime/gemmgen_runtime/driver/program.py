@@ -40,8 +40,9 @@ class Step:
             for name, values in request.options.items()
         }
         request.sums = request.sums._replace(options=request.options)
-        is_chained = (
-            isinstance(request.a, DeviceArray) and request.a.storage in memory.recording.written
+        is_chained = any(
+            isinstance(array, DeviceArray) and array.storage in memory.recording.written
+            for array in (request.a, request.options.get("residual"))
         )
         self._axis = (
             None if out is not None else private_axis(memory.design, request.sizes, is_chained)

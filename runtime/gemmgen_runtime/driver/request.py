@@ -11,7 +11,7 @@ from gemmgen_runtime.design import Design
 from gemmgen_runtime.driver import wrapping
 from gemmgen_runtime.driver.arrays import DeviceArray
 from gemmgen_runtime.driver.gguf_storage import as_terms
-from gemmgen_runtime.driver.options import SIDE_ARRAYS, Reader, sizes_of
+from gemmgen_runtime.driver.options import SIDE_ARRAYS, STEP_ARRAYS, Reader, sizes_of
 from gemmgen_runtime.driver.values import Element, bit_pattern, remembered, scalar
 from gemmgen_runtime.driver.views import View, word_pitches
 from gemmgen_runtime.driver.weight_zero import checked_b_zero, without_b_zero
@@ -71,8 +71,8 @@ class Request:
     @property
     def arrays(self) -> dict[str, Any]:
         """What the kernel reads, but for the old C."""
-        lines = {name: values for name, values in self.options.items() if name in SIDE_ARRAYS}
-        return {"a": self.a, "b": self.b, **lines}
+        of_steps = {name: values for name, values in self.options.items() if name in STEP_ARRAYS}
+        return {"a": self.a, "b": self.b, **of_steps}
 
     @property
     def per_item(self) -> bool:
@@ -92,7 +92,7 @@ class Request:
         scalars = {"k": self.sizes.k}
         for name, value in options.items():
             flags |= FLAG_BITS[OPTION_STEPS[name]].mask
-            if name in self._elements and name not in SIDE_ARRAYS and name != "c":
+            if name in self._elements and name not in STEP_ARRAYS and name != "c":
                 high, scalars[name] = divmod(bit_pattern(value), 1 << 32)
                 if f"{name}_hi" in self._elements:
                     scalars[f"{name}_hi"] = high

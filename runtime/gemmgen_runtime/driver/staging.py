@@ -15,6 +15,7 @@ from gemmgen_runtime.driver.spread_storage import shared_storage, unit_storage
 from gemmgen_runtime.driver.stacks import part_of, slices_of
 from gemmgen_runtime.driver.storage import Place, Storage
 from gemmgen_runtime.driver.values import fit, remembered
+from gemmgen_runtime.driver.views import reshaped
 from gemmgen_runtime.gguf_terms import activation_terms
 from gemmgen_runtime.platforms.base import Job
 from gemmgen_runtime.split import Share, Units
@@ -45,6 +46,7 @@ class Staging:
         _, result_shape, batch, n, k, m = request.sizes
         target = None if out is None else self._checked_out(out)
         axis = axis or _axis_of(request.b) or _axis_of(target)
+        axis = axis or _axis_of(request.options.get("residual"))
         shares = _split(memory.design.sharing, batch, n, k, m, axis)
 
         places = None if target is None else _writable_places(target, shares)
@@ -84,10 +86,14 @@ class Staging:
         if out.storage.element is not element:
             held = out.storage.element.format.name
             raise ValueError(f"out is {held} on the device, but C is {element.format.name}")
+        stack = (sizes.batch, sizes.n, sizes.m)
         for name, array in self._arrays.items():
-            if isinstance(array, DeviceArray) and _overlap(array, out):
+            if not (isinstance(array, DeviceArray) and _overlap(array, out)):
+                continue
+            # The kernel reads each element of the residual before it writes that element of C.
+            if name != "residual" or array.view != reshaped(out.view, stack):
                 raise ValueError(f"out overlaps {name}, which the kernel reads while it writes C")
-        return out.as_operand("out", (sizes.batch, sizes.n, sizes.m))
+        return out.as_operand("out", stack)
 
     def _c_to_copy(self, old: Any) -> Any:
         """The old C on the host. None if there is none, or if it is in its place already."""
@@ -122,6 +128,8 @@ class Staging:
             "stride_c": c.stride,
             **request.scalars(a.tensor_scale * b.tensor_scale),
         }
+        if residual := places.get("residual"):
+            scalars.update(ld_residual=residual.pitch, stride_residual=residual.stride)
         if max(scalars.values()) >= 1 << 32:
             name = max(scalars, key=scalars.__getitem__)
             raise ValueError(f"{name} is {scalars[name]}, but must fit 32 bits; split the call")
@@ -147,9 +155,12 @@ class Staging:
                 return place
         # The port cannot read it where or as it lies, so it takes a copy by way of the host.
         if self._memory.recording is not None and storage in self._memory.recording.written:
+            way_out = "give A and C the same banks, and build the layout in"
+            if name not in ("a", "b"):
+                way_out = "give the C ports of all units one bank, and do not transpose it"
             raise needs_host(
                 f"{name} is an earlier result, which its port cannot read in that bank or layout; "
-                "give A and C the same banks, and build the layout in"
+                + way_out
             )
         self.sources[storage] = storage.version
         key = (name, view, transposed, self._memory.banks_of(name, unit))
@@ -207,6 +218,10 @@ def _part_for(share: Share, name: str, shape: tuple[int, ...]) -> tuple[range, .
     items = range(1) if shape[0] == 1 else items
     if name == "a":
         return items, rows, range(shape[2])
+    if name == "residual":
+        return items, rows, columns
+    if name == "table":
+        return tuple(map(range, shape))
     return items, range(shape[1]), rows if SIDE_ARRAYS.get(name) == "rows" else columns
 
 

@@ -71,7 +71,8 @@ class Sums(NamedTuple):
         return (0, largest) if self._is_safe(largest) else self._from_data()
 
     def _bound_on_c(self, largest_sum: int) -> int:
-        return self.design.out.max + 1 if "multiplier" in self.options else largest_sum
+        fills_type = self.options.keys() & {"multiplier", "table", "residual"}
+        return self.design.out.max + 1 if fills_type else largest_sum
 
     def _bound_on_sums(self) -> int:
         least, most = self.design.term_range

@@ -65,7 +65,8 @@ def simulate(
     layout) or seeded random matrices for a `size` or `workload`. With `a` and `b`, only the
     epilogue steps whose options are given run. With random data every built-in step runs, with
     random parameters in place of those not given. The options are `alpha`; `beta` and `c`; `bias`;
-    `multiplier`, `shift` and `c_zero`; `row_scale` and `column_scale`; and `relu`.
+    `multiplier`, `shift` and `c_zero`; `row_scale` and `column_scale`; `table`; `residual`, with
+    `term_zero`, `term_scale`, `residual_zero`, `residual_scale` and `sum_zero`; and `relu`.
     `b_zero` is taken from every element of `b`: one value, or one for each column. `rtl` names
     a folder of Verilog with the kernel's ports, which runs in place of the generated RTL.
     `backend` is the spec's `target` unless it is given.

@@ -8,9 +8,11 @@ import numpy as np
 from gemmgen.sim.cases.case import SolvedProblem, Verdict, compare
 from gemmgen.sim.device.runtime import SessionRuntime
 from gemmgen_runtime.driver.accelerator import Accelerator
+from gemmgen_runtime.driver.byte_steps import RESIDUAL_NUMBERS, RESIDUAL_SCALES
 from gemmgen_runtime.driver.options import SIDE_ARRAYS
 from gemmgen_runtime.driver.request import Request
 from gemmgen_runtime.driver.values import elements_of
+from gemmgen_runtime.interface import RESIDUAL_FRACTION_BITS
 from gemmgen_runtime.machine import Machine
 from gemmgen_runtime.reference.fixed import reals
 
@@ -20,13 +22,21 @@ def epilogue_fields(options: Mapping[str, Any]) -> dict[str, Any]:
     fields = dict(options)
     for name in SIDE_ARRAYS.keys() & options.keys():
         fields[name] = options[name][:, 0] if len(options[name]) != 1 else options[name][0, 0]
-    if "c_zero" in options:
-        fields["c_zero"] = int(options["c_zero"])
+    if "table" in options:
+        fields["table"] = options["table"][0, 0]
+    if len(options.get("residual", ())) == 1:
+        fields["residual"] = options["residual"][0]
+    for name in options.keys() & {"c_zero", *RESIDUAL_NUMBERS}:
+        fields[name] = int(options[name])
     return fields
 
 
 def as_given(spec: Machine, values: Mapping[str, Any]) -> dict[str, Any]:
     """Operands and options as a caller gives them: fixed-point ones as floats, and no None."""
+    if values.get("residual") is None:
+        values = {name: value for name, value in values.items() if name not in RESIDUAL_NUMBERS}
+    scales = values.keys() & RESIDUAL_SCALES
+    values = {**values, **{name: values[name] / (1 << RESIDUAL_FRACTION_BITS) for name in scales}}
     formats = {name: element.format for name, element in elements_of(spec).items()}
     return {
         name: reals(value, formats[name]) if name in formats else value
