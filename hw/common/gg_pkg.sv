@@ -23,6 +23,8 @@ package gg_pkg;
     int unsigned write_burst;     // longest write burst, in words
     int unsigned write_depth;     // words that the writer buffers
     int unsigned drain_depth;     // drain words that may be on their way along the chain
+    int unsigned window_lanes;    // channels a cycle in the window engine; 0 if there is none
+    bit          convolution;     // whether A's reader can walk the windows of an image
     bit [3:0]    layouts;         // those built in, indexed by {B transposed, A transposed}
     gg_ram_pkg::fabric_e fabric;
   } shape_t;
@@ -47,6 +49,8 @@ package gg_pkg;
       write_burst: 16,
       write_depth: 64,
       drain_depth: 16,
+      window_lanes: 0,
+      convolution: 1'b0,
       layouts: 4'b1111,
       fabric: gg_ram_pkg::FabricAny
   };
@@ -148,8 +152,39 @@ package gg_pkg;
   localparam int unsigned MaxBPorts = 16;
   typedef logic [MaxBPorts-1:1][63:0] b_shares_t;
 
+  // The flags that make A an image. All but the first run in the window engine.
+  typedef struct packed {
+    logic convolution;
+    logic depthwise;
+    logic sum_pool;
+    logic max_pool;
+  } operation_t;
+
+  // The windows along an image's height or width. Places outside `size` are padding.
+  typedef struct packed {
+    logic [15:0] size;
+    logic [7:0]  taps;
+    logic [7:0]  stride;
+    logic [7:0]  dilation;
+    logic [7:0]  pad;      // before the first pixel
+    logic [7:0]  repeats;  // the neighbouring results that share a window, in the window engine
+  } axis_t;
+
+  // An NHWC image in A's place, whose pixels are A's pitch apart. Row r of C is the result for
+  // pixel (r / out_width, r % out_width). What a design lacks of this is 0 and costs nothing.
+  typedef struct packed {
+    operation_t  operation;
+    axis_t       y;
+    axis_t       x;
+    logic [31:0] pitch;     // from one row of pixels to the next; gg_job turns it into bus words
+    logic [15:0] out_width;
+    logic [15:0] channels;  // of each tap of a convolution
+    logic [31:0] pad_value;
+  } image_t;
+
   typedef struct packed {
     matrix_t     a;
+    image_t      image;
     matrix_t     b;
     b_shares_t   b_shares;
     matrix_t     c;
@@ -163,6 +198,7 @@ package gg_pkg;
   typedef struct packed {
     logic misaligned;
     logic bad_layout;
+    logic bad_image;
     logic read_error;
     logic write_error;
     logic start_ignored;

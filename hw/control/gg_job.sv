@@ -60,15 +60,32 @@ module gg_job #(
   gg_format_pkg::steps_t steps_q;
   logic [Arith.acc.bits-1:0] beta_magnitude;
   logic batched_q, empty_q, runs, side_misaligned, share_misaligned;
+  logic image_misaligned, is_well_formed, is_bad_image;
 
   assign begins_o       = state_q == Idle && start_i;
   assign done_o         = state_q == Done;
   assign beta_magnitude = args_q.epilogue.beta[Arith.acc.bits-1:0] << (Arith.acc.exp_bits != 0);
-  assign runs           = !empty_q && !status_o.misaligned && !status_o.bad_layout;
+  assign runs           = !empty_q && is_well_formed && !is_bad_image;
+  assign is_well_formed = !status_o.misaligned && !status_o.bad_layout;
+
+  if (Shape.convolution || Shape.window_lanes != 0) begin : g_images
+    assign image_misaligned =
+        args_q.image.operation != '0 && args_q.image.pitch % (8 * Bytes / Arith.a.bits) != 0;
+
+    gg_image_check u_check (
+      .clk_i,
+      .image_i       (args_q.image),
+      .a_transposed_i(args_q.a_transposed),
+      .is_bad_o      (is_bad_image)
+    );
+  end else begin : g_no_images
+    assign {image_misaligned, is_bad_image} = '0;
+  end
 
   always_comb begin
     job_o                = args_q;
     job_o.a              = in_words(args_q.a, Arith.a.bits);
+    job_o.image.pitch    = args_q.image.pitch / (8 * Bytes / Arith.a.bits);
     job_o.b              = in_words(args_q.b, Arith.b.bits);
     job_o.c              = in_words(args_q.c, Arith.out.bits);
     job_o.epilogue.steps = steps_q;
@@ -106,8 +123,9 @@ module gg_job #(
             misaligned(args_q.a, Arith.a.bits, batched_q) ||
             misaligned(args_q.b, Arith.b.bits, batched_q) ||
             misaligned(args_q.c, Arith.out.bits, batched_q) ||
-            side_misaligned || share_misaligned;
+            side_misaligned || share_misaligned || image_misaligned;
       end
+      if (state_q == Decide) status_o.bad_image <= is_well_formed && is_bad_image;
       if (read_error_i) status_o.read_error <= 1'b1;
       if (write_error_i) status_o.write_error <= 1'b1;
       if (restart_i) status_o.start_ignored <= 1'b1;

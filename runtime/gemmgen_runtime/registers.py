@@ -60,6 +60,12 @@ BAD_IMAGE = Bit("bad_image", 7, "the windows are outside the kernel's limits; me
 #: The bits that mean a call has failed. A dropped start does no harm to the call that was running.
 FAULT_BITS = [bit for bit in (*STATUS_BITS.values(), BAD_IMAGE) if bit.name != "start_ignored"]
 
+
+def status_bits(walks_images: bool) -> list[Bit]:
+    """The bits of `status` that a single call can set."""
+    return [*STATUS_BITS.values(), *[BAD_IMAGE] * walks_images]
+
+
 #: Read-only cycle counters of the RTL. The others add up to `total`.
 COUNTERS = _registers(
     Register("total", 0x208, 64, "from the accepted start to done"),

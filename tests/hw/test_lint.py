@@ -34,6 +34,7 @@ DESIGNS = {
     "zero-points": SMALL.replace(dtype="nbits8", b_dtype="nbits4", lanes=2, device="pynq-z2"),
     "queue": SMALL.replace(programs=True, bus_bytes=4, epilogue=["scale", "bias"], b_ports=2),
     "queues": SMALL.replace(programs=True, units=3, dtype="int64", bus_bytes=128),
+    "convolution": SMALL.replace(convolution=True, programs=True, a_burst=3),
     "modes": SMALL.replace(dtype="nbits8", b_dtype="gguf", lanes=2),
     "stream": Spec(ports="stream", weights=(1, 1), pes=1, lanes=1, inner_n=1, epilogue=["scale"]),
     "fixed": SMALL.replace(dtype="ap_fixed<5,2>", out_dtype="ap_ufixed<3,1,AP_RND,AP_SAT>"),

@@ -5,6 +5,7 @@ from typing import Any
 from gemmgen.design.spec import Spec
 from gemmgen_runtime import records
 from gemmgen_runtime.interface import ENGINES
+from gemmgen_runtime.registers import BAD_IMAGE
 
 
 def table_context(spec: Spec) -> dict[str, Any]:
@@ -12,7 +13,9 @@ def table_context(spec: Spec) -> dict[str, Any]:
         "table": records.table_of(spec),
         "engines": ENGINES,
         "report_fields": records.REPORT,
-        "report_faults": list(records.FAULT_BITS.values()),
+        "report_faults": [
+            bit for bit in records.FAULT_BITS.values() if spec.walks_images or bit != BAD_IMAGE
+        ],
         "program_bits": list(records.PROGRAM_BITS.values()) if spec.programs else [],
         "finished": records.FINISHED,
         "failed": records.FAILED,

@@ -11,8 +11,14 @@ from gemmgen.design import hls_streams
 from gemmgen.design.spec import Spec
 from gemmgen.emit.hls import arithmetic, spelling, testbench
 from gemmgen.emit.tables import table_context
-from gemmgen_runtime.interface import FLAG_BITS, Pointer
-from gemmgen_runtime.records import FAULT_BITS
+from gemmgen_runtime.interface import (
+    CHANNELS,
+    FLAG_BITS,
+    IMAGE_FLAGS,
+    IMAGE_SCALARS,
+    REPEAT,
+    Pointer,
+)
 
 #: For a spec with no device, or with one that is not AMD's: the Alveo U250's.
 _DEFAULT_PART = "xcu250-figd2104-2L-e"
@@ -56,6 +62,7 @@ def files(spec: Spec) -> dict[str, str]:
     paths = _RENDERED + (VITIS_SCRIPTS if values["for_vitis"] else ())
     paths += tuple(f"kernel/{name}.h" for name in _CORE_HEADERS + values["shell_headers"])
     paths += ("kernel/records.h", "kernel/queue.h", "test/program.h") if spec.programs else ()
+    paths += ("kernel/image.h",) if spec.walks_images else ()
     templates = {path: path for path in paths} | arithmetic.templates(spec)
     if spec.epilogue:
         templates["kernel/finish.h"] = "kernel/finish.h"
@@ -89,6 +96,7 @@ def context(spec: Spec) -> dict[str, Any]:
         **arithmetic.context(spec),
         **_interface(spec),
         **table_context(spec),
+        **_images(spec),
         **_epilogue(spec),
         **_network(spec),
         **_testbench(spec),
@@ -106,7 +114,6 @@ def _interface(spec: Spec) -> dict[str, Any]:
         "unused_pointers": [a for a in arguments if a.is_pointer and not a.used],
         "adapters": sizing.adapters(spec),
         "flag_bits": FLAG_BITS.values(),
-        "queue_faults": [bit for bit in FAULT_BITS.values() if not bit.name.endswith("_error")],
         "layout_mask": sum(1 << code for code in codes),
     }
 
@@ -114,6 +121,14 @@ def _interface(spec: Spec) -> dict[str, Any]:
 def _transposes(layout: str) -> list[str]:
     """The bits of `flags` that select a layout."""
     return [f"{name}_transposed" for name, way in zip("ab", layout, strict=True) if way == "T"]
+
+
+def _images(spec: Spec) -> dict[str, Any]:
+    interface, scalars = spec.interface, (*IMAGE_SCALARS, CHANNELS, REPEAT)
+    return {
+        "image_flags": [spelling.constant(n) for n in IMAGE_FLAGS if n in interface.flag_bits],
+        "image_scalars": [scalar.name for scalar in scalars if scalar.name in interface.arguments],
+    }
 
 
 def _epilogue(spec: Spec) -> dict[str, Any]:

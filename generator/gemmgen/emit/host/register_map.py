@@ -9,7 +9,7 @@ from gemmgen_runtime.records import PROGRAM_BITS
 
 
 def register_map(spec: Spec) -> dict[str, Any]:
-    interface, status_bits = spec.interface, registers.STATUS_BITS
+    interface, status_bits = spec.interface, registers.status_bits(spec.walks_images)
     return {
         "hex": "0x{:02X}".format,
         "control": list(registers.CONTROL.values()),
@@ -19,7 +19,7 @@ def register_map(spec: Spec) -> dict[str, Any]:
         "masters": {name: f"m_axi_{p.port.bundle}" for name, p in interface.pointers.items()},
         "flag_bits": list(FLAG_BITS.values()),
         "status": registers.STATUS,
-        "status_bits": [*status_bits.values(), *(PROGRAM_BITS.values() if spec.programs else ())],
+        "status_bits": [*status_bits, *(PROGRAM_BITS.values() if spec.programs else ())],
         "fault_bits": registers.FAULT_BITS,
         "counters": list(registers.COUNTERS.values()),
     }

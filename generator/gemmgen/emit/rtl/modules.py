@@ -88,5 +88,6 @@ def _optional(spec: Spec) -> dict[str, bool]:
         **dict.fromkeys(("gg_packed_runs", "gg_wide_reader"), bool(spec.streams)),
         "gg_unpacker": bool(spec.streams) or spec.is_stream_block,
         **dict.fromkeys(("gg_operand_blocks", "gg_reorder"), len(spec.streams) < 2),
+        "gg_image_check": spec.walks_images,
         "gg_transposer": any(transposes),
     }

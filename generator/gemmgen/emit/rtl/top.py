@@ -8,8 +8,8 @@ from gemmgen.design.dot import dsp_use
 from gemmgen.design.spec import Spec
 from gemmgen.emit.rtl.pins import control_pins, master_pins
 from gemmgen.emit.tables import table_context
-from gemmgen_runtime.interface import Port
-from gemmgen_runtime.registers import ADDRESS_BITS, COUNTERS, STATUS, STATUS_BITS
+from gemmgen_runtime.interface import IMAGE_FLAGS, Port
+from gemmgen_runtime.registers import ADDRESS_BITS, COUNTERS, STATUS, status_bits
 
 #: The layouts in the order of the bits of `shape_t.layouts`, highest first.
 _LAYOUT_BITS = ("TT", "NT", "TN", "NN")
@@ -63,9 +63,11 @@ def _shape(spec: Spec) -> dict[str, int]:
     names = (
         *("pes", "lanes", "inner_n", "inner_m", "a_width", "b_width", "a_burst", "drain_rows"),
         *("drain_elements", "drain_words", "store_elements", "bus_bytes", "b_ports"),
+        "window_lanes",
     )
     return {
         **{name: getattr(spec, name) for name in names},
+        "convolution": int(spec.convolution),
         "read_burst": buffers.READ_BURST,
         "read_depth": buffers.READ_DEPTH,
         "write_burst": buffers.WRITE_BURST,
@@ -93,16 +95,18 @@ def _register_map(spec: Spec) -> dict[str, Any]:
     arguments = spec.interface.arguments.values()
     used = [argument for argument in arguments if argument.used]
     reports = [STATUS, *COUNTERS.values()]
-    flags = spec.interface.flag_bits.values()
+    built_in = spec.interface.flag_bits.values()
+    flags = [bit for bit in built_in if bit.name not in IMAGE_FLAGS]
     return {
         "address_bits": ADDRESS_BITS,
         "registers": [*used, *reports],
         "argument_words": max(argument.word_offsets.stop for argument in arguments) // 4,
         "argument_mask": sum(1 << at // 4 for argument in used for at in argument.word_offsets),
         "status_words": (max(report.word_offsets.stop for report in reports) - STATUS.offset) // 4,
-        "status_bits": STATUS_BITS.values(),
+        "status_bits": status_bits(spec.walks_images),
         "counters": COUNTERS,
         "layout_flags": [bit for bit in flags if bit.name.endswith("_transposed")],
+        "image_flags": [bit for bit in built_in if bit.name in IMAGE_FLAGS],
         "epilogue_flags": [bit for bit in flags if not bit.name.endswith("_transposed")],
         "epilogue_scalars": [word for word in used if word.step and not word.is_pointer],
     }
