@@ -20,6 +20,6 @@ def register_map(spec: Spec) -> dict[str, Any]:
         "flag_bits": list(FLAG_BITS.values()),
         "status": registers.STATUS,
         "status_bits": [*status_bits, *(PROGRAM_BITS.values() if spec.programs else ())],
-        "fault_bits": registers.FAULT_BITS,
+        "fault_bits": [bit for bit in registers.FAULT_BITS if bit in status_bits],
         "counters": list(registers.COUNTERS.values()),
     }
