@@ -18,6 +18,8 @@ FULL = Spec(dtype="int8", pes=4, lanes=4, tile_n=64, tile_m=64, layouts=LAYOUTS,
 PORTS = FULL.replace(b_ports=4, epilogue="bias", device="kv260")
 SPECS = [WIDE_FEED, FULL, PORTS, Spec(pes=1, lanes=1, tile_n=1, tile_m=1)]
 SPECS += [FULL.replace(programs=True, units=2)]
+ENGINE = FULL.replace(window_lanes=8)
+SPECS += [ENGINE, PORTS.replace(window_lanes=128, epilogue=[], programs=True)]
 SPECS += [draw_spec(Random(seed)) for seed in range(8)]
 each_spec = pytest.mark.parametrize("spec", SPECS, ids=range(len(SPECS)))
 REGIONS = ["network.cpp", "core.h"]
@@ -31,7 +33,8 @@ PRAGMAS = {
     r"|op=[fd]mul impl=(maxdsp|fabric))",
     "bind_storage": r"variable=\w+ type=(fifo impl=srl|(fifo|ram_s2p) impl=(lut|b|u)ram)",
     "dataflow": r"",
-    "dependence": r"variable=\w+ type=inter direction=RAW dependent=true distance=\w+",
+    "dependence": r"variable=\w+ type=inter direction=RAW dependent=true distance=\w+"
+    r"|variable=\w+ type=intra dependent=false",
     "expression_balance": r"off",
     "inline": r"(off)?",
     "interface": r"mode=ap_ctrl_hs port=return"
@@ -158,7 +161,8 @@ def test_each_port_has_one_reader_and_only_c_a_writer(spec):
             users[bundle].append(function)
     reader = "fetch_inputs" if "fetch.h" in kernel(spec) else "keep_ports"
     assert (users.pop("gmem0"), users.pop("gmem2")) == (["read_a"], [reader, "write_c"])
-    assert list(users.values()) == [["read_b"]] * spec.b_ports
+    first = "read_first_b" if spec.window_lanes and spec.b_packed else "read_b"
+    assert list(users.values()) == [[first]] + [["read_b"]] * (spec.b_ports - 1)
     inside = {name: text for name, text in kernel(spec).items() if name != "records.h"}
     assert [name for name, text in inside.items() if "write_request" in text] == ["writer.h"]
     assert [name for name, text in inside.items() if "read_request" in text] == ["bursts.h"]
@@ -206,9 +210,12 @@ def test_every_loop_is_unrolled_or_a_flushable_pipeline(spec):
 
 
 @each_spec
-def test_the_only_dependence_pragma_states_the_true_distance(spec):
-    [pragma] = re.findall(r"#pragma HLS dependence.*", source(spec))
-    assert pragma.endswith("=sums type=inter direction=RAW dependent=true distance=kHazardCycles")
+def test_the_only_dependence_pragmas_are_those_that_the_simulator_checks(spec):
+    checked = ["sums type=inter direction=RAW dependent=true distance=kHazardCycles"]
+    if spec.window_lanes:
+        checked += ["lines type=intra dependent=false"]
+        checked += ["lines type=inter direction=RAW dependent=true distance=kLineCycles"]
+    assert re.findall(r"#pragma HLS dependence variable=(.*)", source(spec)) == checked
 
 
 @each_spec

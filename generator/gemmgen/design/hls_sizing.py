@@ -1,6 +1,6 @@
 """Sizes that only the HLS kernel has: its ports' adapters, its feeders and its chains."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import gcd
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from gemmgen_runtime.formats import Format
 from gemmgen_runtime.interface import Pointer, Role
 from gemmgen_runtime.intmath import ceil_div, next_pow2
 from gemmgen_runtime.stream import Stream
+from gemmgen_runtime.windows import LINE_ENTRIES, MOST_STEP, MOST_WEIGHTED_TAPS
 
 #: Words that a port keeps requested, which covers the latency of DDR.
 WORDS_IN_FLIGHT = 128
@@ -23,6 +24,10 @@ MAX_STREAM_BITS = 4096
 #: The most PEs in one process, and the most products that it makes in a cycle. Each bit of B feeds
 #: all those PEs, and one stall signal stops all their registers, so a larger one risks the clock.
 _SEGMENT_PES, _SEGMENT_INTEGER_PRODUCTS, _SEGMENT_FLOAT_PRODUCTS = 8, 512, 128
+#: The fewest cycles from a store to the window engine's line buffer to a read of that entry.
+LINE_CYCLES = 4
+#: Of the signed sum of the largest window's bytes. No weighted sum is larger.
+WINDOW_SUM_BITS = (MOST_STEP**2 * 0xFF).bit_length() + 1
 
 
 @dataclass(frozen=True)
@@ -156,9 +161,20 @@ def group_bits(spec: Spec, fmt: Format) -> int:
 def feeders(spec: Spec) -> tuple[Feeder, Feeder]:
     a_along = {layout[0] == "N" for layout in spec.layouts}
     b_along = {layout[1] == "T" for layout in spec.layouts}
-    return (
-        _feeder(spec, "a", spec.a, spec.tile_n, spec.a_width, a_along),
-        _feeder(spec, "b", spec.b, spec.tile_m, spec.b_width, b_along),
+    a = _feeder(spec, "a", spec.a, spec.tile_n, spec.a_width, a_along)
+    b = _feeder(spec, "b", spec.b, spec.tile_m, spec.b_width, b_along)
+    if spec.window_lanes:
+        a = _with_block(a, LINE_ENTRIES, LINE_ENTRIES * spec.window_entry // spec.bus_bytes)
+        b = _with_block(b, MOST_WEIGHTED_TAPS, ceil_div(spec.tile_m, spec.bus_bytes))
+    return a, b
+
+
+def _with_block(feeder: Feeder, lines: int, words: int) -> Feeder:
+    """Makes room for a block of the window engine: a row of an image, or a filter."""
+    return replace(
+        feeder,
+        most_lines=feeder.most_lines and max(feeder.most_lines, lines),
+        most_words=feeder.most_words and max(feeder.most_words, words),
     )
 
 

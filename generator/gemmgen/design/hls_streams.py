@@ -8,6 +8,7 @@ from typing import NamedTuple
 from gemmgen.design import hls_sizing as sizing
 from gemmgen.design.spec import Spec
 from gemmgen_runtime.intmath import ceil_div, next_pow2
+from gemmgen_runtime.windows import LINE_ENTRIES, MOST_WEIGHTED_TAPS
 
 #: A word takes two cycles through a stream and its place a third to come free, so this depth keeps
 #: a word a cycle moving, with one to spare.
@@ -23,6 +24,8 @@ _TURN_CYCLES = 1024
 #: The descriptors and the orders beside the data, as streams.h and bursts.h have them.
 _JOB_BITS, _MATRIX_JOB_BITS, _BLOCK_BITS, _BURST_BITS, _TRANSFER_BITS = 162, 226, 170, 84, 12
 _A_ORDER_BITS, _B_ORDER_BITS, _DRAIN_ORDER_BITS = 17, 44, 3
+#: Those of image.h and window_walk.h.
+_IMAGE_JOB_BITS, _TAP_BITS, _LINE_ORDER_BITS = 466, 74, 52
 
 
 class Queue(NamedTuple):
@@ -60,7 +63,14 @@ def storage(spec: Spec) -> dict[str, str]:
         "sums": ram_impl(spec, spec.step_cycles, spec.acc.bits, "lutram"),
         "b_row": ram_impl(spec, spec.inner_m, b_row_bits(spec), "lutram"),
         "column_row": ram_impl(spec, slices, slice_bits(spec), "lutram"),
+        "lines": ram_impl(spec, LINE_ENTRIES, 8 * spec.bus_bytes, "lutram"),
+        "filter": ram_impl(spec, filter_entries(spec), 8 * spec.bus_bytes, "lutram"),
     }
+
+
+def filter_entries(spec: Spec) -> int:
+    """The depth of the window engine's RAM for a depthwise filter."""
+    return MOST_WEIGHTED_TAPS * ceil_div(spec.tile_m, spec.window_entry)
 
 
 def banks(spec: Spec) -> dict[str, int]:
@@ -81,18 +91,26 @@ def jobs(spec: Spec) -> dict[str, str]:
     """The memory shell's processes that are sent a job, and the matrix whose job each gets."""
     found: dict[str, str] = {}
     for name in "ab":
-        stages = ["plan"] if name in spec.streams else ["plan", "read"]
+        packed = ["plan", "cut", "read_first"] if spec.window_lanes else ["plan"]
+        stages = packed if name in spec.streams else ["plan", "read"]
         found |= {f"{stage}_{name}": name for stage in stages}
+    found = {process: name for process, name in found.items() if process not in image_jobs(spec)}
     has_inputs = sizing.reads_old_c(spec) or spec.interface.side_arrays
     others = ["plan_inputs", "fetch_inputs"] if has_inputs else ["keep_ports"]
     return found | dict.fromkeys([*others, "plan_c"], "c")
 
 
+def image_jobs(spec: Spec) -> list[str]:
+    """The processes that are sent A's job with the geometry of its image."""
+    return ["plan_a", "walk_windows", "reduce_windows"] if spec.window_lanes else []
+
+
 def core_jobs(spec: Spec) -> dict[str, str]:
-    """The core's processes that are sent a job, and whether each handles operands or results."""
+    """The core's processes that are sent a job, and which one of `share_job` each gets."""
     feeders = dict.fromkeys(["split_a", "feed_a", "split_b", "feed_b"], "operands")
     slicers = [f"slice_{pointer.name}" for pointer in sizing.per_column(spec)]
-    return feeders | dict.fromkeys(["sequence_b", *slicers, "finish_rows"], "results")
+    sequencer = {"sequence_b": "products" if spec.window_lanes else "results"}
+    return feeders | sequencer | dict.fromkeys([*slicers, "finish_rows"], "results")
 
 
 def tiles_per_turn(spec: Spec) -> int:
@@ -117,7 +135,10 @@ def queues(spec: Spec) -> dict[str, Queue]:
     columns = len(sizing.per_column(spec))
     inputs = int(sizing.reads_old_c(spec) or bool(spec.interface.side_arrays))
 
-    add("jobs", 2, _JOB_BITS, "one for each call", control=len(core_jobs(spec)) + 1)
+    plain_jobs = len(core_jobs(spec)) + 1 + bool(spec.window_lanes)
+    add("jobs", 2, _JOB_BITS, "one for each call", control=plain_jobs)
+    if image_jobs(spec):
+        add("image_jobs", 2, _IMAGE_JOB_BITS, control=len(image_jobs(spec)))
     add("matrix_jobs", 2, _MATRIX_JOB_BITS, control=len(jobs(spec)))
     add("blocks", _LINK, _BLOCK_BITS, "planned ahead", feeders=2, drain=1 + inputs)
     add("bursts", _LINK, _BURST_BITS, "cut ahead", feeders=1 + spec.b_ports, drain=1 + inputs)
@@ -149,6 +170,15 @@ def queues(spec: Spec) -> dict[str, Queue]:
         "drain_queue", max(spec.drain_rows * spec.drain_words, 2), drain, "drain_rows rows", pes=pes
     )
     add("drain_chain", slack, drain, link, pes=hops)
+
+    if lanes := spec.window_lanes:
+        add("window_words", _SHALLOW, bus, "the port's adapter holds the rest", drain=2)
+        add("taps", _LINK, _TAP_BITS, "listed ahead", drain=1)
+        add("line_orders", _LINK, _LINE_ORDER_BITS, "paced ahead", drain=1)
+        reason = "the first rows load while the filter does"
+        add("tap_values", _SHIFT_WORDS, 8 * lanes + 2, reason, drain=1)
+        bits = max(lanes, spec.store_elements) * sizing.WINDOW_SUM_BITS
+        add("window_sums", _SHIFT_WORDS, bits, "covers the epilogue's first inputs", drain=1)
 
     if inputs:
         depth = sizing.adapters(spec)["c"].read.outstanding + _LINK

@@ -19,6 +19,7 @@ from gemmgen_runtime.interface import (
     REPEAT,
     Pointer,
 )
+from gemmgen_runtime.windows import LINE_ENTRIES, MOST_WEIGHTED_TAPS
 
 #: For a spec with no device, or with one that is not AMD's: the Alveo U250's.
 _DEFAULT_PART = "xcu250-figd2104-2L-e"
@@ -63,6 +64,7 @@ def files(spec: Spec) -> dict[str, str]:
     paths += tuple(f"kernel/{name}.h" for name in _CORE_HEADERS + values["shell_headers"])
     paths += ("kernel/records.h", "kernel/queue.h", "test/program.h") if spec.programs else ()
     paths += ("kernel/image.h",) if spec.walks_images else ()
+    paths += ("kernel/window_reads.h", "kernel/window_walk.h") if spec.window_lanes else ()
     templates = {path: path for path in paths} | arithmetic.templates(spec)
     if spec.epilogue:
         templates["kernel/finish.h"] = "kernel/finish.h"
@@ -128,6 +130,11 @@ def _images(spec: Spec) -> dict[str, Any]:
     return {
         "image_flags": [spelling.constant(n) for n in IMAGE_FLAGS if n in interface.flag_bits],
         "image_scalars": [scalar.name for scalar in scalars if scalar.name in interface.arguments],
+        "image_jobs": hls_streams.image_jobs(spec),
+        "line_entries": LINE_ENTRIES,
+        "line_cycles": sizing.LINE_CYCLES,
+        "weighted_taps": MOST_WEIGHTED_TAPS,
+        "window_sum_bits": sizing.WINDOW_SUM_BITS,
     }
 
 
@@ -163,9 +170,10 @@ def _epilogue(spec: Spec) -> dict[str, Any]:
 
 def _network(spec: Spec) -> dict[str, Any]:
     fetch = ["fetch"] if "fetch_inputs" in hls_streams.jobs(spec) else []
+    engine = ["window_engine"] if spec.window_lanes else []
     return {
         "core_headers": _CORE_HEADERS,
-        "shell_headers": ["decode", *fetch, "reader", "writer"],
+        "shell_headers": ["decode", *fetch, "reader", *engine, "writer"],
         "segments": sizing.segments(spec),
         "core_jobs": hls_streams.core_jobs(spec),
         "operands": sizing.feeders(spec),

@@ -56,6 +56,7 @@ def build(
         f"-DGG_DISTANCE={distance[1] if distance else 1}",
         f"-DGG_SKEW_WORDS={skew_words(spec)}",
         *(["-DGG_QUEUE"] if spec.programs else []),
+        *(["-DGG_WINDOWS"] if spec.window_lanes else []),
         *("harness.cpp", "-o", "harness"),
     ]
 

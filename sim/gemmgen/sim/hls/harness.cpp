@@ -3,7 +3,8 @@
 //   harness MEMORY_FILE
 //
 // The build defines GG_TOP, the kernel function; GG_KERNEL, its namespace; GG_DISTANCE; and
-// GG_SKEW_WORDS. GG_QUEUE is defined for a kernel that runs programs.
+// GG_SKEW_WORDS. GG_QUEUE is defined for a kernel that runs programs, and GG_WINDOWS for one with
+// a window engine.
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>

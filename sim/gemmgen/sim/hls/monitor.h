@@ -1,7 +1,10 @@
-// Watches what enters the A and B chains, and what leaves the drain chain.
+// Watches what enters the A and B chains, what leaves the drain chain, and the line buffer's orders.
 #pragma once
 
 #include "kernel/streams.h"
+#ifdef GG_WINDOWS
+#include "kernel/window_walk.h"
+#endif
 #include "sim/scheduler.h"
 #include "wire.h"
 
@@ -40,12 +43,35 @@ struct Monitor {
   }
 
   void see(const kernel::BOrders &word) {
-    constexpr uint64_t kReportEvery = (1 << 22) / kernel::kPes;
     if (skew_words > 0) return void(--skew_words);
     if (++cycle > most_cycles) Runtime::fail("stream b_chain[0] does not end when the work does");
     bubbles += word.rows == 0;
     if (word.rows == 0) return;
     check_distance(word);
+    report_progress();
+  }
+
+#ifdef GG_WINDOWS
+  // The line buffer's pragmas are trusted too.
+  void see(const kernel::LineOrders &orders) {
+    if (++line_cycle > most_cycles) Runtime::fail("stream line_orders does not end when the work does");
+    settled.resize(kernel::kLineEntries);
+    if (orders.stores) settled.at(orders.store_at) = line_cycle + kernel::kLineCycles;
+    if (!orders.has_tap) return;
+    if (!orders.is_padding && line_cycle < settled.at(orders.read_at)) {
+      Runtime::fail("line buffer hazard: entry %u is read sooner after a store than the declared "
+                    "dependence distance of %u", unsigned(orders.read_at), kernel::kLineCycles);
+    }
+    ++cycle;
+    report_progress();
+  }
+
+  uint64_t line_cycle = 0;
+  std::vector<uint64_t> settled;  // the cycle from which each entry may be read
+#endif
+
+  void report_progress() const {
+    constexpr uint64_t kReportEvery = (1 << 22) / kernel::kPes;
     if ((cycle - bubbles) % kReportEvery == 0) {
       wire::write_number(cycle - bubbles);
       wire::flush();
@@ -74,6 +100,14 @@ inline void watch_stream(const std::string &name, Channel &channel) {
       if (!word.end) monitor.see(word);
     };
   }
+#ifdef GG_WINDOWS
+  if (name == "line_orders") {
+    channel.watcher = [](const void *pointer) {
+      const auto &orders = *static_cast<const kernel::LineOrders *>(pointer);
+      if (!orders.end) monitor.see(orders);
+    };
+  }
+#endif
   if (name.compare(0, drain_end.size(), drain_end) == 0) {
     channel.watcher = [](const void *pointer) {
       const auto &word = *static_cast<const PieceOf<kernel::DrainChain> *>(pointer);

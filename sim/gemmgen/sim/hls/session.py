@@ -44,8 +44,8 @@ def open_session(
 class HlsSession(Session):
     """The counters are the words, `compute`, and the bubbles, `hazard`, that went down the B chain.
 
-    Bounded streams add `total`: the cycles under ideal memory, given II=1. Every unit is the same
-    kernel, so their calls take turns.
+    The window engine's taps count as words. Bounded streams add `total`: the cycles under ideal
+    memory, given II=1. Every unit is the same kernel, so their calls take turns.
     """
 
     def __init__(self, spec: Spec, program: Path, mode: Mode) -> None:
