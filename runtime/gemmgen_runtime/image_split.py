@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from gemmgen_runtime.intmath import ceil_div, lcm, round_up
 from gemmgen_runtime.machine import Machine
+from gemmgen_runtime.split import AXES
 from gemmgen_runtime.windows import LINE_ENTRIES, Windows
 
 #: Roughly what it costs to start a call and to end it. Only the choice among cuts depends on it.
@@ -25,32 +26,44 @@ class Piece(NamedTuple):
     #: The rows of the result's image, and the channels of the result.
     rows: range
     columns: range
-    #: The row of the image at which the call's A starts. In the window engine, A also starts at
-    #: the channel `columns.start`.
+    #: The row and the channel of the image at which the call's A starts.
     first_row: int
+    first_channel: int
     windows: Windows
 
 
-def pieces(design: Machine, windows: Windows, batch: int, m: int) -> list[Piece]:
-    """The calls for `batch` results of `m` channels, cut so that the last unit ends soonest.
+def pieces(
+    design: Machine, windows: Windows, batch: int, m: int, groups: int = 1, axis: str | None = None
+) -> list[Piece]:
+    """The calls for `batch` results, cut along `axis` or so that the last unit ends soonest.
 
-    The windows are within the design's limits.
+    The windows are within the design's limits. Their channels, and `m`, are those of one of a
+    convolution's `groups`.
     """
     if not batch * windows.pixels * m:
         return []
-    axes = ("columns", "items", "rows") if design.units > 1 else ("columns",)
+    axes = [axis] if axis else AXES if design.units > 1 else AXES[:1]
     cuts = (
-        _cut(design, windows, batch, m, axis, width)
-        for width in _widths(design, windows, m)
-        for axis in axes
+        _cut(design, windows, batch, m, groups, along, width)
+        for width in _widths(design, windows, m, groups)
+        for along in axes
     )
     return min(cuts, key=lambda cut: _longest(design, cut))
 
 
-def _widths(design: Machine, windows: Windows, m: int) -> list[int]:
+def merged_groups(design: Machine, channels: int, m: int, groups: int) -> int:
+    """How many groups share a call, so that each call's channels start on bus words.
+
+    Each group reads `channels` and makes `m`. The call's filter has zeros between the groups.
+    """
+    word, grain = design.per_word(design.a), design.word_grains[1]
+    return min(lcm(word // math.gcd(word, channels), grain // math.gcd(grain, m)), groups)
+
+
+def _widths(design: Machine, windows: Windows, m: int, groups: int) -> list[int]:
     """The channels of one call that are worth trying, the widest first."""
     if windows.on_array:
-        return [m]
+        return [m * merged_groups(design, windows.channels, m, groups)]
     fitting = LINE_ENTRIES // max(windows.held_pixels, 1) * design.window_entry
     most, grain = min(design.tile_m, fitting), design.window_grain
     widths = {m} if m <= most else set()
@@ -63,14 +76,14 @@ def _widths(design: Machine, windows: Windows, m: int) -> list[int]:
 
 
 def _cut(
-    design: Machine, windows: Windows, batch: int, m: int, axis: str, width: int
+    design: Machine, windows: Windows, batch: int, m: int, groups: int, axis: str, width: int
 ) -> list[Piece]:
-    whole = {"items": range(batch), "rows": range(windows.y.out), "columns": range(m)}
+    whole = {"items": range(batch), "rows": range(windows.y.out), "columns": range(m * groups)}
     per_row_grain = design.word_grains[0] // math.gcd(design.word_grains[0], windows.x.out)
     grain = {
         "items": 1,
         "rows": lcm(per_row_grain, windows.y.repeat),
-        "columns": design.sharing.column_grain if windows.on_array else width,
+        "columns": design.sharing.column_grain if windows.on_array and groups == 1 else width,
     }[axis]
     cut = []
     for unit, share in enumerate(_shares(len(whole[axis]), grain, design.units)):
@@ -78,9 +91,12 @@ def _cut(
         first_row, y = windows.y.part(rows)
         for start in range(columns.start, columns.stop, width):
             own = range(start, min(start + width, columns.stop))
-            channels = windows.channels if windows.on_array else len(own)
+            first, channels = start, len(own)
+            if windows.on_array:
+                first = start // m * windows.channels
+                channels = ceil_div(len(own), m) * windows.channels
             part = windows._replace(y=y, channels=channels)
-            cut.append(Piece(unit, items, rows, own, first_row, part))
+            cut.append(Piece(unit, items, rows, own, first_row, first, part))
     return cut
 
 

@@ -11,19 +11,21 @@ import numpy as np
 
 from gemmgen_runtime.blocks import Blocks
 from gemmgen_runtime.design import Design
+from gemmgen_runtime.driver import image_request
 from gemmgen_runtime.driver.arrays import DeviceArray, await_host_out
 from gemmgen_runtime.driver.calls import Call
 from gemmgen_runtime.driver.complex_products import ComplexCall, is_complex_call
+from gemmgen_runtime.driver.filters import DeviceFilter
 from gemmgen_runtime.driver.gguf_storage import GgufStorage
+from gemmgen_runtime.driver.image_staging import staged
 from gemmgen_runtime.driver.launch import HELD_FOR_KERNEL, Tally, checked_timeout
 from gemmgen_runtime.driver.memory import DeviceMemory
 from gemmgen_runtime.driver.options import SIDE_ARRAYS, STEP_ARRAYS
 from gemmgen_runtime.driver.program import Program, Recorded
 from gemmgen_runtime.driver.request import Request, checked_layout
-from gemmgen_runtime.driver.spread_storage import shared_storage
-from gemmgen_runtime.driver.staging import Staging
+from gemmgen_runtime.driver.spread_storage import image_storage, shared_storage
 from gemmgen_runtime.driver.storage import Storage
-from gemmgen_runtime.driver.values import gguf_type_of, is_on, on_host
+from gemmgen_runtime.driver.values import as_numbers, gguf_type_of, is_on, on_host
 from gemmgen_runtime.driver.writing import write
 from gemmgen_runtime.platforms.base import Runtime
 
@@ -66,17 +68,83 @@ class Accelerator:
         the device if `on_device` is. An epilogue step runs if its options are given;
         `c` is the old C, and is not changed. Waiting raises TimeoutError after `timeout` seconds.
         """
-        self._memory.require_open()
         inputs = {"a": a, "b": b, **epilogue}
-        for name, values in inputs.items():
-            self._require_own(name, values)
-        await_host_out(self._memory, inputs.values())
+        self._admit(inputs)
         if is_complex_call(self.design, inputs.values()):
             return ComplexCall(
                 self.start, inputs, out, layout=layout, on_device=on_device, timeout=timeout
             )
         request = Request(self.design, self._memory.elements, a, b, layout, epilogue)
         return self.submit(request, out=out, on_device=on_device, timeout=timeout)
+
+    def convolve(
+        self,
+        image: Any,
+        filter: Any,
+        *,
+        stride: Any = 1,
+        padding: Any = 0,
+        dilation: Any = 1,
+        groups: int | None = None,
+        pad_value: float = 0,
+        out: Any = None,
+        on_device: bool = False,
+        timeout: float | None = 60.0,
+        **epilogue: Any,
+    ) -> Any:
+        """Slides an HWIO filter over NHWC images, as ONNX's Conv does. The result is NHWC.
+
+        `stride` and `dilation` are numbers or (vertical, horizontal). So is `padding`, or it is
+        ((top, bottom), (left, right)), "same" or "valid". It holds `pad_value`, such as the
+        image's zero point. `groups` is that of an uploaded filter, and else 1. The other options
+        are those of `start`, with a column for each channel of the result.
+        """
+        self._admit({"image": image, "filter": filter, **epilogue})
+        request = image_request.convolution(
+            self._memory, image, filter, groups, (stride, dilation, padding), pad_value, epilogue
+        )
+        return self.submit(request, out=out, on_device=on_device, timeout=timeout).wait()
+
+    def pool(
+        self,
+        image: Any,
+        kind: str,
+        size: Any = None,
+        *,
+        stride: Any = None,
+        padding: Any = 0,
+        dilation: Any = 1,
+        pad_value: int | None = None,
+        out: Any = None,
+        on_device: bool = False,
+        timeout: float | None = 60.0,
+        **epilogue: Any,
+    ) -> Any:
+        """The "max" or the "sum" of each channel in each window. Options are as for `convolve`.
+
+        By default the window is the whole image, the stride is the window's size, and padding
+        changes no maximum or sum.
+        """
+        self._admit({"image": image, **epilogue})
+        request = image_request.pooling(
+            self._memory, image, kind, size, (stride, dilation, padding), pad_value, epilogue
+        )
+        return self.submit(request, out=out, on_device=on_device, timeout=timeout).wait()
+
+    def upsample(
+        self,
+        image: Any,
+        scale: Any,
+        *,
+        out: Any = None,
+        on_device: bool = False,
+        timeout: float | None = 60.0,
+        **epilogue: Any,
+    ) -> Any:
+        """Repeats each pixel `scale` times down and across. Options are as for `convolve`."""
+        self._admit({"image": image, **epilogue})
+        request = image_request.upsampling(self._memory, image, scale, epilogue)
+        return self.submit(request, out=out, on_device=on_device, timeout=timeout).wait()
 
     def submit(
         self,
@@ -96,7 +164,7 @@ class Accelerator:
         # A call that timed out may never end, so nothing is uploaded while it runs.
         if self._memory.running and self._memory.running.timed_out:
             self._memory.finish_running(timeout)
-        staging = Staging(self._memory, request, out)
+        staging = staged(self._memory, request, out, on_device)
         self._memory.finish_running(timeout)
         for storage in staging.inputs:
             if storage.failures:
@@ -110,15 +178,27 @@ class Accelerator:
         self._memory.require_open()
         return Program(self._memory, self._tally)
 
-    def upload(self, values: Any, role: str, *, layout: str | None = None) -> DeviceArray:
+    def upload(self, values: Any, role: str, *, layout: str | None = None, groups: int = 1) -> Any:
         """Checks, packs and transfers an array once, for use in any number of calls.
 
-        `role` is "a", "b", "c", or an epilogue option such as "bias". With `layout`, an operand is
-        stored as its letter of that layout says; by default, so that it suits any other upload.
+        `role` is "a", "b", "c", "image", "filter" with its `groups`, or an epilogue option such as
+        "bias". With `layout`, an operand is stored as its letter of that layout says; by default,
+        so that it suits any other upload.
         """
         self._memory.require_open()
         await_host_out(self._memory, [values])
-        values = on_host(role, values, self._memory.elements[self._checked_role(role)])
+        if self._checked_role(role, "filter") == "filter":
+            weights = DeviceFilter(self._memory, values, groups, False)
+            weights.transfer()
+            return weights
+        if groups != 1:
+            raise ValueError(f'groups is for the role "filter", but role is {role!r}')
+        if role == "image":
+            values = as_numbers(role, values)
+            image = self.empty(image_request.checked_image(self._memory, values).shape, role)
+            write(image.storage, image.view, values)
+            return image
+        values = on_host(role, values, self._memory.elements[role])
         if not values.shape:
             raise ValueError(f"{role} is one number, but an upload must be an array")
         gguf_type = gguf_type_of(values, self._memory.elements[role])
@@ -196,12 +276,20 @@ class Accelerator:
     def __repr__(self) -> str:
         return f"<Accelerator {self.design.name} on {type(self.runtime).__name__}>"
 
+    def _admit(self, inputs: dict[str, Any]) -> None:
+        """Checks that a call's inputs are this accelerator's, and waits until they can be read."""
+        self._memory.require_open()
+        for name, values in inputs.items():
+            self._require_own(name, values)
+        await_host_out(self._memory, inputs.values())
+
     def _require_own(self, name: str, values: Any) -> None:
         if isinstance(values, DeviceArray) and values.storage.memory is not self._memory:
             raise ValueError(f"{name} belongs to another accelerator; pass its .numpy()")
 
-    def _checked_role(self, role: str) -> str:
+    def _checked_role(self, role: str, *of_images: str) -> str:
         roles = [name for name in ("a", "b", "c", *STEP_ARRAYS) if name in self._memory.elements]
+        roles += ["image", *of_images] * self.design.walks_images
         if not isinstance(role, str) or role not in roles:
             raise ValueError(f"role is {role!r}, but it must be one of {', '.join(roles)}")
         return role
@@ -224,6 +312,9 @@ class Accelerator:
             stack = (1, shape[0], 1) if role == "b" else (1, 1, shape[0])
         else:
             stack = (math.prod(shape[:-2]), shape[-2], shape[-1])
+        if role == "image":
+            pixels = (shape[0], shape[1] * shape[2], shape[3]) if len(shape) == 4 else stack
+            return image_storage(self._memory, pixels)
         if gguf_type:
             return GgufStorage(self._memory, gguf_type, stack)
         return shared_storage(self._memory, role, stack, transposed, False)

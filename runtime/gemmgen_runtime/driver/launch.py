@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import numpy as np
 
@@ -24,6 +25,16 @@ def checked_timeout(timeout: float | None) -> float:
     return math.inf if timeout is None else timeout
 
 
+def rounds_of(jobs: Sequence[Job]) -> list[Sequence[Job]]:
+    """The first job of each unit, then the second of each, and so on."""
+    if len(jobs) < 2:
+        return [jobs]
+    by_unit: dict[int, list[Job]] = {}
+    for job in jobs:
+        by_unit.setdefault(job.unit, []).append(job)
+    return [[job for job in row if job] for row in zip_longest(*by_unit.values())]
+
+
 class Tally:
     """What an accelerator's calls have counted."""
 
@@ -39,7 +50,9 @@ class Tally:
 
 
 class Launch:
-    """A job for each unit that has work. Its user looks after the arrays that they write.
+    """The jobs of each unit that has work. Its user looks after the arrays that they write.
+
+    Where units have several jobs, each round starts when the one before has been awaited.
 
     Ctrl-C may strike between any two steps here. So a unit counts as failed until it is known to
     have ended well, and every step of the launch's end can be repeated.
@@ -57,12 +70,14 @@ class Launch:
         timeout: float,
     ) -> None:
         self._memory, self._tally, self._timeout = memory, tally, timeout
-        self._jobs = jobs
+        self._jobs, *self._later_rounds = rounds_of(jobs)
+        #: The counters of the rounds that have ended, each of its slowest unit.
+        self._earlier: dict[str, int] = {}
         #: All that the units read or write, until they have stopped.
         self.storages = storages
         self._runs: dict[int, Run] = {}
         #: By unit. None stands for a unit that was interrupted.
-        self._errors: dict[int, Exception | None] = {job.unit: None for job in jobs}
+        self._errors: dict[int, Exception | None] = {job.unit: None for job in self._jobs}
         self._has_ended = self.timed_out = False
         #: The counters of each unit that had work.
         self.counters: list[dict[str, int]] = []
@@ -82,7 +97,11 @@ class Launch:
         self._memory.running = self
         HELD_FOR_KERNEL.setdefault(self._memory, []).append((len(self._jobs), self.storages))
         self._begin()
-        for job in self._jobs:
+        self._start(self._jobs)
+
+    def _start(self, jobs: Sequence[Job]) -> None:
+        runtime = self._memory.runtime
+        for job in jobs:
             try:
                 self._runs[job.unit] = runtime.start(job)
             except BaseException:
@@ -97,9 +116,36 @@ class Launch:
             return
         if self._memory.closed:
             raise ValueError("the call's accelerator has been closed")
-        design, runtime = self._memory.design, self._memory.runtime
         timeout = self._timeout if timeout is None else timeout
-        left, deadline = timeout, time.monotonic() + timeout
+        deadline = time.monotonic() + timeout
+        self._await_round(timeout, timeout, deadline)
+        while self._later_rounds and not self._errors:
+            self._start_next_round()
+            has_own_clock = self._memory.runtime.has_own_clock
+            left = timeout if has_own_clock else max(deadline - time.monotonic(), 0)
+            self._await_round(timeout, left, deadline)
+        self._finish(str(self._error()) if self._errors else None)
+        self._release()
+        self._has_ended, self._memory.running, self.storages, self._jobs = True, None, (), ()
+        if not self._errors:
+            self._tally.add(self._with_earlier_rounds())
+
+    def _start_next_round(self) -> None:
+        self._errors = {job.unit: None for job in self._later_rounds[0]}
+        jobs = self._later_rounds.pop(0)
+        self._earlier = max(self._with_earlier_rounds(), key=lambda unit: unit.get("total", 0))
+        self.counters = []
+        for job in jobs:
+            self._memory.runtime.prepare(job)
+        self._start(jobs)
+
+    def _with_earlier_rounds(self) -> list[dict[str, int]]:
+        if not self._earlier:
+            return self.counters
+        return [{name: own[name] + self._earlier[name] for name in own} for own in self.counters]
+
+    def _await_round(self, timeout: float, left: float, deadline: float) -> None:
+        design, runtime = self._memory.design, self._memory.runtime
         for unit, run in list(self._runs.items()):
             start = time.perf_counter()
             try:
@@ -117,11 +163,6 @@ class Launch:
             del self._runs[unit]
             if self._runs and not runtime.has_own_clock:
                 left = max(deadline - time.monotonic(), 0)
-        self._finish(str(self._error()) if self._errors else None)
-        self._release()
-        self._has_ended, self._memory.running, self.storages, self._jobs = True, None, (), ()
-        if not self._errors:
-            self._tally.add(self.counters)
 
     def raise_faults(self) -> None:
         if self._errors:

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gemmgen_runtime.driver.arrays import DeviceArray
+from gemmgen_runtime.driver.filters import DeviceFilter
+from gemmgen_runtime.driver.image_staging import staged
 from gemmgen_runtime.driver.launch import Launch, Tally, checked_timeout
 from gemmgen_runtime.driver.memory import DeviceMemory, needs_host
 from gemmgen_runtime.driver.queue import QueueLaunch, Tables, launches_of, private_axis
 from gemmgen_runtime.driver.request import Request
-from gemmgen_runtime.driver.staging import Staging
 from gemmgen_runtime.driver.storage import Storage
 from gemmgen_runtime.driver.views import View
 
@@ -39,7 +40,7 @@ class Step:
             name: values.copy() if isinstance(values, np.ndarray) else values
             for name, values in request.options.items()
         }
-        request.sums = request.sums._replace(options=request.options)
+        request.sums.options = request.options
         is_chained = any(
             isinstance(array, DeviceArray) and array.storage in memory.recording.written
             for array in (request.a, request.options.get("residual"))
@@ -47,7 +48,7 @@ class Step:
         self._axis = (
             None if out is not None else private_axis(memory.design, request.sizes, is_chained)
         )
-        self.staging = Staging(memory, request, out, self._axis)
+        self.staging = staged(memory, request, out, True, self._axis)
         self.result = self.staging.result
         #: Whether the bound on its sums depends on what its bias or its old C holds.
         self.is_guarded = memory.design.refuses_wrapping and any(
@@ -59,7 +60,7 @@ class Step:
         return any([source.version != version for source, version in self.staging.sources.items()])
 
     def refresh(self) -> None:
-        self.staging = Staging(self._memory, self.request, self.result, self._axis)
+        self.staging = staged(self._memory, self.request, self.result, True, self._axis)
 
 
 class Program:
@@ -100,7 +101,7 @@ class Program:
         if not (isinstance(out, DeviceArray) or (out is None and on_device)):
             raise needs_host("its result would be fetched; give on_device=True or a device out")
         for name, values in (("a", request.a), ("b", request.b), ("c", request.options.get("c"))):
-            if not (values is None or isinstance(values, DeviceArray)):
+            if not (values is None or isinstance(values, (DeviceArray, DeviceFilter))):
                 raise needs_host(f"{name} is on the host; upload it first")
         step = Step(self._memory, request, out)
         storage, view = step.result.storage, step.result.view
@@ -189,11 +190,8 @@ class Program:
 
     def _upload_tables(self) -> list[Tables]:
         used = {*self.written, *(held for step in self._steps for held in step.staging.inputs)}
-        uploaded, first = [], 0
-        for rows in launches_of(self._memory.design, [step.staging.jobs for step in self._steps]):
-            uploaded.append(Tables(self._memory, rows, first, used))
-            first += len(rows)
-        return uploaded
+        launches = launches_of(self._memory.design, [step.staging.jobs for step in self._steps])
+        return [Tables(self._memory, rows, used) for rows in launches]
 
     def _run_one_by_one(self, timeout: float) -> None:
         """A launch that ends after a time-out or Ctrl-C leaves its array marked as failed."""

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from gemmgen_runtime import records
 from gemmgen_runtime.design import Design
-from gemmgen_runtime.driver.launch import Launch, Tally
+from gemmgen_runtime.driver.accesses import History, accesses_of
+from gemmgen_runtime.driver.launch import Launch, Tally, rounds_of
 from gemmgen_runtime.driver.memory import DeviceMemory
 from gemmgen_runtime.driver.options import Sizes
 from gemmgen_runtime.driver.spread_storage import unit_storage
@@ -24,50 +24,13 @@ _WORTH_ONE_LAUNCH = 1.25
 
 
 class Row(NamedTuple):
-    """One call: a job for each unit that has work in it."""
+    """A job for each unit that has work in it. A call on images may take several rows."""
 
+    #: The number of its call in the program.
+    call: int
     jobs: Sequence[Job]
     #: Whether the units that share a memory must wait for each other before it.
     waits: bool
-
-
-class _Ranges:
-    """A set of bytes, as the sorted places where its ranges start and end in turn."""
-
-    def __init__(self) -> None:
-        self._edges: list[int] = []
-
-    def add(self, start: int, end: int) -> None:
-        first, last = bisect_left(self._edges, start), bisect_right(self._edges, end)
-        self._edges[first:last] = [start] * (first % 2 == 0) + [end] * (last % 2 == 0)
-
-    def overlaps(self, start: int, end: int) -> bool:
-        first = bisect_right(self._edges, start)
-        return first % 2 == 1 or first < bisect_left(self._edges, end)
-
-
-class _Accesses:
-    """The bytes that each unit has read or written."""
-
-    def __init__(self) -> None:
-        #: By buffer, and then by the unit and whether it wrote them.
-        self._bytes: dict[int, dict[tuple[int, bool], _Ranges]] = {}
-
-    def add(self, jobs: Iterable[Job]) -> None:
-        for job in jobs:
-            for name, (buffer, start, size) in job.pointers.items():
-                if size:
-                    of_buffer = self._bytes.setdefault(id(buffer), defaultdict(_Ranges))
-                    of_buffer[job.unit, name == "c"].add(start, start + size)
-
-    def conflicts(self, jobs: Iterable[Job]) -> Iterator[tuple[int, int]]:
-        """Each job's unit, with every other unit whose earlier accesses must come first."""
-        for job in jobs:
-            for name, (buffer, start, size) in job.pointers.items():
-                for (unit, wrote), ranges in self._bytes.get(id(buffer), {}).items():
-                    is_ordered = unit != job.unit and (wrote or name == "c")
-                    if is_ordered and size and ranges.overlaps(start, start + size):
-                        yield job.unit, unit
 
 
 def private_axis(design: Design, sizes: Sizes, is_chained: bool) -> str | None:
@@ -98,30 +61,36 @@ def launches_of(design: Design, calls: Iterable[Sequence[Job]]) -> list[list[Row
     """
     homes = [banks["program"] for banks in design.banks]
     launches: list[list[Row]] = [[]]
-    since_launch, since_wait = _Accesses(), _Accesses()
-    for jobs in calls:
-        if any(homes[one] != homes[other] for one, other in since_launch.conflicts(jobs)):
+    since_launch, since_wait = History(), History()
+    rounds = ((call, jobs) for call, all_jobs in enumerate(calls) for jobs in rounds_of(all_jobs))
+    for call, jobs in rounds:
+        accesses = [one for job in jobs if design.units > 1 for one in accesses_of(design, job)]
+        if len(set(homes)) > 1 and any(
+            homes[one] != homes[other] for one, other in since_launch.conflicts(accesses)
+        ):
             launches.append([])
-            since_launch, since_wait = _Accesses(), _Accesses()
-        waits = any(since_wait.conflicts(jobs))
+            since_launch, since_wait = History(), History()
+        waits = any(since_wait.conflicts(accesses))
         if waits:
-            since_wait = _Accesses()
-        since_launch.add(jobs)
-        since_wait.add(jobs)
-        launches[-1].append(Row(jobs, waits))
+            since_wait = History()
+        since_launch.add(accesses)
+        since_wait.add(accesses)
+        launches[-1].append(Row(call, jobs, waits))
     return [rows for rows in launches if any(row.jobs for row in rows)]
 
 
 class Tables:
     """The records of one launch on the device: a table for each memory that its units use.
 
-    `first` is the number of its first call in the program, and `storages` are what the calls use.
+    `storages` are what the calls use.
     """
 
     def __init__(
-        self, memory: DeviceMemory, rows: Sequence[Row], first: int, storages: Iterable[Storage]
+        self, memory: DeviceMemory, rows: Sequence[Row], storages: Iterable[Storage]
     ) -> None:
-        self._memory, self._table, self.first = memory, records.table_of(memory.design), first
+        self._memory, self._table = memory, records.table_of(memory.design)
+        #: For each record, the number of its call in the program.
+        self.calls = [row.call for row in rows]
         self._clear = np.zeros(self._table.size(0), np.uint8)
         self._spans: list[Span] = []
         self.storages = list(storages)
@@ -183,7 +152,8 @@ class QueueLaunch(Launch):
         failed = {unit: report for unit, report in reports.items() if report.fault}
         causes = {unit: report for unit, report in failed.items() if report.status != _PEER_FAILED}
         for unit, report in (causes or failed).items():
-            number = self._tables.first + report.record
+            calls = self._tables.calls
+            number = calls[min(report.record, len(calls) - 1)]
             call = f"call {number} of the program: " if report.mark == records.FAILED else ""
             self._errors[unit] = RuntimeError(call + report.describe(self._memory.design.name))
         # Only the RTL counts cycles. A simulator of another kernel gives its own.

@@ -65,6 +65,18 @@ def shared_storage(
     return storage
 
 
+def has_one_memory(memory: DeviceMemory) -> bool:
+    """Whether all the units read their A from the same banks, and likewise write their C."""
+    banks = memory.design.banks
+    return all(own[name] == banks[0][name] for own in banks for name in "ac")
+
+
+def image_storage(memory: DeviceMemory, shape: tuple[int, ...]) -> Storage:
+    """A stack of images, with a row for each pixel. In separate banks each unit has whole ones."""
+    shares = memory.design.sharing.cut(shape[0], shape[1], shape[2], "items")
+    return shared_storage(memory, "a", shape, False, False, shares)
+
+
 def _axis_of_weights(sharing: Units, items: int, k: int, m: int) -> str | None:
     cycles = {}
     for axis in ("columns", "items", "rows"):

@@ -43,15 +43,13 @@ class Staging:
             self.sources[a.storage] = a.storage.version
             blocks = fit("a", a.storage.contents(a.view, "a"), element)
             self._arrays["a"] = activation_terms(blocks, request.gguf_type)
-        _, result_shape, batch, n, k, m = request.sizes
+        _, result_shape, batch, n, _, m = request.sizes
         target = None if out is None else self._checked_out(out)
-        axis = axis or _axis_of(request.b) or _axis_of(target)
-        axis = axis or _axis_of(request.options.get("residual"))
-        shares = _split(memory.design.sharing, batch, n, k, m, axis)
+        shares = self._shares(target, axis)
 
         places = None if target is None else _writable_places(target, shares)
         if places is None:
-            storage = shared_storage(memory, "c", (batch, n, m), False, True, shares)
+            storage = shared_storage(memory, "c", (batch, n, m), False, True, _by_unit(shares))
             target = DeviceArray(storage, storage.whole)
             places = _writable_places(target, shares)
         assert target is not None and places is not None
@@ -59,7 +57,8 @@ class Staging:
         assert result is not None
         #: What the units will write. It is `out` itself if they can reach that.
         self.result = result
-        self.jobs = [self._job(share, c, len(shares) == 1) for share, c in zip(shares, places)]
+        #: A unit that has several runs them in turn.
+        self.jobs = self._jobs(shares, places)
         self._target = target
         self._old_c = self._c_to_copy(request.options.get("c"))
 
@@ -72,6 +71,16 @@ class Staging:
             storage.write(self._old_c)
         else:
             storage.assign(view, self._old_c)
+
+    def _shares(self, target: DeviceArray | None, axis: str | None) -> list[Share]:
+        """The part of C that each job writes."""
+        request, (_, _, batch, n, k, m) = self._request, self._request.sizes
+        axis = axis or _axis_of(request.b) or _axis_of(target)
+        axis = axis or _axis_of(request.options.get("residual"))
+        return _split(self._memory.design.sharing, batch, n, k, m, axis)
+
+    def _jobs(self, shares: list[Share], places: list[Place]) -> list[Job]:
+        return [self._job(share, c, len(shares) == 1, {}) for share, c in zip(shares, places)]
 
     def _checked_out(self, out: Any) -> DeviceArray | None:
         sizes, element = self._request.sizes, self._memory.elements["c"]
@@ -104,16 +113,19 @@ class Staging:
             return None
         return old.on_host("c must be copied to where the result goes; give it as out too")
 
-    def _job(self, share: Share, c: Place, is_all: bool) -> Job:
+    def _job(
+        self, share: Share, c: Place, is_all: bool, places: dict[str, Place], **more: int
+    ) -> Job:
+        """`places` has the arrays that are placed already, and `more` further scalars."""
         unit, items, rows, columns = share
-        request, places = self._request, {}
-        pointers = dict(c.spans)
+        request, pointers = self._request, dict(c.spans)
         for name, array in self._arrays.items():
-            box = None if is_all else _part_for(share, name, array.shape)
-            if name in SIDE_ARRAYS and request.per_item:
-                places[name] = self._per_item(name, array, box, len(items), unit)
-            else:
-                places[name] = self._place(name, array, box, unit)
+            if name not in places:
+                box = None if is_all else _part_for(share, name, array.shape)
+                if name in SIDE_ARRAYS and request.per_item:
+                    places[name] = self._per_item(name, array, box, len(items), unit)
+                else:
+                    places[name] = self._place(name, array, box, unit)
             pointers.update(places[name].spans)
         a, b = places["a"], places["b"]
         scalars = {
@@ -127,6 +139,7 @@ class Staging:
             "stride_b": b.stride,
             "stride_c": c.stride,
             **request.scalars(a.tensor_scale * b.tensor_scale),
+            **more,
         }
         if residual := places.get("residual"):
             scalars.update(ld_residual=residual.pitch, stride_residual=residual.stride)
@@ -210,6 +223,18 @@ def _axis_of(array: Any) -> str | None:
     if isinstance(array, DeviceArray) and array.shape == array.storage.whole.shape:
         return array.storage.axis
     return None
+
+
+def _by_unit(shares: list[Share]) -> list[Share]:
+    """Joins the shares of each unit, which lie side by side."""
+    joined: dict[int, Share] = {}
+    for share in shares:
+        first = joined.setdefault(share.unit, share)
+        if first is not share:
+            joined[share.unit] = first._replace(
+                columns=range(first.columns.start, share.columns.stop)
+            )
+    return list(joined.values())
 
 
 def _part_for(share: Share, name: str, shape: tuple[int, ...]) -> tuple[range, ...]:

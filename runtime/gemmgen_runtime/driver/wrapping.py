@@ -7,7 +7,7 @@ alpha * (a @ (b - b_zero)) + beta * c + bias.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -30,23 +30,30 @@ def _largest(values: Any) -> int:
     return int(values.storage.largest) if isinstance(values, DeviceArray) else largest_in(values)
 
 
-def _data(values: Any) -> np.ndarray:
+def data_of(values: Any) -> np.ndarray:
     reason = "only the data can show whether its sums fit; choose a wider acc_dtype"
     return values.on_host(reason) if isinstance(values, DeviceArray) else np.asarray(values)
 
 
-class Sums(NamedTuple):
+class Sums:
     """The operands and options of one call, as `Request` holds them."""
 
-    design: Machine
-    a: Any
-    b: Any
-    b_zero: np.ndarray | None
-    options: Mapping[str, Any]
+    def __init__(
+        self, design: Machine, a: Any, b: Any, b_zero: np.ndarray | None, options: Mapping[str, Any]
+    ) -> None:
+        self.design, self.a, self.b, self.b_zero, self.options = design, a, b, b_zero, options
+
+    @property
+    def _terms(self) -> int:
+        return int(self.a.shape[-1])
+
+    @property
+    def _term_range(self) -> tuple[int, int]:
+        return self.design.term_range
 
     def require_unwrapped(self) -> int:
         """Raises ValueError if any sum would wrap. Returns a bound on the values of C."""
-        acc, k = self.design.acc, self.a.shape[-1]
+        acc, k = self.design.acc, self._terms
         wrapped, largest = self.measure()
         if wrapped:
             wider = "int48" if largest < 1 << 47 else "int64"
@@ -75,8 +82,8 @@ class Sums(NamedTuple):
         return self.design.out.max + 1 if fills_type else largest_sum
 
     def _bound_on_sums(self) -> int:
-        least, most = self.design.term_range
-        largest = self.a.shape[-1] * max(-least, most) * (1 if self.b_zero is None else 2)
+        least, most = self._term_range
+        largest = self._terms * max(-least, most) * (1 if self.b_zero is None else 2)
         if self.options:
             largest *= abs(int(self.options.get("alpha", 1)))
             largest += sum([abs(factor) * _largest(values) for factor, values in self._addends()])
@@ -86,15 +93,15 @@ class Sums(NamedTuple):
         acc = self.design.acc
         if largest > acc.max:
             return False
-        signed = self.b_zero is not None or self.design.term_range[0] < 0
+        signed = self.b_zero is not None or self._term_range[0] < 0
         return acc.is_signed or not (signed or ("c" in self.options and self.design.out.is_signed))
 
     def _from_data(self) -> tuple[int, int]:
         acc, alpha = self.design.acc, int(self.options.get("alpha", 1))
-        a, b = _data(self.a), _data(self.b)
+        a, b = data_of(self.a), data_of(self.b)
         if self.b_zero is not None:
             b = b.astype(np.int64) - self.b_zero.astype(np.int64)
-        addends = [(factor, _data(values)) for factor, values in self._addends()]
+        addends = [(factor, data_of(values)) for factor, values in self._addends()]
         x, y = a.astype(np.float64), b.astype(np.float64)
         rest = [factor * values.astype(np.float64) for factor, values in addends]
         term = _TERMS[self.design.map_op]
