@@ -93,33 +93,7 @@ def images() -> list[np.ndarray]:
     return views
 
 
-def resnet50() -> Path:
-    """Quantised statically by onnxruntime, to uint8 activations and int8 weights."""
-
-    def quantize(folder: Path) -> None:
-        from onnxruntime import quantization
-
-        class Images(quantization.CalibrationDataReader):
-            feeds = iter([{"image": image} for image in images()])
-
-            def get_next(self) -> Any:
-                return next(self.feeds, None)
-
-        logging.disable(logging.WARNING)
-        onnx.save(_float_resnet50(), folder / "float.onnx")
-        quantization.quantize_static(
-            folder / "float.onnx",
-            folder / "model.onnx",
-            Images(),
-            per_channel=True,
-            activation_type=quantization.QuantType.QUInt8,
-        )
-        (folder / "float.onnx").unlink()
-
-    return cache.entry("models", [RESNET, "static"], quantize) / "model.onnx"
-
-
-def _float_resnet50() -> onnx.ModelProto:
+def float_resnet50() -> onnx.ModelProto:
     """The checkpoint's network, with each batch normalisation folded into its convolution."""
     from safetensors.numpy import load_file
 

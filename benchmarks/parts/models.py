@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import hub_models
+import networks
 import numpy as np
 import onnxruntime
 from results import Row, require
@@ -88,7 +89,7 @@ def minilm(form: str, least: float) -> Row:
 
 
 def resnet() -> Row:
-    model, inputs = hub_models.resnet50(), {"image": hub_models.images()[0]}
+    model, inputs = networks.resnet50(), {"image": hub_models.images()[0]}
     run, row = _run("ResNet-50, static", model, None, inputs)
     (alone,) = onnxruntime.InferenceSession(model).run(None, inputs)
     ours, theirs = np.argmax(run.outputs["logits"]), np.argmax(alone)

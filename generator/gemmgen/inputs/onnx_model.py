@@ -18,7 +18,6 @@ from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.inputs import qonnx
 from gemmgen.inputs.model import Kind, Model, ModelProduct, require_dims
-from gemmgen.inputs.onnx_shapes import Shapes, blank
 from gemmgen.inputs.table import note
 from gemmgen_runtime.formats import FORMATS
 from gemmgen_runtime.models.errors import ModelError, Unsupported
@@ -29,6 +28,7 @@ from gemmgen_runtime.models.layers import Layer, plan
 from gemmgen_runtime.models.operands import Form, Product
 from gemmgen_runtime.models.placement import why_on_cpu
 from gemmgen_runtime.models.schedule import phases_of
+from gemmgen_runtime.models.shapes import Shapes, blank
 from gemmgen_runtime.models.unclaimed import has_products
 from gemmgen_runtime.models.weights import Array
 
@@ -66,7 +66,7 @@ def find_products(
     """For inputs of these shapes and types; and what was left out, in words."""
     graph = replace(graph, nodes=list(qonnx.channels_first(graph.nodes)))
     is_runnable = not any(map(qonnx.is_quantizer, graph.nodes))
-    shapes, widths = Shapes(graph, inputs), qonnx.Widths()
+    shapes, widths = Shapes(graph, inputs, qonnx.is_quantizer), qonnx.Widths()
     constants = set(graph.constants)
     products, unclaimed, unknown = [], [], []
     steps = plan(graph)

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from gemmgen_runtime.windows import Axis
+
 from .layers import Layer
 from .weights import Array
 
@@ -129,18 +131,13 @@ class Convolution(Geometry):
     """Through im2col: a row for each output pixel, a column for each filter, an item per group."""
 
     def __init__(self, options: dict[str, Any], x: Shape, w: Shape) -> None:
-        rank, self._groups = len(x) - 2, options.get("group", 1)
-        if (
-            rank < 1
-            or len(w) != len(x)
-            or x[1] != w[1] * self._groups
-            or w[0] % (self._groups or 1)
-        ):
+        rank, self.groups = len(x) - 2, options.get("group", 1)
+        if rank < 1 or len(w) != len(x) or x[1] != w[1] * self.groups or w[0] % (self.groups or 1):
             raise ValueError(f"filters of shape {w} do not suit an input of shape {x}")
         self._x, self._window = x, w[2:]
         self._strides = tuple(options.get("strides") or [1] * rank)
         self._dilations = tuple(options.get("dilations") or [1] * rank)
-        if min(self._groups, *self._strides, *self._dilations, *self._window) < 1:
+        if min(self.groups, *self._strides, *self._dilations, *self._window) < 1:
             raise ValueError("a group count, stride, dilation or filter size is below 1")
         self._reach = [d * (size - 1) + 1 for d, size in zip(self._dilations, w[2:], strict=True)]
         self._pads = self._padding(options)
@@ -150,15 +147,25 @@ class Convolution(Geometry):
             raise ValueError(f"filters of shape {w} are larger than an input of shape {x}")
         self.shape = (x[0], w[0], *self._pixels)
         self.n, self.k = x[0] * math.prod(self._pixels), math.prod(w[1:])
-        self.m = w[0] // self._groups
-        self.stack = (self._groups,) if self._groups > 1 else ()
-        self.writes_in_place = self._groups == 1
-        self.is_depthwise = self._groups > 1 and w[1] == 1
-        is_pointwise = {*self._window, *self._strides, self._groups} == {1}
+        self.m = w[0] // self.groups
+        self.stack = (self.groups,) if self.groups > 1 else ()
+        self.writes_in_place = self.groups == 1
+        self.is_depthwise = self.groups > 1 and w[1] == 1
+        is_pointwise = {*self._window, *self._strides, self.groups} == {1}
         self.reads_in_place = is_pointwise and not np.any(self._pads)
         if not self.reads_in_place:
             padded = [size + sum(pad) for size, pad in zip(x[2:], self._pads, strict=True)]
             self.unfolded = math.prod([*x[:2], *padded]) + self.batch * self.n * self.k
+
+    @property
+    def axes(self) -> tuple[Axis, Axis] | None:
+        """The height and the width, as the kernel walks them. None if it has no such windows."""
+        befores = [before for before, _ in self._pads]
+        if len(befores) > 2 or min(map(min, self._pads)) < 0 or 0 in self._x:
+            return None
+        fields = self._x[2:], self._pixels, self._window, self._strides, self._dilations, befores
+        *_, y, x = Axis(1, 1), *(Axis(*axis) for axis in zip(*fields, strict=True))
+        return y, x
 
     def _padding(self, options: dict[str, Any]) -> list[tuple[int, int]]:
         """Before and after, on each axis of the image."""
@@ -179,7 +186,7 @@ class Convolution(Geometry):
         if self.reads_in_place:
             return x.reshape(self.n, self.k)
         x = np.pad(x, [(0, 0), *self._pads, (0, 0)], constant_values=padding)
-        x = x.reshape(*x.shape[:-1], self._groups, self._x[1] // self._groups)
+        x = x.reshape(*x.shape[:-1], self.groups, self._x[1] // self.groups)
         windows = sliding_window_view(x, tuple(self._reach), tuple(image))
         steps = (1, *self._strides, 1, 1, *self._dilations)
         windows = windows[tuple(slice(None, None, step) for step in steps)]
@@ -203,10 +210,10 @@ class Convolution(Geometry):
             return values.reshape(1, 1)
         if values.size == _with_rank(values, whole.ndim).shape[1]:
             return values.reshape(*self.stack, 1, self.m)
-        by_pixel = np.moveaxis(whole, 1, -1).reshape(self.n, self._groups, self.m)
+        by_pixel = np.moveaxis(whole, 1, -1).reshape(self.n, self.groups, self.m)
         return by_pixel.swapaxes(0, 1).reshape(*self.stack, self.n, self.m)
 
     def to_output(self, c: Any) -> Any:
         rank = len(self._window)
-        c = c.reshape(self._groups, self._x[0], *self._pixels, self.m)
+        c = c.reshape(self.groups, self._x[0], *self._pixels, self.m)
         return c.transpose(1, 0, rank + 2, *range(2, rank + 2)).reshape(self.shape)

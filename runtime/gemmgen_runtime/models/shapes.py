@@ -7,7 +7,7 @@ shapes.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,11 @@ import onnxruntime
 from onnx import NodeProto, ValueInfoProto, helper, numpy_helper
 from onnxruntime.capi import onnxruntime_pybind11_state as runtime_core
 
-from gemmgen.inputs import qonnx
-from gemmgen_runtime.models.cpu import Segment
-from gemmgen_runtime.models.errors import ModelError
-from gemmgen_runtime.models.feeds import declared_shape, declared_type
-from gemmgen_runtime.models.graph import Graph, attributes, label, reads, subgraphs
-from gemmgen_runtime.models.weights import SMALL, Array, zeros
+from .cpu import Segment
+from .errors import ModelError
+from .feeds import declared_shape, declared_type
+from .graph import Graph, attributes, label, reads, subgraphs
+from .weights import SMALL, Array, zeros
 
 #: A node whose shape only running it can tell is not run on inputs larger than this.
 _PROBED_BYTES = 1 << 30
@@ -41,10 +40,18 @@ def blank(shape: Iterable[int], dtype: Any) -> Array:
 
 
 class Shapes:
-    """Follows a graph's nodes, in an order that works."""
+    """Follows a graph's nodes, in an order that works.
 
-    def __init__(self, graph: Graph, inputs: Mapping[str, Array]) -> None:
-        self._opsets = graph.opsets
+    `keeps_shape` tells the nodes that onnxruntime lacks, but whose output is like their input.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        inputs: Mapping[str, Array],
+        keeps_shape: Callable[[NodeProto], bool] = lambda _: False,
+    ) -> None:
+        self._opsets, self._keeps_shape = graph.opsets, keeps_shape
         #: Every tensor whose shape is known, as an array.
         self.tensors: dict[str, Any] = {**graph.constants, **inputs}
         #: Those of them that have their true values.
@@ -90,7 +97,7 @@ class Shapes:
             (value,), options = values.values(), attributes(node)
             sizes = value.shape[options.get("start") : options.get("end")]
             return [np.array(sizes if node.op_type == "Shape" else value.size, np.int64)], True
-        if qonnx.is_quantizer(node):
+        if self._keeps_shape(node):
             data = values[node.input[0]]
             return [blank(data.shape, data.dtype)], False
         is_standard = node.domain == "" and onnx.defs.has(node.op_type, self._opsets.get("", 1))
