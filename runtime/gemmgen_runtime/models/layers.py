@@ -118,6 +118,14 @@ def plan(graph: Graph) -> list[Layer | NodeProto]:
     return steps[::-1]
 
 
+def nodes_of(one: Layer | NodeProto) -> list[NodeProto]:
+    return one.nodes if isinstance(one, Layer) else [one]
+
+
+def outputs_of(one: Layer | NodeProto) -> list[str]:
+    return [one.output] if isinstance(one, Layer) else list(filter(None, one.output))
+
+
 class _Finder:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph

@@ -9,7 +9,7 @@ from onnx import NodeProto
 
 from .cpu import Segment
 from .graph import Graph, all_nodes, reads
-from .layers import Layer, plan
+from .layers import Layer, nodes_of, outputs_of, plan
 from .unclaimed import Unclaimed, has_products
 from .verdict import RANDOM
 
@@ -38,8 +38,8 @@ def schedule(graph: Graph, threads: int) -> list[Step]:
     needed, steps = {*graph.outputs, *graph.constants}, []
     for group in reversed(groups):
         layer = group[0] if isinstance(group[0], Layer) else None
-        nodes = [node for one in group for node in _nodes(one)]
-        outputs = [name for one in group for name in _outputs(one) if name in needed]
+        nodes = [node for one in group for node in nodes_of(one)]
+        outputs = [name for one in group for name in outputs_of(one) if name in needed]
         multiplies = any(map(has_products, nodes))
         segment = Segment(
             nodes, outputs, graph.opsets, graph.constants, has_products=multiplies, threads=threads
@@ -61,7 +61,7 @@ def _fold_constants(graph: Graph, work: list[_Work]) -> list[_Work]:
             known.update(one.output)
         else:
             rest.append(one)
-    needed = {*graph.outputs, *(name for one in rest for name in reads(_nodes(one)))}
+    needed = {*graph.outputs, *(name for one in rest for name in reads(nodes_of(one)))}
     if outputs := sorted(needed & (known - set(graph.constants))):
         segment = Segment(folded, outputs, graph.opsets, graph.constants)
         graph.constants |= segment.run({name: graph.constants[name] for name in segment.inputs})
@@ -75,8 +75,8 @@ def phases_of(work: list[_Work]) -> list[int]:
     A layer takes the first phase that it can, so that those with one input, such as attention's
     three projections, lie together. Other nodes keep their place unless a layer needs them sooner.
     """
-    maker = {name: at for at, one in enumerate(work) for name in _outputs(one)}
-    sources = [[maker[name] for name in reads(_nodes(one)) if name in maker] for one in work]
+    maker = {name: at for at, one in enumerate(work) for name in outputs_of(one)}
+    sources = [[maker[name] for name in reads(nodes_of(one)) if name in maker] for one in work]
     sides = [int(isinstance(one, Layer)) for one in work]
 
     def earliest(at: int) -> int:
@@ -97,14 +97,6 @@ def phases_of(work: list[_Work]) -> list[int]:
         else:
             phases[at] = min(max(earliest(at), after_layer), latest[at])
     return phases
-
-
-def _nodes(one: _Work) -> list[NodeProto]:
-    return one.nodes if isinstance(one, Layer) else [one]
-
-
-def _outputs(one: _Work) -> list[str]:
-    return [one.output] if isinstance(one, Layer) else list(one.output)
 
 
 def _may_fold(node: NodeProto) -> bool:

@@ -1,0 +1,136 @@
+"""The windows of a graph's products, poolings and resizings. `Unsupported` says why one has none."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import NodeProto, helper
+
+from gemmgen_runtime.machine import Machine
+from gemmgen_runtime.windows import Axis, Windows
+
+from ..errors import Unsupported
+from ..geometry import Convolution, Shape
+from ..operands import Product
+from ..weights import Array
+from .parts import Image
+
+#: Where Resize looks for a result's pixel, from its index and the scale.
+_PLACES: dict[bytes, Callable[[Array, int], Array]] = {
+    b"asymmetric": lambda at, scale: at / scale,
+    b"tf_half_pixel_for_nn": lambda at, scale: (at + 0.5) / scale,
+    **dict.fromkeys(
+        (b"half_pixel", b"pytorch_half_pixel", b"half_pixel_symmetric"),
+        lambda at, scale: (at + 0.5) / scale - 0.5,
+    ),
+}
+_NEAREST: dict[bytes, Callable[[Array], Array]] = {
+    b"floor": np.floor,
+    b"ceil": np.ceil,
+    b"round_prefer_floor": lambda place: np.ceil(place - 0.5),
+    b"round_prefer_ceil": lambda place: np.floor(place + 0.5),
+}
+
+
+def options_of(node: NodeProto) -> dict[str, Any]:
+    return {entry.name: helper.get_attribute_value(entry) for entry in node.attribute}
+
+
+def image_shape(shape: Shape) -> Shape:
+    """Of the image that holds a tensor of two to four axes."""
+    if not 2 <= len(shape) <= 4 or 0 in shape:
+        raise Unsupported(f"the device holds no image of shape {shape}")
+    return (shape[0], *(1, 1, *shape[2:])[-2:], shape[1])
+
+
+def require_limits(design: Machine, windows: Windows) -> Windows:
+    if not windows.is_built_in(design):
+        key = "convolution" if windows.on_array else "window_lanes"
+        raise Unsupported(f"it needs a design with {key}")
+    if reason := windows.past_limits(design):
+        raise Unsupported(reason)
+    return windows
+
+
+def of_product(design: Machine, product: Product, source: Image) -> tuple[Windows | None, int]:
+    """With its groups. A matrix product after Flatten has one window, of the whole image."""
+    geometry = product.geometry
+    if not isinstance(geometry, Convolution):
+        if source.shape[1:3] == (1, 1):
+            return None, 1
+        return require_limits(design, whole("convolution", source)), 1
+    if geometry.reads_in_place:
+        return None, 1
+    if geometry.axes is None:
+        raise Unsupported("the kernel has no such windows")
+    windows = Windows("depthwise", *geometry.axes, source.channels)
+    is_depthwise = geometry.groups == source.channels and geometry.m == 1
+    if is_depthwise and windows.is_built_in(design) and not windows.past_limits(design):
+        return windows, 1
+    windows = Windows("convolution", *geometry.axes, source.channels // geometry.groups)
+    return require_limits(design, windows), geometry.groups
+
+
+def whole(operation: str, source: Image) -> Windows:
+    _, height, width, channels = source.shape
+    return Windows(operation, Axis(height, 1, height), Axis(width, 1, width), channels)
+
+
+def of_pooling(operation: str, options: dict[str, Any], x: Shape, y: Shape) -> Windows:
+    """From the shapes of its input and its output."""
+    size = options.get("kernel_shape", ())
+    geometry = Convolution({**options, "group": x[1]}, x, (x[1], 1, *size))
+    if geometry.axes is None:
+        raise Unsupported("its padding is negative")
+    down, across = (
+        axis._replace(out=out) for axis, out in zip(geometry.axes, image_shape(y)[1:3], strict=True)
+    )
+    is_same = options.get("auto_pad", b"").startswith(b"SAME")
+    for axis in (down, across):
+        is_odd = is_same and (axis.dilation > 1 or axis.stride > axis.taps)
+        if is_odd or axis.pad >= axis.taps or axis.start(axis.out - 1) >= axis.size:
+            raise Unsupported("runtimes disagree on where its windows lie; give it plain pads")
+        is_padded = axis.pad or axis.start(axis.out - 1) + axis.span > axis.size
+        counts_all = options.get("count_include_pad") and geometry.shape == y
+        if operation == "sum_pool" and is_padded and not counts_all:
+            raise Unsupported("it averages fewer pixels at the edges, but the kernel has one scale")
+    return Windows(operation, down, across, x[1])
+
+
+def of_resizing(
+    node: NodeProto, opset: int, scales: Sequence[Array], x: Shape, y: Shape
+) -> Windows:
+    """`scales` are those that it gives as inputs."""
+    options = options_of(node)
+    if options.get("mode", b"nearest") != b"nearest":
+        raise Unsupported("it interpolates, but the kernel only repeats the nearest pixel")
+    is_old = node.op_type == "Upsample" or opset < 11
+    mode = options.get("coordinate_transformation_mode", b"asymmetric" if is_old else b"half_pixel")
+    nearest = options.get("nearest_mode", b"floor" if is_old else b"round_prefer_floor")
+    factors = [*options.get("scales", ()), *(factor for given in scales for factor in given.flat)]
+    is_plain = mode in _PLACES and nearest in _NEAREST and x[:2] == y[:2]
+    is_plain &= options.get("keep_aspect_ratio_policy", b"stretch") == b"stretch"
+
+    def axis(size: int, out: int) -> Axis:
+        at, scale = np.arange(out), max(out // size, 1)
+        if is_plain and out == size * scale and all(factor % 1 == 0 for factor in factors):
+            taken = _NEAREST[nearest](_PLACES[mode](at, scale)).clip(0, size - 1)
+            if (taken == at // scale).all():
+                return Axis(size, out, repeat=scale)
+        raise Unsupported("it does not repeat each pixel a whole number of times")
+
+    down, across = map(axis, image_shape(x)[1:3], image_shape(y)[1:3])
+    return Windows("max_pool", down, across, x[1])
+
+
+def averages_pixels(axes: Sequence[int], rank: int) -> bool:
+    return rank > 2 and sorted(axis % rank for axis in axes) == list(range(2, rank))
+
+
+def is_view(source: Image, shape: Shape) -> bool:
+    """Whether a tensor of this shape is the image as it lies, or that flattened."""
+    is_flat = shape == (source.shape[0], math.prod(source.shape[1:]))
+    return is_flat or (2 <= len(shape) <= 4 and image_shape(shape) == source.shape)
