@@ -1,6 +1,7 @@
 """`accelerator`: the driver on a simulated board."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 from gemmgen.base import values
@@ -16,7 +17,7 @@ from gemmgen.sim.session import Arguments
 from gemmgen.timing import call_cycles
 from gemmgen.timing.memory import validate_memory
 from gemmgen_runtime.driver.accelerator import Accelerator
-from gemmgen_runtime.emulator import flags_of, layout_of
+from gemmgen_runtime.emulator import flags_of, image_of, is_bad_image, layout_of
 from gemmgen_runtime.platforms.base import Runtime
 
 BACKENDS = ("numpy", "hls", "rtl")
@@ -65,7 +66,16 @@ def _cycle_model(spec: Spec, memory: str) -> CycleModel:
 
     def model(calls: Sequence[Arguments]) -> int:
         flags = flags_of(spec, calls[0])
-        shares = (Problem(c["n"], c["k"], c["m"], layout_of(flags), c["batch"]) for c in calls)
-        return cycles(tuple(shares), frozenset(flags.intersection(spec.epilogue)))
+        shares = tuple(_problem(spec, call, layout_of(flags)) for call in calls)
+        return cycles(shares, frozenset(flags.intersection(spec.epilogue)))
 
     return model
+
+
+def _problem(spec: Spec, call: Arguments, layout: str) -> Problem:
+    product = Problem(call["n"], call["k"], call["m"], layout, call["batch"])
+    if not spec.walks_images or (windows := image_of(spec, call)) is None:
+        return product
+    if is_bad_image(spec, call):
+        return replace(product, n=0)
+    return replace(product, windows=windows, pitches=(call["lda"], call["ldc"])).call

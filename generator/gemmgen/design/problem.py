@@ -34,6 +34,9 @@ class Problem:
     groups: int = 1
     table: bool = False
     residual: bool = False
+    #: The elements from one pixel of the image to the next, and from one row of C to the next,
+    #: where that is a slice of a wider one. Only the cycle model looks at them.
+    pitches: tuple[int, int] = (0, 0)
 
     @classmethod
     def of_images(cls, windows: Windows, m: int, images: int = 1, groups: int = 1) -> Problem:
@@ -57,8 +60,8 @@ class Problem:
         """With only what decides the cycles of one call."""
         windows = self.windows and self.windows._replace(pad_value=0)
         shape = self.n, self.k, self.m, self.layout, self.batch
-        steps = {"table": self.table, "residual": self.residual}
-        return Problem(*shape, 1, "", (), (), windows, self.groups, **steps)
+        more = self.groups, self.table, self.residual, self.pitches
+        return Problem(*shape, 1, "", (), (), windows, *more)
 
     def as_run_on(self, design: Machine) -> Problem | None:
         """The part of it that the design does, or None where the host does it all.
@@ -74,7 +77,8 @@ class Problem:
         for form in forms:
             assert form.windows is not None
             if form.windows.is_built_in(design) and not form.windows.past_limits(design):
-                return form
+                layouts = (x for x in (self.layout, *design.layouts) if x[0] == "N")
+                return replace(form, layout=next(layouts, self.layout))
         return replace(forms[-1], windows=None, groups=1) if self.windows.has_weights else None
 
     def _as(self, operation: str) -> Problem:

@@ -1,8 +1,10 @@
 """The work that a given design is timed on."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gemmgen.base.errors import InputError
+from gemmgen.base.units import plural
 from gemmgen.base.values import boolean, option
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
@@ -21,14 +23,30 @@ def work_for(
     dims: Dims | None = None,
     quantize: bool = False,
 ) -> tuple[Problem, ...]:
-    """As `resolve_work`, but of a model only the layers that `run` gives to the design."""
+    """As `resolve_work`, but only what the design does, and in the form in which it does it."""
     model = read_model(workload, dims)
     quantize = quantize_option(quantize, model)
     if model is not None:
         workload, remark = model.timed_on(spec, quantize)
         if remark:
             note(f"{model.path}: {remark}")
-    return resolve_work(size, layout, batch, workload, letters, dims, layouts=spec.layouts)
+    work = resolve_work(size, layout, batch, workload, letters, dims, layouts=spec.layouts)
+    if size is not None:  # as in `simulate`, every built-in step is on
+        work = (replace(work[0], table=True, residual=True),)
+    own = [problem.as_run_on(spec) for problem in work]
+    if left := [problem for problem, part in zip(work, own, strict=True) if part is None]:
+        why = _why_on_host(spec, left[0])
+        if len(left) == len(work):
+            raise InputError(f"the work is all pooling, which this design cannot do ({why})")
+        note(f"left out {plural(len(left), 'pooling layer')}, which the host must do ({why})")
+    return tuple(problem for problem in own if problem)
+
+
+def _why_on_host(spec: Spec, problem: Problem) -> str:
+    assert problem.windows is not None
+    if not spec.window_lanes:
+        return "window_lanes is 0; set it to build the window engine"
+    return f"{problem.name or 'the first'}: {problem.windows.past_limits(spec)}"
 
 
 def quantize_option(quantize: object, model: Model | None) -> bool:

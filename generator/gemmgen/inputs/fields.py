@@ -7,9 +7,10 @@ from typing import Any
 
 from gemmgen.base import limits
 from gemmgen.base.errors import InputError
-from gemmgen.base.values import Parser, choice, closest, fold, show, whole
+from gemmgen.base.values import Parser, boolean, choice, closest, fold, show, whole
 from gemmgen.design.keys import LAYOUTS
-from gemmgen.design.problem import Problem
+from gemmgen.design.problem import OWN_STEPS, Problem
+from gemmgen_runtime.windows import Axis, Windows
 
 _PRODUCT = {
     "name": "layer layer_name label",
@@ -40,7 +41,9 @@ _NAMES = {
     for word in (field, *more.split())
 }
 
-_OF_IMAGES = ("windows", "groups", "table", "residual")
+#: These are keys only. In a table, a column with such a heading is the user's own.
+_KEYS = ("pool", *OWN_STEPS)
+_OF_IMAGES = ("windows", "groups", "pitches")
 
 PRODUCT_SIZES = ("n", "k", "m")
 CONVOLUTION_SIZES = ("height", "width", "filter_height", "filter_width", "channels", "filters")
@@ -59,6 +62,8 @@ _PARSERS: dict[str, Parser] = {
     "layout": choice(LAYOUTS),
     "trans_a": _transposed,
     "trans_b": _transposed,
+    "pool": choice({"max": ("maximum",), "sum": ("average", "avg", "mean")}),
+    **dict.fromkeys(OWN_STEPS, boolean),
 }
 
 
@@ -69,13 +74,14 @@ def field_name(heading: str) -> str | None:
 
 def parse_fields(fields: Mapping[Any, Any]) -> dict[str, Any]:
     """The canonical value of each field that has one. Reports every fault at once."""
-    names = {typed: field_name(str(typed)) for typed in fields}
-    known = CONVOLUTION_FIELDS if "filter_height" in names.values() else PRODUCT_FIELDS
+    names = {typed: field_name(str(typed)) or fold(str(typed)) for typed in fields}
+    is_image = "filter_height" in names.values() or "pool" in names.values()
+    known = (*CONVOLUTION_FIELDS, *_KEYS) if is_image else (*PRODUCT_FIELDS, *OWN_STEPS)
     parsed: dict[str, Any] = {}
     faults = []
     for typed, value in fields.items():
         field = names[typed]
-        if field is None or field not in known:
+        if field not in known:
             guess = closest(fold(str(typed)), known)
             hint = f"did you mean {guess!r}?" if guess else f"the keys are {', '.join(known)}"
             faults.append(f"unknown key {show(typed)}; {hint}")
@@ -111,6 +117,7 @@ def make_problem(fields: Mapping[Any, Any], defaults: Mapping[str, Any], blas: b
             make_problem(rest, defaults, blas),
             merged=tuple(map(str, merged)),
             phases=phases if isinstance(phases, tuple) else (),
+            **_image_fields(fields),
         )
     given = parse_fields(fields)
     layout = given.get("layout", defaults["layout"])
@@ -123,8 +130,8 @@ def make_problem(fields: Mapping[Any, Any], defaults: Mapping[str, Any], blas: b
     if given.setdefault("layout", stated) != stated:
         raise InputError(f"layout is {layout}, but the transposes give {stated}; keep one of them")
     given = {**defaults, **given}
-    if given.keys() & _CONVOLUTION.keys():
-        return _convolution(given)
+    if given.keys() & {*_CONVOLUTION, "pool"}:
+        return _layer(given)
     if missing := [field for field in PRODUCT_SIZES if field not in given]:
         raise InputError(f"a problem needs n, k and m, but this has no {' or '.join(missing)}")
     if blas:
@@ -132,24 +139,39 @@ def make_problem(fields: Mapping[Any, Any], defaults: Mapping[str, Any], blas: b
     return Problem(**given)
 
 
-def _convolution(given: dict[str, Any]) -> Problem:
-    """Through im2col: a row for each output pixel, a column for each filter, an item per group."""
+def _image_fields(fields: Mapping[Any, Any]) -> dict[str, Any]:
+    """Those of a `Problem` whose values are still its own, and not a file's."""
+    is_own = isinstance(fields.get("windows"), Windows)
+    return {key: fields[key] for key in _OF_IMAGES if is_own and key in fields}
+
+
+def _layer(given: dict[str, Any]) -> Problem:
+    """A convolution, with a batch item for each group of each image; or pooling."""
+    pool = given.pop("pool", None)
+    if pool:
+        if stray := [field for field in ("filters", "groups") if field in given]:
+            raise InputError(f"pooling keeps its channels, so it has no {stray[0]}; leave that out")
+        given["filters"] = given.get("channels")
     if missing := [field for field in CONVOLUTION_SIZES if field not in given]:
-        raise InputError(f"a convolution needs its sizes, but this has no {' or '.join(missing)}")
+        what = "pooling" if pool else "a convolution"
+        raise InputError(f"{what} needs its sizes, but this has no {' or '.join(missing)}")
     layer = {"stride": 1, "padding": 0, "dilation": 1, "groups": 1}
     layer |= {field: given.pop(field) for field in _CONVOLUTION if field in given}
-    pixels = 1
-    for side in ("height", "width"):
-        reach = layer["dilation"] * (layer[f"filter_{side}"] - 1) + 1
-        padded = layer[side] + 2 * layer["padding"]
-        if reach > padded:
-            raise InputError(
-                f"the filter spans a {side} of {reach}, but the padded image has only {padded}"
-            )
-        pixels *= (padded - reach) // layer["stride"] + 1
+    y, x = _axis(layer, "height"), _axis(layer, "width")
     groups = layer["groups"]
     if layer["channels"] % groups or layer["filters"] % groups:
         raise InputError(f"groups is {groups}, but it must divide both channels and filters")
-    depth = layer["filter_height"] * layer["filter_width"] * layer["channels"] // groups
-    given |= {"n": pixels, "k": depth, "m": layer["filters"] // groups}
-    return Problem(**parse_fields(given | {"batch": given.get("batch", 1) * groups}))
+    windows = Windows(f"{pool}_pool" if pool else "convolution", y, x, layer["channels"] // groups)
+    sizes = Problem.of_images(windows, layer["filters"] // groups, given.pop("batch", 1), groups)
+    return checked(replace(sizes, **given))
+
+
+def _axis(layer: Mapping[str, int], side: str) -> Axis:
+    steps = layer[f"filter_{side}"], layer["stride"], layer["dilation"], layer["padding"]
+    axis = Axis(layer[side], 0, *steps)
+    padded = axis.size + 2 * axis.pad
+    if axis.span > padded:
+        raise InputError(
+            f"the filter spans a {side} of {axis.span}, but the padded image has only {padded}"
+        )
+    return axis._replace(out=(padded - axis.span) // axis.stride + 1)

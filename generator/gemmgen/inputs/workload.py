@@ -184,6 +184,8 @@ def _logged(source: PathLike, problems: tuple[Problem, ...]) -> tuple[Problem, .
 
 def _describe(problem: Problem) -> str:
     words = [problem.name, f"{problem.n} x {problem.k} x {problem.m}"]
+    if problem.windows and not problem.windows.has_weights:
+        words.append(problem.windows.operation)
     if problem.layout != "NN":
         words.append(problem.layout)
     if problem.batch != 1:

@@ -104,9 +104,10 @@ def _name_dots(axes: Axes, calls: list[tuple[Problem, Prediction]]) -> None:
 
 def cycles(figure: Figure, predicted: Prediction) -> None:
     axes = figure.subplots()
-    counts = [predicted.breakdown[cause] for cause in CAUSES]
+    causes = {cause: words for cause, words in CAUSES.items() if cause in predicted.breakdown}
+    counts = [predicted.breakdown[cause] for cause in causes]
     parts = [count / predicted.cycles for count in counts]
-    bars = axes.barh(list(CAUSES.values()), parts, 0.7, color=[WORK, *(LOSS for _ in parts[1:])])
+    bars = axes.barh(list(causes.values()), parts, 0.7, color=[WORK, *(LOSS for _ in parts[1:])])
     labels = [f"{p:.1%}  ({n:,})" if n else "none" for p, n in zip(parts, counts, strict=True)]
     axes.bar_label(bars, labels, padding=4)
     axes.invert_yaxis()

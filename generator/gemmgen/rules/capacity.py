@@ -13,6 +13,7 @@ from gemmgen.design.problem import Problem, RepeatedProblem
 from gemmgen.design.spec import Spec
 from gemmgen.rules.crowding import crowded_bank
 from gemmgen.rules.finding import Finding, Proposal, Subject
+from gemmgen.timing.bounds import as_timed
 from gemmgen.timing.prediction import describe_problem
 from gemmgen_runtime.formats import Format
 from gemmgen_runtime.intmath import ceil_div
@@ -113,6 +114,12 @@ def _more_contiguous_memory(board: Device, filling: Filling) -> str:
 
 def _held_in_call(spec: Spec, problem: Problem, axis: str | None = None) -> list[Held]:
     """For each unit, as the driver stores the matrices."""
+    problem = as_timed(spec, problem)
+    like_c = 1 + problem.residual
+    if problem.windows:
+        from gemmgen.timing.images import stored_bytes
+
+        return [Held(a, b, like_c * c) for a, b, c in stored_bytes(spec, problem)]
 
     def stored(fmt: Format, rows: int, length: int) -> int:
         return rows * ceil_div(length * fmt.bits, 8 * spec.bus_bytes) * spec.bus_bytes
@@ -132,7 +139,7 @@ def _held_in_call(spec: Spec, problem: Problem, axis: str | None = None) -> list
         held[share.unit] = Held(
             items * operand("a", spec.a, n, not problem.a_transposed),
             items * operand("b", spec.b, m, problem.b_transposed),
-            items * stored(spec.out, n, m) + sides,
+            like_c * items * stored(spec.out, n, m) + sides,
         )
     return held
 
@@ -140,12 +147,13 @@ def _held_in_call(spec: Spec, problem: Problem, axis: str | None = None) -> list
 def _held_with_weights(spec: Spec, calls: dict[Problem, list[Held]]) -> list[Held]:
     """Room for the largest call, and for every B that is a weight.
 
-    Weights are shared out by columns. The B of a batch is taken for an activation, as in attention.
+    Weights are shared out by columns. The B of a batch is taken for an activation, as in attention,
+    unless it is a filter.
     """
     weights = [0] * spec.units
     passing = [Held()] * spec.units
     for problem, held in calls.items():
-        is_weight = problem.batch == 1
+        is_weight = problem.batch == 1 or as_timed(spec, problem).windows is not None
         if is_weight and spec.units > 1:
             held = _held_in_call(spec, problem, "columns")
         for unit, one in enumerate(held):

@@ -8,7 +8,7 @@ from gemmgen.design.feed import is_fed, least_a_width, round_feed_cycles
 from gemmgen.design.spec import Spec
 from gemmgen.rules.finding import Finding, Proposal, Subject
 from gemmgen.rules.shape import tile_unit, widest_a
-from gemmgen.timing.bounds import Bounds, Tile
+from gemmgen.timing.limits import Bounds, Tile
 from gemmgen.timing.sizes import least_step
 from gemmgen_runtime.intmath import ceil_div, is_pow2, next_pow2, round_up
 

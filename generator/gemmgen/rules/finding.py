@@ -10,7 +10,8 @@ from typing import Any, Literal, NamedTuple
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.timing import Prediction, predict_work
-from gemmgen.timing.bounds import Bounds, bounds
+from gemmgen.timing.bounds import bounds
+from gemmgen.timing.limits import Bounds
 
 #: `info` and `note` pass; `warning` does not, but only `error` refuses the design.
 Severity = Literal["info", "note", "warning", "error"]

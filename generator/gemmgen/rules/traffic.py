@@ -11,7 +11,8 @@ from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.rules.finding import NEGLIGIBLE, Finding, Proposal, Subject
 from gemmgen.rules.shape import has_masters_for, tile_unit
-from gemmgen.timing.bounds import Bounds, Tile, bounds
+from gemmgen.timing.bounds import bounds
+from gemmgen.timing.limits import Bounds, Tile
 from gemmgen.timing.memory import LEAST_BURST
 from gemmgen.timing.prediction import suppliers
 from gemmgen_runtime.intmath import ceil_div, next_pow2, round_up

@@ -15,8 +15,9 @@ from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.search.space import Rows, columns
 from gemmgen.timing import stages
-from gemmgen.timing.bounds import Bounds, bounds
+from gemmgen.timing.bounds import as_timed, bounds
 from gemmgen.timing.card import further_unit_cycles
+from gemmgen.timing.limits import Bounds
 from gemmgen.timing.memory import LATENCY, wiring
 from gemmgen.timing.shares import Extent, shares, sharing
 from gemmgen.timing.sizes import Sizes, least_step
@@ -101,12 +102,14 @@ class Estimator:
 
     def _busiest_part(self, call: Problem, sizes: Sizes) -> tuple[Any, Any, Any]:
         """As `_bounds`, with an edge tile's traffic taken as a share of a full tile's."""
-        base = self.base
+        base, given, call = self.base, call, as_timed(self.base, call)
+        if not call.n or (call.windows and not call.windows.on_array):
+            return self._bounds(given, sizes)
         (share,) = shares(base, call, sizes, most=1)
-        items, n, k, m = share
+        items, n, k, m, _ = share
         others = (Extent.of(call).elements / share.elements - 1) / max(base.units - 1, 1)
         memory = wiring(base, self.memory).seen_by(0, [1, *[others] * (base.units - 1)])
-        transfers = Transfers(base, sizes, call, k, memory)
+        transfers = Transfers(base, sizes, call, share, memory)
         rows, cols = np.minimum(n, sizes.tile_n), np.minimum(m, sizes.tile_m)
         down, across = n / rows, m / cols
         a, b = transfers.feed("a", rows), transfers.feed("b", cols)

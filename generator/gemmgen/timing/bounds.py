@@ -7,19 +7,19 @@ not grow with its size. The arithmetic works on numbers and on arrays of designs
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import lru_cache, reduce
-from typing import NamedTuple
 
 from gemmgen.design import buffers
 from gemmgen.design.feed import round_feed_cycles
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.timing import stages
-from gemmgen.timing.memory import LATENCY, Bank, UnitMemory, wiring
+from gemmgen.timing.limits import Bounds, Tile
+from gemmgen.timing.memory import LATENCY, UnitMemory, wiring
 from gemmgen.timing.shares import Extent, shares
 from gemmgen.timing.sizes import Number, Sizes
-from gemmgen.timing.transfers import Feed, Transfers
+from gemmgen.timing.transfers import Feed, Transfers, table_words
 from gemmgen_runtime.intmath import ceil_div
 
 #: The cycle in which the first word of an operand arrives.
@@ -31,92 +31,32 @@ _CLOSE = 0.6
 _CLOSE_BANK = 0.2
 
 
-@dataclass(slots=True)
-class Tile:
-    """One kind of tile. Times are cycles for one tile, with all of K."""
-
-    rows: Number
-    cols: Number
-    #: How many there are in the unit's share of the call.
-    count: Number
-    #: The multipliers alone; then also waiting for the A chain; then also with hazard bubbles.
-    multiply_cycles: Number
-    fed_cycles: Number
-    array_cycles: Number
-    #: B's feeder, where a word of lanes is wider than B's ports; else 0, as it keeps up.
-    b_feeder_cycles: Number
-    #: Bus words: `a`, `b` (on all its ports) and `c` read, and `out` written through C's port.
-    words: dict[str, Number]
-    #: Time on the ports of `a`, `b` and `c`, and on each of `Bounds.banks`.
-    port_cycles: tuple[Number, ...]
-    bank_cycles: tuple[Number, ...]
-    #: The part of each bank's time that goes to C's port.
-    bank_c_cycles: tuple[Number, ...]
-    #: The slowest of B's feeder, the ports and the banks; and the same without C.
-    memory_cycles: Number
-    operand_cycles: Number
-    #: The slower of the array and its operands.
-    supplied_cycles: Number
-    #: The drain's own time, and the array's wait for it when the queues hold only `drain_rows`.
-    drain_cycles: Number
-    queue_stall: Number
-    #: The same two at the pace at which memory takes C.
-    output_cycles: Number
-    output_stall: Number
-    #: The share of the operands that cannot be read before the array starts on the tile.
-    unbuffered_share: Number
-    #: The least time from one such tile to the next, for the handshakes between the parts.
-    handshake_cycles: Number
-    #: From the array's last step until the last sums enter the epilogue, less fixed latencies.
-    last_sums_delay: Number
-    feeds: tuple[Feed, Feed]
-    #: Bursts on C's port, read and written.
-    c_bursts: Number
-
-
-class Bounds(NamedTuple):
-    """The bounds of one unit's call. Each total adds one more constraint to the one before."""
-
-    tiles: tuple[Tile, ...]
-    extent: Extent
-    memory: UnitMemory
-    compute: Number = 0
-    fed: Number = 0
-    array: Number = 0
-    supplied: Number = 0
-    drained: Number = 0
-    #: Before the first product, and after the last.
-    fill: Number = 0
-    tail: Number = 0
-    #: The part of `drained` in which the array is not clearly the slowest part.
-    contested: Number = 0
-    #: Which unit this is, and the shares of all.
-    unit: int = 0
-    cut: Sequence[Extent] = ()
-
-    @property
-    def cycles(self) -> Number:
-        return self.drained + self.fill + self.tail
-
-    @property
-    def banks(self) -> tuple[Bank, ...]:
-        return self.memory.banks
-
-    def words(self, stream: str) -> Number:
-        return sum(tile.count * tile.words[stream] for tile in self.tiles)
-
-
 def bounds(
     spec: Spec, problem: Problem, memory: str = "ideal", sizes: Sizes | None = None
 ) -> Bounds:
-    """Those of the slowest unit, with every built-in step on. `sizes` replace the spec's own."""
+    """Those of the slowest unit. `sizes` replace the spec's own.
+
+    Every built-in step is on, but for those that a problem switches itself.
+    """
     if sizes is None:
-        call = Problem(problem.n, problem.k, problem.m, problem.layout, problem.batch)
-        return _remembered(spec, spec.board, call, memory)
+        return _remembered(spec, spec.board, problem.call, memory)
+    problem = as_timed(spec, problem)
     if 0 in (problem.n, problem.m, problem.batch):
         idle = wiring(spec, memory).seen_by(0, [1] * spec.units)
-        return Bounds((), Extent.of(problem), idle, fill=stages.EMPTY_CALL)
+        return Bounds((), problem, Extent.of(problem), idle, fill=stages.EMPTY_CALL)
+    if problem.windows:
+        from gemmgen.timing.images import image_bounds
+
+        return image_bounds(spec, sizes, problem, memory)
     return slowest_unit(spec, sizes, problem, shares(spec, problem, sizes), memory)
+
+
+def as_timed(spec: Spec, problem: Problem) -> Problem:
+    """As the design runs it, with the K of the kernel's call. Work for the host becomes empty."""
+    own = problem.as_run_on(spec)
+    if own is None:
+        return replace(problem, n=0, windows=None)
+    return replace(own, k=own.windows.terms(spec)) if own.windows else own
 
 
 def slowest_unit(
@@ -124,10 +64,11 @@ def slowest_unit(
 ) -> Bounds:
     """`cut` has a share for each unit, the largest first."""
     xp, wires, found = sizes.xp, wiring(spec, memory), []
-    for unit in wires.distinct_units:
+    # Of an image, a later unit may have as many results and more rows to read.
+    for unit in range(spec.units) if problem.windows else wires.distinct_units:
         own = cut[unit].elements
         if xp.max(own == 0):
-            break
+            continue
         seen = wires.seen_by(unit, [share.elements / own for share in cut])
         limits = unit_bounds(spec, sizes, problem, cut[unit], seen)
         found.append(limits._replace(unit=unit, cut=cut))
@@ -144,8 +85,12 @@ def unit_bounds(
     spec: Spec, sizes: Sizes, problem: Problem, extent: Extent, memory: UnitMemory
 ) -> Bounds:
     """Of a unit that computes `extent`, in matrices with the layout and pitches of `problem`."""
+    if extent.windows and not extent.windows.on_array:
+        from gemmgen.timing.window_engine import engine_bounds
+
+        return engine_bounds(spec, sizes, problem, extent, memory)
     xp, larger = sizes.xp, sizes.xp.maximum
-    transfers = Transfers(spec, sizes, problem, extent.k, memory)
+    transfers = Transfers(spec, sizes, problem, extent, memory)
     across = _split(sizes, extent.m, sizes.tile_m)
     columns = [(cols, count, transfers.feed("b", cols)) for cols, count in across]
     bands = []
@@ -171,6 +116,7 @@ def unit_bounds(
 
     return Bounds(
         tuple(tiles),
+        problem,
         extent,
         memory,
         compute=sum(tile.count * tile.multiply_cycles for tile in tiles),
@@ -181,6 +127,7 @@ def unit_bounds(
         fill=_fill(sizes, transfers, memory, tiles),
         tail=_tail(spec, sizes, transfers, tiles[-1]),
         contested=contested,
+        other_words={"c": table_words(spec, problem)},
     )
 
 
@@ -328,7 +275,7 @@ def _tile(
 
 def _unbuffered(sizes: Sizes, feed: Feed) -> Number:
     """The last block of the tile before still takes up its slot."""
-    return 1 - (feed.ahead - feed.first_words) / sizes.xp.maximum(feed.traffic.words, 1)
+    return 1 - (feed.ahead - feed.first_words) / sizes.xp.maximum(feed.words, 1)
 
 
 def _loading(sizes: Sizes, steps: Number, feed: Feed, array: Number) -> Number:
@@ -341,7 +288,7 @@ def _loading(sizes: Sizes, steps: Number, feed: Feed, array: Number) -> Number:
     full = feed.blocks - 1
     if not sizes.xp.any(full):
         return feed.cycles
-    load = feed.cycles * feed.first_words / feed.traffic.words
+    load = feed.cycles * feed.first_words / feed.words
     last_use = array * feed.last_steps / steps
     use, last_load = (array - last_use) / larger(full, 1), feed.cycles - full * load
     paced = (full - 1) * larger(load, use) + larger(last_load, use) + larger(load, last_use)
@@ -362,7 +309,9 @@ def _fill(sizes: Sizes, transfers: Transfers, memory: UnitMemory, tiles: list[Ti
         own, other, last_share = feed.traffic, rival.traffic, feed.last_steps / transfers.steps
         in_all = sum(tile.count * tile.feeds[role == "a"].traffic.words for tile in tiles)
         ahead = smaller(rival.ahead, in_all)
-        early = smaller(larger(feed.first_words / own.burst_length, 1) * other.burst_length, ahead)
+        early = smaller(
+            larger(feed.first_words / larger(own.burst_length, 1), 1) * other.burst_length, ahead
+        )
         late = smaller(other.words * (1 - last_share) + ahead, other.words)
         late = smaller(own.bursts * other.burst_length, late)
         for _, rate, claims in memory.banks:
@@ -379,7 +328,7 @@ def _fill(sizes: Sizes, transfers: Transfers, memory: UnitMemory, tiles: list[Ti
 def _tail(spec: Spec, sizes: Sizes, transfers: Transfers, last: Tile) -> Number:
     """From the end of the array's work to done."""
     larger, smaller = sizes.xp.maximum, sizes.xp.minimum
-    reads_memory = bool(transfers.side_arrays or transfers.reads_old_c)
+    reads_memory = bool(transfers.side_arrays or transfers.matrices_read)
     to_epilogue = sizes.sums_to_queue - 1 + sizes.pes + stages.DRAIN
     # A burst leaves once all its words are there, and may queue behind a longer one.
     row = ceil_div(last.cols, transfers.out_per_word)

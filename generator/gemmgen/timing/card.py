@@ -16,6 +16,7 @@ from gemmgen.design.card_costs import (
 )
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
+from gemmgen.timing.bounds import as_timed
 from gemmgen_runtime.formats import Format
 from gemmgen_runtime.intmath import ceil_div
 from gemmgen_runtime.split import Share
@@ -60,7 +61,7 @@ def card_cost(spec: Spec, work: Sequence[Problem]) -> CardCost | None:
         return None
     counts, sizes = dict.fromkeys("abc", 0), dict.fromkeys("abc", 0)
     for call in work:
-        for role, size in _transfers(spec, call):
+        for role, size in _transfers(spec, as_timed(spec, call)):
             counts[role] += call.count
             sizes[role] += call.count * size
     seconds = {r: counts[r] * TRANSFER_SECONDS + sizes[r] / LINK_BYTES_PER_SECOND for r in counts}
@@ -75,7 +76,7 @@ def card_cost(spec: Spec, work: Sequence[Problem]) -> CardCost | None:
 
 def launches(spec: Spec, work: Sequence[Problem]) -> tuple[int, float]:
     """How often the work starts a unit, and the seconds that this takes on a card."""
-    units = [(call.count, len(_shares(spec, call))) for call in work if call.count]
+    units = [_starts(spec, as_timed(spec, call)) for call in work if call.count]
     if spec.programs:  # each phase of a model is one program, and so is any other work
         programs = len({phase for call in work for phase in call.phases}) or 1
         units = [(programs, max((used for _, used in units), default=0))]
@@ -90,6 +91,16 @@ def further_unit_cycles(spec: Spec) -> float:
     return QUEUED_LAUNCH_SECONDS * spec.clock_mhz * 1e6 if is_charged else 0
 
 
+def _starts(spec: Spec, call: Problem) -> tuple[int, int]:
+    """How often units are started together, and how many."""
+    if not call.windows:
+        return call.count, len(_shares(spec, call))
+    from gemmgen.timing.images import call_count
+
+    turns, units = call_count(spec, call)
+    return call.count * turns, units
+
+
 def _shares(spec: Spec, call: Problem) -> list[Share]:
     is_empty = 0 in (call.batch, call.n, call.m)
     return [] if is_empty else spec.sharing.split(call.batch, call.n, call.k, call.m)
@@ -97,6 +108,12 @@ def _shares(spec: Spec, call: Problem) -> list[Share]:
 
 def _transfers(spec: Spec, call: Problem) -> list[tuple[str, int]]:
     """The matrix and bytes of each. Units that need the same part in the same banks share it."""
+    if call.windows:
+        from gemmgen.timing.images import stored_bytes
+
+        units = [dict(zip("abc", sizes, strict=True)) for sizes in stored_bytes(spec, call)]
+        roles = [port.role for port in spec.interface.ports]
+        return [(role, sizes[role]) for sizes in units for role in roles if sizes[role]]
     found: dict[object, tuple[str, int]] = {}
     terms = range(call.k)
     for unit, items, rows, columns in _shares(spec, call):

@@ -11,11 +11,13 @@ from gemmgen.base.errors import InputError
 from gemmgen.base.tables import Table
 from gemmgen.base.units import format_bytes, format_seconds
 from gemmgen.design.datapath import epilogue_latency
-from gemmgen.design.problem import Problem
+from gemmgen.design.problem import OWN_STEPS, Problem
 from gemmgen.design.spec import Output, Spec
 from gemmgen.timing import stages
-from gemmgen.timing.bounds import Bounds, Tile, bounds, slowest_unit, unit_bounds
+from gemmgen.timing.bounds import bounds, slowest_unit, unit_bounds
+from gemmgen.timing.limits import Bounds, Tile
 from gemmgen.timing.memory import PORTS, validate_memory
+from gemmgen.timing.programs import queue_cycles
 from gemmgen.timing.sampling import Estimate, refine
 from gemmgen.timing.shares import Extent
 from gemmgen.timing.sizes import Sizes
@@ -23,6 +25,7 @@ from gemmgen.timing.sizes import Sizes
 #: Where cycles go, in the order that a report lists them.
 CAUSES = {
     "compute": "computing",
+    "window": "working in the window engine",
     "padding": "idle multipliers at the edges of C and K",
     "feed": "waiting for the A chain",
     "hazard": "hazard bubbles",
@@ -66,10 +69,12 @@ class Prediction:
     #: The effort that went into following bursts.
     events: int = 0
     calls: tuple[tuple[Problem, Prediction], ...] = ()
+    #: The part of `macs` that the window engine does, and not the array.
+    window_macs: int = 0
 
     @property
     def utilization(self) -> float:
-        return self.macs / (self.multipliers * self.cycles)
+        return (self.macs - self.window_macs) / (self.multipliers * self.cycles)
 
     @property
     def seconds(self) -> float:
@@ -90,7 +95,7 @@ class Prediction:
     @property
     def limit(self) -> str:
         """The bottleneck, as one of `CAUSES`."""
-        worst = max(list(CAUSES)[1:], key=self.breakdown.__getitem__)
+        worst = max(list(CAUSES)[1:], key=lambda cause: self.breakdown.get(cause, 0))
         return worst if self.breakdown[worst] >= _MINOR * self.cycles else "compute"
 
     @property
@@ -114,10 +119,7 @@ class Prediction:
         result = {name: getattr(self, name) for name in names + more}
         if self.calls:
             result["calls"] = [
-                {key: value for key, value in vars(problem).items() if key != "phases"}
-                | {"merged": list(problem.merged)}
-                | one.to_dict()
-                for problem, one in self.calls
+                _problem_dict(problem) | one.to_dict() for problem, one in self.calls
             ]
         return result
 
@@ -160,9 +162,12 @@ class Prediction:
 def predict(
     spec: Spec, problem: Problem, memory: str = "ideal", steps: Collection[str] | None = None
 ) -> Prediction:
-    """One call of `problem`, whatever its `count`, with the epilogue `steps` on, by default all."""
+    """One call of `problem`, whatever its `count`, with the epilogue `steps` on.
+
+    By default they are all on, but for those that a problem switches itself.
+    """
     used, passing = _with_steps(spec, steps)
-    one = predict_work(used, [problem], memory).calls[0][1]
+    one = predict_work(used, [_with_own_steps(problem, steps)], memory).calls[0][1]
     if not passing or not one.traffic_bytes:
         return one
     breakdown = one.breakdown | {"tail": one.breakdown["tail"] + passing}
@@ -171,24 +176,32 @@ def predict(
 
 def _with_steps(spec: Spec, steps: Collection[str] | None) -> tuple[Spec, int]:
     """The design with only these steps, and the cycles that C spends passing through the others."""
-    if steps is None or set(steps) == set(spec.epilogue):
+    kept = [step for step in spec.epilogue if steps is None or step in (*steps, *OWN_STEPS)]
+    if len(kept) == len(spec.epilogue):
         return spec, 0
-    used = Spec(**{**spec.to_dict(), "epilogue": list(steps)})
+    used = Spec(**{**spec.to_dict(), "epilogue": kept})
     passing = epilogue_latency(spec) - epilogue_latency(used)
     return used, passing if spec.main_output == "rtl" else 0
+
+
+def _with_own_steps(problem: Problem, steps: Collection[str] | None) -> Problem:
+    if steps is None:
+        return problem
+    return replace(problem, table="table" in steps, residual="residual" in steps)
 
 
 def predict_work(
     spec: Spec, work: Sequence[Problem], memory: str = "ideal", *, detail: bool = True
 ) -> Prediction:
-    """All the calls of a workload, one after the other.
+    """All the calls of a workload, one after the other. With `programs` they are one program.
 
     Without `detail` only a few small samples correct the closed forms, which is quicker.
     """
     validate_memory(spec, memory)
     if memory == "hostile":
         raise InputError("hostile memory stalls at random, so it has no prediction")
-    keys = [Problem(p.n, p.k, p.m, p.layout, p.batch) for p in work]
+    work = [problem.as_run_on(spec) or problem for problem in work]
+    keys = [problem.call for problem in work]
     counts: Counter[Problem] = Counter()
     for problem, key in zip(work, keys, strict=True):
         counts[key] += problem.count
@@ -204,12 +217,17 @@ def predict_work(
                 sums[name] = sums.get(name, 0) + count * value
         return sums
 
+    # Each call may need all that the one before wrote, so the units wait for each other.
+    queue = queue_cycles(spec, spec.units > 1) * max(counts.total() - 1, 0)
+    breakdown = total("breakdown")
+    breakdown["fill"] += queue
     return replace(
         calls[0][1],
-        cycles=max(sum(count * known[key].cycles for key, count in counts.items()), 1),
+        cycles=max(sum(count * known[key].cycles for key, count in counts.items()) + queue, 1),
+        window_macs=sum(count * known[key].window_macs for key, count in counts.items()),
         macs=sum(problem.count * problem.macs for problem in work),
         traffic=total("traffic"),
-        breakdown=total("breakdown"),
+        breakdown=breakdown,
         waits=total("waits"),
         loads=total("loads"),
         rough=any(one.rough or (one.events > 0 and not detail) for one in known.values()),
@@ -221,8 +239,12 @@ def predict_work(
 def call_cycles(
     spec: Spec, parts: Sequence[Problem], memory: str, steps: Collection[str] | None = None
 ) -> int:
-    """The cycles of a call that is already cut into `parts`, one for each unit that has work."""
+    """The cycles of a call that is already cut into `parts`, one for each unit that has work.
+
+    Each is as the kernel's arguments have it, so a convolution's K counts its padding.
+    """
     used, passing = _with_steps(spec, steps)
+    parts = [_with_own_steps(part, steps) for part in parts]
     cut = [Extent.of(part) for part in parts]
     if not cut[0].elements:
         return stages.EMPTY_CALL
@@ -244,26 +266,27 @@ def _one_call(
         clock_mhz=spec.clock_mhz,
         memory=memory,
         output=spec.main_output,
-        traffic=_traffic(spec, problem, limits),
+        traffic=_traffic(spec, limits),
         breakdown=_breakdown(limits, problem.macs // spec.all_multipliers, cycles),
         waits=waits,
         loads=loads,
         rough=estimate.rough,
         events=estimate.events,
+        window_macs=problem.macs if limits.is_window_engine else 0,
     )
 
 
-def _traffic(spec: Spec, problem: Problem, slowest: Bounds) -> dict[str, int]:
+def _traffic(spec: Spec, limits: Bounds) -> dict[str, int]:
     """The bytes of all units."""
-    sizes, traffic = Sizes.of(spec), dict.fromkeys(PORTS, 0)
-    for extent, units in Counter(slowest.cut).items():
-        if extent.elements:
+    traffic = dict.fromkeys(PORTS, 0)
+    for times, slowest in limits.calls:
+        for extent, units in Counter(one for one in slowest.cut if one.elements).items():
             one = slowest
             if extent != slowest.extent:
-                one = unit_bounds(spec, sizes, problem, extent, slowest.memory)
+                one = unit_bounds(spec, Sizes.of(spec), slowest.problem, extent, slowest.memory)
             words = (one.words("a"), one.words("b"), one.words("c") + one.words("out"))
             for port, count in zip(PORTS, words, strict=True):
-                traffic[port] += units * count * spec.bus_bytes
+                traffic[port] += times * units * round(count) * spec.bus_bytes
     return traffic
 
 
@@ -279,8 +302,23 @@ def merge_calls(work: Sequence[Problem]) -> tuple[Problem, ...]:
 
 def describe_problem(problem: Problem) -> str:
     layout = "" if problem.layout == "NN" else f" {problem.layout}"
-    batch = "" if problem.batch == 1 else f", batch {problem.batch}"
-    return f"{problem.n} x {problem.k} x {problem.m}{layout}{batch}"
+    words = [f"{problem.n} x {problem.k} x {problem.m}{layout}"]
+    if windows := problem.windows:
+        words.append(f"{windows.y.taps}x{windows.x.taps} {windows.operation}")
+    words += [f"{problem.groups} groups"] * (problem.groups > 1)
+    words += [f"batch {problem.images}"] * (problem.images != 1)
+    return ", ".join(words + [step for step in OWN_STEPS if getattr(problem, step)])
+
+
+def _problem_dict(problem: Problem) -> dict[str, Any]:
+    """A product's fields, and of the others those that are in use."""
+    names = ("n", "k", "m", "layout", "batch", "count", "name")
+    fields = {key: getattr(problem, key) for key in names}
+    fields["merged"] = list(problem.merged)
+    if windows := problem.windows:
+        axes = {"y": windows.y._asdict(), "x": windows.x._asdict()}
+        fields |= {"windows": windows._asdict() | axes, "groups": problem.groups}
+    return fields | {step: True for step in OWN_STEPS if getattr(problem, step)}
 
 
 def suppliers(limits: Bounds, tile: Tile) -> dict[str, float]:
@@ -321,4 +359,6 @@ def _breakdown(limits: Bounds, useful: int, cycles: int) -> dict[str, int]:
     scale = (cycles - busy) / sum(losses.values())
     parts = {cause: int(lost * scale) for cause, lost in losses.items()}
     parts[max(parts, key=parts.__getitem__)] += cycles - busy - sum(parts.values())
+    if limits.is_window_engine:
+        return {"compute": 0, "window": busy, "padding": 0, **parts}
     return {"compute": useful, "padding": busy - useful, **parts}

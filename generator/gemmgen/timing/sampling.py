@@ -14,11 +14,12 @@ from gemmgen.design import hls_sizing, hls_streams
 from gemmgen.design.buffers import READ_DEPTH
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
-from gemmgen.timing.bounds import Bounds, unit_bounds
+from gemmgen.timing.bounds import unit_bounds
+from gemmgen.timing.limits import Bounds
 from gemmgen.timing.memory import LATENCY, Wiring, wiring
 from gemmgen.timing.shares import Extent
 from gemmgen.timing.sizes import Sizes
-from gemmgen.timing.transfers import per_word, reads_old_c, side_arrays, storage
+from gemmgen.timing.transfers import matrices_read, per_word, side_arrays, storage
 from gemmgen_runtime.intmath import ceil_div
 
 # Effort is counted in the timeline's events, not in seconds, so that predictions repeat.
@@ -75,7 +76,9 @@ def refine(
 
     def follow(problem: Problem, events: int, most_events: int) -> int:
         closed = limits[problem]
-        samples = _Samples(spec, problem, closed, wiring(spec, memory), events, most_events)
+        if closed.extent.windows:
+            return 0
+        samples = _Samples(spec, closed, wiring(spec, memory), events, most_events)
         if (error := samples.error(closed.extent)) is not None:
             least = closed.compute if spec.main_output == "hls" else closed.array
             estimates[problem] = Estimate(max(closed.cycles + error, least), samples.events)
@@ -123,14 +126,15 @@ def _doubt(spec: Spec, limits: Bounds) -> float:
         return 0
     ports = ((sum(bank.claims.values()), bank.words_per_cycle) for bank in limits.banks)
     shared = [(count - 1) * READ_DEPTH / rate for count, rate in ports if count > 1]
-    own = _hls_doubt(spec, limits) if spec.main_output == "hls" else 0
+    is_hls_array = spec.main_output == "hls" and not limits.is_window_engine
+    own = _hls_doubt(spec, limits) if is_hls_array else 0
     return float(limits.contested + max(shared, default=_LAST_BURST) + own)
 
 
 def _hls_doubt(spec: Spec, limits: Bounds) -> float:
     """The cycles that the closed forms, which follow the RTL, may miss in the C++."""
     windows = [feeder.reads.outstanding for feeder in hls_sizing.feeders(spec)]
-    arrays = len(side_arrays(spec)) + reads_old_c(spec)
+    arrays = len(side_arrays(spec)) + matrices_read(spec, limits.problem)
     turns = arrays * LATENCY / hls_streams.tiles_per_turn(spec) if arrays > 1 else 0
     queued_a = hls_streams.queues(spec)["a_queue"].depth * spec.pes / spec.a_width
     doubt: float = spec.pes
@@ -156,12 +160,10 @@ def _events(spec: Spec, limits: Bounds) -> int:
 class _Samples:
     """Smaller versions of one unit's call."""
 
-    def __init__(
-        self, spec: Spec, problem: Problem, limits: Bounds, wires: Wiring, size: int, most: int
-    ) -> None:
+    def __init__(self, spec: Spec, limits: Bounds, wires: Wiring, size: int, most: int) -> None:
         """A sample should have `size` events, and may have `most`."""
         self._size, self._most = size, most
-        self._spec, self._sizes, self._problem = spec, Sizes.of(spec), problem
+        self._spec, self._sizes, self._problem = spec, Sizes.of(spec), limits.problem
         self._memory, self._share = limits.memory, limits.extent
         self._units = wires.neighbours(limits.unit, limits.cut)
         self._known = {limits.extent: limits}
@@ -201,8 +203,9 @@ class _Samples:
 
     def _shrunk_like(self, sample: Extent, share: Extent) -> Extent:
         """Another unit's share, with those sizes cut down that the sample has cut down."""
-        sizes = zip(share, sample, self._share, strict=True)
-        return Extent(*(own if cut == whole else min(own, cut) for own, cut, whole in sizes))
+        sizes = zip(share[:4], sample[:4], self._share[:4], strict=True)
+        batch, n, k, m = (own if cut == whole else min(own, cut) for own, cut, whole in sizes)
+        return Extent(batch, n, k, m, share.windows)
 
     def _bounds(self, extent: Extent) -> Bounds:
         if extent not in self._known:

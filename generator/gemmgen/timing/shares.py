@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from itertools import pairwise
+from math import lcm
 from typing import NamedTuple
 
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.timing.sizes import Number, Sizes
 from gemmgen_runtime.split import AXES, Units
+from gemmgen_runtime.windows import Windows
 
 
 class Extent(NamedTuple):
@@ -18,10 +20,12 @@ class Extent(NamedTuple):
     n: Number
     k: int
     m: Number
+    #: Those over the unit's part of the image.
+    windows: Windows | None = None
 
     @classmethod
     def of(cls, problem: Problem) -> Extent:
-        return cls(problem.batch, problem.n, problem.k, problem.m)
+        return cls(problem.batch, problem.n, problem.k, problem.m, problem.windows)
 
     @property
     def elements(self) -> Number:
@@ -34,13 +38,15 @@ def shares(spec: Spec, problem: Problem, sizes: Sizes, most: int | None = None) 
     if spec.units == 1:
         return [whole]
     units = sharing(spec, sizes)
-    fastest = units.fastest_index(*whole, xp.minimum, xp.maximum)
+    if whole.windows:  # an image is cut between its rows
+        units = units._replace(row_grain=lcm(spec.word_grains[0], whole.windows.x.out))
+    fastest = units.fastest_index(*whole[:4], xp.minimum, xp.maximum)
     parts = []
     for index, length in enumerate((whole.m, whole.batch, whole.n)):
         ends = range(1, (most or spec.units) + 1)
         starts = [0, *(units.start(unit, AXES[index], length, xp.minimum) for unit in ends)]
         parts.append([xp.where(fastest == index, b - a, length) for a, b in pairwise(starts)])
-    return [Extent(batch, n, whole.k, m) for m, batch, n in zip(*parts, strict=True)]
+    return [Extent(batch, n, whole.k, m, whole.windows) for m, batch, n in zip(*parts, strict=True)]
 
 
 def sharing(spec: Spec, sizes: Sizes) -> Units:

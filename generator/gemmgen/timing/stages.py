@@ -54,6 +54,17 @@ UNPACKER = 1
 #: gg_row_buffer, from the last beat of a step to the sequencer.
 ROW_BUFFER = FIFO + SKID
 
+# The window engine.
+
+#: gg_window_plan checks the limits with serial multipliers, while gg_job stays in Decide.
+WINDOW_START = JOB_START + 24
+#: From a row's having room in the line buffer to its first request on AXI.
+WINDOW_REQUEST = 5
+#: From the arrival of the last word that a row of windows needs to their first tap.
+WINDOW_TAP = 5
+#: From the last tap of a word of sums to its first beat at the epilogue.
+WINDOW_SUMS = 10 + FIFO + SKID
+
 # From the array to memory.
 
 #: gg_side_reader takes three phases over a block, and a cycle to change tiles.

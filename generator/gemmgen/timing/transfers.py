@@ -10,12 +10,17 @@ from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.timing import stages
 from gemmgen.timing.memory import LATENCY, LEAST_BURST, UnitMemory
+from gemmgen.timing.shares import Extent
 from gemmgen.timing.sizes import Number, Sizes
 from gemmgen_runtime.formats import Format
 from gemmgen_runtime.intmath import ceil_div
+from gemmgen_runtime.windows import Axis, Windows
 
 #: How memory holds an operand: in rows along K, in rows across K, or in the order of use.
 Storage = Literal["along", "across", "packed"]
+
+#: The first runs of a window, up to this many, stand for all of them.
+_SAMPLED_RUNS = 64
 
 
 class Traffic(NamedTuple):
@@ -28,21 +33,26 @@ class Traffic(NamedTuple):
 
     @property
     def burst_length(self) -> Number:
-        return self.words / self.bursts
+        return self.words / (self.bursts + (self.bursts == 0))
 
     @property
     def price(self) -> Number:
         """The cost of a word."""
-        return self.cost / self.words
+        return self.cost / (self.words + (self.words == 0))
 
     def plus(self, other: Traffic) -> Traffic:
         return Traffic(self.words + other.words, self.bursts + other.bursts, self.cost + other.cost)
+
+    def times(self, factor: Number) -> Traffic:
+        return Traffic(factor * self.words, factor * self.bursts, factor * self.cost)
 
 
 class Feed(NamedTuple):
     """The reads of A or of B for one tile, on each of its ports."""
 
     traffic: Traffic
+    #: Those that reach the feeder. A convolution's padding is among them, but is no traffic.
+    words: Number
     #: Cycles of the port.
     cycles: Number
     #: How many blocks it comes in. Only an operand stored along K has more than one.
@@ -74,23 +84,52 @@ def side_arrays(spec: Spec) -> list[tuple[bool, int]]:
     return [(one.array.shape == "rows", per_word(spec, one.format)) for one in pointers]
 
 
-def reads_old_c(spec: Spec) -> bool:
-    return any(step.reads_old_c for step in spec.interface.steps)
+def matrices_read(spec: Spec, problem: Problem) -> int:
+    """Those shaped like C that the epilogue reads: the old C, and the residual."""
+    return any(step.reads_old_c for step in spec.interface.steps) + problem.residual
+
+
+def table_words(spec: Spec, problem: Problem) -> int:
+    """Those that the `table` step reads at the start of a call."""
+    return problem.table * ceil_div(256, spec.bus_bytes)
+
+
+def c_pitch(spec: Spec, problem: Problem) -> int:
+    """In words."""
+    return ceil_div(problem.pitches[1] or problem.m, per_word(spec, spec.out))
+
+
+def pixel_words(spec: Spec, problem: Problem) -> tuple[int, int]:
+    """The words of a pixel's channels, and those from one pixel to the next."""
+    assert problem.windows is not None
+    elements = per_word(spec, spec.a)
+    own = ceil_div(problem.windows.channels, elements)
+    return own, ceil_div(problem.pitches[0], elements) or own * problem.groups
+
+
+def inside_share(axis: Axis) -> float:
+    """The share of a convolution's taps along an axis that are not padding."""
+    inside = 0
+    for place in range(-axis.pad, axis.span - axis.pad, axis.dilation):
+        first, end = ceil_div(-place, axis.stride), ceil_div(axis.size - place, axis.stride)
+        inside += max(min(end, axis.out) - max(first, 0), 0)
+    return inside / (axis.taps * axis.out)
 
 
 class Transfers:
     """The traffic of any tile of one call."""
 
     def __init__(
-        self, spec: Spec, sizes: Sizes, problem: Problem, k: int, memory: UnitMemory
+        self, spec: Spec, sizes: Sizes, problem: Problem, extent: Extent, memory: UnitMemory
     ) -> None:
         """`problem` gives the layout and the pitches."""
         self._spec, self._sizes, self._problem, self._memory = spec, sizes, problem, memory
         self._larger, self._smaller = sizes.xp.maximum, sizes.xp.minimum
-        self.k, self.steps = k, ceil_div(k, sizes.k_width)
+        self.k, self.steps = extent.k, ceil_div(extent.k, sizes.k_width)
+        self._windows = extent.windows
         self.out_per_word = per_word(spec, spec.out)
-        self.side_arrays, self.reads_old_c = side_arrays(spec), reads_old_c(spec)
-        blocks = len(self.side_arrays) + self.reads_old_c
+        self.side_arrays, self.matrices_read = side_arrays(spec), matrices_read(spec, problem)
+        blocks = len(self.side_arrays) + self.matrices_read
         self.side_turn = blocks * stages.SIDE_BLOCK + stages.SIDE_TILE
         wide_word = spec.b_ports * per_word(spec, spec.b)
         self.b_width = self._larger(self._smaller(sizes.lanes, wide_word // sizes.k_width), 1)
@@ -99,7 +138,7 @@ class Transfers:
         """`lines` are the tile's rows of A or its columns of B."""
         spec, sizes, k = self._spec, self._sizes, self.k
         if not k:
-            return Feed(Traffic(), 0, 1, 0, 0, 0, 0)
+            return Feed(Traffic(), 0, 0, 1, 0, 0, 0, 0)
         is_b, larger, smaller = role == "b", self._larger, self._smaller
         elements = per_word(spec, spec.b if is_b else spec.a)
         width = self.b_width if is_b else sizes.a_width
@@ -108,15 +147,18 @@ class Transfers:
         delay = stages.READER + lead + (stages.ROW_BUFFER - 1 if is_b else 0)
         kind = storage(spec, self._problem, role)
         blocks = last_steps = first_words = 1
-        held, turn = 0, stages.TILE_TURN
+        held, turn, padded = 0, stages.TILE_TURN, 0
 
         if kind == "along":
             row = ceil_div(k, elements)
             blocks = ceil_div(row, sizes.a_burst)
             last = row - (blocks - 1) * sizes.a_burst
-            pitch = ceil_div(self._problem.k, elements)
-            traffic = self._runs(lines * (blocks - 1), sizes.a_burst, pitch, READ_BURST)
-            traffic = traffic.plus(self._runs(lines, last, pitch, READ_BURST))
+            if self._windows and not is_b:
+                traffic, padded = self._window(self._windows, row).times(lines), lines * row
+            else:
+                pitch = ceil_div(self._problem.k, elements)
+                traffic = self.runs(lines * (blocks - 1), sizes.a_burst, pitch, READ_BURST)
+                traffic = traffic.plus(self.runs(lines, last, pitch, READ_BURST))
             first_words = lines * smaller(sizes.a_burst, row)
             last_steps = ceil_div(k - (row - last) * elements, sizes.k_width)
             delay = delay + 1 + stages.TRANSPOSER
@@ -124,7 +166,7 @@ class Transfers:
         elif kind == "across":
             row = ceil_div(lines, elements)
             pitch = ceil_div(self._problem.m if is_b else self._problem.n, elements)
-            traffic = self._runs(k, row, pitch, READ_BURST)
+            traffic = self.runs(k, row, pitch, READ_BURST)
             interleaved = sizes.k_width > 1
             first_words = sizes.xp.where(interleaved, smaller(sizes.k_width, k) * row, 1)
             delay = delay + stages.SKID + interleaved * (stages.FIFO + stages.TRANSPOSER)
@@ -133,24 +175,27 @@ class Transfers:
             groups = stream.beats(lines, k) * width
             planes = (stream.zero_bits, stream.scale_bits, sizes.k_width * stream.element_bits)
             words = sum(ceil_div(groups * bits, stream.word_bits) for bits in planes)
-            traffic = self._runs(1, words, 0, READ_BURST)
+            traffic = self.runs(1, words, 0, READ_BURST)
             preparing = stages.run_length(spec.streams[role])
             delay, turn = delay + preparing + stages.UNPACKER + stages.SKID, turn + preparing
 
         requests = larger(traffic.bursts + blocks, turn)
-        cycles = larger(self.port_cycles(traffic), requests)
+        cycles = larger(larger(self.port_cycles(traffic), requests), padded)
         ahead = held + READ_DEPTH - READ_BURST
-        return Feed(traffic, cycles, blocks, first_words, delay, last_steps, ahead)
+        words = larger(traffic.words, padded)
+        return Feed(traffic, words, cycles, blocks, first_words, delay, last_steps, ahead)
 
     def written(self, rows: Number, cols: Number) -> Traffic:
         return self._rows_of_c(rows, cols, WRITE_BURST)
 
     def side_reads(self, rows: Number, cols: Number) -> Traffic:
         """What the epilogue reads through C's port."""
-        traffic = self._rows_of_c(rows, cols, READ_BURST) if self.reads_old_c else Traffic()
+        traffic = Traffic()
+        if self.matrices_read:
+            traffic = self._rows_of_c(rows * self.matrices_read, cols, READ_BURST)
         for by_rows, values in self.side_arrays:
             words = ceil_div(rows if by_rows else cols, values)
-            traffic = traffic.plus(self._runs(1, words, 0, READ_BURST))
+            traffic = traffic.plus(self.runs(1, words, 0, READ_BURST))
         return traffic
 
     def port_cycles(self, traffic: Traffic) -> Number:
@@ -161,11 +206,28 @@ class Transfers:
             return moving
         return self._larger(moving, (moving + traffic.bursts * LATENCY) / in_flight)
 
-    def _rows_of_c(self, rows: Number, cols: Number, longest: int) -> Traffic:
-        pitch = ceil_div(self._problem.m, self.out_per_word)
-        return self._runs(rows, ceil_div(cols, self.out_per_word), pitch, longest)
+    def _window(self, windows: Windows, words: int) -> Traffic:
+        """The mean reads for a row of A that is a window of `words`.
 
-    def _runs(self, count: Number, words: Number, pitch: int, longest: int) -> Traffic:
+        It lies in runs of neighbouring taps, which are cut where a block ends.
+        """
+        own, pitch = pixel_words(self._spec, self._problem)
+        is_dense = own == pitch and windows.x.dilation == 1
+        runs = windows.y.taps if is_dense else windows.taps
+        length, block = words // runs, self._sizes.a_burst
+        traffic, sampled = Traffic(), min(runs, _SAMPLED_RUNS)
+        for run in range(sampled):
+            head = self._smaller(-run * length % block, length)
+            full, tail = divmod(length - head, block)
+            for count, size in ((head > 0, head), (full, block), (tail > 0, tail)):
+                traffic = traffic.plus(self.runs(count, size, pitch, READ_BURST))
+        return traffic.times(runs / sampled * inside_share(windows.y) * inside_share(windows.x))
+
+    def _rows_of_c(self, rows: Number, cols: Number, longest: int) -> Traffic:
+        pitch = c_pitch(self._spec, self._problem)
+        return self.runs(rows, ceil_div(cols, self.out_per_word), pitch, longest)
+
+    def runs(self, count: Number, words: Number, pitch: int, longest: int) -> Traffic:
         """Runs of equal length, a pitch apart, each cut at every multiple of `longest` words.
 
         The runs start at all multiples of the pitch's common factor with `longest` in turn.

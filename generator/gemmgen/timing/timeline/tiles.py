@@ -25,8 +25,8 @@ class TiledCall:
         self.spec, self.whole, self.k = spec, whole, extent.k
         self.steps = ceil_div(extent.k, spec.k_width)
         self.side_arrays = transfers.side_arrays(spec)
-        self.reads_old_c = transfers.reads_old_c(spec)
-        batch, n, _, m = extent
+        self.reads_old_c = transfers.matrices_read(spec, whole) > 0
+        batch, n, _, m, _ = extent
         #: In the order of gg_tile_walker.
         self.tiles = [
             Tile(item, top, left, min(spec.tile_n, n - top), min(spec.tile_m, m - left))
