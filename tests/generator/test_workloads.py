@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support.images import BYTES, FLOATS
 
 from gemmgen import InputError, Problem
 from gemmgen.base import limits
-from gemmgen.inputs import resolve_work
+from gemmgen.inputs import resolve_work, work_for
+from gemmgen_runtime.windows import Axis, Windows
 
 WORK = (Problem(128, 768, 2304, name="qkv"), Problem(1, 2048, 1000, "NT", 4, 12, "fc"))
 HEADER = "name,n,k,m,layout,batch,count\n"
@@ -126,13 +128,42 @@ def test_a_name_as_json_escapes_it(read):
 def test_convolution_tables(read):
     heading = "Layer name, IFMAP Height, IFMAP Width, Filter Height, Filter Width, Channels, "
     heading += "Num Filter, Strides"
-    assert read(f"{heading},\nfirst,10,10,3,3,4,8,1,\n") == (Problem(64, 36, 8, name="first"),)
+    (first,) = read(f"{heading},\nfirst,10,10,3,3,4,8,1,\n")
+    assert first.windows == Windows("convolution", Axis(10, 8, 3), Axis(10, 8, 3), 4)
     # ResNet-50's first layer, and a depthwise one on a batch of two.
     rows = "stem,224,224,7,7,3,64,2,3,,\ndw,14,7,3,3,32,32,1,1,32,2\n"
-    assert read(f"{heading},padding,groups,batch\n{rows}") == (
+    work = read(f"{heading},padding,groups,batch\n{rows}")
+    assert work_for(BYTES.replace(convolution=False, window_lanes=0), workload=work) == (
         Problem(112 * 112, 147, 64, name="stem"),
         Problem(14 * 7, 9, 1, batch=64, name="dw"),
     )
+    stem, depthwise = work_for(BYTES, workload=work)
+    assert stem.windows.y == Axis(224, 112, taps=7, stride=2, pad=3)
+    assert (depthwise.windows.operation, depthwise.m, depthwise.batch) == ("depthwise", 32, 2)
+
+
+POOL = "{name: p, pool: average, h: 8, w: 6, kh: 2, kw: 2, stride: 2, channels: 5, table: yes}"
+
+
+def test_pooling_and_the_steps_that_only_some_layers_have(read):
+    pool, product = work = read(f"- {POOL}\n- {{n: 1, k: 2, m: 3, residual: true}}", "w.yaml")
+    assert pool.windows == Windows("sum_pool", Axis(8, 4, 2, 2), Axis(6, 3, 2, 2), 5)
+    assert (pool.n, pool.m, pool.table, pool.residual) == (12, 5, True, False)
+    assert product == Problem(1, 2, 3, residual=True)
+    assert work_for(BYTES, workload=work) == work
+    assert resolve_work(workload=[vars(problem) for problem in work]) == work
+    with pytest.warns(UserWarning, match="left out 1 pooling layer.*window_lanes is 0"):
+        assert work_for(FLOATS, workload=work) == (Problem(1, 2, 3),)
+    with pytest.raises(InputError, match="the work is all pooling"):
+        work_for(FLOATS, workload=[pool])
+    with pytest.raises(InputError, match="w.yaml:1: pooling keeps its channels, so it has no filt"):
+        read(f"- {POOL[:-1]}, filters: 3}}", "w.yaml")
+
+
+def test_a_column_named_like_one_of_those_keys_is_the_users_own(read):
+    with pytest.warns(UserWarning, match="left unread: 'pool', 'residual', 'table'"):
+        (layer,) = read("h,w,kh,kw,c,filters,pool,residual,table\n4,4,1,1,2,3,max,yes,7\n")
+    assert layer.windows.on_array and not (layer.residual or layer.table)
 
 
 def test_other_columns_are_named_and_left_alone(read):
