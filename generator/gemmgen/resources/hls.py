@@ -19,6 +19,7 @@ from gemmgen.resources.fabric import Fabric, delay, fabric_of, multiplier, mux
 from gemmgen_runtime.formats import Format
 from gemmgen_runtime.intmath import ceil_div
 from gemmgen_runtime.widths import factor_bits, is_fused
+from gemmgen_runtime.windows import LINE_ENTRIES
 
 #: (DSPs, LUTs) of AMD's cores, by operator and bits. Narrower floats compute in float32.
 _FLOAT_CORES = {
@@ -36,6 +37,8 @@ _LOOP = Resources(lut=60, ff=40)
 _TILE_WALK = Resources(lut=600, ff=600)
 _CUTTER = Resources(lut=400, ff=500)
 _CONTROL = Resources(lut=1500, ff=1800)
+#: A product of two of an image's sizes, in LUTs.
+_SIZE_PRODUCT = Resources(lut=110, ff=30)
 
 
 def by_block(spec: Spec) -> dict[str, Resources]:
@@ -65,6 +68,7 @@ def by_block(spec: Spec) -> dict[str, Resources]:
         *(_adapter(direction, bus) for direction in adapters["c"]),
         bound_ram(storage["column_row"], slices, hls_streams.slice_bits(spec)) * columns,
         epilogue_lane(spec, fabric) * spec.store_elements,
+        _window_engine(spec, fabric),
     ]
     parts = {
         "feeders": feeders,
@@ -177,6 +181,26 @@ def epilogue_lane(spec: Spec, fabric: Fabric) -> Resources:
         to_float = Resources(lut=8 * acc.bits, ff=8 * acc.bits)
         parts += [Resources(lut=lut, ff=lut, dsp=dsp) * 2, to_float]
     return total(parts)
+
+
+def _window_engine(spec: Spec, fabric: Fabric) -> Resources:
+    if not (lanes := spec.window_lanes):
+        return Resources()
+    storage, bus, bits = hls_streams.storage(spec), 8 * spec.bus_bytes, sizing.WINDOW_SUM_BITS
+    bank = bound_ram(storage["lines"], LINE_ENTRIES, bus)
+    bank += bound_ram(storage["filter"], hls_streams.filter_entries(spec), bus)
+    lane = [
+        Resources(lut=8 + 9 + 8 * 9, ff=2 * (8 + 9)),  # two choices of a factor, and their product
+        Resources(lut=bits, ff=bits),  # the sum
+        Resources(lut=2 * 8, ff=8),  # the maximum
+        mux(fabric, 2, bits),
+        mux(fabric, spec.window_entry // lanes, 8) * 2,
+    ]
+    word, store = max(lanes, spec.store_elements), spec.store_elements
+    handover = Resources(ff=2 * word * bits) + mux(fabric, word // store + 1, store * bits)
+    # The walk counts as two. The queue and the decoder each check the limits with four products.
+    control = _TILE_WALK * 3 + _CUTTER + _LOOP * 5 + _SIZE_PRODUCT * (15 + 4 * spec.programs)
+    return bank * (spec.window_entry // spec.bus_bytes) + total(lane) * lanes + handover + control
 
 
 def _programs(spec: Spec) -> Resources:
