@@ -131,6 +131,11 @@ class Machine:
         return self.convolution or bool(self.window_lanes)
 
     @property
+    def image_layout(self) -> str:
+        """The layout of calls that walk images, whose A is never transposed."""
+        return next(layout for layout in self.layouts if layout[0] == "N")
+
+    @property
     def window_entry(self) -> int:
         """The channels in one entry of the window engine's line buffer."""
         return max(self.window_lanes, self.per_word(self.a))

@@ -3,12 +3,8 @@
 from random import Random
 
 import pytest
-from support.image_calls import calls_of, check_random_call
+from support.image_calls import calls_of, check_random_call, emulated
 from support.images import BYTES, FLOATS, WIDE
-
-from gemmgen.sim.device.numpy_session import NumpySession
-from gemmgen.sim.device.runtime import SessionRuntime
-from gemmgen_runtime.driver.accelerator import Accelerator
 
 APART = BYTES.replace(units=3, banks=[0, 0, 0, 1, 1, 1, 2, 2, 2])
 DESIGNS = {
@@ -20,10 +16,6 @@ DESIGNS = {
     "no engine": WIDE.replace(window_lanes=0, programs=False),
     "no convolution": BYTES.replace(convolution=False),
 }
-
-
-def emulated(spec):
-    return Accelerator(spec.design, SessionRuntime(spec, NumpySession(spec)))
 
 
 @pytest.mark.parametrize("name", DESIGNS)

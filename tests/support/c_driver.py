@@ -34,7 +34,7 @@ class Driver:
         self.spec, self.folder, self.c = spec, folder, ctypes.CDLL(str(folder / "driver.so"))
         fields = {
             name: c_uint64 if entry.is_pointer else np.ctypeslib.as_ctypes_type(entry.format.dtype)
-            for name, entry in spec.interface.arguments.items()
+            for name, entry in spec.interface.call_arguments.items()
             if entry.used and not name.endswith("_hi")
         }
         self.Args = struct(**fields)

@@ -5,6 +5,9 @@ import onnx.helper
 import onnxruntime
 
 from gemmgen.sim.cases.stimulus import random_values
+from gemmgen.sim.device.numpy_session import NumpySession
+from gemmgen.sim.device.runtime import SessionRuntime
+from gemmgen_runtime.driver.accelerator import Accelerator
 
 _OPTIONS = onnxruntime.SessionOptions()
 _OPTIONS.intra_op_num_threads = 1
@@ -24,6 +27,11 @@ def by_onnxruntime(operator, inputs, out_type, **attributes):
     )
     [result] = onnxruntime.InferenceSession(model.SerializeToString(), _OPTIONS).run(None, inputs)
     return result.transpose(0, 2, 3, 1)
+
+
+def emulated(spec):
+    """The driver on the numpy kernel, with no cycle model to wait for."""
+    return Accelerator(spec.design, SessionRuntime(spec, NumpySession(spec)))
 
 
 def calls_of(spec):

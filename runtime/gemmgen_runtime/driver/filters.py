@@ -14,14 +14,8 @@ from gemmgen_runtime.driver.storage import PlainStorage, Storage
 from gemmgen_runtime.driver.values import as_numbers, fit
 from gemmgen_runtime.driver.views import View
 from gemmgen_runtime.image_split import merged_groups
-from gemmgen_runtime.machine import Machine
 from gemmgen_runtime.reference.fixed import reals
 from gemmgen_runtime.windows import MOST_WEIGHTED_TAPS
-
-
-def image_layout(design: Machine) -> str:
-    """An image is never transposed."""
-    return next(layout for layout in design.layouts if layout[0] == "N")
 
 
 class DeviceFilter:
@@ -90,7 +84,7 @@ class DeviceFilter:
                 storage = PlainStorage(memory, "b", values.shape, False, unit, self._pooled)
             else:
                 values = self._unfolded(columns)
-                transposed = image_layout(memory.design) == "NT" and not memory.design.b_packed
+                transposed = memory.design.image_layout == "NT" and not memory.design.b_packed
                 storage = unit_storage(memory, "b", values.shape, transposed, unit, self._pooled)
             storage.write(values)
             self._storages[key] = storage

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gemmgen_runtime.driver.arrays import DeviceArray
-from gemmgen_runtime.driver.filters import DeviceFilter, image_layout
+from gemmgen_runtime.driver.filters import DeviceFilter
 from gemmgen_runtime.driver.geometry import axes_of, checked_pad_value, pair
 from gemmgen_runtime.driver.image_sums import ImageSums
 from gemmgen_runtime.driver.memory import DeviceMemory
@@ -50,7 +50,7 @@ class ImageRequest(Request):
         self.options = reader.options(options, self.sizes)
         reader.complete(self.options, self.sizes)
         self.a, self.b, self.windows = image, weights, windows
-        self.layout, self.gguf_type = image_layout(design), None
+        self.layout, self.gguf_type = design.image_layout, None
         self.sums = ImageSums(design, image, weights and weights.values, self.options, windows)
         self.largest = self.sums.require_unwrapped() if design.refuses_wrapping else 0
 

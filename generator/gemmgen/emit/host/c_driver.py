@@ -7,8 +7,10 @@ from gemmgen.design.spec import Spec
 from gemmgen.emit.host.flows import flows
 from gemmgen.emit.host.register_map import register_map
 from gemmgen.emit.tables import table_context
+from gemmgen_runtime import windows
 from gemmgen_runtime.formats import FORMATS, Format
 from gemmgen_runtime.gguf_types import GGUF_TYPES
+from gemmgen_runtime.interface import IMAGE_FLAGS
 from gemmgen_runtime.records import PROGRAM_BITS
 
 _DRIVER = ("driver.h", "driver.c", "packing.c")
@@ -43,6 +45,7 @@ def c_type(fmt: Format) -> str:
 def files(spec: Spec) -> dict[str, str]:
     """The text of each file, by its path below host/."""
     fields, registers = _fields(spec), register_map(spec)
+    flag_bits = spec.interface.flag_bits
     operands = {"a": spec.a, "b": spec.b}
     types = {"a_value": spec.a.element, "b_value": spec.b.element, "c_value": spec.out}
     types |= {f"{role}_scale": fmt.block.scale for role, fmt in operands.items() if fmt.block}
@@ -56,10 +59,12 @@ def files(spec: Spec) -> dict[str, str]:
         "fields": fields,
         "pointers": [pointer for pointer in spec.interface.call_pointers.values() if pointer.used],
         "float_scalars": list({f.format: None for f in fields if f.format.name in _NATIVE_FLOATS}),
-        "flag_bits": spec.interface.flag_bits,
+        "flag_bits": flag_bits,
         "faults": registers["fault_bits"],
         "counters": registers["counters"],
         "program_results": _PROGRAM_RESULTS if spec.programs else {},
+        "image_flags": sum(bit.mask for bit in IMAGE_FLAGS.values() if bit.name in flag_bits),
+        "limits": windows,
         "gguf_types": GGUF_TYPES,
         **table_context(spec),
     }
