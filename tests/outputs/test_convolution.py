@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pytest
 from support import images
 from support.outputs import both_outputs, run
 
