@@ -16,6 +16,7 @@ module gg_core #(
   parameter  gg_pkg::operand_t      B       = gg_pkg::b_operand(Shape, Arith),
   parameter  bit                    FullRows = 1'b0,  // no tile is narrower than inner_m words
   localparam int unsigned           BusBits = 8 * Shape.bus_bytes,
+  localparam int unsigned           SumBits = Shape.store_elements * Arith.acc.bits,
   localparam int unsigned           RowBits = gg_pkg::index_bits(A.tile),
   localparam int unsigned           ColBits = gg_pkg::index_bits(B.tile)
 ) (
@@ -47,6 +48,14 @@ module gg_core #(
   output logic                       tile_ready_o,
   input  logic [RowBits-1:0]         tile_last_row_i,
   input  logic [ColBits-1:0]         tile_last_col_i,
+
+  // Sums from elsewhere, such as the window engine. With use_other_i they replace the drain's.
+  input  logic                       use_other_i,
+  input  logic                       other_valid_i,
+  output logic                       other_ready_o,
+  input  logic [SumBits-1:0]         other_sums_i,
+  input  logic [1:0]                 other_ends_i,   // {of a tile, of a row}
+  input  logic [ColBits-1:0]         other_last_i,   // the last column
 
   // A tile's part of each side array, and then of the old C, for the steps that are switched on.
   input  logic                       side_valid_i,
@@ -213,9 +222,11 @@ module gg_core #(
 
   // ---- Results ----
 
-  logic [Shape.store_elements*Arith.acc.bits-1:0] sums;
+  logic [SumBits-1:0] sums;
   logic [ColBits-1:0] sums_last_col;
   logic sums_valid, sums_ready, sums_end_row, sums_end_tile;
+
+  assign other_ready_o = sums_ready;
 
   gg_drain #(
     .Shape(Shape),
@@ -251,12 +262,12 @@ module gg_core #(
     .clk_i,
     .rst_i      (store_rst_i),
     .settings_i,
-    .valid_i    (sums_valid),
+    .valid_i    (use_other_i ? other_valid_i : sums_valid),
     .ready_o    (sums_ready),
-    .sums_i     (sums),
-    .ends_row_i (sums_end_row),
-    .ends_tile_i(sums_end_tile),
-    .last_col_i (sums_last_col),
+    .sums_i     (use_other_i ? other_sums_i : sums),
+    .ends_row_i (use_other_i ? other_ends_i[0] : sums_end_row),
+    .ends_tile_i(use_other_i ? other_ends_i[1] : sums_end_tile),
+    .last_col_i (use_other_i ? other_last_i : sums_last_col),
     .side_valid_i,
     .side_ready_o,
     .side_word_i,

@@ -49,7 +49,7 @@ package gg_pkg;
       write_burst: 16,
       write_depth: 64,
       drain_depth: 16,
-      window_lanes: 0,
+      window_lanes: 4,
       convolution: 1'b0,
       layouts: 4'b1111,
       fabric: gg_ram_pkg::FabricAny

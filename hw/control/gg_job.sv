@@ -21,6 +21,9 @@ module gg_job #(
   output logic [63:0]     c_step_n_o,     // words from a tile of C to the one below
   output logic            compute_rst_o,  // for what makes sums: stays high if K is 0
   output logic            store_rst_o,    // for what stores them
+  output logic            window_rst_o,   // falls in place of compute_rst_o for the window engine
+  input  logic            window_checked_i,
+  input  logic            window_is_bad_i,
   input  logic            stored_i,
   input  logic            read_error_i,
   input  logic            write_error_i
@@ -60,13 +63,15 @@ module gg_job #(
   gg_format_pkg::steps_t steps_q;
   logic [Arith.acc.bits-1:0] beta_magnitude;
   logic batched_q, empty_q, runs, side_misaligned, share_misaligned;
-  logic image_misaligned, is_well_formed, is_bad_image;
+  logic image_misaligned, is_well_formed, is_bad_image, is_bad_for_all, for_window_q, decides;
 
   assign begins_o       = state_q == Idle && start_i;
   assign done_o         = state_q == Done;
   assign beta_magnitude = args_q.epilogue.beta[Arith.acc.bits-1:0] << (Arith.acc.exp_bits != 0);
   assign runs           = !empty_q && is_well_formed && !is_bad_image;
   assign is_well_formed = !status_o.misaligned && !status_o.bad_layout;
+  assign is_bad_image   = is_bad_for_all || (for_window_q && window_is_bad_i);
+  assign decides        = state_q == Decide && (!for_window_q || window_checked_i);
 
   if (Shape.convolution || Shape.window_lanes != 0) begin : g_images
     assign image_misaligned =
@@ -76,10 +81,10 @@ module gg_job #(
       .clk_i,
       .image_i       (args_q.image),
       .a_transposed_i(args_q.a_transposed),
-      .is_bad_o      (is_bad_image)
+      .is_bad_o      (is_bad_for_all)
     );
   end else begin : g_no_images
-    assign {image_misaligned, is_bad_image} = '0;
+    assign {image_misaligned, is_bad_for_all} = '0;
   end
 
   always_comb begin
@@ -111,6 +116,9 @@ module gg_job #(
     no_terms_o <= args_q.k == 0;
     last_k_o   <= args_q.k - 1;
     c_step_n_o <= 64'(job_o.c.pitch) * 64'(TileN);
+
+    for_window_q <= Shape.window_lanes != 0 && (args_q.image.operation.depthwise ||
+        args_q.image.operation.sum_pool || args_q.image.operation.max_pool);
   end
 
   always_ff @(posedge clk_i) begin
@@ -125,7 +133,7 @@ module gg_job #(
             misaligned(args_q.c, Arith.out.bits, batched_q) ||
             side_misaligned || share_misaligned || image_misaligned;
       end
-      if (state_q == Decide) status_o.bad_image <= is_well_formed && is_bad_image;
+      if (decides) status_o.bad_image <= is_well_formed && is_bad_image;
       if (read_error_i) status_o.read_error <= 1'b1;
       if (write_error_i) status_o.write_error <= 1'b1;
       if (restart_i) status_o.start_ignored <= 1'b1;
@@ -135,15 +143,18 @@ module gg_job #(
       state_q       <= Idle;
       compute_rst_o <= 1'b1;
       store_rst_o   <= 1'b1;
+      window_rst_o  <= 1'b1;
     end else begin
       unique case (state_q)
         Idle:    if (start_i) state_q <= Derive;
         Derive:  state_q <= Check;
         Check:   state_q <= Decide;
-        Decide: begin
+        Decide:
+        if (decides) begin
           state_q       <= runs ? Run : Done;
-          compute_rst_o <= !runs || no_terms_o;
+          compute_rst_o <= !runs || no_terms_o || for_window_q;
           store_rst_o   <= !runs;
+          window_rst_o  <= !runs || !for_window_q;
         end
         default: if (stored_i) state_q <= Done;
       endcase

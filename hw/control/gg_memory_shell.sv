@@ -4,6 +4,7 @@
 //   B ports - reader ------+- core - writer - C port
 //   C port  - side reader -+
 //
+// A call for the window engine takes A's port and B's first, and its sums join the core's epilogue.
 // The read ports are A's, then each of B's, then C's. RREADY and BREADY are always high.
 module gg_memory_shell #(
   parameter  gg_pkg::shape_t        Shape   = gg_pkg::DefaultShape,
@@ -48,10 +49,11 @@ module gg_memory_shell #(
   // ---- The call ----
 
   gg_pkg::args_t job;
-  gg_pkg::activity_e activity;
+  gg_pkg::activity_e activity, core_activity;
   logic [63:0] c_step_n;
   logic [31:0] last_k;
   logic begins, no_terms, compute_rst, store_rst, stored, unused;
+  logic window_rst, window_checked, window_is_bad, window_is_reading;
 
   // Which arguments are read depends on the design.
   assign unused = ^job;
@@ -68,14 +70,17 @@ module gg_memory_shell #(
     .done_o,
     .args_i,
     .status_o,
-    .begins_o     (begins),
-    .job_o        (job),
-    .last_k_o     (last_k),
-    .no_terms_o   (no_terms),
-    .c_step_n_o   (c_step_n),
-    .compute_rst_o(compute_rst),
-    .store_rst_o  (store_rst),
-    .stored_i     (stored),
+    .begins_o        (begins),
+    .job_o           (job),
+    .last_k_o        (last_k),
+    .no_terms_o      (no_terms),
+    .c_step_n_o      (c_step_n),
+    .compute_rst_o   (compute_rst),
+    .store_rst_o     (store_rst),
+    .window_rst_o    (window_rst),
+    .window_checked_i(window_checked),
+    .window_is_bad_i (window_is_bad),
+    .stored_i        (stored && !window_is_reading),
     .read_error_i,
     .write_error_i
   );
@@ -100,6 +105,8 @@ module gg_memory_shell #(
   gg_pkg::marks_t a_marks, b_marks;
   gg_pkg::side_marks_t side_marks;
   gg_stage_pkg::settings_t settings;
+  gg_pkg::burst_t [CPort-1:0] operand_ar;
+  logic [CPort-1:0] operand_ar_valid;
   logic a_valid, a_ready, b_valid, b_ready, tile_valid, tile_ready, side_valid, side_ready;
 
   assign settings = '{
@@ -122,9 +129,9 @@ module gg_memory_shell #(
     .stride_i    (job.a.stride),
     .last_k_i    (last_k),
     .transposed_i(job.a_transposed),
-    .ar_valid_o  (ar_valid_o[APort]),
+    .ar_valid_o  (operand_ar_valid[APort]),
     .ar_ready_i  (ar_ready_i[APort]),
-    .ar_o        (ar_o[APort]),
+    .ar_o        (operand_ar[APort]),
     .r_valid_i   (r_valid_i[APort]),
     .r_data_i    (r_data_i[APort*BusBits+:BusBits]),
     .r_last_i    (r_last_i[APort]),
@@ -147,9 +154,9 @@ module gg_memory_shell #(
     .stride_i    (job.b.stride),
     .last_k_i    (last_k),
     .transposed_i(job.b_transposed),
-    .ar_valid_o  (ar_valid_o[BPort+:Shape.b_ports]),
+    .ar_valid_o  (operand_ar_valid[BPort+:Shape.b_ports]),
     .ar_ready_i  (ar_ready_i[BPort+:Shape.b_ports]),
-    .ar_o        (ar_o[BPort+:Shape.b_ports]),
+    .ar_o        (operand_ar[BPort+:Shape.b_ports]),
     .r_valid_i   (r_valid_i[BPort+:Shape.b_ports]),
     .r_data_i    (r_data_i[BPort*BusBits+:B.word_bits]),
     .r_last_i    (r_last_i[BPort+:Shape.b_ports]),
@@ -208,6 +215,59 @@ module gg_memory_shell #(
     assign {ar_valid_o[CPort], ar_o[CPort], side_valid, side_word, side_marks} = '0;
   end
 
+  // ---- The window engine ----
+
+  logic [Shape.store_elements*Arith.acc.bits-1:0] window_sums;
+  logic [$bits(tile_last_col)-1:0] window_last_col;
+  logic in_window, window_valid, window_ready, window_ends_row, window_ends_tile;
+
+  if (Shape.window_lanes != 0) begin : g_window
+    gg_pkg::activity_e window_activity;
+    gg_pkg::burst_t window_ar;
+    logic [BPort:APort] window_ar_valid;
+    logic read_all;
+
+    gg_window_engine #(
+      .Shape(Shape),
+      .Arith(Arith)
+    ) u_engine (
+      .clk_i,
+      .begins_i   (begins),
+      .job_i      (job),
+      .checked_o  (window_checked),
+      .is_bad_o   (window_is_bad),
+      .rst_i      (window_rst),
+      .read_all_o (read_all),
+      .activity_o (window_activity),
+      .ar_valid_o (window_ar_valid),
+      .ar_ready_i (ar_ready_i[BPort:APort]),
+      .ar_o       (window_ar),
+      .r_valid_i  (r_valid_i[BPort:APort]),
+      .r_data_i   (r_data_i[APort*BusBits+:2*BusBits]),
+      .valid_o    (window_valid),
+      .ready_i    (window_ready),
+      .sums_o     (window_sums),
+      .ends_row_o (window_ends_row),
+      .ends_tile_o(window_ends_tile),
+      .last_col_o (window_last_col)
+    );
+
+    assign in_window             = !window_rst;
+    assign window_is_reading     = in_window && !read_all;  // rows below the last window, if any
+    assign activity              = in_window ? window_activity : core_activity;
+    assign ar_valid_o[CPort-1:0] = operand_ar_valid | CPort'(window_ar_valid);
+    for (genvar p = 0; p < CPort; p++) begin : g_port
+      assign ar_o[p] = in_window && p <= BPort ? window_ar : operand_ar[p];
+    end
+  end else begin : g_no_window
+    logic unused_window;
+    assign unused_window = ^{window_rst, window_ready};
+    assign {in_window, window_checked, window_is_bad, window_is_reading} = '0;
+    assign {window_valid, window_sums, window_ends_row, window_ends_tile, window_last_col} = '0;
+    assign activity = core_activity;
+    assign {ar_valid_o[CPort-1:0], ar_o[CPort-1:0]} = {operand_ar_valid, operand_ar};
+  end
+
   // ---- The core, and what it gives ----
 
   logic [BusBits-1:0] c_word;
@@ -223,7 +283,7 @@ module gg_memory_shell #(
     .clk_i,
     .compute_rst_i  (compute_rst),
     .store_rst_i    (store_rst),
-    .activity_o     (activity),
+    .activity_o     (core_activity),
     .m_i            (job.extent.m),
     .last_k_i       (last_k),
     .no_terms_i     (no_terms),
@@ -242,6 +302,12 @@ module gg_memory_shell #(
     .tile_ready_o   (tile_ready),
     .tile_last_row_i(tile_last_row),
     .tile_last_col_i(tile_last_col),
+    .use_other_i    (in_window),
+    .other_valid_i  (window_valid),
+    .other_ready_o  (window_ready),
+    .other_sums_i   (window_sums),
+    .other_ends_i   ({window_ends_tile, window_ends_row}),
+    .other_last_i   (window_last_col),
     .side_valid_i   (side_valid),
     .side_ready_o   (side_ready),
     .side_word_i    (side_word),

@@ -192,6 +192,8 @@ module gg_stream_shell #(
   logic c_valid, c_ready, unused_queued;
   gg_pkg::activity_e unused_activity;
 
+  logic unused_other_ready;
+
   gg_core #(
     .Shape   (Shape),
     .Arith   (Arith),
@@ -222,6 +224,12 @@ module gg_stream_shell #(
     .tile_ready_o   (tile_ready),
     .tile_last_row_i(tile_last_row),
     .tile_last_col_i(ColBits'(Weights.m - 1)),
+    .use_other_i    (1'b0),
+    .other_valid_i  (1'b0),
+    .other_ready_o  (unused_other_ready),
+    .other_sums_i   ('0),
+    .other_ends_i   ('0),
+    .other_last_i   ('0),
     .side_valid_i   (side_valid),
     .side_ready_o   (side_ready),
     .side_word_i    (side_i),

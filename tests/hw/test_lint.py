@@ -38,6 +38,9 @@ DESIGNS = {
     "modes": SMALL.replace(dtype="nbits8", b_dtype="gguf", lanes=2),
     "stream": Spec(ports="stream", weights=(1, 1), pes=1, lanes=1, inner_n=1, epilogue=["scale"]),
     "fixed": SMALL.replace(dtype="ap_fixed<5,2>", out_dtype="ap_ufixed<3,1,AP_RND,AP_SAT>"),
+    "narrow-windows": SMALL.replace(window_lanes=1, acc_dtype="int16", tile_m=48, tile_n=4),
+    "wide-windows": SMALL.replace(dtype="uint8", window_lanes=32, bus_bytes=4, b_ports=2, tile_m=4),
+    "windows": SMALL.replace(window_lanes=16, tile_m=8192, programs=True, device="kv260"),
     "tropical": SMALL.replace(dtype="uint64", map_op="add", reduce_op="min", bus_bytes=128),
 }
 
@@ -57,7 +60,9 @@ def test_a_generated_design_is_clean(spec, tmp_path):
     assert (finished.returncode, finished.output.strip()) == (0, "")
 
 
-@pytest.mark.parametrize("name", ["plain", "everything", "float", "ports", "zero-points"])
+@pytest.mark.parametrize(
+    "name", ["plain", "everything", "float", "ports", "zero-points", "windows"]
+)
 def test_a_design_holds_just_the_modules_that_verilator_elaborates(name, tmp_path):
     files, spec = rtl.files(DESIGNS[name]), DESIGNS[name]
     lint(
@@ -81,7 +86,7 @@ def alone(folder, module, names):
 def test_each_module_elaborates_with_its_defaults(tmp_path):
     modules = [path.stem for path in HW.glob("*/*.sv") if not path.stem.endswith(("pkg", "proof"))]
     packages = ["gg_format_pkg", "gg_ram_pkg", "gg_lane_pkg", "gg_stage_pkg", "gg_pkg"]
-    packages.append("gg_stream_pkg")
+    packages += ["gg_stream_pkg", "gg_window_pkg"]
     for module in modules:
         alone(tmp_path, module, [*packages, *modules])
 

@@ -15,7 +15,7 @@ from gemmgen_runtime.interface import STEPS
 from gemmgen_runtime.widths import integer_operands, is_fused
 
 #: The folders of hw/ that make up a kernel.
-_FOLDERS = ("common", "arith", "memory", "array", "epilogue", "control", "stream")
+_FOLDERS = ("common", "arith", "memory", "array", "window", "epilogue", "control", "stream")
 _INSTANCE = re.compile(r"^ *(gg_\w+) +(?:#|u_)", re.MULTILINE)
 _PACKAGE = re.compile(r"gg_\w*pkg(?=::)")
 
@@ -90,4 +90,5 @@ def _optional(spec: Spec) -> dict[str, bool]:
         **dict.fromkeys(("gg_operand_blocks", "gg_reorder"), len(spec.streams) < 2),
         "gg_image_check": spec.walks_images,
         "gg_transposer": any(transposes),
+        "gg_window_engine": bool(spec.window_lanes),
     }
