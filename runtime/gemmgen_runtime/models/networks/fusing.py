@@ -1,4 +1,4 @@
-"""Saves passes over an image: the layer that makes it does their steps, and writes in their place."""
+"""Saves passes over an image: the layer that makes it does their steps as well."""
 
 from __future__ import annotations
 
@@ -77,7 +77,7 @@ def _with_relu(design: Machine, layer: DeviceLayer) -> DeviceLayer:
 
 
 def _moves_source(layer: DeviceLayer, sent: Collection[Image]) -> bool:
-    """Puts an image where a concatenation would copy it, so that its other readers find it there."""
+    """Puts an image where a concatenation would copy it. Its other readers find it there."""
     source = layer.source
     is_plain = layer.is_copy and not layer.steps and layer.output.whole is not None
     if not is_plain or source.whole or source in sent:

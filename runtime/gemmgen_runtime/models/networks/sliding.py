@@ -1,4 +1,4 @@
-"""The windows of a graph's products, poolings and resizings. `Unsupported` says why one has none."""
+"""The windows of products, poolings and resizings. `Unsupported` says why one has none."""
 
 from __future__ import annotations
 
