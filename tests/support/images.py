@@ -31,6 +31,8 @@ WIDE = BYTES.replace(
     banks=[0] * 6,
     window_lanes=16,
 )
+#: Each unit has a bank of its own.
+APART = BYTES.replace(units=3, banks=[0, 0, 0, 1, 1, 1, 2, 2, 2])
 FLOATS = Spec(
     pes=2, lanes=2, tile_n=4, tile_m=8, bus_bytes=16, epilogue=["bias", "relu"], convolution=True
 )

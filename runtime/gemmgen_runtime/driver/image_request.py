@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gemmgen_runtime.design import Design
 from gemmgen_runtime.driver.arrays import DeviceArray
 from gemmgen_runtime.driver.filters import DeviceFilter
 from gemmgen_runtime.driver.geometry import axes_of, checked_pad_value, pair
@@ -14,7 +15,7 @@ from gemmgen_runtime.driver.image_sums import ImageSums
 from gemmgen_runtime.driver.memory import DeviceMemory
 from gemmgen_runtime.driver.options import Reader, Sizes
 from gemmgen_runtime.driver.request import Request
-from gemmgen_runtime.driver.values import as_numbers, fit
+from gemmgen_runtime.driver.values import Element, as_numbers, fit
 from gemmgen_runtime.image_split import merged_groups
 from gemmgen_runtime.windows import Axis, Windows
 
@@ -27,13 +28,14 @@ class ImageRequest(Request):
 
     def __init__(
         self,
-        memory: DeviceMemory,
+        design: Design,
+        elements: Mapping[str, Element],
         image: Any,
         weights: DeviceFilter | None,
         windows: Windows,
         options: Mapping[str, Any],
     ) -> None:
-        design, self._elements = memory.design, memory.elements
+        self._elements = elements
         self.groups = weights.groups if weights and windows.on_array else 1
         batch, m = image.shape[0], (weights or image).shape[3]
         merged = merged_groups(design, windows.channels, m // self.groups, self.groups)
@@ -46,7 +48,7 @@ class ImageRequest(Request):
         options = dict(options)
         if options.pop("b_zero", None) is not None:
             raise ValueError("b_zero is for matmul; subtract it from the filter instead")
-        reader = Reader(design, memory.elements)
+        reader = Reader(design, elements)
         self.options = reader.options(options, self.sizes)
         reader.complete(self.options, self.sizes)
         self.a, self.b, self.windows = image, weights, windows
@@ -87,7 +89,7 @@ def convolution(
         for name in weights.operations
     ]
     windows = next((form for form in forms if not form.past_limits(memory.design)), forms[-1])
-    return ImageRequest(memory, image, weights, windows, options)
+    return ImageRequest(memory.design, memory.elements, image, weights, windows, options)
 
 
 def pooling(
@@ -113,7 +115,7 @@ def pooling(
         pad_value = memory.design.a.min if kind == "max" else 0
     pad_value = checked_pad_value(pad_value, memory.elements["a"])
     windows = Windows(f"{kind}_pool", y, x, image.shape[3], pad_value)
-    return ImageRequest(memory, image, None, windows, options)
+    return ImageRequest(memory.design, memory.elements, image, None, windows, options)
 
 
 def upsampling(
@@ -123,7 +125,8 @@ def upsampling(
     image = checked_image(memory, image)
     sides = zip(image.shape[1:3], pair("scale", scale))
     y, x = (Axis(size, size * times, repeat=times) for size, times in sides)
-    return ImageRequest(memory, image, None, Windows("max_pool", y, x, image.shape[3]), options)
+    windows = Windows("max_pool", y, x, image.shape[3])
+    return ImageRequest(memory.design, memory.elements, image, None, windows, options)
 
 
 def checked_image(memory: DeviceMemory, image: Any) -> Any:

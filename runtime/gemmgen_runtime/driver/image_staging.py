@@ -29,7 +29,7 @@ def staged(
         return Staging(memory, request, out, axis)
     # Neighbouring rows and all channels feed a pixel, so only whole images stay in one bank.
     stays = on_device or any(isinstance(array, DeviceArray) for array in (request.a, out))
-    is_private = stays and not has_one_memory(memory)
+    is_private = stays and not has_one_memory(memory.design)
     return _ImageStaging(memory, request, out, "items" if is_private else None)
 
 

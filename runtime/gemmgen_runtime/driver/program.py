@@ -72,8 +72,8 @@ class Program:
         self._is_complete = False
         #: The views that the steps write, by storage.
         self.written: dict[Storage, set[View]] = {}
-        #: The storages that must hold good values before a run, but for these views of them.
-        self._read: dict[Storage, frozenset[View]] = {}
+        #: For each storage, the views that the steps use in turn, and whether they write them.
+        self._uses: dict[Storage, list[tuple[View, bool]]] = {}
         #: The steps whose jobs rest on values that may change.
         self._refreshed: list[Step] = []
         #: With a queue: the records of each launch, once they are on the device.
@@ -107,10 +107,10 @@ class Program:
         storage, view = step.result.storage, step.result.view
         if out is not None and out.storage is not storage:
             raise needs_host("the units cannot write out as it lies, or in its banks; leave it out")
-        for source in (*step.staging.inputs, *step.staging.sources):
-            earlier = self.written.get(source, set())
-            if not any(map(source.is_all, earlier)):
-                self._read.setdefault(source, frozenset(earlier))
+        for array in (request.a, request.b, *request.options.values()):
+            if isinstance(array, DeviceArray):
+                self._uses.setdefault(array.storage, []).append((array.view, False))
+        self._uses.setdefault(storage, []).append((view, True))
         if out is None:
             storage.failures[view] = "its program has not run yet"
         storage.largest = max(storage.largest, request.largest)
@@ -135,8 +135,8 @@ class Program:
             raise ValueError("a program runs only after its recording has ended well")
         self._memory.require_open()
         self._memory.finish_running(timeout)
-        for storage, rewritten in self._read.items():
-            if storage.failures and storage.failures.keys() - rewritten:
+        for storage, uses in self._uses.items():
+            if storage.failures and _reads_a_failed_write(storage, uses):
                 storage.settle()
         for step in self._refreshed:
             if step.is_stale():
@@ -209,3 +209,18 @@ class Program:
                 error.args = (f"call {number} of the program: {error}",)
                 raise
             storage.has_changed(view, None)
+
+
+def _reads_a_failed_write(storage: Storage, uses: list[tuple[View, bool]]) -> bool:
+    """Whether steps would read what a failed call was to write, before they write it themselves."""
+    if uses[0][1] and storage.is_all(uses[0][0]):
+        return False
+    failed = np.zeros(storage.size, bool)
+    for view in storage.failures:
+        view.within(failed)[...] = True
+    for view, writes in uses:
+        if writes:
+            view.within(failed)[...] = False
+        elif view.within(failed).any():
+            return True
+    return False

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gemmgen_runtime.blocks import Blocks
+from gemmgen_runtime.design import Design
 from gemmgen_runtime.driver.memory import DeviceMemory
 from gemmgen_runtime.driver.packed_storage import PackedStorage
 from gemmgen_runtime.driver.stacks import part_of
@@ -65,10 +66,9 @@ def shared_storage(
     return storage
 
 
-def has_one_memory(memory: DeviceMemory) -> bool:
+def has_one_memory(design: Design) -> bool:
     """Whether all the units read their A from the same banks, and likewise write their C."""
-    banks = memory.design.banks
-    return all(own[name] == banks[0][name] for own in banks for name in "ac")
+    return all(own[name] == design.banks[0][name] for own in design.banks for name in "ac")
 
 
 def image_storage(memory: DeviceMemory, shape: tuple[int, ...]) -> Storage:

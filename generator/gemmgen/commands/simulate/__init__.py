@@ -1,7 +1,7 @@
 """`simulate`: check a design, run it on data, and compare with the numpy reference."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from gemmgen.design.spec import Spec
 from gemmgen.design.stream_block import StreamBlock
 from gemmgen.inputs import PathLike, SpecLike, Workload, as_spec
 from gemmgen.sim.cases.case import SolvedProblem, given_product, random_product
+from gemmgen.sim.cases.layers import layer_products, random_layer
 from gemmgen.sim.device.driving import epilogue_fields
 from gemmgen.sim.foreign import find_kernel
 from gemmgen.timing import predict
@@ -127,11 +128,12 @@ def simulate(
         if len(problems) > 1:
             raise InputError(f"out holds one C, but the workload has {len(problems)} problems")
         saving.check_target(expand(out), shape)
-    steps = given.active_steps(spec, fixed[problems[0]], random=request is None)
+    drawn = {p: [] if request else given.drawn_steps(spec, p, fixed[p]) for p in problems}
+    steps = {p: given.active_steps(spec, fixed[p], drawn[p]) for p in problems}
     timed = spec.as_output("rtl") if "rtl" in BACKENDS[backend] else spec
     # The output whose result is returned. Where both run, it is the RTL.
     output = (BACKENDS[backend] or (spec.main_output,))[-1]
-    predicted = {problem: predict(timed, problem, modelled, steps).cycles for problem in problems}
+    predicted = {p: predict(timed, p, modelled, steps[p]).cycles for p in problems}
     seconds = budget.seconds(spec, predicted.items(), BACKENDS[backend])
     if progress and seconds > budget.LONG_SECONDS:
         progress(f"this simulation will take about {budget.in_words(seconds)}", 0, 0)
@@ -141,7 +143,11 @@ def simulate(
         if request:
             return given_product(spec, problem, request.a, request.b, Epilogue(**fields), progress)
         rng = np.random.default_rng(seed)
-        return random_product(spec, problem, rng, options=fields, progress=progress)
+        if problem.windows:
+            return random_layer(spec, problem, rng, steps=drawn[problem], options=fields)
+        return random_product(
+            spec, problem, rng, steps=drawn[problem], options=fields, progress=progress
+        )
 
     simulators = simulators_of(spec, backend, memory, seed, waves, foreign, progress)
     runs, c = {}, None
@@ -154,16 +160,19 @@ def simulate(
                 right = one.flushed if output == "hls" else one.expected
                 shown = sorted(verdicts.values(), key=lambda verdict: not verdict.ok)
                 c = shown[-1].c if shown else np.array(right)  # a wrong one if there is one
-                x, y = operands or (one.a, one.b)
+                products: Iterable[Any] = [operands or (one.a, one.b)]
+                if one.problem.windows:
+                    products = layer_products(spec, one.problem, one.a, one.b)
                 asked = Epilogue(**epilogue_fields(request.options)) if request else one.epilogue
-                error = accuracy.largest_error(spec, x, y, asked, right, notes)
+                error = accuracy.largest_error(spec, products, asked, right, notes)
                 compared = (
                     Comparison(name, v.mismatches, v.message) for name, v in verdicts.items()
                 )
                 of_rtl = counters.get("RTL", {})
                 run = Run(one.problem, predicted[one.problem], tuple(compared), of_rtl, error)
                 if counted := counters.get(CLOCKED_HLS, {}).get("total"):
-                    expected = predict(spec.as_output("hls"), one.problem, "ideal", steps).cycles
+                    on = steps[one.problem]
+                    expected = predict(spec.as_output("hls"), one.problem, "ideal", on).cycles
                     run = replace(run, hls_cycles=counted, predicted_hls_cycles=expected)
                 runs[_shape(one.problem)] = run
         wrapped = request.sums.measure()[0] if request and spec.adds_integers else None

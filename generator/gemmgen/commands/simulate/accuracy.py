@@ -1,5 +1,6 @@
 """How far a float result is from the exact product, and whether it could hide a fault."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,18 +19,17 @@ _NEARLY_CONSTANT = 0.9
 
 
 def largest_error(
-    spec: Spec, a: Any, b: Any, epilogue: Epilogue, c: Array, notes: list[str]
+    spec: Spec, operands: Iterable[Sequence[Any]], epilogue: Epilogue, c: Array, notes: list[str]
 ) -> float | None:
     """Of the stack `c`, against the same steps on `a @ b` with nothing rounded on the way.
 
+    `operands` has the A and the B of each run of C's columns, and there is usually one.
     None unless the design multiplies and adds floats, and None if an element overflowed.
     """
     if not (spec.is_multiply_add and spec.acc.is_float):
         return None
     with np.errstate(all="ignore"):
-        x, y = (v.dequantize() if isinstance(v, Blocks) else v.astype(np.float64) for v in (a, b))
-        x, y = x[None] if x.ndim == 1 else x, y[:, None] if y.ndim == 1 else y
-        exact = _beyond_float64(x, y) if spec.acc.bits == 64 else x @ y
+        exact = np.concatenate([_exact_product(spec, *pair) for pair in operands], -1)
         exact = exact.reshape(-1 if exact.size else len(c), *c.shape[1:])
 
         def wide(values: Array) -> Array:
@@ -49,6 +49,12 @@ def largest_error(
         notes.append(note + rest if lost < c.size else note)
         return None
     return largest
+
+
+def _exact_product(spec: Spec, a: Any, b: Any) -> Array:
+    x, y = (v.dequantize() if isinstance(v, Blocks) else v.astype(np.float64) for v in (a, b))
+    x, y = x[None] if x.ndim == 1 else x, y[:, None] if y.ndim == 1 else y
+    return _beyond_float64(x, y) if spec.acc.bits == 64 else np.asarray(x @ y)
 
 
 def _beyond_float64(x: Array, y: Array) -> Array:

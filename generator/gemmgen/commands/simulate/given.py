@@ -1,6 +1,6 @@
 """What `simulate` was given. Files and text are read here, and the driver checks the values."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from os import PathLike
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gemmgen.base.errors import InputError
-from gemmgen.design.problem import Problem
+from gemmgen.design.problem import OWN_STEPS, Problem
 from gemmgen.design.spec import Spec
 from gemmgen.inputs import Workload, load_matrix, work_for
 from gemmgen_runtime.driver.options import SIDE_ARRAYS, Reader, Sizes
@@ -98,9 +98,10 @@ def read_work(
 
 
 def random_sizes(problem: Problem) -> Sizes:
-    stack = () if problem.batch == 1 else (problem.batch,)
-    shape = (*stack, problem.n, problem.m)
-    return Sizes(stack, shape, problem.batch, problem.n, problem.k, problem.m)
+    """C has the channels of a convolution's groups side by side."""
+    batch, m = problem.images, problem.m * problem.groups
+    stack = () if batch == 1 else (batch,)
+    return Sizes(stack, (*stack, problem.n, m), batch, problem.n, problem.k, m)
 
 
 def fixed_options(
@@ -112,8 +113,15 @@ def fixed_options(
     return Reader(spec, elements_of(spec), notes).options(options, random_sizes(problem))
 
 
-def active_steps(spec: Spec, options: Mapping[str, Any], *, random: bool) -> list[str]:
+def drawn_steps(spec: Spec, problem: Problem, options: Mapping[str, Any]) -> list[str]:
+    """With random data: all but those that a problem switches itself, unless options are given."""
+    named = {OPTION_STEPS[name] for name in options}
+    off = {step for step in OWN_STEPS if not getattr(problem, step)} - named
+    return [step for step in spec.epilogue if step not in off]
+
+
+def active_steps(spec: Spec, options: Mapping[str, Any], drawn: Collection[str] = ()) -> list[str]:
     """The steps that do something in this run. A beta of 0 leaves the old C unread."""
-    steps = set(spec.epilogue) if random else {OPTION_STEPS[name] for name in options}
+    steps = {*drawn, *(OPTION_STEPS[name] for name in options)}
     steps -= {OPTION_STEPS[name] for name in ("beta", "relu") if not options.get(name, 1)}
     return [step for step in spec.epilogue if step in steps]

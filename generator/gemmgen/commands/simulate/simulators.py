@@ -6,8 +6,8 @@ from gemmgen.base.progress import Progress
 from gemmgen.design.spec import Spec
 from gemmgen.inputs import PathLike
 from gemmgen.sim import hls
-from gemmgen.sim.cases.case import SolvedProblem, Verdict
-from gemmgen.sim.device.driving import drive
+from gemmgen.sim.cases.case import Round, SolvedProblem, Verdict
+from gemmgen.sim.device.driving import drive, drive_layer
 from gemmgen.sim.device.runtime import SessionRuntime
 from gemmgen.sim.foreign import ForeignKernel
 from gemmgen.sim.session import Session, run_images
@@ -77,6 +77,8 @@ def run_all(
     for name in reversed(list(simulators)):  # the RTL has the most that can be refused
         if request:
             results[name] = _through_driver(simulators[name], request, solved[0], progress)
+        elif any(one.problem.windows for one in solved):
+            results[name] = _with_layers(simulators[name], solved, seed, progress)
         else:
             results[name] = _on_test_images(simulators[name], solved, seed, progress)
     for index, one in enumerate(solved):
@@ -95,14 +97,33 @@ def _through_driver(
         return [(drive(device, request, solved), device.counters)]
 
 
+def _with_layers(
+    simulator: Simulator, solved: Sequence[SolvedProblem], seed: int, progress: Progress | None
+) -> Results:
+    """The driver cuts a layer on images into calls. It would refuse random data that wraps."""
+    spec, results = solved[0].spec, []
+    session = simulator(spec.units)
+    runtime = SessionRuntime(spec, session, progress=progress)
+    with Accelerator(spec.replace(allow_wrap=True).design, runtime) as device:
+        for one in solved:
+            if one.problem.windows:
+                results.append((drive_layer(device, one), device.counters))
+            else:
+                results += _judged(session, [one.round(seed=seed)], progress)
+    return results
+
+
 def _on_test_images(
     simulator: Simulator, solved: Sequence[SolvedProblem], seed: int, progress: Progress | None
 ) -> Results:
     """Random data lies in memory as no driver would put it: between garbage and guard bytes."""
     rounds = [one.round(seed=seed) for one in solved]
     with simulator(max(len(one.shares) for one in rounds)) as session:
-        endings = run_images(session, [one.calls for one in rounds], progress=progress)
-    results = []
+        return _judged(session, rounds, progress)
+
+
+def _judged(session: Session, rounds: Sequence[Round], progress: Progress | None) -> Results:
+    endings, results = run_images(session, [one.calls for one in rounds], progress=progress), []
     for one, by_unit in zip(rounds, endings, strict=True):
         ended = not any(unit.failure for unit in by_unit.values())
         counters = [unit.counters for unit in by_unit.values() if ended]

@@ -96,7 +96,7 @@ def simulate_block(
         run, c = _run(solved, players, bench.backend)
         accuracy.note_sameness(solved, notes)
         x, y = operands or (solved.a, solved.b)
-        error = accuracy.largest_error(spec, x, y, solved.epilogue, solved.expected, notes)
+        error = accuracy.largest_error(spec, [(x, y)], solved.epilogue, solved.expected, notes)
         runs.append(replace(run, max_error=error))
     product = reals(c, spec.out).reshape(shape) if len(work) == 1 else None
     if out is not None and product is not None and runs[0].ok:

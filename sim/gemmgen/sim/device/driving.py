@@ -1,6 +1,6 @@
 """A problem with a known answer, run through the driver that ships."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,12 @@ from gemmgen.sim.cases.case import SolvedProblem, Verdict, compare
 from gemmgen.sim.device.runtime import SessionRuntime
 from gemmgen_runtime.driver.accelerator import Accelerator
 from gemmgen_runtime.driver.byte_steps import RESIDUAL_NUMBERS, RESIDUAL_SCALES
+from gemmgen_runtime.driver.image_request import ImageRequest
 from gemmgen_runtime.driver.options import SIDE_ARRAYS
 from gemmgen_runtime.driver.request import Request
+from gemmgen_runtime.driver.spread_storage import has_one_memory
 from gemmgen_runtime.driver.values import elements_of
+from gemmgen_runtime.image_split import pieces
 from gemmgen_runtime.interface import RESIDUAL_FRACTION_BITS
 from gemmgen_runtime.machine import Machine
 from gemmgen_runtime.reference.fixed import reals
@@ -45,13 +48,60 @@ def as_given(spec: Machine, values: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def layer_request(device: Accelerator, layer: SolvedProblem, **arrays: Any) -> ImageRequest:
+    """For what `random_layer` gives. `arrays` on the device replace its "a", "c" or "residual"."""
+    spec, problem, windows = layer.spec, layer.problem, layer.problem.windows
+    assert windows is not None
+    options = as_given(spec, {"b": layer.b, **vars(layer.epilogue)})
+    values, weights = options.pop("b"), None
+    if windows.has_weights:
+        groups = problem.groups if windows.on_array else problem.m
+        weights = device.upload(values, "filter", groups=groups)
+    for name in options.keys() & {"c", "residual"}:
+        options[name] = options[name].reshape(-1, windows.y.out, windows.x.out, values.shape[3])
+    image = arrays.pop("a", layer.a)
+    return ImageRequest(device.design, elements_of(spec), image, weights, windows, options | arrays)
+
+
+def drive_layer(device: Accelerator, layer: SolvedProblem) -> Verdict:
+    """As `drive`. A layer of several calls a unit runs as a program, where the design has those."""
+    spec, problem, windows = layer.spec, layer.problem, layer.problem.windows
+    assert windows is not None
+    cut = pieces(spec, windows, problem.images, problem.m, problem.groups)
+    has_turns = len(cut) > len({piece.unit for piece in cut})
+    if not (spec.programs and has_turns and has_one_memory(device.design)):
+        return drive(device, layer_request(device, layer), layer)
+    shape = (problem.images, windows.y.out, windows.x.out, problem.m * problem.groups)
+    given = as_given(spec, {"a": layer.a, "c": layer.epilogue.c})
+    arrays = {"a": device.upload(given["a"], "image")}
+    if "c" in given:
+        arrays["c"] = device.upload(given["c"].reshape(shape), "c")
+    request = layer_request(device, layer, **arrays)
+    with device.record() as program:
+        result = device.submit(request, out=arrays.get("c"), on_device=True).wait()
+
+    def run() -> Any:
+        program.run(timeout=None)
+        return result.on_host("C is being compared")
+
+    return _judged(device, run, layer)
+
+
 def drive(device: Accelerator, request: Request, solved: SolvedProblem) -> Verdict:
     """Holds the driver's C to the reference. If the call fails, every element counts as wrong."""
-    expected = solved.expected
-    try:
+
+    def run() -> Any:
         is_fixed = solved.spec.is_fixed_point  # floats would hide the last bits of a wide C
         c = device.submit(request, on_device=is_fixed, timeout=None).wait()
-        c = c.on_host("C is being compared") if is_fixed else c
+        return c.on_host("C is being compared") if is_fixed else c
+
+    return _judged(device, run, solved)
+
+
+def _judged(device: Accelerator, run: Callable[[], Any], solved: SolvedProblem) -> Verdict:
+    expected = solved.expected
+    try:
+        c = run()
     except RuntimeError as error:
         if type(error) is not RuntimeError:  # such as a tool that broke
             raise
