@@ -68,6 +68,8 @@ package gg_format_pkg;
 
   // The epilogue's steps: those built in as a parameter, those switched on as a signal.
   typedef struct packed {
+    logic residual;
+    logic lookup;  // `table`, which is a keyword here
     logic dequantize;
     logic relu;
     logic requantize;
@@ -128,6 +130,11 @@ package gg_format_pkg;
   localparam arith_t DefaultFixedArith = '{
       a: Int8, b: Int8, acc: Int32, out: Int8, map_op: OpMultiply, reduce_op: OpAdd,
       quantizer: '{width: 6, dropped: 4, added: 0, quantization: ApRnd, overflow: ApSat},
+      k_width: 1, products_per_dsp: 1, rounding: RoundHalfEven, default: '0
+  };
+  localparam arith_t DefaultByteArith = '{
+      a: Int8, b: Int8, acc: Int32, out: Int8, map_op: OpMultiply, reduce_op: OpAdd,
+      epilogue: '{requantize: 1'b1, residual: 1'b1, relu: 1'b1, default: 1'b0},
       k_width: 1, products_per_dsp: 1, rounding: RoundHalfEven, default: '0
   };
   // verilator lint_on UNUSEDPARAM

@@ -130,11 +130,15 @@ package gg_pkg;
   localparam int unsigned MaxSides = 8;
   typedef side_t [MaxSides-1:0] sides_t;
   typedef logic [MaxSides-1:0][63:0] side_addresses_t;
-  localparam gg_format_pkg::steps_t OldCStep = '{accumulate: 1'b1, default: 1'b0};
 
-  // What a word of a side array or of the old C holds.
+  // What the epilogue reads after the side arrays, in this order, each named by its step.
+  localparam gg_format_pkg::steps_t TableStep = '{lookup: 1'b1, default: 1'b0};
+  localparam gg_format_pkg::steps_t OldCStep = '{accumulate: 1'b1, default: 1'b0};
+  localparam gg_format_pkg::steps_t ResidualStep = '{residual: 1'b1, default: 1'b0};
+
+  // What a word that the epilogue reads holds.
   typedef struct packed {
-    logic [$clog2(MaxSides+1)-1:0] kind;       // as side_kinds counts them
+    logic [$clog2(MaxSides+3)-1:0] kind;       // as side_kinds counts them
     logic [7:0]                    first_row;  // the low bits of the tile's first row
     logic                          ends_row;
   } side_marks_t;
@@ -144,6 +148,13 @@ package gg_pkg;
     logic [63:0]           alpha;
     logic [63:0]           beta;
     logic [31:0]           c_zero;
+    logic [31:0]           term_zero;
+    logic [31:0]           term_scale;
+    logic [31:0]           residual_zero;
+    logic [31:0]           residual_scale;
+    logic [31:0]           sum_zero;
+    matrix_t               residual;
+    logic [63:0]           lookup;  // the address of the table
     logic                  columns_per_item;
     side_addresses_t       sides;
   } epilogue_t;
@@ -306,13 +317,18 @@ package gg_pkg;
     return side_index(sides, '0);
   endfunction
 
-  // The kinds of word that the epilogue reads are the side arrays, by index, and then the old C.
+  // The kinds of word that the epilogue reads are the side arrays, by index, and then the table,
+  // the old C and the residual, as far as they are built in.
   function automatic int unsigned side_kinds(sides_t sides, gg_format_pkg::steps_t built);
-    return side_count(sides) + 32'((built & OldCStep) != '0);
+    return side_count(sides) + 32'((built & TableStep) != '0) + 32'((built & OldCStep) != '0) +
+        32'((built & ResidualStep) != '0);
   endfunction
 
-  function automatic logic is_wanted(sides_t sides, int unsigned kind, gg_format_pkg::steps_t on);
-    return (on & (kind < side_count(sides) ? sides[kind].step : OldCStep)) != '0;
+  function automatic gg_format_pkg::steps_t step_of_kind(
+      sides_t sides, gg_format_pkg::steps_t built, int unsigned kind);
+    if (kind < side_count(sides)) return sides[kind].step;
+    if (kind < side_kinds(sides, built & TableStep)) return TableStep;
+    return built.residual && kind == side_kinds(sides, built) - 1 ? ResidualStep : OldCStep;
   endfunction
 
   // The most values that a bus word holds of any per-row array; at least one.

@@ -94,7 +94,11 @@ module gg_job #(
     job_o.b              = in_words(args_q.b, Arith.b.bits);
     job_o.c              = in_words(args_q.c, Arith.out.bits);
     job_o.epilogue.steps = steps_q;
-    side_misaligned      = 1'b0;
+
+    job_o.epilogue.lookup   = args_q.epilogue.lookup / 64'(Bytes);
+    job_o.epilogue.residual = in_words(args_q.epilogue.residual, 8);
+    side_misaligned = (steps_q.lookup && off_word(args_q.epilogue.lookup)) ||
+        (steps_q.residual && misaligned(args_q.epilogue.residual, 8, batched_q));
     for (int i = 0; i < SideCount; i++) begin
       job_o.epilogue.sides[i] = args_q.epilogue.sides[i] / 64'(Bytes);
       side_misaligned |= (steps_q & Sides[i].step) != '0 && off_word(args_q.epilogue.sides[i]);

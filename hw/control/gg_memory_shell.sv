@@ -113,7 +113,12 @@ module gg_memory_shell #(
       steps: job.epilogue.steps,
       alpha: job.epilogue.alpha,
       beta: job.epilogue.beta,
-      c_zero: job.epilogue.c_zero
+      c_zero: job.epilogue.c_zero,
+      term_zero: job.epilogue.term_zero[7:0],
+      term_scale: job.epilogue.term_scale[23:0],
+      residual_zero: job.epilogue.residual_zero[7:0],
+      residual_scale: job.epilogue.residual_scale[23:0],
+      sum_zero: job.epilogue.sum_zero[7:0]
   };
 
   gg_operand_reader #(
@@ -194,6 +199,8 @@ module gg_memory_shell #(
       .extent_i   (job.extent),
       .c_i        (job.c),
       .c_step_n_i (c_step_n),
+      .residual_i (job.epilogue.residual),
+      .table_i    (job.epilogue.lookup),
       .addresses_i(job.epilogue.sides),
       .per_item_i (job.epilogue.columns_per_item),
       .steps_i    (job.epilogue.steps),

@@ -48,7 +48,8 @@ module gg_epilogue #(
   } place_t;
 
   logic [Width-1:0][AccBits-1:0] sums;
-  logic [Width-1:0][OutBits-1:0] old, results;
+  logic [Width-1:0][OutBits-1:0] old, residual, results;
+  gg_stage_pkg::table_write_t table_write;
   logic [63:0] values[Count+1][Width];
   logic [PartBits-1:0] part_q;
   logic has_room, present, take, ends_word, freed_q;
@@ -92,12 +93,13 @@ module gg_epilogue #(
       .word_ready_o(side_ready_o),
       .word_i      (side_word_i),
       .marks_i     (side_marks_i),
+      .table_o     (table_write),
       .present_o   (present),
       .take_i      (take),
       .ends_word_i (ends_word),
       .ends_row_i,
       .ends_tile_i,
-      .old_o       (old),
+      .matrices_o  ({residual, old}),
       .values_o    (values)
     );
   end else begin : g_no_side
@@ -105,7 +107,7 @@ module gg_epilogue #(
     assign unused_side = ^{ends_tile_i, side_valid_i, side_word_i, side_marks_i};
     assign present = 1'b1;
     assign side_ready_o = 1'b0;
-    assign old = '0;
+    assign {table_write, residual, old} = '0;
     assign values[0] = '{default: '0};
   end
 
@@ -131,6 +133,8 @@ module gg_epilogue #(
     gg_stage_pkg::operands_t operands;
 
     assign operands = '{
+        table_write: table_write,
+        residual: 8'(residual[i]),
         old: 64'(old[i]),
         bias: values[Bias][i],
         multiplier: values[Multiplier][i][31:0],
@@ -140,7 +144,8 @@ module gg_epilogue #(
     };
 
     gg_epilogue_lane #(
-      .Arith(Arith)
+      .Arith (Arith),
+      .Fabric(Shape.fabric)
     ) u_lane (
       .clk_i,
       .settings_i,

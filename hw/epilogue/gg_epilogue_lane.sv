@@ -4,9 +4,10 @@ module gg_epilogue_lane
   import gg_format_pkg::*;
   import gg_stage_pkg::*;
 #(
-  parameter  arith_t  Arith = DefaultArith,
-  localparam format_t In    = Arith.acc,
-  localparam format_t Out   = Arith.out
+  parameter  arith_t              Arith  = DefaultArith,
+  parameter  gg_ram_pkg::fabric_e Fabric = gg_ram_pkg::FabricAny,
+  localparam format_t             In     = Arith.acc,
+  localparam format_t             Out    = Arith.out
 ) (
   input  logic                clk_i,
   input  settings_t           settings_i,
@@ -15,7 +16,7 @@ module gg_epilogue_lane
   output logic [Out.bits-1:0] value_o
 );
   logic unused;
-  assign unused = ^{settings_i, operands_i};
+  assign unused = ^{settings_i, operands_i, Fabric};
 
   localparam steps_t Built = Arith.epilogue;
   localparam format_t Last = last_format(Arith);
@@ -30,9 +31,13 @@ module gg_epilogue_lane
   if (Built.dequantize && (Built.requantize || Built.accumulate)) begin : g_bad_dequantize
     $fatal(1, "dequantize goes with neither requantize nor accumulate");
   end
+  if (has_byte_steps(Arith) && !(Built.requantize && Out.bits == 8)) begin : g_bad_bytes
+    $fatal(1, "table and residual need requantize, and a C of bytes");
+  end
 
   logic [In.bits-1:0] entered, scaled, accumulated, biased;
   logic [Last.bits-1:0] dequantized, rectified;
+  logic [Out.bits-1:0] converted, looked_up, added;
 
   gg_fast_delay #(.Width(In.bits), .Cycles(entered_at(Arith))) u_enter (
     .clk_i, .data_i(value_i), .data_o(entered)
@@ -80,11 +85,33 @@ module gg_epilogue_lane
 
   if (Built.requantize) begin : g_requantize
     gg_stage_requantize #(.Arith(Arith)) u_stage (
-      .clk_i, .settings_i, .operands_i, .value_i(rectified), .value_o
+      .clk_i, .settings_i, .operands_i, .value_i(rectified), .value_o(converted)
     );
   end else if (Arith.quantizer.width != 0) begin : g_quantize
-    gg_stage_quantize #(.Arith(Arith)) u_stage (.clk_i, .value_i(rectified), .value_o);
+    gg_stage_quantize #(.Arith(Arith)) u_stage (.clk_i, .value_i(rectified), .value_o(converted));
   end else begin : g_convert
-    gg_convert #(.From(Last), .To(Out)) u_out (.clk_i, .value_i(rectified), .value_o);
+    gg_convert #(.From(Last), .To(Out)) u_out (.clk_i, .value_i(rectified), .value_o(converted));
+  end
+
+  if (Built.lookup) begin : g_table
+    gg_stage_table #(.Fabric(Fabric)) u_stage (
+      .clk_i, .settings_i, .operands_i, .value_i(converted), .value_o(looked_up)
+    );
+  end else begin : g_no_table
+    assign looked_up = converted;
+  end
+
+  if (Built.residual) begin : g_residual
+    gg_stage_residual #(.Arith(Arith)) u_stage (
+      .clk_i, .settings_i, .operands_i, .value_i(looked_up), .value_o(added)
+    );
+  end else begin : g_no_residual
+    assign added = looked_up;
+  end
+
+  if (Built.relu && has_byte_steps(Arith)) begin : g_byte_relu
+    gg_stage_byte_relu #(.Arith(Arith)) u_stage (.clk_i, .settings_i, .value_i(added), .value_o);
+  end else begin : g_no_byte_relu
+    assign value_o = added;
   end
 endmodule

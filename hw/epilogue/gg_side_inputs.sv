@@ -1,5 +1,5 @@
-// Lines up the epilogue's other operands with the sums: the old C, and the values of each column
-// and row. The next tile's values are loaded while this one drains.
+// Lines up the epilogue's other operands with the sums: the table, the old C, the residual, and
+// the values of each column and row. The next tile's values are loaded while this one drains.
 module gg_side_inputs #(
   parameter  gg_pkg::shape_t        Shape    = gg_pkg::DefaultShape,
   parameter  gg_format_pkg::arith_t Arith    = gg_format_pkg::DefaultArith,
@@ -8,7 +8,8 @@ module gg_side_inputs #(
   parameter  int unsigned           Kinds    = Count + 1,
   localparam int unsigned           KindBits = gg_pkg::index_bits(Kinds),
   localparam int unsigned           BusBits  = 8 * Shape.bus_bytes,
-  localparam int unsigned           Width    = Shape.store_elements
+  localparam int unsigned           Width    = Shape.store_elements,
+  localparam int unsigned           BeatBits = Width * Arith.out.bits
 ) (
   input  logic                            clk_i,
   input  logic                            rst_i,
@@ -19,14 +20,17 @@ module gg_side_inputs #(
   input  logic [BusBits-1:0]              word_i,
   input  gg_pkg::side_marks_t             marks_i,
 
+  output gg_stage_pkg::table_write_t      table_o,
+
   output logic                            present_o,  // everything for the next beat is here
   input  logic                            take_i,
   input  logic                            ends_word_i,
   input  logic                            ends_row_i,
   input  logic                            ends_tile_i,
 
-  // Three cycles after take_i. The values are by array and then by element; the last row is 0.
-  output logic [Width*Arith.out.bits-1:0] old_o,
+  // Three cycles after take_i. The matrices are the old C and then the residual. The values are by
+  // array and then by element; the last row is 0.
+  output logic [1:0][BeatBits-1:0]        matrices_o,
   output logic [63:0]                     values_o[Count+1][Width]
 );
   localparam int unsigned TileN = Shape.pes * Shape.inner_n;
@@ -34,22 +38,19 @@ module gg_side_inputs #(
   localparam int unsigned RowBits = gg_pkg::index_bits(TileN);
   localparam int unsigned ColBits = gg_pkg::index_bits(TileM);
   localparam int unsigned WordBits = gg_format_pkg::larger(RowBits, ColBits);
-  localparam int unsigned Parts = BusBits / $bits(old_o);
+  localparam int unsigned Parts = BusBits / BeatBits;
+  localparam gg_format_pkg::steps_t Built = Arith.epilogue;
 
   logic [WordBits-1:0] write_word_q;
   logic [RowBits-1:0] read_row_q;
   logic [ColBits-1:0] read_beat_q;
   logic [KindBits-1:0] kind, last_array;
-  logic [Kinds-1:0] wanted;
+  logic [Kinds-1:0] wanted, readies, presents;
   logic write_slot_q, read_slot_q, has_arrays, slot_free, loaded, load, loads_tile, frees_tile;
-  logic is_old, wants_old, old_valid, old_ready, unused;
+  logic unused;
 
   // Which of these are read depends on the arrays built in.
-  assign unused = ^{word_i, marks_i, ends_word_i, write_word_q, read_row_q, read_beat_q};
-
-  for (genvar i = 0; i < Kinds; i++) begin : g_kind
-    assign wanted[i] = gg_pkg::is_wanted(Sides, i, steps_i);
-  end
+  assign unused = ^{word_i, marks_i, ends_word_i, write_word_q, read_row_q, read_beat_q, readies};
 
   always_comb begin
     {has_arrays, last_array} = '0;
@@ -59,13 +60,11 @@ module gg_side_inputs #(
   end
 
   assign kind         = marks_i.kind[KindBits-1:0];
-  assign wants_old    = Kinds > Count && wanted[Kinds-1];
-  assign is_old       = 32'(kind) == Count;
-  assign word_ready_o = is_old ? old_ready : slot_free;
-  assign load         = word_valid_i && !is_old && slot_free;
+  assign word_ready_o = Kinds == Count ? slot_free : readies[kind];
+  assign load         = word_valid_i && (Kinds == Count || int'(kind) < int'(Count)) && slot_free;
   assign loads_tile   = load && marks_i.ends_row && kind == last_array;
   assign frees_tile   = take_i && ends_tile_i && has_arrays;
-  assign present_o    = (loaded || !has_arrays) && (old_valid || !wants_old);
+  assign present_o    = (wanted & ~presents) == '0;
 
   always_ff @(posedge clk_i) begin
     if (rst_i) begin
@@ -100,33 +99,78 @@ module gg_side_inputs #(
     .any_o (loaded)
   );
 
-  if (Arith.epilogue.accumulate) begin : g_old
-    logic [Parts-1:0][$bits(old_o)-1:0] old_word;
+  for (genvar i = 0; i < Kinds; i++) begin : g_kind
+    localparam gg_format_pkg::steps_t Step = gg_pkg::step_of_kind(Sides, Built, i);
 
-    gg_skid #(
-      .Width(BusBits)
-    ) u_old_words (
-      .clk_i,
-      .rst_i,
-      .in_valid_i (word_valid_i && is_old),
-      .in_ready_o (old_ready),
-      .in_data_i  (word_i),
-      .out_valid_o(old_valid),
-      .out_ready_i(take_i && ends_word_i),
-      .out_data_o (old_word)
-    );
+    assign wanted[i] = (steps_i & Step) != '0;
 
-    gg_delay #(
-      .Width ($bits(old_o)),
-      .Cycles(3)
-    ) u_align (
-      .clk_i,
-      .data_i(old_word[32'(read_beat_q)%Parts]),
-      .data_o(old_o)
-    );
-  end else begin : g_no_old
-    assign {old_ready, old_valid} = '0;
-    assign old_o = '0;
+    if (i < Count) begin : g_array
+      assign {readies[i], presents[i]} = {slot_free, loaded};
+    end else if (Step.lookup) begin : g_table
+      gg_table_loader #(
+        .BusBytes(Shape.bus_bytes)
+      ) u_loader (
+        .clk_i,
+        .rst_i,
+        .valid_i (word_valid_i && kind == i),
+        .ready_o (readies[i]),
+        .word_i,
+        .write_o (table_o),
+        .loaded_o(presents[i])
+      );
+    end else begin : g_matrix
+      logic [Parts-1:0][BeatBits-1:0] word;
+
+      if (i == Kinds - 1) begin : g_last
+        gg_skid #(
+          .Width(BusBits)
+        ) u_words (
+          .clk_i,
+          .rst_i,
+          .in_valid_i (word_valid_i && kind == i),
+          .in_ready_o (readies[i]),
+          .in_data_i  (word_i),
+          .out_valid_o(presents[i]),
+          .out_ready_i(take_i && ends_word_i),
+          .out_data_o (word)
+        );
+      end else begin : g_tile
+        // A tile's old C is ahead of its residual, so all of it must wait here.
+        gg_fifo #(
+          .Width (BusBits),
+          .Depth (2 ** gg_pkg::index_bits(TileN * gg_pkg::ceil_div(TileM, Parts * Width))),
+          .Fabric(Shape.fabric)
+        ) u_words (
+          .clk_i,
+          .rst_i,
+          .in_valid_i (word_valid_i && kind == i),
+          .in_ready_o (readies[i]),
+          .in_data_i  (word_i),
+          .out_valid_o(presents[i]),
+          .out_ready_i(take_i && ends_word_i),
+          .out_data_o (word)
+        );
+      end
+
+      gg_delay #(
+        .Width (BeatBits),
+        .Cycles(3)
+      ) u_align (
+        .clk_i,
+        .data_i(word[32'(read_beat_q)%Parts]),
+        .data_o(matrices_o[Step.residual])
+      );
+    end
+  end
+
+  if (!Built.lookup) begin : g_no_table
+    assign table_o = '0;
+  end
+  if (Kinds == gg_pkg::side_kinds(Sides, Built & ~gg_pkg::OldCStep)) begin : g_no_old
+    assign matrices_o[0] = '0;
+  end
+  if (!Built.residual) begin : g_no_residual
+    assign matrices_o[1] = '0;
   end
 
   for (genvar i = 0; i < Count; i++) begin : g_array

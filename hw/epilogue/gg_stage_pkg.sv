@@ -9,26 +9,45 @@ package gg_stage_pkg;
 
   // Constant during a run.
   typedef struct packed {
+    logic [7:0]  term_zero;
+    logic [23:0] term_scale;
+    logic [7:0]  residual_zero;
+    logic [23:0] residual_scale;
+    logic [7:0]  sum_zero;
     steps_t      steps;  // those switched on
     logic [63:0] alpha;
     logic [63:0] beta;
     logic [31:0] c_zero;
   } settings_t;
 
+  // Four entries of the table, on their way to every lane's copy.
+  typedef struct packed {
+    logic        valid;
+    logic [5:0]  line;
+    logic [31:0] entries;
+  } table_write_t;
+
   // One set for each element of C. Narrow formats lie in the low bits.
   typedef struct packed {
-    logic [63:0] old;
-    logic [63:0] bias;
-    logic [31:0] multiplier;
-    logic [5:0]  shift;
-    logic [31:0] row_scale;
-    logic [31:0] column_scale;
+    table_write_t table_write;
+    logic [7:0]   residual;
+    logic [63:0]  old;
+    logic [63:0]  bias;
+    logic [31:0]  multiplier;
+    logic [5:0]   shift;
+    logic [31:0]  row_scale;
+    logic [31:0]  column_scale;
   } operands_t;
 
   // Each of these reads only some fields of its argument.
   // verilator lint_off UNUSEDSIGNAL
   function automatic bit is_multiply_add(arith_t arith);
     return arith.map_op == OpMultiply && arith.reduce_op == OpAdd;
+  endfunction
+
+  // Whether some step works on the requantised byte. ReLU then comes after those.
+  function automatic bit has_byte_steps(arith_t arith);
+    return arith.epilogue.lookup || arith.epilogue.residual;
   endfunction
 
   // For floats it is -0, not +0, that leaves every sum as it is.
@@ -74,14 +93,23 @@ package gg_stage_pkg;
     return larger(biased_at(arith) + 4, 1 + multiply) + multiply;
   endfunction
 
-  // The last stage is requantize, or else ReLU and the conversion to the output format.
-  function automatic int unsigned finished_at(arith_t arith);
+  // The output format comes of requantize, or else of ReLU and a conversion.
+  function automatic int unsigned converted_at(arith_t arith);
     int unsigned rounding = 4 + 32'(arith.rounding == RoundTfliteDouble);
     int unsigned requantize = wide_mul_latency(arith.acc) + rounding;
     int unsigned relu = 32'(arith.epilogue.relu);
     int unsigned convert = convert_latency(last_format(arith), arith.out);
     if (arith.quantizer.width != 0) convert = 2;
     return dequantized_at(arith) + (arith.epilogue.requantize ? requantize : relu + convert);
+  endfunction
+
+  function automatic int unsigned looked_up_at(arith_t arith);
+    return converted_at(arith) + (arith.epilogue.lookup ? 2 : 0);
+  endfunction
+
+  function automatic int unsigned finished_at(arith_t arith);
+    int unsigned relu = 32'(arith.epilogue.relu && has_byte_steps(arith));
+    return looked_up_at(arith) + (arith.epilogue.residual ? 5 : 0) + relu;
   endfunction
   // verilator lint_on UNUSEDSIGNAL
 

@@ -1,5 +1,5 @@
-// Turns a sum into the output format by its column's multiplier and shift. It includes ReLU, which
-// must come between the rounding and the zero point.
+// Turns a sum into the output format by its column's multiplier and shift. It includes ReLU,
+// between the rounding and the zero point, unless further steps come first.
 module gg_stage_requantize
   import gg_format_pkg::*;
   import gg_stage_pkg::*;
@@ -31,6 +31,6 @@ module gg_stage_requantize
   );
   gg_requantize #(.From(In), .To(Out), .Rounding(Arith.rounding)) u_requantize (
     .clk_i, .value_i, .multiplier_i(multiplier), .shift_i(shift), .zero_i(zero_q),
-    .relu_i(Arith.epilogue.relu && settings_i.steps.relu), .value_o
+    .relu_i(Arith.epilogue.relu && !has_byte_steps(Arith) && settings_i.steps.relu), .value_o
   );
 endmodule

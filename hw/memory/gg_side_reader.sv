@@ -1,5 +1,6 @@
 // Reads what the epilogue needs through C's port. For each tile, and only where switched on, that
-// is the tile's part of each array in Sides, and then the old C.
+// is the tile's part of each array in Sides, the old C and the residual. The table comes once, after
+// the first tile's arrays.
 module gg_side_reader #(
   parameter  gg_pkg::shape_t        Shape    = gg_pkg::DefaultShape,
   parameter  gg_format_pkg::arith_t Arith    = gg_format_pkg::DefaultArith,
@@ -13,6 +14,8 @@ module gg_side_reader #(
   input  gg_pkg::extent_t         extent_i,
   input  gg_pkg::matrix_t         c_i,
   input  logic [63:0]             c_step_n_i,
+  input  gg_pkg::matrix_t         residual_i,
+  input  logic [63:0]             table_i,
   input  gg_pkg::side_addresses_t addresses_i,
   input  logic                    per_item_i,  // each batch item has its own values
   input  gg_format_pkg::steps_t   steps_i,
@@ -34,7 +37,11 @@ module gg_side_reader #(
   localparam int unsigned TileM = Shape.lanes * Shape.inner_m;
   localparam int unsigned RowBits = gg_pkg::index_bits(TileN);
   localparam int unsigned ColBits = gg_pkg::index_bits(TileM);
-  localparam int unsigned WordBits = gg_format_pkg::larger(RowBits, ColBits);
+  localparam gg_format_pkg::steps_t Built = Arith.epilogue;
+  localparam int unsigned TableWords = 256 / Shape.bus_bytes;
+  localparam int unsigned WordBits = gg_format_pkg::larger(
+      gg_format_pkg::larger(RowBits, ColBits), Built.lookup ? $clog2(TableWords) : 0);
+  localparam int unsigned FirstMatrix = Count + 32'(Built.lookup);
   localparam int unsigned OutPerWord = BusBits / Arith.out.bits;
   // A tile's per-row values may begin inside a word. The tag then says where.
   localparam int unsigned TagBits = KindBits + $clog2(gg_pkg::most_rows_per_word(Sides, BusBits));
@@ -48,8 +55,8 @@ module gg_side_reader #(
   } block_t;
 
   block_t blocks[Kinds], block_q;
-  logic [63:0] tile_addr, addr, addr_q, next_item, next_item_q;
-  logic [31:0] row_q, column_q;
+  logic [63:0] tile_addr, residual_addr, addr, addr_q, next_item, next_item_q;
+  logic [31:0] row_q, column_q, pitch;
   logic [RowBits-1:0] tile_last_row;
   logic [ColBits-1:0] tile_last_col;
   logic [KindBits-1:0] kind_q;
@@ -60,7 +67,8 @@ module gg_side_reader #(
   logic unused_ends_job, unused_ends_block, unused;
 
   // Which of these are read depends on the arrays built in.
-  assign unused = ^{addresses_i, per_item_i, tile_addr, next_item_q, column_q, row_q};
+  assign unused = ^{addresses_i, per_item_i, tile_addr, next_item_q, column_q, row_q, table_i,
+                    residual_i, residual_addr};
 
   gg_tile_addresser #(
     .TileN(TileN),
@@ -83,8 +91,56 @@ module gg_side_reader #(
     .ends_job_o (unused_ends_job)
   );
 
+  if (Built.residual) begin : g_residual
+    logic [63:0] step_n, step_n_q;
+    logic [RowBits+ColBits+3:0] unused_tile;
+    logic in_residual_q;
+
+    // The pitch times TileN, in adders, since the DSP blocks are scarcer.
+    always_comb begin
+      step_n = '0;
+      for (int i = 0; i <= int'(RowBits); i++) begin
+        if (TileN[i]) step_n += 64'(residual_i.pitch) << i;
+      end
+    end
+
+    always_ff @(posedge clk_i) begin
+      step_n_q <= step_n;
+      if (block_ready) in_residual_q <= 32'(kind_q) == Kinds - 1;
+    end
+
+    assign pitch = in_residual_q || !Built.accumulate ? residual_i.pitch : c_i.pitch;
+
+    gg_tile_addresser #(
+      .TileN(TileN),
+      .TileM(TileM)
+    ) u_tiles (
+      .clk_i,
+      .rst_i,
+      .extent_i,
+      .base_i     (residual_i.base),
+      .stride_i   (residual_i.stride),
+      .step_n_i   (step_n_q),
+      .step_m_i   (64'(TileM) / 64'(OutPerWord)),
+      .valid_o    (unused_tile[0]),
+      .ready_i    (next_tile),
+      .addr_o     (residual_addr),
+      .last_row_o (unused_tile[4+:RowBits]),
+      .last_col_o (unused_tile[4+RowBits+:ColBits]),
+      .ends_m_o   (unused_tile[1]),
+      .ends_item_o(unused_tile[2]),
+      .ends_job_o (unused_tile[3])
+    );
+  end else begin : g_no_residual
+    assign residual_addr = '0;
+    assign pitch = c_i.pitch;
+  end
+
   for (genvar i = 0; i < Kinds; i++) begin : g_kind
-    assign wanted[i] = gg_pkg::is_wanted(Sides, i, steps_i);
+    localparam gg_format_pkg::steps_t Step = gg_pkg::step_of_kind(Sides, Built, i);
+
+    // This is sampled in reset for the first tile, and later for each of the others.
+    assign wanted[i] = (steps_i & Step) != '0 && (rst_i || !Step.lookup);
 
     if (i < Count) begin : g_array
       localparam bit PerRow = Sides[i].per_row;
@@ -108,9 +164,11 @@ module gg_side_reader #(
         else if (phase_q[1] && kind_q == i && tile_ends_item && per_item_i && block_ready)
           item_q <= next_item_q;
       end
-    end else begin : g_old
+    end else if (Step.lookup) begin : g_table
+      assign blocks[i] = '{base: table_i, last_word: WordBits'(TableWords - 1), default: '0};
+    end else begin : g_matrix
       assign blocks[i] = '{
-          base: tile_addr,
+          base: Step.residual ? residual_addr : tile_addr,
           last_word: WordBits'({32'(tile_last_col) / OutPerWord}),
           default: '0
       };
@@ -157,11 +215,11 @@ module gg_side_reader #(
   ) u_reader (
     .clk_i,
     .rst_i,
-    .pitch_i          (c_i.pitch),
+    .pitch_i          (pitch),
     .block_valid_i    (phase_q[1]),
     .block_ready_o    (block_ready),
     .block_addr_i     (addr_q),
-    .block_last_row_i (32'(kind_q) == Count ? tile_last_row : '0),
+    .block_last_row_i (FirstMatrix < Kinds && int'(kind_q) >= int'(FirstMatrix) ? tile_last_row : '0),
     .block_last_word_i(block_q.last_word),
     .block_tag_i      (TagBits'({row_q, kind_q})),
     .ar_valid_o,

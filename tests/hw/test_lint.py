@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+from support.images import BYTES
 from support.units import HW, source
 
 from gemmgen import Spec
@@ -13,6 +14,7 @@ from gemmgen.design.keys import EPILOGUES, LAYOUTS
 from gemmgen.emit import rtl
 
 SMALL = Spec(dtype="int8", pes=4, lanes=4, tile_n=16, tile_m=16)
+ONE_BYTE = Spec(dtype="int8", out_dtype="int8", pes=1, lanes=1, tile_n=1, tile_m=128)
 DESIGNS = {
     "plain": SMALL,
     "smallest": Spec(pes=1, lanes=1, tile_n=1, tile_m=1, a_burst=1, layouts="TT"),
@@ -35,6 +37,9 @@ DESIGNS = {
     "queue": SMALL.replace(programs=True, bus_bytes=4, epilogue=["scale", "bias"], b_ports=2),
     "queues": SMALL.replace(programs=True, units=3, dtype="int64", bus_bytes=128),
     "convolution": SMALL.replace(convolution=True, programs=True, a_burst=3),
+    "bytes": BYTES.replace(convolution=False, window_lanes=0, bus_bytes=4, device="kv260"),
+    "all-byte-steps": ONE_BYTE.replace(epilogue=["accumulate", "requantize", "table", "residual"]),
+    "table": ONE_BYTE.replace(epilogue=["requantize", "table"], out_dtype="uint8", bus_bytes=128),
     "modes": SMALL.replace(dtype="nbits8", b_dtype="gguf", lanes=2),
     "stream": Spec(ports="stream", weights=(1, 1), pes=1, lanes=1, inner_n=1, epilogue=["scale"]),
     "fixed": SMALL.replace(dtype="ap_fixed<5,2>", out_dtype="ap_ufixed<3,1,AP_RND,AP_SAT>"),
@@ -61,7 +66,7 @@ def test_a_generated_design_is_clean(spec, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["plain", "everything", "float", "ports", "zero-points", "windows"]
+    "name", ["plain", "everything", "float", "ports", "zero-points", "windows", "table"]
 )
 def test_a_design_holds_just_the_modules_that_verilator_elaborates(name, tmp_path):
     files, spec = rtl.files(DESIGNS[name]), DESIGNS[name]

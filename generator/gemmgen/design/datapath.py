@@ -19,6 +19,8 @@ _FLOAT_LATENCY = {"multiply": 6, "add": 5}
 INT_TO_FLOAT_LATENCY = 4
 #: Cycles of gg_stage_quantize.
 _QUANTIZE = 2
+#: Cycles of the stages after requantize. A ReLU behind them takes one more.
+_BYTE_STEPS = {"table": 2, "residual": 5}
 
 
 def operator_latency(operator: str, fmt: Format) -> int:
@@ -97,7 +99,8 @@ def epilogue_latency(spec: Spec) -> int:
     else:
         cycles += "relu" in steps
         cycles += _QUANTIZE if spec.quantizer else convert_latency(acc, spec.out)
-    return cycles + bool(steps)
+    on_bytes = sum(_BYTE_STEPS.get(step, 0) for step in steps)
+    return cycles + on_bytes + (on_bytes > 0 and "relu" in steps) + bool(steps)
 
 
 def products_per_dsp(spec: Spec) -> int:

@@ -84,9 +84,10 @@ module probe
     gg_stage_pkg::operands_t operands;
     acc_t acc;
     always_ff @(posedge clk_i) begin
-      settings <= {row_i[0][$bits(steps_t)-1:0], row_i[1], row_i[2], 32'(row_i[3])};
+      settings <= $bits(settings)'({row_i[0][$bits(steps_t)-1:0], row_i[1], row_i[2], 32'(row_i[3])});
       acc      <= acc_t'(row_i[4]);
-      operands <= {row_i[5], row_i[6], 32'(row_i[7]), 6'(row_i[8]), 32'(row_i[9]), 32'(row_i[10])};
+      operands <= $bits(operands)'(
+          {row_i[5], row_i[6], 32'(row_i[7]), 6'(row_i[8]), 32'(row_i[9]), 32'(row_i[10])});
     end
     gg_epilogue_lane #(.Arith(Arith)) u_unit (
       .clk_i, .settings_i(settings), .operands_i(operands), .value_i(acc), .value_o(result)

@@ -82,6 +82,8 @@ def _optional(spec: Spec) -> dict[str, bool]:
         "gg_int_path_add": spec.map_op == "add" and spec.reduce_op in ("min", "max"),
         **{f"gg_stage_{step}": step in steps for step in STEPS},
         "gg_stage_relu": "relu" in steps and "requantize" not in steps,
+        "gg_stage_byte_relu": "relu" in steps and bool(steps & {"table", "residual"}),
+        "gg_table_loader": "table" in steps,
         "gg_stage_quantize": spec.quantizer is not None,
         "gg_column_buffer": has_sides,
         **dict.fromkeys(("gg_side_reader", "gg_side_inputs"), has_sides or reads_c),

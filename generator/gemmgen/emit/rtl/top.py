@@ -97,6 +97,7 @@ def _register_map(spec: Spec) -> dict[str, Any]:
     reports = [STATUS, *COUNTERS.values()]
     built_in = spec.interface.flag_bits.values()
     flags = [bit for bit in built_in if bit.name not in IMAGE_FLAGS]
+    scalars = {scalar.name for step in spec.interface.steps for scalar in step.scalars}
     return {
         "address_bits": ADDRESS_BITS,
         "registers": [*used, *reports],
@@ -108,7 +109,7 @@ def _register_map(spec: Spec) -> dict[str, Any]:
         "layout_flags": [bit for bit in flags if bit.name.endswith("_transposed")],
         "image_flags": [bit for bit in built_in if bit.name in IMAGE_FLAGS],
         "epilogue_flags": [bit for bit in flags if not bit.name.endswith("_transposed")],
-        "epilogue_scalars": [word for word in used if word.step and not word.is_pointer],
+        "epilogue_scalars": [word for word in used if word.name.removesuffix("_hi") in scalars],
     }
 
 
