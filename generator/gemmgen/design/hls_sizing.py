@@ -139,6 +139,11 @@ def row_words(spec: Spec) -> int:
     return max((ceil_div(n - gcd(n, spec.tile_n) + spec.tile_n, n) for n in counts), default=1)
 
 
+def table_words(spec: Spec) -> int:
+    """Those of the `table` step; 0 if it is not built in."""
+    return 256 // spec.bus_bytes * ("table" in spec.epilogue)
+
+
 def c_words(spec: Spec) -> int:
     """Words in a row of a full tile of C."""
     return ceil_div(spec.tile_m, spec.per_word(spec.out))

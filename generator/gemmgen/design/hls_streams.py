@@ -95,6 +95,8 @@ def jobs(spec: Spec) -> dict[str, str]:
         stages = packed if name in spec.streams else ["plan", "read"]
         found |= {f"{stage}_{name}": name for stage in stages}
     found = {process: name for process, name in found.items() if process not in image_jobs(spec)}
+    if "residual" in spec.epilogue:
+        found["plan_residual"] = "residual"
     has_inputs = sizing.reads_old_c(spec) or spec.interface.side_arrays
     others = ["plan_inputs", "fetch_inputs"] if has_inputs else ["keep_ports"]
     return found | dict.fromkeys([*others, "plan_c"], "c")
@@ -116,8 +118,10 @@ def core_jobs(spec: Spec) -> dict[str, str]:
 def tiles_per_turn(spec: Spec) -> int:
     """How many tiles the epilogue reads from one array before it goes on to the next."""
     words = max(sizing.column_words(spec), sizing.row_words(spec))
-    # With old C filling the port, a wait for memory cannot be made up, only made rare.
-    is_full = sizing.reads_old_c(spec) and spec.store_elements == spec.per_word(spec.out)
+    # With a matrix filling the port, a wait for memory cannot be made up, only made rare. With two,
+    # the first waits on chip for the second, so turns stay short.
+    matrices = sizing.reads_old_c(spec) + ("residual" in spec.epilogue)
+    is_full = matrices == 1 and spec.store_elements == spec.per_word(spec.out)
     cycles = _TURN_CYCLES * (8 if is_full else 1)
     wanted = ceil_div(cycles * spec.store_elements, spec.tile_n * spec.tile_m)
     return max(min(wanted, _ONE_BLOCK // 2 // words), _SHALLOW // words, 1)
@@ -183,8 +187,16 @@ def queues(spec: Spec) -> dict[str, Queue]:
     if inputs:
         depth = sizing.adapters(spec)["c"].read.outstanding + _LINK
         add("c_transfers", depth, _TRANSFER_BITS, drain=1)
-    if sizing.reads_old_c(spec):
-        add("old_words", _ONE_BLOCK, bus, "covers the other arrays' turns", drain=1)
+    if table_words := sizing.table_words(spec):
+        add("table_words", table_words, bus, "the other arrays need not wait for it", drain=1)
+    covers = "covers the other arrays' turns"
+    if "residual" in spec.epilogue:
+        add("residual_words", _ONE_BLOCK, bus, covers, drain=1)
+    if sizing.reads_old_c(spec) and "residual" in spec.epilogue:
+        depth = max(tiles_per_turn(spec) * spec.tile_n * sizing.c_words(spec), _ONE_BLOCK)
+        add("old_words", depth, bus, "a turn, since the residual's comes after it", drain=1)
+    elif sizing.reads_old_c(spec):
+        add("old_words", _ONE_BLOCK, bus, covers, drain=1)
     if columns:
         # Less than a turn would deadlock, but the stream of slices behind it holds two tiles.
         tiles = tiles_per_turn(spec)

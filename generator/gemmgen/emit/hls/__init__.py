@@ -17,6 +17,8 @@ from gemmgen_runtime.interface import (
     IMAGE_FLAGS,
     IMAGE_SCALARS,
     REPEAT,
+    RESIDUAL_FRACTION_BITS,
+    RESIDUAL_SCALE_BITS,
     Pointer,
 )
 from gemmgen_runtime.windows import LINE_ENTRIES, MOST_WEIGHTED_TAPS
@@ -146,6 +148,8 @@ def _epilogue(spec: Spec) -> dict[str, Any]:
     steps, arguments = spec.interface.steps, spec.interface.arguments
     side_arrays = [array(pointer) for pointer in spec.interface.side_arrays]
     old_c = [_Array("c", "FormatC", step.name) for step in steps if step.reads_old_c]
+    pointers = spec.interface.pointers
+    on_bytes = [array(pointers[name]) for name in ("table", "residual") if name in pointers]
     factors = [
         _Factor(
             scalar.name,
@@ -162,7 +166,9 @@ def _epilogue(spec: Spec) -> dict[str, Any]:
         "per_column": [array(pointer) for pointer in sizing.per_column(spec)],
         "per_row": [array(pointer) for pointer in sizing.per_row(spec)],
         "reads_old_c": bool(old_c),
-        "fetched": side_arrays + old_c,
+        "fetched": side_arrays + old_c + on_bytes,
+        "byte_arrays": [array.name for array in on_bytes],
+        "residual_bits": {"scale": RESIDUAL_SCALE_BITS, "fraction": RESIDUAL_FRACTION_BITS},
         "tiles_per_turn": hls_streams.tiles_per_turn(spec),
         "factors": factors,
     }
@@ -183,7 +189,10 @@ def _network(spec: Spec) -> dict[str, Any]:
         "banks": hls_streams.banks(spec),
         "max_stream_bits": sizing.MAX_STREAM_BITS,
         "most_c_words": max(
-            sizing.c_words(spec), sizing.column_words(spec), sizing.row_words(spec)
+            sizing.c_words(spec),
+            sizing.column_words(spec),
+            sizing.row_words(spec),
+            sizing.table_words(spec),
         ),
     }
 

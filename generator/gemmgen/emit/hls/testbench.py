@@ -48,10 +48,15 @@ def buffer_words(spec: Spec, problems: list[Problem]) -> dict[str, int]:
 
 
 def _item_words(spec: Spec, pointer: Pointer, problem: Problem) -> int:
-    """As matrices.h lays them out: a spare word ends each row of a matrix, and each packed tile."""
+    """As matrices.h lays them out: a spare word ends each row of a matrix, and each packed tile.
+
+    The residual has two, so that its pitch is not C's.
+    """
     role, per_word = pointer.array.role, spec.per_word(pointer.format)
     if not pointer.used:
         return 0
+    if pointer.array.shape == "lookup":
+        return ceil_div(256, per_word)
     if pointer.array.shape != "matrix":
         return ceil_div(problem.n if pointer.array.shape == "rows" else problem.m, per_word)
     lines = problem.m if role == "b" else problem.n
@@ -61,7 +66,7 @@ def _item_words(spec: Spec, pointer: Pointer, problem: Problem) -> int:
     rows, cols = lines, problem.m if role == "c" else problem.k
     if (role == "a" and problem.a_transposed) or (role == "b" and not problem.b_transposed):
         rows, cols = cols, rows
-    return rows * (ceil_div(cols, per_word) + 1)
+    return rows * (ceil_div(cols, per_word) + 1 + (pointer.name == "residual"))
 
 
 def scale_patterns(fmt: Format) -> tuple[int, ...]:

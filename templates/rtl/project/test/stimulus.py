@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gemmgen_runtime.blocks import Blocks
+from gemmgen_runtime.interface import RESIDUAL_FRACTION_BITS
 from gemmgen_runtime.reference.arithmetic import convert
 from gemmgen_runtime.reference.epilogue import Epilogue
 
@@ -58,4 +59,11 @@ def draw_epilogue(rng, design, sums, steps):
     if "dequantize" in steps:
         given["row_scale"] = rng.uniform(0.5, 2, (batch, n)).astype(np.float32)
         given["column_scale"] = (rng.uniform(-2, 2, (batch, m)) / largest).astype(np.float32)
+    if "table" in steps:
+        given["table"] = rng.permutation(256).astype(np.uint8).view(out.dtype)
+    if "residual" in steps:
+        middle, one = out.min + 128, 1 << RESIDUAL_FRACTION_BITS
+        given.update(residual=draw(rng, out, sums.shape), sum_zero=middle - 40)
+        given.update(term_zero=middle + 7, term_scale=one // 2)
+        given.update(residual_zero=middle - 9, residual_scale=int(rng.integers(one // 4, one)))
     return Epilogue(**given)

@@ -82,9 +82,11 @@ class Board:
         rows[..., :columns] = to_bits(values)
         return rows
 
-    def put_matrix(self, role, rows):
-        address = self.put(role, INTERFACE.pointers[role].format.pack(rows))
-        return {role: address, f"ld{role}": rows.shape[-1], f"stride_{role}": rows[0].size}
+    def put_matrix(self, name, rows):
+        pointer = INTERFACE.pointers[name]
+        pitch, stride = pointer.array.spacing
+        address = self.put(name, pointer.format.pack(rows))
+        return {name: address, pitch: rows.shape[-1], stride: rows[0].size}
 
     def put_operand(self, role, lines, along_k):
         """The arguments for A or B, given as a stack of lines x K."""
@@ -104,11 +106,13 @@ class Board:
         return arguments
 
     def put_parameters(self, epilogue):
-        """The arguments for the epilogue's scalars and its per-column and per-row arrays."""
+        """The arguments for the epilogue's scalars and its arrays."""
         arguments = {}
         for name, argument in INTERFACE.arguments.items():
             values = getattr(epilogue, name, None) if argument.step else None
-            if values is not None and argument.is_pointer:
+            if values is not None and name == "residual":
+                arguments.update(self.put_matrix(name, self.padded(values, argument.format, gap=2)))
+            elif values is not None and argument.is_pointer:
                 rows = self.padded(values, argument.format)
                 arguments[name] = self.put(name, rows.view(np.uint8))
             elif values is not None:
