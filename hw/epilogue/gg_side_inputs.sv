@@ -50,7 +50,8 @@ module gg_side_inputs #(
   logic unused;
 
   // Which of these are read depends on the arrays built in.
-  assign unused = ^{word_i, marks_i, ends_word_i, write_word_q, read_row_q, read_beat_q, readies};
+  assign unused = ^{word_i, marks_i, ends_word_i, write_word_q, read_row_q, read_beat_q, readies,
+                    loaded};
 
   always_comb begin
     {has_arrays, last_array} = '0;

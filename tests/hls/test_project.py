@@ -28,6 +28,7 @@ FULL = Spec(
     layouts=LAYOUTS,
     epilogue=EPILOGUES,
 )
+ON_BYTES = FULL.replace(layouts="NN", epilogue=[*EPILOGUES, "table", "residual"], programs=True)
 SANITIZE = "-fsanitize=address,undefined -fno-sanitize-recover=all"
 
 
@@ -45,6 +46,7 @@ def make(folder, *arguments, flags="-O0"):
         slow(SMALL.replace(dtype="int8", k_width=2, b_ports=4, bus_bytes=4), "bounded", "-O0"),
         slow(SMALL.replace(dtype="int16", epilogue=EPILOGUES), "test", SANITIZE),
         slow(FULL, "bounded", "-O2"),
+        slow(ON_BYTES, "test", "-O2"),
         slow(SMALL.replace(dtype="bfloat16", acc_dtype="bfloat16", epilogue="relu"), "test", "-O2"),
         slow(SMALL.replace(dtype="uint64", map_op="add", reduce_op="min", pes=1), "test", "-O2"),
     ],
@@ -70,6 +72,7 @@ def test_the_testbench_takes_a_size_and_fails_on_a_stray_write(tmp_path):
     [
         (FULL, "has_half && !is_even_tie", "has_half || (is_even_tie && false)"),
         slow(FULL, "&& scaled < 0) scaled = 0", "&& scaled < -1) scaled = 0"),
+        slow(ON_BYTES, "~int32_t(is_tie)", "~int32_t(is_tie && false)"),
         slow(FULL, "op_add(value, element.bias)", "op_max(value, element.bias)"),
         slow(FULL.replace(rounding="tflite_double"), "if (high < 0)", "if (high < -99999)"),
         slow(

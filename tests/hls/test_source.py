@@ -20,6 +20,7 @@ SPECS = [WIDE_FEED, FULL, PORTS, Spec(pes=1, lanes=1, tile_n=1, tile_m=1)]
 SPECS += [FULL.replace(programs=True, units=2)]
 ENGINE = FULL.replace(window_lanes=8)
 SPECS += [ENGINE, PORTS.replace(window_lanes=128, epilogue=[], programs=True)]
+SPECS += [FULL.replace(out_dtype="int8", epilogue=[*EPILOGUES, "table", "residual"], programs=True)]
 SPECS += [draw_spec(Random(seed)) for seed in range(8)]
 each_spec = pytest.mark.parametrize("spec", SPECS, ids=range(len(SPECS)))
 REGIONS = ["network.cpp", "core.h"]

@@ -37,6 +37,7 @@ DESIGNS = {
     "k4-banked": NARROW.replace(k_width=4, layouts=["NT", "TN"]),
     "min-plus": NARROW.replace(k_width=2, map_op="add", reduce_op="min", layouts="TT"),
     "bfloat16": NARROW.replace(dtype="bfloat16", lanes=2, tile_m=4, k_width=2, layouts="TT"),
+    "bytes": NARROW.replace(out_dtype="int8", epilogue=["requantize", "table", "residual", "relu"]),
     "two-ports": NARROW.replace(k_width=4, b_ports=2),
     "blocks": NARROW.replace(dtype="q8_0", b_dtype="q4_0", pes=1, lanes=2, tile_m=4, k_width=8),
 }

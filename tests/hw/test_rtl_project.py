@@ -135,6 +135,13 @@ def test_the_test_stores_its_operands_as_the_kernel_reads_them(seed, load):
     run_on_the_reference(load(spec, "test_kernel"), spec)
 
 
+@pytest.mark.parametrize("out_dtype", ["int8", "uint8"])
+def test_the_test_stores_a_table_and_a_residual(out_dtype, load):
+    pytest.importorskip("cocotbext.axi")
+    spec = LAYER.replace(out_dtype=out_dtype, epilogue=[*LAYER.epilogue, "table", "residual"])
+    run_on_the_reference(load(spec, "test_kernel"), spec)
+
+
 @pytest.mark.slow
 def test_fusesoc_lints_and_simulates_and_an_edit_is_found(tmp_path):
     write(LAYER, tmp_path)

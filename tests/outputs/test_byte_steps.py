@@ -156,7 +156,6 @@ def test_the_steps_keep_a_word_of_c_a_cycle(output):
     for case, ending in zip(cases, endings, strict=True):
         case.verify(ending)
     plain, residual, table, everything = (ending.counters["total"] for ending in endings)
-    print(plain, residual, table, everything)
     words, arrays = problem.n * problem.m // 8, 16 * 2 * 64 * 4 // 8
     assert max(plain, residual, table) < words + 400
     assert everything < 1.06 * (words + arrays)

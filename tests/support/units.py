@@ -29,7 +29,7 @@ def source(module):
     return next(HW.glob(f"*/{module}.sv"))
 
 
-PACKAGES = [source("gg_format_pkg"), source("gg_lane_pkg"), source("gg_stage_pkg")]
+PACKAGES = [source(f"gg_{name}_pkg") for name in ("format", "lane", "ram", "stage")]
 
 
 @dataclass(frozen=True)
