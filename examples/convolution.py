@@ -1,4 +1,8 @@
-"""A convolution as one product: im2col makes a row of A from each window of the image."""
+"""A quantised network that stays on the device, from its image to its scores, in one launch.
+
+A convolution and a pooling write their channels side by side, which concatenates them. An average
+over all pixels and a classifier follow.
+"""
 
 import sys
 from pathlib import Path
@@ -8,38 +12,44 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import gemmgen
 
-SPEC = gemmgen.load(Path(__file__).with_name("float_layers.yaml"))
+SPEC = gemmgen.load(Path(__file__).with_name("int8_images.yaml"))
+SIDE, CHANNELS, FEATURES, CLASSES, ZERO = 8, 8, 16, 5, -3
 
 
-def im2col(images, side, stride):
-    """Images × height × width × channels become images × windows × (side · side · channels)."""
-    windows = sliding_window_view(images, (side, side), axis=(1, 2))[:, ::stride, ::stride]
-    return windows.transpose(0, 1, 2, 4, 5, 3).reshape(len(images), -1, side**2 * images.shape[3])
+def with_numpy(image, filters, classifier):
+    padded = np.pad(image.astype(int) - ZERO, [(0, 0), (1, 1), (1, 1), (0, 0)])
+    windows = sliding_window_view(padded, (3, 3), axis=(1, 2))[:, ::2, ::2]
+    convolved = np.rint(np.einsum("nyxcij,ijcm->nyxm", windows, filters) / 1024).clip(0, 127)
+    pooled = image.reshape(1, SIDE // 2, 2, SIDE // 2, 2, CHANNELS).max((2, 4))
+    means = np.rint(np.concatenate([convolved, pooled], -1).mean((1, 2)))
+    return np.rint(means @ classifier / 512).clip(-128, 127)
 
 
-def convolve_directly(images, filters, stride):
-    side = len(filters)
-    rows, columns = (extent - side + 1 for extent in images.shape[1:3])
-    return sum(
-        images[:, y : y + rows : stride, x : x + columns : stride] @ filters[y, x]
-        for y, x in np.ndindex(side, side)
+def main(backend="rtl", images=2):
+    rng = np.random.default_rng(0)
+    filters = rng.integers(-127, 128, (3, 3, CHANNELS, FEATURES), np.int8)
+    classifier = rng.integers(-127, 128, (FEATURES + CHANNELS, CLASSES), np.int8)
+    layer = gemmgen.requantization(
+        filters.reshape(-1, FEATURES), a_scale=1 / 16, a_zero=ZERO, b_scale=1 / 128, c_scale=1 / 2
     )
 
-
-def main(backend="rtl", extent=11, channels=4, features=10, side=3, stride=2):
-    rng = np.random.default_rng(0)
-    images = rng.standard_normal((2, extent, extent, channels), np.float32)
-    filters = rng.standard_normal((side, side, channels, features), np.float32)
-
     with gemmgen.accelerator(SPEC, backend) as device:  # on a board: Accelerator.pynq("gemm.bit")
-        weights = device.upload(filters.reshape(-1, features), "b")
-        # Each image is uploaded while the kernel works on the one before it.
-        calls = [device.start(patches, weights) for patches in im2col(images, side, stride)]
-        maps = np.stack([call.wait() for call in calls])
+        x = device.empty((1, SIDE, SIDE, CHANNELS), "image")
+        joined = device.empty((1, SIDE // 2, SIDE // 2, FEATURES + CHANNELS), "image")
+        first, last = device.upload(filters, "filter"), device.upload(classifier, "b")
+        windows = {"stride": 2, "padding": 1, "pad_value": ZERO}
+        with device.record() as program:
+            left, right = joined[..., :FEATURES], joined[..., FEATURES:]
+            device.convolve(x, first, **windows, **layer.options(), relu=True, out=left)
+            device.pool(x, "max", 2, out=right)
+            means = device.pool(joined, "sum", multiplier=1, shift=4, on_device=True)  # 16 pixels
+            scores = device.matmul(means[:, 0, 0], last, multiplier=1, shift=9, on_device=True)
 
-    expected = convolve_directly(images, filters, stride)
-    np.testing.assert_allclose(maps.reshape(expected.shape), expected, atol=1e-4)
-    print(f"{len(images)} images agree with a direct convolution, in {device.cycles:,} cycles")
+        for image in rng.integers(-128, 128, (images, *x.shape), np.int8):
+            x[...] = image
+            program.run()
+            np.testing.assert_array_equal(scores.numpy(), with_numpy(image, filters, classifier))
+    print(f"{images} images agree with numpy, in {device.launches} launches")
 
 
 if __name__ == "__main__":

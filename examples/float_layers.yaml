@@ -1,4 +1,4 @@
-# One float32 build for training, attention and convolution. The layout is picked per call.
+# One float32 build for training and attention. The layout is picked per call.
 dtype: float32
 pes: 4
 lanes: 2

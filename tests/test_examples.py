@@ -5,6 +5,7 @@ import runpy
 import numpy as np
 import pytest
 from support.example_specs import EXAMPLES
+from support.outputs import slow
 
 import gemmgen
 
@@ -21,7 +22,6 @@ def run_example(name, **options):
     [
         ("training", "The products sent 0 more bytes."),
         ("attention", "3 heads agree with numpy, in "),
-        ("convolution", "2 images agree with a direct convolution, in "),
     ],
 )
 def test_float_layers(name, last_line, backend, capsys):
@@ -35,6 +35,12 @@ def test_quantized_linear(backend, capsys):
     pytest.importorskip("onnxruntime")
     run_example("quantized_linear", backend=backend)
     assert "The layer is within 1 of it" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("backend", ["numpy", *map(slow, ["hls", "rtl"])])
+def test_convolution(backend, capsys):
+    run_example("convolution", backend=backend)
+    assert capsys.readouterr().out == "2 images agree with numpy, in 2 launches\n"
 
 
 @both_outputs

@@ -33,19 +33,25 @@ class Piece(NamedTuple):
 
 
 def pieces(
-    design: Machine, windows: Windows, batch: int, m: int, groups: int = 1, axis: str | None = None
+    design: Machine,
+    windows: Windows,
+    batch: int,
+    m: int,
+    groups: int = 1,
+    axis: str | None = None,
+    merges: bool = True,
 ) -> list[Piece]:
     """The calls for `batch` results, cut along `axis` or so that the last unit ends soonest.
 
     The windows are within the design's limits. Their channels, and `m`, are those of one of a
-    convolution's `groups`.
+    convolution's `groups`. Without `merges` each group is a call, even inside a bus word.
     """
     if not batch * windows.pixels * m:
         return []
     axes = [axis] if axis else AXES if design.units > 1 else AXES[:1]
     cuts = (
         _cut(design, windows, batch, m, groups, along, width)
-        for width in _widths(design, windows, m, groups)
+        for width in (_widths(design, windows, m, groups) if merges else [m])
         for along in axes
     )
     return min(cuts, key=lambda cut: _longest(design, cut))

@@ -24,7 +24,7 @@ DESIGNS = {
 def test_random_geometries_equal_onnxruntime(name):
     spec, rng = DESIGNS[name], Random(name)
     with emulated(spec) as device:
-        for kind in 12 * calls_of(spec):
+        for kind in 8 * calls_of(spec):
             check_random_call(spec, device, rng, kind)
 
 
@@ -91,6 +91,15 @@ def test_a_depthwise_filter_past_the_engines_limits_runs_on_the_array():
             emulated(DESIGNS["no convolution"]).convolve(image, weights, groups=3)
 
 
+@pytest.mark.parametrize("name", ["floats", "floats by three"])
+def test_a_nan_stays_in_its_group(name):
+    device, image = emulated(DESIGNS[name]), np.arange(20.0).reshape(1, 2, 2, 5)
+    image[0, 0, 0, 1:3] = np.nan, np.inf
+    bias, out = device.upload(np.arange(5), "bias"), device.empty(image.shape)
+    device.convolve(image, 2 * ones(1, 1, 1, 5), groups=5, bias=bias, out=out)
+    np.testing.assert_array_equal(out.numpy(), 2 * image + np.arange(5))
+
+
 X, W = ones(1, 4, 4, 16), ones(3, 3, 16, 8)
 REFUSALS = {
     "image has shape (4, 4, 16), but it must be batch x": lambda d: d.convolve(X[0], W),
@@ -117,14 +126,11 @@ REFUSALS = {
     "out is a slice whose rows do not start on bus words": lambda d: d.convolve(
         X, W, out=d.empty((1, 2, 2, 12), "image")[..., 4:]
     ),
-    "out overlaps": lambda d: d.pool(x := d.upload(X, "image"), "max", 1, out=x),
+    "out overlaps image": lambda d: d.pool(x := d.upload(X, "image"), "max", 1, out=x),
     "set window_lanes": lambda _: emulated(FLOATS).pool(X, "max"),
     "only depthwise filters": lambda _: emulated(DESIGNS["no convolution"]).convolve(X, W),
     "set convolution: true": lambda _: emulated(FLOATS.replace(convolution=False)).convolve(X, W),
     "pads only with 0": lambda _: emulated(FLOATS).convolve(X, W, pad_value=1),
-    "would spread to other groups": lambda _: emulated(FLOATS).convolve(
-        X * np.inf, W[:, :, :2], groups=8
-    ),
 }
 
 

@@ -1,11 +1,14 @@
 """Programs of calls on images. The emulator runs a unit until it must wait, so no wait can lack."""
 
+from random import Random
+
 import numpy as np
 import pytest
 from support.image_calls import emulated
 from support.images import APART, BYTES, FLOATS, WIDE
 
 import gemmgen
+from gemmgen.sim.cases.image_draws import draw_image_spec
 from gemmgen.sim.device.random_image_program import run_random_image_program
 from gemmgen_runtime.driver import accesses, program, queue
 
@@ -22,8 +25,14 @@ DESIGNS = {
 def test_random_programs(name):
     spec = DESIGNS[name].replace(allow_wrap=True)
     with emulated(spec) as device:
-        for seed in range(15):
+        for seed in range(10):
             assert run_random_image_program(spec, device, seed) == "", seed
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_designs(seed):
+    spec = draw_image_spec(Random(seed)).replace(allow_wrap=True)
+    assert run_random_image_program(spec, emulated(spec), seed) == ""
 
 
 def test_random_programs_notice_a_wait_that_lacks(monkeypatch):

@@ -14,7 +14,9 @@ _SIDES = ("height", "width")
 
 
 def is_whole(value: Any, least: int) -> bool:
-    return isinstance(value, (int, np.integer)) and not isinstance(value, bool) and value >= least
+    return (
+        isinstance(value, (int, np.integer)) and not isinstance(value, bool) and int(value) >= least
+    )
 
 
 def _twice(value: Any) -> list[Any]:

@@ -26,6 +26,8 @@ class ImageRequest(Request):
     The windows of a convolution have the channels of one group.
     """
 
+    name_of_a = "image"
+
     def __init__(
         self,
         design: Design,
@@ -41,8 +43,8 @@ class ImageRequest(Request):
         merged = merged_groups(design, windows.channels, m // self.groups, self.groups)
         if cause := windows._replace(channels=merged * windows.channels).past_limits(design):
             raise ValueError(cause)
-        if merged > 1 and design.a.is_float and isinstance(image, np.ndarray):
-            _require_finite(image)
+        #: Whether groups may share a call. The zeros between them would spread a NaN or infinity.
+        self.merges = merged == 1 or not (design.a.is_float and _holds_non_finite(image))
         shape = (batch, windows.y.out, windows.x.out, m)
         self.sizes = Sizes((batch,), shape, batch, windows.pixels, windows.terms(design), m)
         options = dict(options)
@@ -155,9 +157,5 @@ def _require_engine(memory: DeviceMemory, call: str) -> None:
         raise ValueError(f"{call} needs the window engine, which is not built in; set window_lanes")
 
 
-def _require_finite(image: np.ndarray) -> None:
-    if not np.isfinite(image).all():
-        raise ValueError(
-            "the image holds an infinity or a NaN, which would spread to other groups, since "
-            "these do not fill whole bus words; convolve each group on its own"
-        )
+def _holds_non_finite(image: Any) -> bool:
+    return isinstance(image, np.ndarray) and not np.isfinite(image).all()

@@ -8,9 +8,9 @@ from gemmgen_runtime.driver.arrays import DeviceArray
 from gemmgen_runtime.driver.image_request import ImageRequest
 from gemmgen_runtime.driver.memory import DeviceMemory
 from gemmgen_runtime.driver.request import Request
-from gemmgen_runtime.driver.spread_storage import has_one_memory
+from gemmgen_runtime.driver.spread_storage import SpreadStorage, has_one_memory
 from gemmgen_runtime.driver.staging import Staging
-from gemmgen_runtime.driver.storage import Place, PlainStorage
+from gemmgen_runtime.driver.storage import Place, PlainStorage, Storage
 from gemmgen_runtime.driver.values import remembered
 from gemmgen_runtime.image_split import Piece, pieces
 from gemmgen_runtime.interface import IMAGE_FLAGS
@@ -39,11 +39,21 @@ class _ImageStaging(Staging):
     def _shares(self, target: DeviceArray | None, axis: str | None) -> list[Share]:
         request, (_, _, batch, n, _, m) = self._request, self._request.sizes
         groups, width = request.groups, request.windows.x.out
-        self._cut = _pieces(self._memory.design, request.windows, batch, m // groups, groups, axis)
+        how = (axis, True) if request.merges else ("columns", False)
+        self._cut = _pieces(self._memory.design, request.windows, batch, m // groups, groups, *how)
         return [
             Share(p.unit, p.items, range(p.rows.start * width, p.rows.stop * width), p.columns)
             for p in self._cut
         ] or [Share(0, range(batch), range(n), range(m))]
+
+    def _new_result(self, shape: tuple[int, ...], shares: list[Share]) -> Storage:
+        if not self._request.merges:  # each group's channels start a bus word of their own
+            return SpreadStorage(self._memory, "c", shape, False, shares, True)
+        by_unit: dict[int, Share] = {}
+        for share in shares:  # those of one unit lie side by side
+            first = by_unit.get(share.unit, share).columns.start
+            by_unit[share.unit] = share._replace(columns=range(first, share.columns.stop))
+        return super()._new_result(shape, list(by_unit.values()))
 
     def _jobs(self, shares: list[Share], places: list[Place]) -> list[Job]:
         design, jobs = self._memory.design, []

@@ -100,7 +100,8 @@ class Program:
     def add(self, request: Request, out: Any, on_device: bool) -> Recorded:
         if not (isinstance(out, DeviceArray) or (out is None and on_device)):
             raise needs_host("its result would be fetched; give on_device=True or a device out")
-        for name, values in (("a", request.a), ("b", request.b), ("c", request.options.get("c"))):
+        given = {request.name_of_a: request.a, "b": request.b, "c": request.options.get("c")}
+        for name, values in given.items():
             if not (values is None or isinstance(values, (DeviceArray, DeviceFilter))):
                 raise needs_host(f"{name} is on the host; upload it first")
         step = Step(self._memory, request, out)

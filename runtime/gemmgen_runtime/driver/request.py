@@ -26,6 +26,9 @@ class Request:
     An array with one item is shared by the batch. Lines in `notes` tell what was rounded.
     """
 
+    #: As the caller knows it.
+    name_of_a = "a"
+
     def __init__(
         self,
         design: Design,

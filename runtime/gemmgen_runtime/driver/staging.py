@@ -49,7 +49,7 @@ class Staging:
 
         places = None if target is None else _writable_places(target, shares)
         if places is None:
-            storage = shared_storage(memory, "c", (batch, n, m), False, True, _by_unit(shares))
+            storage = self._new_result((batch, n, m), shares)
             target = DeviceArray(storage, storage.whole)
             places = _writable_places(target, shares)
         assert target is not None and places is not None
@@ -79,6 +79,9 @@ class Staging:
         axis = axis or _axis_of(request.options.get("residual"))
         return _split(self._memory.design.sharing, batch, n, k, m, axis)
 
+    def _new_result(self, shape: tuple[int, ...], shares: list[Share]) -> Storage:
+        return shared_storage(self._memory, "c", shape, False, True, shares)
+
     def _jobs(self, shares: list[Share], places: list[Place]) -> list[Job]:
         return [self._job(share, c, len(shares) == 1, {}) for share, c in zip(shares, places)]
 
@@ -101,6 +104,7 @@ class Staging:
                 continue
             # The kernel reads each element of the residual before it writes that element of C.
             if name != "residual" or array.view != reshaped(out.view, stack):
+                name = self._request.name_of_a if name == "a" else name
                 raise ValueError(f"out overlaps {name}, which the kernel reads while it writes C")
         return out.as_operand("out", stack)
 
@@ -171,8 +175,9 @@ class Staging:
             way_out = "give A and C the same banks, and build the layout in"
             if name not in ("a", "b"):
                 way_out = "give the C ports of all units one bank, and do not transpose it"
+            given = self._request.name_of_a if name == "a" else name
             raise needs_host(
-                f"{name} is an earlier result, which its port cannot read in that bank or layout; "
+                f"{given} is an earlier result, which its port cannot read in that bank or layout; "
                 + way_out
             )
         self.sources[storage] = storage.version
@@ -223,18 +228,6 @@ def _axis_of(array: Any) -> str | None:
     if isinstance(array, DeviceArray) and array.shape == array.storage.whole.shape:
         return array.storage.axis
     return None
-
-
-def _by_unit(shares: list[Share]) -> list[Share]:
-    """Joins the shares of each unit, which lie side by side."""
-    joined: dict[int, Share] = {}
-    for share in shares:
-        first = joined.setdefault(share.unit, share)
-        if first is not share:
-            joined[share.unit] = first._replace(
-                columns=range(first.columns.start, share.columns.stop)
-            )
-    return list(joined.values())
 
 
 def _part_for(share: Share, name: str, shape: tuple[int, ...]) -> tuple[range, ...]:

@@ -54,7 +54,7 @@ def random_layer(
 
 
 def layer_sums(
-    spec: Spec, problem: Problem, image: Array, weights: Array, flush: bool = False
+    spec: Spec, problem: Problem, image: Array, weights: Any, flush: bool = False
 ) -> Array:
     windows = problem.windows
     assert windows is not None
@@ -66,7 +66,7 @@ def layer_sums(
 
 
 def layer_products(
-    spec: Spec, problem: Problem, image: Array, weights: Array
+    spec: Spec, problem: Problem, image: Any, weights: Any
 ) -> Iterator[tuple[Array, Array]]:
     """A convolution's A and B for each run of groups that share a call.
 
