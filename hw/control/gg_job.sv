@@ -103,6 +103,7 @@ module gg_job #(
       job_o.epilogue.sides[i] = args_q.epilogue.sides[i] / 64'(Bytes);
       side_misaligned |= (steps_q & Sides[i].step) != '0 && off_word(args_q.epilogue.sides[i]);
     end
+    if (Arith.a.exp_bits != 0) job_o.image.pad_value = '0;
     share_misaligned = 1'b0;
     for (int p = 1; p < Shape.b_ports; p++) begin
       job_o.b_shares[p] = args_q.b_shares[p] / 64'(Bytes);

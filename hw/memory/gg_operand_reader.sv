@@ -2,6 +2,7 @@
 //
 //               addresses           transport
 //   row-major   gg_operand_blocks   gg_reader
+//   an image    gg_conv_reader, which also serves as the gg_reader of a row-major A
 //   packed      gg_packed_runs      gg_wide_reader
 module gg_operand_reader #(
   parameter  gg_pkg::shape_t   Shape   = gg_pkg::DefaultShape,
@@ -13,6 +14,7 @@ module gg_operand_reader #(
   input  logic                                    clk_i,
   input  logic                                    rst_i,
   input  gg_pkg::extent_t                         extent_i,
+  input  gg_pkg::image_t                          image_i,
   input  logic           [Ports-1:0][63:0]        bases_i,   // these three are in words
   input  logic           [31:0]                   pitch_i,
   input  logic           [31:0]                   stride_i,
@@ -31,6 +33,11 @@ module gg_operand_reader #(
   output logic           [Operand.word_bits-1:0]  word_o,
   output gg_pkg::marks_t                          marks_o
 );
+  localparam bit MayConvolve = Shape.convolution && !IsB;
+
+  logic unused_image;
+  assign unused_image = ^image_i;
+
   if (Operand.is_packed) begin : g_packed
     localparam int unsigned Slices = gg_pkg::beats_per_word(Operand);
 
@@ -129,7 +136,7 @@ module gg_operand_reader #(
       .WordBits(WordBits)
     ) u_blocks (
       .clk_i,
-      .rst_i,
+      .rst_i         (rst_i || (MayConvolve && image_i.operation.convolution)),
       .extent_i,
       .matrix_i      ({bases_i, pitch_i, stride_i}),
       .last_k_i,
@@ -143,34 +150,67 @@ module gg_operand_reader #(
       .ends_job_o    (block_tag.ends_job)
     );
 
-    gg_reader #(
-      .Shape   (Shape),
-      .RowBits (32),
-      .WordBits(WordBits),
-      .TagBits ($bits(tag_t))
-    ) u_reader (
-      .clk_i,
-      .rst_i,
-      .pitch_i,
-      .block_valid_i    (block_valid),
-      .block_ready_o    (block_ready),
-      .block_addr_i     (block_addr),
-      .block_last_row_i (block_last_row),
-      .block_last_word_i(block_last_word),
-      .block_tag_i      (block_tag),
-      .ar_valid_o,
-      .ar_ready_i,
-      .ar_o,
-      .r_valid_i,
-      .r_data_i,
-      .r_last_i,
-      .word_valid_o     (valid_o),
-      .word_ready_i     (ready_i),
-      .word_o,
-      .ends_row_o       (ends_row),
-      .ends_block_o     (ends_block),
-      .tag_o            (tag)
-    );
+    if (MayConvolve) begin : g_image
+      gg_conv_reader #(
+        .Shape   (Shape),
+        .Bits    (Operand.element_bits),
+        .WordBits(WordBits)
+      ) u_reader (
+        .clk_i,
+        .rst_i,
+        .extent_i,
+        .matrix_i         ({bases_i, pitch_i, stride_i}),
+        .image_i,
+        .last_k_i,
+        .block_valid_i    (block_valid),
+        .block_ready_o    (block_ready),
+        .block_addr_i     (block_addr),
+        .block_last_row_i (block_last_row),
+        .block_last_word_i(block_last_word),
+        .block_tag_i      (block_tag),
+        .ar_valid_o,
+        .ar_ready_i,
+        .ar_o,
+        .r_valid_i,
+        .r_data_i,
+        .r_last_i,
+        .word_valid_o     (valid_o),
+        .word_ready_i     (ready_i),
+        .word_o,
+        .ends_row_o       (ends_row),
+        .ends_block_o     (ends_block),
+        .tag_o            (tag)
+      );
+    end else begin : g_matrix
+      gg_reader #(
+        .Shape   (Shape),
+        .RowBits (32),
+        .WordBits(WordBits),
+        .TagBits ($bits(tag_t))
+      ) u_reader (
+        .clk_i,
+        .rst_i,
+        .pitch_i,
+        .block_valid_i    (block_valid),
+        .block_ready_o    (block_ready),
+        .block_addr_i     (block_addr),
+        .block_last_row_i (block_last_row),
+        .block_last_word_i(block_last_word),
+        .block_tag_i      (block_tag),
+        .ar_valid_o,
+        .ar_ready_i,
+        .ar_o,
+        .r_valid_i,
+        .r_data_i,
+        .r_last_i,
+        .word_valid_o     (valid_o),
+        .word_ready_i     (ready_i),
+        .word_o,
+        .ends_row_o       (ends_row),
+        .ends_block_o     (ends_block),
+        .tag_o            (tag)
+      );
+    end
 
     assign marks_o = '{
         ends_row: ends_row,

@@ -21,6 +21,7 @@ SPECS += [FULL.replace(programs=True, units=2)]
 ENGINE = FULL.replace(window_lanes=8)
 SPECS += [ENGINE, PORTS.replace(window_lanes=128, epilogue=[], programs=True)]
 SPECS += [FULL.replace(out_dtype="int8", epilogue=[*EPILOGUES, "table", "residual"], programs=True)]
+SPECS += [FULL.replace(convolution=True), ENGINE.replace(convolution=True, programs=True)]
 SPECS += [draw_spec(Random(seed)) for seed in range(8)]
 each_spec = pytest.mark.parametrize("spec", SPECS, ids=range(len(SPECS)))
 REGIONS = ["network.cpp", "core.h"]
@@ -166,7 +167,8 @@ def test_each_port_has_one_reader_and_only_c_a_writer(spec):
     assert list(users.values()) == [[first]] + [["read_b"]] * (spec.b_ports - 1)
     inside = {name: text for name, text in kernel(spec).items() if name != "records.h"}
     assert [name for name, text in inside.items() if "write_request" in text] == ["writer.h"]
-    assert [name for name, text in inside.items() if "read_request" in text] == ["bursts.h"]
+    readers = [name for name, text in inside.items() if "read_request" in text]
+    assert readers == ["bursts.h", *["convolution.h"] * spec.convolution]
 
 
 @each_spec

@@ -16,6 +16,8 @@ from gemmgen_runtime.windows import LINE_ENTRIES, MOST_STEP, MOST_WEIGHTED_TAPS
 #: Words that a port keeps requested, which covers the latency of DDR.
 WORDS_IN_FLIGHT = 128
 MAX_BURST = 16
+#: A convolution's bursts. Longer ones would gain little, and the adapter's buffer grows with them.
+_MERGED_WORDS = 8
 #: Write bursts whose response is not yet collected. AMD's adapter holds about 69 responses,
 #: whatever its options say, and their interconnect takes 32 writes. With more, a writer can hang.
 OPEN_WRITES = 32
@@ -154,6 +156,9 @@ def adapters(spec: Spec) -> dict[Role, Adapter]:
     c = _reads([c_words(spec)])
     has_inputs = reads_old_c(spec) or spec.interface.side_arrays
     found = {feeder.name: Adapter(feeder.reads, IDLE) for feeder in feeders(spec)}
+    if spec.convolution:  # each word in flight may be a burst of its own
+        burst = max(found["a"].read.burst, _MERGED_WORDS)
+        found["a"] = Adapter(Direction(burst, WORDS_IN_FLIGHT), IDLE)
     reads = c if has_inputs else _RECORDS if spec.programs else IDLE
     return {**found, "c": Adapter(reads, Direction(c.burst, OPEN_WRITES))}
 

@@ -24,8 +24,8 @@ _TURN_CYCLES = 1024
 #: The descriptors and the orders beside the data, as streams.h and bursts.h have them.
 _JOB_BITS, _MATRIX_JOB_BITS, _BLOCK_BITS, _BURST_BITS, _TRANSFER_BITS = 162, 226, 170, 84, 12
 _A_ORDER_BITS, _B_ORDER_BITS, _DRAIN_ORDER_BITS = 17, 44, 3
-#: Those of image.h and window_walk.h.
-_IMAGE_JOB_BITS, _TAP_BITS, _LINE_ORDER_BITS = 466, 74, 52
+#: Those of image.h, convolution.h and window_walk.h.
+_IMAGE_JOB_BITS, _REQUEST_BITS, _TAP_BITS, _LINE_ORDER_BITS = 466, 73, 74, 52
 
 
 class Queue(NamedTuple):
@@ -104,7 +104,8 @@ def jobs(spec: Spec) -> dict[str, str]:
 
 def image_jobs(spec: Spec) -> list[str]:
     """The processes that are sent A's job with the geometry of its image."""
-    return ["plan_a", "walk_windows", "reduce_windows"] if spec.window_lanes else []
+    of_engine = ["plan_a", "walk_windows", "reduce_windows"] if spec.window_lanes else []
+    return ["plan_convolution", "read_a"] * spec.convolution + of_engine
 
 
 def core_jobs(spec: Spec) -> dict[str, str]:
@@ -175,6 +176,11 @@ def queues(spec: Spec) -> dict[str, Queue]:
     )
     add("drain_chain", slack, drain, link, pes=hops)
 
+    if spec.convolution:
+        add("requests", _LINK, _REQUEST_BITS, "merged ahead", feeders=1)
+        bits = spec.a_burst.bit_length() + spec.per_word(spec.a).bit_length() + 2
+        depth = sizing.WORDS_IN_FLIGHT + 2 * _LINK
+        add("word_orders", depth, bits, "they wait while memory answers", feeders=1)
     if lanes := spec.window_lanes:
         add("window_words", _SHALLOW, bus, "the port's adapter holds the rest", drain=2)
         add("taps", _LINK, _TAP_BITS, "listed ahead", drain=1)

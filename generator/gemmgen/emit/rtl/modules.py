@@ -91,6 +91,7 @@ def _optional(spec: Spec) -> dict[str, bool]:
         "gg_unpacker": bool(spec.streams) or spec.is_stream_block,
         **dict.fromkeys(("gg_operand_blocks", "gg_reorder"), len(spec.streams) < 2),
         "gg_image_check": spec.walks_images,
+        "gg_conv_reader": spec.convolution,
         "gg_transposer": any(transposes),
         "gg_window_engine": bool(spec.window_lanes),
     }
