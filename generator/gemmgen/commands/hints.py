@@ -68,7 +68,7 @@ def _gainful_fixes(
 ) -> dict[str, Fix]:
     """By the layers' names."""
     products = {product.problem.name: product for product in model.products}
-    on_kernel = {layer.name for layer in layers if layer.where == "kernel"}
+    on_kernel = {layer.name for layer in layers if layer.where == "kernel" and layer.shape}
     if not on_kernel <= products.keys():  # their shapes depend on the data, so they cannot be timed
         return {}
     before = Model("", tuple(one for one in model.products if one.problem.name in on_kernel))

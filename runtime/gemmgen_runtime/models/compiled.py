@@ -39,9 +39,7 @@ class CompiledLayer:
         self._on_kernel: dict[object, LayerResult] = {}
         try:
             self._product = product = Product(layer, tensors, constants)
-            shape = product.geometry
-            sizes, macs = (shape.n, shape.k, shape.m), shape.batch * shape.n * shape.k * shape.m
-            self._on_cpu = replace(self._on_cpu, shape=sizes, batch=shape.batch, macs=macs)
+            self._on_cpu = self._on_cpu.with_sizes(product.geometry)
             require_room(product, tensors[layer.a.data].dtype.itemsize)
             plan = place(kernel.design, product, quantize)
             require_device_room(kernel, product)
@@ -85,13 +83,8 @@ class CompiledLayer:
         if key not in self._on_kernel:
             fused, seconds = fused_steps(output.calls[0]), sum(one.seconds for one in output.calls)
             result = replace(self._on_cpu, where="kernel", fused=fused, seconds=seconds)
-            self._on_kernel = {key: self._with_cycles(result, cycles) if cycles else result}
+            self._on_kernel = {key: result.with_cycles(cycles, kernel.design)}
         return self._on_kernel[key]
-
-    def _with_cycles(self, result: LayerResult, cycles: int) -> LayerResult:
-        design = self._kernel.design
-        seconds, used = cycles / design.clock_mhz / 1e6, (result.macs or 0) / design.multipliers
-        return replace(result, cycles=cycles, seconds=seconds, utilization=used / cycles)
 
     def _refused(self, refusal: ValueError) -> LayerResult:
         """numpy's errors for odd shapes count too, since onnxruntime then judges those."""

@@ -71,6 +71,13 @@ def geometry_of(layer: Layer, a: Shape, b: Shape) -> Geometry:
     return Matrices(a, b, layer.a.transposed, layer.b.transposed)
 
 
+def driver_options(y: Axis, x: Axis) -> dict[str, Any]:
+    """How the driver's `convolve` and `pool` are told of these windows, but for their size."""
+    padding = [(a.pad, max(a.start(a.out - 1) + a.span - a.size, 0)) for a in (y, x)]
+    steps = {"stride": (y.stride, x.stride), "dilation": (y.dilation, x.dilation)}
+    return {**steps, "padding": tuple(padding)}
+
+
 def _with_rank(values: Array, rank: int) -> Array:
     return values.reshape((1,) * (rank - values.ndim) + values.shape)
 

@@ -9,9 +9,10 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -124,9 +125,15 @@ class Kernel:
             found = newest[key] = make() if holder is None else holder.pop(key)
         return found
 
-    def upload(self, values: Any, role: str) -> Any:
+    def upload(self, values: Any, role: str, **options: int) -> Any:
         with self.in_driver:
-            return self._with_room(lambda: self.accelerator.upload(values, role))
+            return self._with_room(lambda: self.accelerator.upload(values, role, **options))
+
+    def empty(self, shape: tuple[int, ...]) -> Any:
+        """A buffer for an image, which stays the caller's."""
+        role = "image" if self.design.walks_images else "a"
+        with self.in_driver:
+            return self._with_room(lambda: self.accelerator.empty(shape, role))
 
     def send(self, values: Any, role: str) -> Any:
         """The values on the device, in a buffer that is theirs until the waiting calls have run."""
@@ -170,13 +177,27 @@ class Kernel:
             batch = self.recent(tuple(self._waiting), _Batch)
             batch.sightings += 2 if self._will_repeat and not batch.sightings else 1
             if batch.sightings == 2:
-                batch.program, self.has_planned = self._record(), True
+                calls = [partial(self._matmul, call) for call in self._waiting]
+                batch.program, self.has_planned = self.record(calls), True
             if batch.program is None or self._done:
                 self._run_singly()
             else:
-                with self.in_driver:
-                    batch.program.run(_TIMEOUT * len(self._waiting))
+                self.replay(batch.program)
         self._end_batch()
+
+    def record(self, calls: Iterable[Callable[[], Any]]) -> Any:
+        """None if a call needs the host, or if the device has no room for the records."""
+        with self.in_driver, suppress(ValueError):
+            with self.accelerator.record() as program:
+                for call in calls:
+                    call()
+            program.load()
+            return program
+        return None
+
+    def replay(self, program: Any) -> None:
+        with self.in_driver:
+            program.run(_TIMEOUT * len(program))
 
     def _end_batch(self) -> None:
         self._busy.difference_update(self._inputs)
@@ -217,16 +238,6 @@ class Kernel:
             for call in self._waiting[self._done :]:
                 self._matmul(call)
         self._done = len(self._waiting)
-
-    def _record(self) -> Any:
-        """None if a call needs the host, or if the device has no room for the records."""
-        with self.in_driver, suppress(ValueError):
-            with self.accelerator.record() as program:
-                for call in self._waiting:
-                    self._matmul(call)
-            program.load()
-            return program
-        return None
 
     def _matmul(self, call: PlannedCall) -> Any:
         out = call.c.array

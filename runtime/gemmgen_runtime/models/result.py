@@ -6,12 +6,15 @@ import math
 import re
 import textwrap
 from collections import Counter
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import chain, count
 from typing import Any
 
 import numpy as np
 
+from gemmgen_runtime.machine import Machine
+
+from .geometry import Geometry
 from .verdict import Difference
 from .weights import integer_range, is_native
 
@@ -22,7 +25,7 @@ _COSTS = ("host_seconds", "launches", "transferred", "is_warm", "onnxruntime_sec
 
 @dataclass(frozen=True)
 class LayerResult:
-    """One node with products."""
+    """One node with products, or another layer of a network."""
 
     name: str
     op: str
@@ -43,6 +46,24 @@ class LayerResult:
     utilization: float | None = None
     #: The epilogue steps that the kernel did.
     fused: tuple[str, ...] = ()
+    #: For a layer of a network that was compared: the most steps by which a value of its result
+    #: differs from what the graph's nodes make of the same input.
+    steps_off: int | None = None
+
+    @property
+    def ok(self) -> bool:
+        return (self.steps_off or 0) <= 1
+
+    def with_sizes(self, geometry: Geometry) -> LayerResult:
+        sizes, batch = (geometry.n, geometry.k, geometry.m), geometry.batch
+        return replace(self, shape=sizes, batch=batch, macs=batch * math.prod(sizes))
+
+    def with_cycles(self, cycles: int, design: Machine) -> LayerResult:
+        """A kernel that has no counters gives 0."""
+        if not cycles:
+            return self
+        seconds, used = cycles / design.clock_mhz / 1e6, (self.macs or 0) / design.all_multipliers
+        return replace(self, cycles=cycles, seconds=seconds, utilization=used / cycles)
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,8 +89,11 @@ class Inference:
 
     @property
     def ok(self) -> bool:
-        """False if an output differs from the reference by more than its tolerance."""
-        return all(error.ok for error in self.errors.values())
+        """False if an output differs from the reference by more than its tolerance.
+
+        It is false too if a layer of a network is more than one step off.
+        """
+        return all(part.ok for part in (*self.errors.values(), *self.layers))
 
     @property
     def offloaded(self) -> float:
@@ -133,7 +157,14 @@ class Inference:
             figures = f"at most {error.max_error:.3g} among values up to {error.largest:.3g}"
             text = f"{name} differs from {self.reference} by {figures}; cosine {error.cosine:.6f}"
             lines.append(("error", text))
+        wrong = [layer for layer in self.layers if not layer.ok]
+        if any(layer.steps_off is not None for layer in self.layers) and not wrong:
+            text = "each that stays on the device is within one step of the graph's own arithmetic"
+            lines.append(("layers", text))
         lines += self._costs()
+        for layer in wrong:
+            text = f"{layer.name} is {layer.steps_off} steps from the graph's own arithmetic"
+            lines.append(("FAILED", f"{text}, but a layer may be one step off at most"))
         for name, error in self.errors.items():
             if not error.ok:
                 figures = f"{error.relative:.3g}, but the tolerance is {error.tolerance:.3g}"

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,9 +22,12 @@ from .feeds import Declared, check_feeds, describe_inputs
 from .graph import Graph, Model, load_graph
 from .kernel import Kernel
 from .layers import Layer
+from .networks.checking import steps_off
+from .networks.loading import Loader
+from .networks.running import LoadedNetwork, Misplanned
 from .result import Inference, LayerResult
 from .routines import Pending, on_host
-from .schedule import Step, schedule
+from .schedule import StageStep, Step, schedule, without_constant_work
 from .verdict import Difference, Judge, as_other_terms, rounded_otherwise
 
 #: Called with (stage, done, total).
@@ -39,6 +42,12 @@ _NOISY_RUNS = 4
 _TIMED_RUNS = 3
 #: The most that a simulator's tape may hold.
 _TAPED_BYTES = 1 << 28
+
+
+class _Schedule(NamedTuple):
+    steps: list[Step | StageStep]
+    #: None if every layer is planned alone.
+    network: LoadedNetwork | None = None
 
 
 class Runner:
@@ -80,7 +89,7 @@ class Runner:
         try:
             with np.errstate(all="ignore"):
                 engine, expected = self._reference(feeds) if compare else (None, {})
-                result = self._infer(feeds, warm or not self.has_run, progress)
+                result = self._infer(feeds, warm or not self.has_run, progress, compare)
                 if warm and not result.is_warm:
                     result = self._repeated(result, feeds, progress)
                 if compare:
@@ -100,11 +109,13 @@ class Runner:
         #: Inputs of this many elements filled the device, so their layers run one at a time.
         self._crowding_size = math.inf
         self._declared = {info.name: Declared(info) for info in graph.inputs}
-        self._steps = schedule(graph, self._threads)
+        work = without_constant_work(graph)
+        self._loader = Loader(self._kernel, graph, work)
+        self._plain = self._schedule = _Schedule(schedule(graph, work, self._threads, {}))
+        #: For a model that is planned as a network: by its inputs' shapes, the last one used last.
+        self._by_shapes: dict[Any, _Schedule] = {}
         #: The constants and, during an inference, the tensors that are still to be read.
         self._tensors = dict(graph.constants)
-        #: For each step, its plans by the shapes of its inputs. The last one used comes last.
-        self._plans: list[dict[Any, Any]] = [{} for _ in self._steps]
 
     def _repeated(
         self, first: Inference, feeds: dict[str, Any], progress: Progress | None
@@ -124,27 +135,57 @@ class Runner:
         return replace(result, host_seconds=host, cpu_seconds=cpu)
 
     def _infer(
-        self, feeds: dict[str, Any], will_repeat: bool, progress: Progress | None
+        self,
+        feeds: dict[str, Any],
+        will_repeat: bool,
+        progress: Progress | None,
+        will_compare: bool | None = None,
     ) -> Inference:
+        """`will_compare` is None where it repeats the last inference."""
         size = sum([getattr(value, "size", 0) for value in feeds.values()])
         if size < self._crowding_size:
             self._kernel.begin(will_repeat, is_frugal=False)
             try:
-                return self._measured(feeds, progress)
+                return self._measured(feeds, progress, will_compare)
+            except Misplanned:
+                self._by_shapes[_shapes_of(feeds)] = self._plain
+                return self._infer(feeds, will_repeat, progress, will_compare)
             except DriverError as error:
                 if not isinstance(error.__cause__, DeviceFull):
                     raise
-            self._crowding_size = size
+            self._crowding_size, self._schedule = size, self._plain
+            self._by_shapes.clear()
+            self._loader.clear()
             gc.collect()  # the error's traceback holds device arrays
         self._kernel.begin(will_repeat, is_frugal=True)
-        return self._measured(feeds, progress)
+        return self._measured(feeds, progress, will_compare)
 
-    def _measured(self, feeds: dict[str, Any], progress: Progress | None) -> Inference:
+    def _schedule_for(self, feeds: dict[str, Any]) -> _Schedule:
+        if self._kernel.is_frugal or not self._loader.may_gain:
+            return self._plain
+        shapes = _shapes_of(feeds)
+        found = self._by_shapes.pop(shapes, None)
+        if found is None:
+            if len(self._by_shapes) == _KEPT_SHAPES:
+                del self._by_shapes[next(iter(self._by_shapes))]
+            found, self._has_planned = self._plain, True
+            if network := self._loader.load(feeds):
+                work, reasons = network.plan.work, network.plan.reasons
+                found = _Schedule(schedule(self.graph, work, self._threads, reasons), network)
+        self._by_shapes[shapes] = found
+        return found
+
+    def _measured(
+        self, feeds: dict[str, Any], progress: Progress | None, will_compare: bool | None
+    ) -> Inference:
         kernel, device, tensors = self._kernel, self._accelerator, self._tensors
         launches, moved, waited = device.launches, device.transferred, device.waited
         start, in_driver = time.perf_counter(), kernel.in_driver.seconds
         stage = "running the model" + " again" * self.has_run
         self._has_planned = not self.has_run
+        self._schedule = self._schedule_for(feeds)
+        if self._schedule.network and will_compare is not None:
+            self._schedule.network.watch(will_compare)
         tensors.update(feeds)
         try:
             layers = self._run_steps(stage, progress)
@@ -166,10 +207,13 @@ class Runner:
         )
 
     def _run_steps(self, stage: str, progress: Progress | None) -> list[LayerResult]:
-        tensors, layers = self._tensors, []
-        for at, step in enumerate(self._steps):
-            if step.layer:
-                layers.append(self._compiled(step.layer, step, self._plans[at]).run(step.segment))
+        tensors, layers, (steps, network) = self._tensors, [], self._schedule
+        for at, step in enumerate(steps):
+            if isinstance(step, StageStep):
+                assert network is not None
+                layers += network.run(step.stage, tensors)
+            elif step.layer:
+                layers.append(self._compiled(step.layer, step).run(step.segment))
             else:
                 seconds = run_segment(step.segment, tensors)
                 if step.unclaimed:
@@ -178,13 +222,13 @@ class Runner:
                 if isinstance(value := tensors.pop(name), Pending):
                     value.release()
             if progress:
-                progress(stage, at + 1, len(self._steps))
+                progress(stage, at + 1, len(steps))
         return layers
 
-    def _compiled(self, layer: Layer, step: Step, plans: dict[Any, CompiledLayer]) -> CompiledLayer:
-        tensors = self._tensors
+    def _compiled(self, layer: Layer, step: Step) -> CompiledLayer:
+        tensors, plans = self._tensors, step.plans
         shapes = tuple([getattr(tensors[name], "shape", None) for name in step.segment.inputs])
-        found = plans.pop(shapes, None)
+        found: CompiledLayer | None = plans.pop(shapes, None)
         if found is None:
             op, constants = self.graph.fused_ops.get(layer.name, layer.op), self.graph.constants
             found = CompiledLayer(self._kernel, layer, op, tensors, constants, self._quantize)
@@ -228,6 +272,9 @@ class Runner:
         tolerance: float | None,
     ) -> Inference:
         alone, optimized = self._optimized(feeds)
+        steps, network = self._schedule
+        if network:
+            result = self._with_layers_checked(result, network)
         pairs = (
             (name, Difference.between(result.outputs[name], y)) for name, y in expected.items()
         )
@@ -235,9 +282,12 @@ class Runner:
 
         if tolerance is None:
             design = self._kernel.design if result.offloaded else None
-            last = [next(reversed(plans.values())) for plans in self._plans if plans]
+            plans = [step.plans for step in steps if isinstance(step, Step) and step.plans]
+            last = [next(reversed(each.values())) for each in plans]
             quantizes = any(one.plan.quantizes for one in last if one.plan)
             terms = {one.output: one.terms for one in last if one.plan}
+            for layer in network.plan.layers if network else ():
+                terms |= {layer.product.layer.output: layer.sizes[1]} if layer.product else {}
             perturbed = partial(self._perturbed, feeds, terms)
             noisy = (cache(partial(perturbed, seed)) for seed in range(_NOISY_RUNS))
             reruns: list[Any] = [lambda: optimized, *noisy]
@@ -246,11 +296,18 @@ class Runner:
             errors = {name: replace(error, tolerance=tolerance) for name, error in errors.items()}
         return replace(result, errors=errors, onnxruntime_seconds=alone)
 
+    def _with_layers_checked(self, result: Inference, network: LoadedNetwork) -> Inference:
+        found = steps_off(self.graph, network.plan, network.held(), self._threads)
+        by_row = {id(network.row(layer)): steps for layer, steps in found.items()}
+        rows = (replace(row, steps_off=by_row.get(id(row))) for row in result.layers)
+        return replace(result, layers=tuple(rows))
+
     def _perturbed(self, feeds: dict[str, Any], terms: dict[str, int], seed: int) -> dict[str, Any]:
         """The outputs with noise in place of the kernel. `terms` has K for each output of that."""
         tensors, rng = self.graph.constants | feeds, np.random.default_rng(seed)
         design = self._kernel.design
-        for step in self._steps:
+        for step in self._plain.steps:
+            assert isinstance(step, Step)
             layer = step.layer if step.layer and step.layer.output in terms else None
             inputs = {name: tensors[name] for name in step.segment.inputs}
             if layer and (a := layer.a.data) in inputs:
@@ -265,3 +322,7 @@ class Runner:
             for name in step.last_reads:
                 del tensors[name]
         return {name: tensors[name] for name in self.graph.outputs}
+
+
+def _shapes_of(feeds: Mapping[str, Any]) -> tuple[Any, ...]:
+    return tuple([getattr(value, "shape", None) for value in feeds.values()])

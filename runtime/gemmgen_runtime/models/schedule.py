@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import groupby
+from typing import Any, NamedTuple
 
 from onnx import NodeProto
 
 from .cpu import Segment
 from .graph import Graph, all_nodes, reads
 from .layers import Layer, nodes_of, outputs_of, plan
+from .networks.parts import Stage, Work
 from .unclaimed import Unclaimed, has_products
 from .verdict import RANDOM
 
@@ -23,20 +26,41 @@ class Step:
     layer: Layer | None
     #: The tensors that no later step reads, other than constants.
     last_reads: list[str]
-    #: Its one node, if that has products but is no layer.
+    #: Its one node, if that has a row in the table of a run but is no layer.
     unclaimed: Unclaimed | None
+    #: A layer's plans, by the shapes of its inputs. The last one used comes last.
+    plans: dict[Any, Any] = field(default_factory=dict)
 
 
-def schedule(graph: Graph, threads: int) -> list[Step]:
-    """Also replaces the graph's constants with those that the steps read."""
-    work = _fold_constants(graph, plan(graph))
-    work = [work[at] for at in sorted(range(len(work)), key=phases_of(work).__getitem__)]
-    groups: list[list[_Work]] = []
-    for alone, run in groupby(work, lambda one: isinstance(one, Layer) or has_products(one)):
-        together = list(run)
-        groups += [[one] for one in together] if alone else [together]
-    needed, steps = {*graph.outputs, *graph.constants}, []
+class StageStep(NamedTuple):
+    stage: Stage
+    last_reads: list[str]
+
+
+def schedule(
+    graph: Graph, work: Sequence[Work], threads: int, reasons: Mapping[str, str]
+) -> list[Step | StageStep]:
+    """`reasons` say why a network leaves some nodes to the CPU, by their first outputs."""
+
+    def has_row(one: _Work) -> bool:
+        return isinstance(one, Layer) or has_products(one) or one.output[0] in reasons
+
+    groups: list[list[_Work] | Stage] = []
+    for _, turn in groupby(work, lambda one: isinstance(one, Stage)):
+        together = list(turn)
+        groups += [one for one in together if isinstance(one, Stage)]
+        rest = [one for one in together if not isinstance(one, Stage)]
+        rest = [rest[at] for at in sorted(range(len(rest)), key=phases_of(rest).__getitem__)]
+        for alone, run in groupby(rest, has_row):
+            alike = list(run)
+            groups += [[one] for one in alike] if alone else [alike]
+    needed, steps = {*graph.outputs, *graph.constants}, list[Step | StageStep]()
     for group in reversed(groups):
+        if isinstance(group, Stage):
+            sent = {tensor.name for tensor in group.inputs}
+            steps.append(StageStep(group, sorted(sent - needed)))
+            needed.update(sent)
+            continue
         layer = group[0] if isinstance(group[0], Layer) else None
         nodes = [node for one in group for node in nodes_of(one)]
         outputs = [name for one in group for name in outputs_of(one) if name in needed]
@@ -45,14 +69,19 @@ def schedule(graph: Graph, threads: int) -> list[Step]:
             nodes, outputs, graph.opsets, graph.constants, has_products=multiplies, threads=threads
         )
         last_reads = [name for name in segment.inputs if name not in needed]
-        unclaimed = Unclaimed(nodes[0]) if multiplies and not layer else None
+        reason = None if multiplies else reasons.get(nodes[0].output[0])
+        unclaimed = Unclaimed(nodes[0], reason) if has_row(group[0]) and not layer else None
         steps.append(Step(segment, layer, last_reads, unclaimed))
         needed.update(segment.inputs)
     return steps[::-1]
 
 
-def _fold_constants(graph: Graph, work: list[_Work]) -> list[_Work]:
-    """Runs the nodes that depend on no input, such as a weight's Transpose, now and once."""
+def without_constant_work(graph: Graph) -> list[_Work]:
+    """Runs the nodes that depend on no input, such as a weight's Transpose, now and once.
+
+    Gives the rest, and replaces the graph's constants with those that the rest reads.
+    """
+    work = plan(graph)
     known = set(graph.constants)
     folded, rest = [], []
     for one in work:

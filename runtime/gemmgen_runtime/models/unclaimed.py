@@ -20,14 +20,17 @@ _PAST = {"Attention": 4, "QAttention": 8, "MultiHeadAttention": 6, "GroupQueryAt
 
 
 class Unclaimed:
-    """Such a node's row in the table of a run."""
+    """Such a node's row in the table of a run. A node that a network leaves has a `reason`."""
 
-    def __init__(self, node: NodeProto) -> None:
+    def __init__(self, node: NodeProto, reason: str | None = None) -> None:
         self._node, self._names = node, [*node.input, *node.output[:1]]
-        self._head = label(node), str(node.op_type), "cpu", why_unclaimed(node)
+        self._head = label(node), str(node.op_type), "cpu", reason or why_unclaimed(node)
+        self._multiplies = has_products(node)
         self._counted: tuple[list[Shape], int | None] = [], None
 
     def result(self, tensors: Mapping[str, Any], seconds: float) -> LayerResult:
+        if not self._multiplies:
+            return LayerResult(*self._head, macs=0, seconds=seconds)
         shapes = [getattr(tensors.get(name), "shape", ()) for name in self._names]
         if shapes != self._counted[0]:
             self._counted = shapes, count_macs(self._node, shapes[:-1], shapes[-1])
