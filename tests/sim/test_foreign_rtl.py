@@ -84,7 +84,12 @@ def test_a_generated_project_runs_as_ours_does_until_it_is_edited(tmp_path):
 @pytest.mark.parametrize(
     ("name", "old", "new", "report"),
     [
-        ("memory/gg_burst_reader.sv", "(freed_q)", "(r_valid_i || freed_q)", "more credits come back"),
+        (
+            "memory/gg_burst_reader.sv",
+            "(freed_q)",
+            "(r_valid_i || freed_q)",
+            "more credits come back",
+        ),
         slow(
             "common/gg_fifo.sv", "if (present) out_valid_o", "out_valid_o", "an offer was withdrawn"
         ),

@@ -130,7 +130,10 @@ def test_a_hang_names_its_streams_and_the_next_call_runs():
             r"\w: a word was lost: its data",
         ),
         slow(
-            "memory/gg_burst_reader.sv", "(freed_q)", "(r_valid_i || freed_q)", "more credits come back"
+            "memory/gg_burst_reader.sv",
+            "(freed_q)",
+            "(r_valid_i || freed_q)",
+            "more credits come back",
         ),
         slow("memory/gg_tile_walker.sv", "items_left[1:0] == 1;", "'0;", "hang: .* still busy"),
         slow(
