@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case import node
+from support import images
 from support.models import design
 
 import gemmgen
@@ -23,6 +24,9 @@ DESIGNS = {
         design(dtype="int8", out_dtype="int8", epilogue="bias,requantize"),
         QLINEAR_OPS,
     ),
+    "float32 with convolution": (images.FLOATS, ["conv"]),
+    "int8 with convolution": (design(dtype="int8", convolution=True), ["convinteger"]),
+    "int8 images": (images.BYTES, ["qlinearconv"]),
 }
 
 

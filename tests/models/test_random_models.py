@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 
 import numpy as np
 import pytest
+from support.images import BYTES
 from support.models import design, expected
 from support.random_models import RandomModel
 
@@ -34,6 +35,10 @@ DESIGNS = [
     (design(dtype="int8", out_dtype="int16", epilogue="requantize"), 0),
     (design(dtype="uint8", b_dtype="int8", programs=True, **DYNAMIC), 0),
     (design(dtype="uint8", **DYNAMIC), 0),
+    (design(epilogue="accumulate,relu", convolution=True, programs=True, bus_bytes=8), 0),
+    (design(dtype="uint8", convolution=True, window_lanes=4, **DYNAMIC), 0),
+    (design(dtype="int8", convolution=True, epilogue="bias"), 0),
+    (BYTES, 0),
     (design(dtype="float8_e4m3fn", epilogue="scale,bias"), 0),
     (design(dtype="nbits8", b_dtype="nbits4", k_width=16, epilogue="bias"), 0.1),
 ]

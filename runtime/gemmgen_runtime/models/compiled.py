@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
+from .convolving import Sliding, as_sliding, sliding_geometry
 from .cpu import Segment
 from .errors import DriverError, ModelError, Unsupported
 from .floats import float_routine
@@ -15,7 +16,7 @@ from .layers import Layer
 from .operands import Product
 from .placement import IntegerPlan, Plan, place
 from .result import LayerResult
-from .room import require_device_room, require_room
+from .room import require_device_room, require_room, require_room_to_unfold
 from .routines import Pending, Routine, fused_steps, on_host
 
 
@@ -40,8 +41,10 @@ class CompiledLayer:
         try:
             self._product = product = Product(layer, tensors, constants)
             self._on_cpu = self._on_cpu.with_sizes(product.geometry)
-            require_room(product, tensors[layer.a.data].dtype.itemsize)
+            require_room(product)
             plan = place(kernel.design, product, quantize)
+            product.geometry = sliding_geometry(kernel.design, product, plan) or product.geometry
+            require_room_to_unfold(product, tensors[layer.a.data].dtype.itemsize)
             require_device_room(kernel, product)
             self.plan = plan
         except ValueError as refusal:
@@ -67,6 +70,8 @@ class CompiledLayer:
                 routine = integer_routine(kernel, product, plan)
             else:
                 routine = float_routine(kernel, product, plan)
+            if isinstance(product.geometry, Sliding):
+                routine = as_sliding(routine, product.geometry)
             if routine.is_reusable:
                 routine.keep(kernel)
                 self._routine = routine

@@ -19,7 +19,7 @@ from .integer_operands import line_scales
 from .kernel import Kernel
 from .operands import ONE, Operand, Product, Role
 from .placement import WIDE_FLOATS, FloatPlan
-from .routines import Routine, by_column
+from .routines import Routine, by_column, uploaded_b
 from .weights import Array
 
 #: The block formats whose elements are 127ths of the largest among them.
@@ -110,9 +110,11 @@ def _operand(kernel: Kernel, product: Product, plan: FloatPlan, role: Role) -> O
 
     def uploaded() -> Operand:
         operand = _converted(kernel, product, plan, role)
-        return replace(operand, values=kernel.upload(operand.values, role))
+        if role == "a":
+            return replace(operand, values=kernel.upload(operand.values, role))
+        return replace(operand, values=uploaded_b(kernel, product.geometry, operand.values))
 
-    return kernel.once(key, uploaded)
+    return kernel.once((key, product.geometry.slides), uploaded)
 
 
 def _converted(kernel: Kernel, product: Product, plan: FloatPlan, role: Role) -> Operand:

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from gemmgen_runtime.windows import Axis
+from gemmgen_runtime.machine import Machine
+from gemmgen_runtime.windows import Axis, Windows
 
 from .layers import Layer
 from .weights import Array
@@ -36,6 +37,8 @@ class Geometry(ABC):
     is_depthwise = False
     #: The elements that `to_a` allocates to unfold an image.
     unfolded = 0
+    #: Whether the kernel walks an image's windows, so that `to_a` gives the image itself.
+    slides = False
 
     @property
     def batch(self) -> int:
@@ -61,6 +64,18 @@ class Geometry(ABC):
 
     @abstractmethod
     def to_output(self, c: Any) -> Any: ...
+
+    def for_driver(self, b: Any) -> tuple[Any, str, dict[str, int]]:
+        """The arguments that upload B."""
+        return b, "b", {}
+
+    def from_driver(self, c: Any) -> Any:
+        """What a call gives, as the stack of C."""
+        return c
+
+    def row_sums(self, a: Array) -> Array:
+        """Of the matrices that `a`, from `to_a`, stands for."""
+        return np.asarray(a.sum(-1, np.int64, keepdims=True))
 
 
 def geometry_of(layer: Layer, a: Shape, b: Shape) -> Geometry:
@@ -173,6 +188,17 @@ class Convolution(Geometry):
         fields = self._x[2:], self._pixels, self._window, self._strides, self._dilations, befores
         *_, y, x = Axis(1, 1), *(Axis(*axis) for axis in zip(*fields, strict=True))
         return y, x
+
+    def windows_on(self, design: Machine) -> Windows | None:
+        """Those that the design would walk, which may be past its limits."""
+        if self.axes is None or self.reads_in_place:
+            return None
+        channels = self._x[1]
+        forms = [Windows("convolution", *self.axes, channels // self.groups)]
+        if self.groups == channels and self.m == 1:
+            forms.insert(0, Windows("depthwise", *self.axes, channels))
+        built = [form for form in forms if form.is_built_in(design)]
+        return next((form for form in built if not form.past_limits(design)), [None, *built][-1])
 
     def _padding(self, options: dict[str, Any]) -> list[tuple[int, int]]:
         """Before and after, on each axis of the image."""

@@ -17,6 +17,7 @@ from .errors import Unsupported
 from .kernel import Kernel
 from .operands import Operand, Product, Role
 from .placement import Fit, IntegerPlan
+from .routines import uploaded_b
 from .weights import Array
 
 
@@ -62,7 +63,7 @@ def integer_b(kernel: Kernel, product: Product, plan: IntegerPlan) -> IntegerWei
     else:
         pieces = np.split(values, range(plan.terms, k, plan.terms or 1), -2)
     if product.key("b") is not None:
-        pieces = [kernel.upload(piece, "b") for piece in pieces]
+        pieces = [uploaded_b(kernel, product.geometry, piece) for piece in pieces]
     return IntegerWeights(pieces, b.scale, zero, sums, magnitudes, is_extended)
 
 

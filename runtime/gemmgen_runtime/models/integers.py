@@ -57,7 +57,7 @@ class _Sums:
 
 
 def integer_routine(kernel: Kernel, product: Product, plan: IntegerPlan) -> Routine:
-    key, layout = product.key("b"), (plan.terms, plan.gives_sums, plan.b)
+    key, layout = product.key("b"), (plan.terms, plan.gives_sums, plan.b, product.geometry.slides)
     b = kernel.once(key and (key, layout), lambda: integer_b(kernel, product, plan))
     if routine := _dynamic(kernel, product, plan, b):
         return routine
@@ -144,7 +144,7 @@ def _sums(kernel: Kernel, product: Product, plan: IntegerPlan, b: IntegerWeights
         calls = Routine(lambda: [a.values], [b.pieces[0][..., :k, :]])
     else:
         if needs_rows:
-            offset = offset - b.zero * a.values.sum(-1, np.int64, keepdims=True)
+            offset = offset - b.zero * product.geometry.row_sums(a.values)
         calls = Routine(lambda: cut(a.values), b.pieces)
         calls.a_key = product.a_key((plan.a, plan.terms, may_stay))
         if (key := product.key("a")) is not None:

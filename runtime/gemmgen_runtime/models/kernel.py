@@ -29,6 +29,7 @@ T = TypeVar("T")
 _KEPT_PLANS = 4
 #: The seconds that a program may take for each of its calls, as a single call may.
 _TIMEOUT = 60
+_WINDOW_OPTIONS = ("stride", "dilation", "padding")
 
 
 @dataclass(eq=False)
@@ -148,16 +149,18 @@ class Kernel:
                 buffer.array[...] = values
         return buffer.array
 
-    def multiply(self, a: DeviceArray, b: DeviceArray, options: dict[str, Any]) -> PlannedCall:
-        """Its C has a buffer until `release`."""
-        c = self._take(("c", a.shape, b.shape))
-        if "c" in options:  # the host copies the old C into place, so no program can hold the call
+    def multiply(self, a: DeviceArray, b: Any, options: dict[str, Any]) -> PlannedCall:
+        """A convolution if the options have a stride. Its C has a buffer until `release`."""
+        c = self._take(("c", a.shape, b.shape, *map(options.get, _WINDOW_OPTIONS)))
+        # No program can hold a call for which the host copies an old C or a filter into place.
+        if "c" in options or isinstance(b, np.ndarray):
             call = PlannedCall(a, b, options, c)
             self._run_singly()
             self._run_first(call)
             self.flush()
             return call
-        key = a.storage, a.view, b.storage, b.view, c, *options.items()
+        weights = (b.storage, b.view) if isinstance(b, DeviceArray) else b
+        key = a.storage, a.view, weights, c, *options.items()
         call = self.recent(key, lambda: self._new_call(PlannedCall(a, b, options, c)))
         self._waiting.append(call)
         return call
@@ -177,7 +180,7 @@ class Kernel:
             batch = self.recent(tuple(self._waiting), _Batch)
             batch.sightings += 2 if self._will_repeat and not batch.sightings else 1
             if batch.sightings == 2:
-                calls = [partial(self._matmul, call) for call in self._waiting]
+                calls = [partial(self._start, call) for call in self._waiting]
                 batch.program, self.has_planned = self.record(calls), True
             if batch.program is None or self._done:
                 self._run_singly()
@@ -230,18 +233,18 @@ class Kernel:
         device = self.accelerator
         cycles, waited = device.cycles, device.waited
         with self.in_driver:
-            call.c.array = self._with_room(lambda: self._matmul(call))
+            call.c.array = self._with_room(lambda: self._start(call))
         call.cycles, call.seconds = device.cycles - cycles, device.waited - waited
 
     def _run_singly(self) -> None:
         with self.in_driver:
             for call in self._waiting[self._done :]:
-                self._matmul(call)
+                self._start(call)
         self._done = len(self._waiting)
 
-    def _matmul(self, call: PlannedCall) -> Any:
-        out = call.c.array
-        return self.accelerator.matmul(call.a, call.b, out=out, on_device=True, **call.options)
+    def _start(self, call: PlannedCall) -> Any:
+        start = self.accelerator.convolve if "stride" in call.options else self.accelerator.matmul
+        return start(call.a, call.b, out=call.c.array, on_device=True, **call.options)
 
     def _with_room(self, allocate: Callable[[], T]) -> T:
         """If the device is full, idle buffers and their programs make way."""

@@ -15,6 +15,7 @@ from gemmgen_runtime.machine import Machine
 
 from . import fixes
 from .errors import Unsupported
+from .geometry import Convolution
 from .layers import Layer
 from .operands import Form, Product, Role
 
@@ -96,7 +97,11 @@ def place(machine: Machine, product: Product, quantize: bool) -> Plan:
         )
     if machine.is_fixed_point:
         raise Unsupported("the design is for fixed point, which no ONNX operator has")
-    if geometry.is_depthwise and geometry.m < machine.lanes:
+    windows = geometry.windows_on(machine) if isinstance(geometry, Convolution) else None
+    if windows and (reason := windows.past_limits(machine)):
+        raise Unsupported(reason)
+    is_on_engine = windows is not None and not windows.on_array
+    if geometry.is_depthwise and geometry.m < machine.lanes and not is_on_engine:
         raise Unsupported(
             f"it is depthwise, and would use only {geometry.m} of the {machine.lanes} lanes",
             lanes=geometry.m,

@@ -22,19 +22,26 @@ def physical_bytes() -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
-def require_room(product: Product, a_bytes: int) -> None:
-    """Counts only what the layer is sure to need, with `a_bytes` for an element of its input."""
+def require_room(product: Product) -> None:
+    """Counts only what the layer is sure to need."""
     geometry, have = product.geometry, physical_bytes()
     output = math.prod(geometry.shape) * product.dtype.itemsize
-    unfolded = geometry.unfolded * a_bytes
-    limit = f"and this machine has {have:,}"
     if output > have:
         raise ModelError(
             f"the output of {product.layer.name!r} has the shape {geometry.shape}. That takes "
-            f"{output:,} bytes of memory, {limit}. Give a smaller input or batch"
+            f"{output:,} bytes of memory, and this machine has {have:,}. "
+            "Give a smaller input or batch"
         )
+
+
+def require_room_to_unfold(product: Product, a_bytes: int) -> None:
+    """`a_bytes` is the size of an element of the layer's input."""
+    unfolded, have = product.geometry.unfolded * a_bytes, physical_bytes()
     if unfolded > have:
-        raise Unsupported(f"its input as a matrix takes {unfolded:,} bytes of memory, {limit}")
+        raise Unsupported(
+            f"its input as a matrix takes {unfolded:,} bytes of memory, "
+            f"and this machine has {have:,}"
+        )
 
 
 def require_device_room(kernel: Kernel, product: Product) -> None:
@@ -49,8 +56,10 @@ def require_device_room(kernel: Kernel, product: Product) -> None:
         return math.ceil(shape.batch * elements * bits / 8)
 
     b = size(design.b, shape.k * shape.m)
+    image = math.prod(product.shape_of(product.layer.a.data))
+    a = image // shape.batch if shape.slides else shape.n * shape.k
     others = sum(kernel.weight_bytes.values()) - kernel.weight_bytes.get(key, 0)
-    needed = b + size(design.a, shape.n * shape.k) + size(design.out, shape.n * shape.m)
+    needed = b + size(design.a, a) + size(design.out, shape.n * shape.m)
     if others + needed > _USABLE * room:
         raise Unsupported(f"the device's {room:,} bytes have no room for it beside other weights")
     if key is not None:

@@ -45,17 +45,17 @@ class Routine:
             key = (name, values.dtype, values.tobytes()) if values.ndim == 1 else None
             self.options[name] = kernel.once(key, partial(kernel.upload, values, name))
 
-    def start(self, kernel: Kernel) -> list[PlannedCall]:
+    def start(self, kernel: Kernel, slides: bool) -> list[PlannedCall]:
         # Reading the inputs may run the waiting calls, so it comes before any buffer is taken.
         lines = self.changing() if self.changing else {} if self.is_reusable else self._lines()
         a = kernel.sent.get(self.a_key)
         if a is None:
-            a = [kernel.send(values, "a") for values in self.a()]
+            a = [kernel.send(values, "image" if slides else "a") for values in self.a()]
             if self.a_key is not None:
                 kernel.sent[self.a_key] = a
         options = self.options | {name: kernel.send(x, name) for name, x in lines.items()}
         pairs = zip(a, self.b, strict=True)
-        return [kernel.multiply(x, kernel.send(y, "b"), options) for x, y in pairs]
+        return [kernel.multiply(x, y if slides else kernel.send(y, "b"), options) for x, y in pairs]
 
     def _lines(self) -> dict[str, Array]:
         """The options that have values for rows or columns, and are still on the host."""
@@ -64,6 +64,11 @@ class Routine:
 
 def fused_steps(call: PlannedCall) -> tuple[str, ...]:
     return tuple([step for option, step in _STEPS.items() if option in call.options])
+
+
+def uploaded_b(kernel: Kernel, geometry: Geometry, b: Any) -> Any:
+    values, role, options = geometry.for_driver(b)
+    return kernel.upload(values, role, **options)
 
 
 def by_column(values: Array, geometry: Geometry) -> Array:
@@ -81,27 +86,29 @@ class Pending:
     ) -> None:
         self._kernel, self._finish, self._geometry = kernel, routine.finish, geometry
         self.shape, self.dtype, self.shift = geometry.shape, dtype, routine.shift
-        self.calls = routine.start(kernel)
+        self.calls = routine.start(kernel, geometry.slides)
         self._fetched: Array | None = None
 
     def as_operand(self, reader: Geometry, role: str) -> Any:
         """As A or B of another layer, on the device. None if the kernel cannot read it there."""
         writer = self._geometry
-        if self.shift is None or type(reader) is not type(writer) or not writer.writes_in_place:
+        are_alike = isinstance(reader, Convolution) == isinstance(writer, Convolution)
+        if self.shift is None or not (are_alike and writer.writes_in_place):
             return None
         if isinstance(reader, Convolution) and not (role == "a" and reader.reads_in_place):
             return None
         if not all(set(banks["c"]) <= set(banks[role]) for banks in self._kernel.design.banks):
             return None
         try:
-            output = writer.to_output(self.calls[0].c.array)
+            output = writer.to_output(writer.from_driver(self.calls[0].c.array))
             return reader.to_a(output) if role == "a" else reader.to_b(output)
         except ValueError:  # no strides describe that shape
             return None
 
     def numpy(self) -> Array:
         if self._fetched is None:
-            self._fetched = self._finish([self._kernel.fetch(call) for call in self.calls])
+            parts = map(self._kernel.fetch, self.calls)
+            self._fetched = self._finish([self._geometry.from_driver(c) for c in parts])
         return self._fetched
 
     def release(self) -> None:

@@ -64,14 +64,9 @@ def of_product(design: Machine, product: Product, source: Image) -> tuple[Window
         return require_limits(design, whole("convolution", source)), 1
     if geometry.reads_in_place:
         return None, 1
-    if geometry.axes is None:
-        raise Unsupported("the kernel has no such windows")
-    windows = Windows("depthwise", *geometry.axes, source.channels)
-    is_depthwise = geometry.groups == source.channels and geometry.m == 1
-    if is_depthwise and windows.is_built_in(design) and not windows.past_limits(design):
-        return windows, 1
-    windows = Windows("convolution", *geometry.axes, source.channels // geometry.groups)
-    return require_limits(design, windows), geometry.groups
+    if (windows := geometry.windows_on(design)) is None:
+        raise Unsupported("the design walks no such windows")
+    return require_limits(design, windows), geometry.groups if windows.on_array else 1
 
 
 def whole(operation: str, source: Image) -> Windows:
