@@ -1,10 +1,10 @@
 // Depthwise layers and pooling: an image in, and sums out for the core's epilogue.
 //
-//            +-> B port - filter ------------+
-//   reader --+                               +- sums
-//      |     +-> A port - line buffer -------+
-//      |                    |      |
-//      +------------------ rows - taps
+//            +- B port - filter ------------------------+
+//   reader --+                                          +- sums
+//            +- A port - line buffer -------------------+
+//                         |               ^
+//                        rows - pixels - taps
 //
 // Each pixel is read once, into a ring that holds the rows under a window and as many more as fit.
 module gg_window_engine #(
@@ -41,13 +41,14 @@ module gg_window_engine #(
 
   plan_t plan;
   row_t row;
+  pixel_t pixel;
   rows_t first_kept;
   entry_t entry;
   marks_t marks;
   logic [$clog2(filter_entries(Shape))-1:0] filter_entry;
   logic [Shape.window_lanes-1:0][7:0] values, weights;
   logic filter_stored, row_stored, row_valid, row_ready, has_room, takes_room;
-  logic is_padding, ends_word;
+  logic pixel_valid, pixel_ready, is_padding, ends_word;
 
   assign last_col_o = ColBits'(plan.last_col);
 
@@ -56,11 +57,11 @@ module gg_window_engine #(
   ) u_plan (
     .clk_i,
     .begins_i,
-    .image_i(job_i.image),
-    .m_i    (job_i.extent.m),
-    .ready_o(checked_o),
+    .image_i (job_i.image),
+    .extent_i(job_i.extent),
+    .ready_o (checked_o),
     .is_bad_o,
-    .plan_o (plan)
+    .plan_o  (plan)
   );
 
   gg_window_reader #(
@@ -87,7 +88,7 @@ module gg_window_engine #(
     .clk_i,
     .rst_i,
     .last_word_i   (plan.last_word),
-    .last_pixel_i  (job_i.image.x.size - 1'b1),
+    .last_pixel_i  (plan.last.image_column),
     .write_i       (r_valid_i[0]),
     .word_i        (r_data_i[0]),
     .row_stored_o  (row_stored),
@@ -105,7 +106,7 @@ module gg_window_engine #(
     .clk_i,
     .rst_i,
     .last_word_i   (plan.last_word),
-    .last_pixel_i  (plan.last_tap),
+    .last_pixel_i  (plan.last.weight),
     .write_i       (r_valid_i[1]),
     .word_i        (r_data_i[1]),
     .row_stored_o  (filter_stored),
@@ -128,6 +129,21 @@ module gg_window_engine #(
     .row_o          (row)
   );
 
+  gg_window_pixels #(
+    .TileN(Shape.pes * Shape.inner_n)
+  ) u_pixels (
+    .clk_i,
+    .rst_i,
+    .x_i        (job_i.image.x),
+    .plan_i     (plan),
+    .row_valid_i(row_valid),
+    .row_ready_o(row_ready),
+    .row_i      (row),
+    .valid_o    (pixel_valid),
+    .ready_i    (pixel_ready),
+    .pixel_o    (pixel)
+  );
+
   gg_window_taps #(
     .Shape(Shape)
   ) u_taps (
@@ -136,9 +152,9 @@ module gg_window_engine #(
     .job_i,
     .plan_i        (plan),
     .activity_o,
-    .row_valid_i   (row_valid),
-    .row_ready_o   (row_ready),
-    .row_i         (row),
+    .valid_i       (pixel_valid),
+    .ready_o       (pixel_ready),
+    .pixel_i       (pixel),
     .first_kept_o  (first_kept),
     .has_room_i    (has_room),
     .takes_room_o  (takes_room),

@@ -29,7 +29,10 @@ module gg_window_lane #(
 
     assign once  = weight_q[2*i] ? 11'(value_q) : '0;
     assign twice = weight_q[2*i+1] ? 11'(value_q) << 1 : '0;
-    always_ff @(posedge clk_i) quarters_q[i] <= SignedWeights && i == 3 ? once - twice : once + twice;
+
+    always_ff @(posedge clk_i) begin
+      quarters_q[i] <= SignedWeights && i == 3 ? once - twice : once + twice;
+    end
   end
 
   for (genvar i = 0; i < 2; i++) begin : g_half

@@ -24,11 +24,25 @@ package gg_window_pkg;
   // Rows of the image, counted on through the batch. It wraps, but no two are 2^17 apart.
   typedef logic [17:0] rows_t;
 
+  // The last index of each loop over a call.
+  typedef struct packed {
+    logic [31:0] item;
+    logic [15:0] image_row;
+    logic [15:0] image_column;
+    logic [31:0] result;  // of an item
+    logic [15:0] result_column;
+    logic [7:0]  repeat_y;
+    logic [7:0]  repeat_x;
+    logic [7:0]  tap_y;
+    logic [7:0]  tap_x;
+    logic [15:0] weight;
+  } lasts_t;
+
   // What follows from a call's arguments.
   typedef struct packed {
+    lasts_t             last;
     logic [15:0]        height;         // 0 if the image has no pixels
     logic [15:0]        reach;          // rows from a window's first to its last
-    logic [15:0]        last_tap;
     logic [31:0]        last_col;
     logic [31:0]        last_word;      // of a pixel
     logic [31:0]        last_row_word;  // of a row whose pixels have no gap between them
@@ -50,10 +64,19 @@ package gg_window_pkg;
     logic   ends_job;
   } row_t;
 
+  // One pixel of the result.
+  typedef struct packed {
+    row_t   row;
+    place_t left;
+    entry_t left_entries;  // from the row's corner to its own
+    logic   ends_row;
+    logic   ends_tile;     // of C, which the epilogue and the writer go by
+  } pixel_t;
+
   // Where a tap stands among the others.
   typedef struct packed {
     logic       starts_window;
-    logic [7:0] group;       // the low bits
+    logic [7:0] group;  // the low bits
     logic       ends_pixel;
     logic       ends_tile;
   } marks_t;

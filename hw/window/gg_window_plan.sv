@@ -6,7 +6,7 @@ module gg_window_plan #(
   input  logic                 clk_i,
   input  logic                 begins_i,  // the other inputs are constant from the next cycle
   input  gg_pkg::image_t       image_i,
-  input  logic [31:0]          m_i,
+  input  gg_pkg::extent_t      extent_i,
   output logic                 ready_o,   // the other outputs hold
   output logic                 is_bad_o,
   output gg_window_pkg::plan_t plan_o
@@ -26,10 +26,12 @@ module gg_window_plan #(
 
   gg_pkg::axis_t x, y;
   logic [$clog2(Ready+1)-1:0] cycle_q;
+  lasts_t last_q;
+  logic [31:0] m;
   logic first_q, second_q, unused;
 
-  assign {x, y} = {image_i.x, image_i.y};
-  assign unused = ^{image_i, x, y};
+  assign {x, y, m} = {image_i.x, image_i.y, extent_i.m};
+  assign unused    = ^{image_i, x, y};
 
   always_ff @(posedge clk_i) begin
     if (begins_i) begin
@@ -50,7 +52,7 @@ module gg_window_plan #(
   logic [15:0] taps, reach;
   entry_t stride_x, dilation_x, pad_x;
 
-  assign last_col = ColBits'(m_i) - 1'b1;
+  assign last_col = ColBits'(m) - 1'b1;
 
   always_ff @(posedge clk_i) begin
     words_q   <= WordBits'({32'(last_col) / Shape.bus_bytes + 1});
@@ -61,7 +63,7 @@ module gg_window_plan #(
     .clk_i, .start_i(first_q), .a_i(16'(y.taps)), .b_i(x.taps), .product_o(taps)
   );
   gg_serial_mul #(.Bits(16)) u_reach (
-    .clk_i, .start_i(first_q), .a_i(16'(y.dilation)), .b_i(y.taps - 1'b1), .product_o(reach)
+    .clk_i, .start_i(first_q), .a_i(16'(y.dilation)), .b_i(last_q.tap_y), .product_o(reach)
   );
   gg_serial_mul #(.Bits(RowBits), .Steps(WordBits)) u_row_words (
     .clk_i, .start_i(first_q), .a_i(RowBits'(x.size)), .b_i(words_q), .product_o(row_words)
@@ -88,7 +90,7 @@ module gg_window_plan #(
   assign row = entry_t'(row_entries);
 
   always_ff @(posedge clk_i) begin
-    height_q    <= x.size == 0 || m_i == 0 ? '0 : y.size;
+    height_q    <= x.size == 0 || m == 0 ? '0 : y.size;
     held_rows_q <= reach < height_q ? reach + 1'b1 : height_q;
   end
 
@@ -120,7 +122,7 @@ module gg_window_plan #(
   entry_t corner_q;
 
   always_ff @(posedge clk_i) begin
-    too_wide_q         <= m_i[31:ColBits+1] != 0 || m_i[ColBits:0] > TileM[ColBits:0];
+    too_wide_q         <= m[31:ColBits+1] != 0 || m[ColBits:0] > TileM[ColBits:0];
     too_many_taps_q    <= image_i.operation.depthwise && taps > 16'(WeightedTaps);
     factor_too_large_q <= height_q != 0 && (row_entries >> HeldBits != 0 ||
                                             held_rows_q >> HeldBits != 0);
@@ -130,12 +132,24 @@ module gg_window_plan #(
     last_col_q      <= last_col;
     last_row_word_q <= row_words - 1'b1;
     corner_q        <= -(pad_y + pad_x);
+    last_q          <= '{
+        item: extent_i.batch - 1,
+        image_row: y.size - 1'b1,
+        image_column: x.size - 1'b1,
+        result: extent_i.n - 1,
+        result_column: image_i.out_width - 1'b1,
+        repeat_y: y.repeats - 1'b1,
+        repeat_x: x.repeats - 1'b1,
+        tap_y: y.taps - 1'b1,
+        tap_x: x.taps - 1'b1,
+        weight: (taps - 1'b1) % 16'(WeightedTaps)
+    };
   end
 
   assign plan_o = '{
+      last: last_q,
       height: height_q,
       reach: reach,
-      last_tap: (taps - 1'b1) % 16'(WeightedTaps),
       last_col: 32'(last_col_q),
       last_word: 32'(last_col_q) / Shape.bus_bytes,
       last_row_word: 32'(last_row_word_q),

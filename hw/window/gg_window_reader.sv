@@ -31,7 +31,6 @@ module gg_window_reader #(
 
   logic [63:0] item_addr_q, row_addr_q, next_item_addr, next_row_addr;
   logic [31:0] pitch_q;
-  logic [15:0] last_run_q;
   logic [EntryBits:0] fresh_entries_q;  // those that no row has had yet
   rows_t reused_q;
   logic filter_next_q, new_item_q, is_dense_q, has_fresh_q, has_freed_q, asked_all_q;
@@ -43,11 +42,11 @@ module gg_window_reader #(
   assign takes_row = row_valid && block_ready && !filter_next_q;
 
   gg_countdown #(.Bits(16)) u_rows (
-    .clk_i, .rst_i, .last_i(plan_i.height - 1'b1), .next_i(takes_row),
+    .clk_i, .rst_i, .last_i(plan_i.last.image_row), .next_i(takes_row),
     .first_o(unused_firsts[0]), .last_o(ends_item)
   );
   gg_countdown u_items (
-    .clk_i, .rst_i, .last_i(job_i.extent.batch - 1), .next_i(takes_row && ends_item),
+    .clk_i, .rst_i, .last_i(plan_i.last.item), .next_i(takes_row && ends_item),
     .first_o(unused_firsts[1]), .last_o(in_last_item)
   );
   gg_address_sum u_item (.addr_i(item_addr_q), .step_i(job_i.a.stride), .sum_o(next_item_addr));
@@ -55,7 +54,6 @@ module gg_window_reader #(
 
   always_ff @(posedge clk_i) begin
     is_dense_q   <= job_i.a.pitch == plan_i.last_word + 1;
-    last_run_q   <= is_dense_q ? '0 : job_i.image.x.size - 1'b1;
     has_fresh_q  <= fresh_entries_q >= plan_i.row_entries;
     has_freed_q  <= reused_q != first_kept_i;
     new_item_q   <= !rst_i && takes_row && ends_item;
@@ -83,9 +81,15 @@ module gg_window_reader #(
 
   gg_pkg::burst_t burst;
   logic [$clog2(Depth):0] room;
+  logic [WordBits-1:0] last_run_word;
+  logic [15:0] last_run;
   logic burst_valid, burst_is_filter, burst_ends_block, in_last_row, has_room, asks;
   logic request_valid, request_ready, request_is_filter, arrived_q, sent_all_q;
   logic unused_ends_row, unused_any_room;
+
+  // A row is one run of words, unless its pixels are slices of wider ones.
+  assign last_run      = is_dense_q ? '0 : plan_i.last.image_column;
+  assign last_run_word = WordBits'(is_dense_q ? plan_i.last_row_word : plan_i.last_word);
 
   gg_block_bursts #(
     .BusBytes(Shape.bus_bytes),
@@ -100,9 +104,8 @@ module gg_window_reader #(
     .block_valid_i    (filter_next_q || row_valid),
     .block_ready_o    (block_ready),
     .block_addr_i     (filter_next_q ? job_i.b.base : row_addr_q),
-    .block_last_row_i (filter_next_q ? plan_i.last_tap : last_run_q),
-    .block_last_word_i(WordBits'(is_dense_q && !filter_next_q ? plan_i.last_row_word
-                                                              : plan_i.last_word)),
+    .block_last_row_i (filter_next_q ? plan_i.last.weight : last_run),
+    .block_last_word_i(filter_next_q ? WordBits'(plan_i.last_word) : last_run_word),
     .block_tag_i      ({filter_next_q, ends_item && in_last_item}),
     .burst_valid_o    (burst_valid),
     .burst_ready_i    (has_room && request_ready),

@@ -1,5 +1,5 @@
 // Lists the rows of the result, and offers each once the rows of the image under it are stored.
-// It prepares a row in five cycles, while the one before is worked on.
+// It prepares a row in six cycles, while the one before is worked on.
 module gg_window_rows (
   input  logic                 clk_i,
   input  logic                 rst_i,
@@ -21,7 +21,7 @@ module gg_window_rows (
   logic [15:0] needed_of_item_q, done_of_item_q;
   logic [3:0] settled_q;
   logic has_filter_q, has_rows_q, ends_item_q, listed_all_q, new_item_q;
-  logic offers, moves, in_last_item, unused;
+  logic offers, offered_q, moves, in_last_item, unused;
   logic [1:0] unused_firsts;
 
   function automatic logic [15:0] clamped(place_t place, logic [15:0] height);
@@ -30,42 +30,43 @@ module gg_window_rows (
 
   assign y      = job_i.image.y;
   assign unused = ^{job_i, plan_i, y};
-  assign offers = settled_q[3] && has_rows_q && (!valid_o || ready_i);
+  assign offers = settled_q[3] && !offered_q && has_rows_q && (!valid_o || ready_i);
 
   // ---- The row that is being prepared ----
 
   gg_countdown #(.Bits(8)) u_repeats (
-    .clk_i, .rst_i(rst_i || new_item_q), .last_i(y.repeats - 1'b1), .next_i(offers),
+    .clk_i, .rst_i(rst_i || new_item_q), .last_i(plan_i.last.repeat_y), .next_i(offered_q),
     .first_o(unused_firsts[0]), .last_o(moves)
   );
   gg_countdown u_items (
-    .clk_i, .rst_i, .last_i(job_i.extent.batch - 1), .next_i(offers && ends_item_q),
+    .clk_i, .rst_i, .last_i(plan_i.last.item), .next_i(offered_q && ends_item_q),
     .first_o(unused_firsts[1]), .last_o(in_last_item)
   );
 
   always_ff @(posedge clk_i) begin
-    if (rst_i || (offers && ends_item_q)) begin
+    if (rst_i || (offered_q && ends_item_q)) begin
       top_q          <= -place_t'(y.pad);
       results_left_q <= job_i.extent.n;
-    end else if (offers) begin
+    end else if (offered_q) begin
       top_q          <= next_top_q;
       results_left_q <= results_left_q - 32'(job_i.image.out_width);
     end
 
     if (new_item_q) corner_q <= item_corner_q;
-    else if (offers && moves) corner_q <= corner_q + plan_i.stride_y;
+    else if (offered_q && moves) corner_q <= corner_q + plan_i.stride_y;
 
     if (rst_i) begin
       item_corner_q <= plan_i.corner;
       {item_start_q, listed_all_q} <= '0;
-    end else if (offers && ends_item_q) begin
+    end else if (offered_q && ends_item_q) begin
       item_corner_q <= item_corner_q + plan_i.item_entries;
       item_start_q  <= item_start_q + rows_t'(plan_i.height);
       listed_all_q  <= in_last_item;
     end
 
-    new_item_q <= rst_i || (offers && ends_item_q);
-    settled_q  <= rst_i || offers || listed_all_q ? '0 : {settled_q[2:0], 1'b1};
+    new_item_q <= rst_i || (offered_q && ends_item_q);
+    offered_q  <= !rst_i && offers;
+    settled_q  <= rst_i || offered_q || listed_all_q ? '0 : {settled_q[2:0], 1'b1};
   end
 
   // ---- What it needs and what it leaves, each line a cycle after the one before ----

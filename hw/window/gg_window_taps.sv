@@ -1,5 +1,5 @@
-// Walks each row of the result, a tap a cycle: by pixel, then by group, then down and across the
-// window. It waits only for a row, or for room for a word of sums, so a window has no gap in it.
+// Walks each pixel's window, a tap a cycle: by group, and then down and across. It waits only for a
+// pixel, or for room for a word of sums, so a window has no gap in it.
 module gg_window_taps #(
   parameter  gg_pkg::shape_t Shape      = gg_pkg::DefaultShape,
   localparam int unsigned    FilterBits = $clog2(gg_window_pkg::filter_entries(Shape))
@@ -10,9 +10,9 @@ module gg_window_taps #(
   input  gg_window_pkg::plan_t  plan_i,
   output gg_pkg::activity_e     activity_o,
 
-  input  logic                  row_valid_i,
-  output logic                  row_ready_o,
-  input  gg_window_pkg::row_t   row_i,
+  input  logic                  valid_i,
+  output logic                  ready_o,
+  input  gg_window_pkg::pixel_t pixel_i,
   output gg_window_pkg::rows_t  first_kept_o,
 
   input  logic                  has_room_i,
@@ -27,8 +27,6 @@ module gg_window_taps #(
 );
   import gg_window_pkg::*;
 
-  localparam int unsigned TileN = Shape.pes * Shape.inner_n;
-  localparam int unsigned TileBits = gg_format_pkg::larger($clog2(TileN), 3);
   localparam int unsigned GroupBits = gg_pkg::index_bits(
       gg_pkg::ceil_div(Shape.lanes * Shape.inner_m, Shape.window_lanes)
   );
@@ -44,37 +42,25 @@ module gg_window_taps #(
   // ---- Counting. Each of the ends_ signals includes the one before. ----
 
   logic [GroupBits-1:0] group_q, next_group, last_group;
-  logic first_x, first_y, last_x, last_y, last_group_q, last_repeat, last_column, last_result;
-  logic steps, ends_line, ends_window, ends_pixel, ends_row, started_q, finished_q;
-  logic [3:0] unused_firsts;
+  logic first_x, first_y, last_x, last_y, last_group_q;
+  logic steps, ends_line, ends_window, ends_pixel, started_q, finished_q;
 
-  assign steps        = row_valid_i && has_room_i;
+  assign steps        = valid_i && has_room_i;
   assign ends_line    = steps && last_x;
   assign ends_window  = ends_line && last_y;
   assign ends_pixel   = ends_window && last_group_q;
-  assign ends_row     = ends_pixel && (last_column || last_result);
-  assign row_ready_o  = ends_row;
+  assign ready_o      = ends_pixel;
   assign takes_room_o = ends_window && (last_group_q || 32'(group_q) % PerWord == PerWord - 1);
   assign next_group   = group_q + 1'b1;
   assign last_group   = GroupBits'({plan_i.last_col / Shape.window_lanes});
 
   gg_countdown #(.Bits(8)) u_across (
-    .clk_i, .rst_i, .last_i(x.taps - 1'b1), .next_i(steps), .first_o(first_x), .last_o(last_x)
+    .clk_i, .rst_i, .last_i(plan_i.last.tap_x), .next_i(steps),
+    .first_o(first_x), .last_o(last_x)
   );
   gg_countdown #(.Bits(8)) u_down (
-    .clk_i, .rst_i, .last_i(y.taps - 1'b1), .next_i(ends_line), .first_o(first_y), .last_o(last_y)
-  );
-  gg_countdown #(.Bits(8)) u_repeats (
-    .clk_i, .rst_i(rst_i || ends_row), .last_i(x.repeats - 1'b1), .next_i(ends_pixel),
-    .first_o(unused_firsts[0]), .last_o(last_repeat)
-  );
-  gg_countdown #(.Bits(16)) u_columns (
-    .clk_i, .rst_i(rst_i || ends_row), .last_i(job_i.image.out_width - 1'b1), .next_i(ends_pixel),
-    .first_o(unused_firsts[1]), .last_o(last_column)
-  );
-  gg_countdown u_results (
-    .clk_i, .rst_i, .last_i(job_i.extent.n - 1), .next_i(ends_pixel),
-    .first_o(unused_firsts[2]), .last_o(last_result)
+    .clk_i, .rst_i, .last_i(plan_i.last.tap_y), .next_i(ends_line),
+    .first_o(first_y), .last_o(last_y)
   );
 
   always_ff @(posedge clk_i) begin
@@ -85,21 +71,22 @@ module gg_window_taps #(
       {started_q, finished_q, first_kept_o} <= '0;
     end else begin
       if (steps) started_q <= 1'b1;
-      if (ends_row) {finished_q, first_kept_o} <= {row_i.ends_job, row_i.first_kept};
+      if (ends_pixel && pixel_i.ends_row) begin
+        {finished_q, first_kept_o} <= {pixel_i.row.ends_job, pixel_i.row.first_kept};
+      end
     end
 
     if (rst_i) activity_o <= gg_pkg::Fill;
     else if (steps) activity_o <= gg_pkg::Compute;
     else if (!started_q) activity_o <= gg_pkg::Fill;
     else if (finished_q) activity_o <= gg_pkg::Tail;
-    else activity_o <= row_valid_i ? gg_pkg::WaitDrain : gg_pkg::WaitA;
+    else activity_o <= valid_i ? gg_pkg::WaitDrain : gg_pkg::WaitA;
   end
 
-  // ---- Distances, each in pixels and in entries: of the window, and of the tap within it ----
+  // ---- From the window's corner to the tap, in pixels and in entries ----
 
-  place_t left_q;
   logic [15:0] across_q, down_q;
-  entry_t left_entries_q, across_entries_q, down_entries_q;
+  entry_t across_entries_q, down_entries_q;
   logic [FilterBits-1:0] tap_entries_q;
 
   always_ff @(posedge clk_i) begin
@@ -119,40 +106,27 @@ module gg_window_taps #(
 
     if (rst_i || ends_window) tap_entries_q <= '0;
     else if (steps) tap_entries_q <= tap_entries_q + FilterBits'(plan_i.pixel_entries);
-
-    if (rst_i || ends_row) begin
-      left_q         <= -place_t'(x.pad);
-      left_entries_q <= '0;
-    end else if (ends_pixel && last_repeat && !is_past_any_image(left_q)) begin
-      left_q         <= left_q + place_t'(x.stride);
-      left_entries_q <= left_entries_q + plan_i.stride_x;
-    end
   end
 
-  // ---- Their sums, in two stages ----
+  // ---- The tap's place, in two stages ----
 
   place_t x_q, y_q;
   entry_t line_q, in_line_q;
   logic [FilterBits-1:0] filter_entry_q;
   logic [GroupBits-1:0] tap_group_q;
-  logic starts_window_q, ends_word_q, ends_pixel_q, ends_item_q, in_last_tile_row;
-
-  gg_countdown #(.Bits(TileBits)) u_tile_rows (
-    .clk_i, .rst_i(rst_i || ends_item_q), .last_i(TileBits'(TileN - 1)), .next_i(ends_pixel_q),
-    .first_o(unused_firsts[3]), .last_o(in_last_tile_row)
-  );
+  logic starts_window_q, ends_word_q, ends_pixel_q, ends_tile_q;
 
   always_ff @(posedge clk_i) begin
-    x_q             <= left_q + place_t'(across_q);
-    y_q             <= row_i.top + place_t'(down_q);
-    line_q          <= row_i.corner + down_entries_q;
-    in_line_q       <= left_entries_q + across_entries_q;
+    x_q             <= pixel_i.left + place_t'(across_q);
+    y_q             <= pixel_i.row.top + place_t'(down_q);
+    line_q          <= pixel_i.row.corner + down_entries_q;
+    in_line_q       <= pixel_i.left_entries + across_entries_q;
     filter_entry_q  <= tap_entries_q;
     tap_group_q     <= group_q;
     starts_window_q <= first_x && first_y;
     ends_word_q     <= !rst_i && takes_room_o;
     ends_pixel_q    <= ends_pixel;
-    ends_item_q     <= ends_pixel && last_result;
+    ends_tile_q     <= pixel_i.ends_tile;
 
     // A place before the image is negative, and so is taken for a large one.
     is_padding_o   <= x_q >= place_t'(x.size) || y_q >= place_t'(y.size);
@@ -163,7 +137,7 @@ module gg_window_taps #(
         starts_window: starts_window_q,
         group: 8'(tap_group_q),
         ends_pixel: ends_pixel_q,
-        ends_tile: ends_item_q || in_last_tile_row
+        ends_tile: ends_tile_q
     };
   end
 endmodule
