@@ -16,7 +16,7 @@ from gemmgen_runtime.interface import FLAG_BITS
 from gemmgen_runtime.registers import BAD_IMAGE
 from gemmgen_runtime.windows import LINE_ENTRIES, Axis, Windows
 
-OUTPUTS = ["rtl"]
+OUTPUTS = ["hls", "rtl"]
 pytestmark = pytest.mark.parametrize("output", OUTPUTS)
 
 OPERATIONS = ("depthwise", "sum_pool", "max_pool")
@@ -147,6 +147,7 @@ def test_a_call_past_a_limit_is_refused_and_touches_no_memory(output):
 
 #: For each output: the file, and the text to replace in it.
 FAULTS = {
+    "hls": ("kernel/window_walk.h", "(tap.needs - 1) % kLineEntries", "(tap.needs - 1) % 2048"),
     "rtl": ("window/gg_window_reader.sv", "reused_q != first_kept_i;", "1'b1;"),
 }
 
