@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from support import images
 from support.hls_project import edit, write_project
 from support.outputs import slow
 
@@ -47,6 +48,8 @@ def make(folder, *arguments, flags="-O0"):
         slow(SMALL.replace(dtype="int16", epilogue=EPILOGUES), "test", SANITIZE),
         slow(FULL, "bounded", "-O2"),
         slow(ON_BYTES, "test", "-O2"),
+        slow(images.WIDE, "bounded", "-O1"),
+        slow(images.FLOATS, "test", "-O0"),
         slow(SMALL.replace(dtype="bfloat16", acc_dtype="bfloat16", epilogue="relu"), "test", "-O2"),
         slow(SMALL.replace(dtype="uint64", map_op="add", reduce_op="min", pes=1), "test", "-O2"),
     ],
@@ -89,6 +92,15 @@ def test_the_testbench_catches_a_fault_in_the_epilogue(tmp_path, spec, right, wr
     finished = make(write_project(tmp_path, spec, edit("kernel/finish.h", right, wrong)))
     assert finished.returncode != 0 and "\nFAILED\n" in finished.output, finished.output
     assert "flags 0x00" not in "".join(re.findall("FAIL:.*", finished.output))
+
+
+@pytest.mark.slow
+def test_the_testbench_catches_a_fault_in_the_window_engine(tmp_path):
+    spec = SMALL.replace(dtype="int8", bus_bytes=8, window_lanes=2)
+    patch = edit("kernel/window_engine.h", "value > maxima", "value < maxima")
+    finished = make(write_project(tmp_path, spec, patch))
+    assert finished.returncode != 0
+    assert re.findall("FAIL:.*, (.*)", finished.output) == ["repeated maxima"], finished.output
 
 
 def test_a_folder_without_amd_headers_is_named(tmp_path):

@@ -65,8 +65,8 @@ def files(spec: Spec) -> dict[str, str]:
     paths = _RENDERED + (VITIS_SCRIPTS if values["for_vitis"] else ())
     paths += tuple(f"kernel/{name}.h" for name in _CORE_HEADERS + values["shell_headers"])
     paths += ("kernel/records.h", "kernel/queue.h", "test/program.h") if spec.programs else ()
-    paths += ("kernel/image.h",) if spec.walks_images else ()
     paths += ("kernel/convolution.h",) if spec.convolution else ()
+    paths += ("kernel/image.h", "test/images.h") if spec.walks_images else ()
     paths += ("kernel/window_reads.h", "kernel/window_walk.h") if spec.window_lanes else ()
     templates = {path: path for path in paths} | arithmetic.templates(spec)
     if spec.epilogue:

@@ -6,6 +6,7 @@ from gemmgen_runtime.formats import Format
 from gemmgen_runtime.interface import Pointer
 from gemmgen_runtime.intmath import ceil_div
 from gemmgen_runtime.records import table_of
+from gemmgen_runtime.windows import LINE_ENTRIES, Axis, Windows
 
 #: Each row of C is a burst of its own. The adapter holds far fewer responses than this.
 _MANY_BURSTS = 300
@@ -25,11 +26,36 @@ def cases(spec: Spec) -> list[Problem]:
         ]
     return [
         *problems,
+        *_image_cases(spec),
         Problem(1, short_k, 1, spec.layouts[0], name="one sum, padded with bubbles"),
         Problem(_MANY_BURSTS, 1, 1, spec.layouts[0], name="more writes than an adapter holds"),
         Problem(2, 0, 3, spec.layouts[0], name="the identity"),
         Problem(0, 2, 3, spec.layouts[0], name="nothing to do"),
     ]
+
+
+def _image_cases(spec: Spec) -> list[Problem]:
+    """A call of each operation that is built in. The window engine ignores K, so there it is 0."""
+    y, x = Axis(5, 3, taps=3, stride=2, pad=1), Axis(4, 4, taps=2, dilation=2, pad=1)
+    pad_value, channels = int(not spec.a.is_float), spec.per_word(spec.a) + 1
+    found = {}
+    if spec.convolution:
+        found["a convolution"] = Windows("convolution", y, x, channels, pad_value)
+    if spec.window_lanes:
+        channels = min(spec.window_entry + 1, spec.tile_m)
+        # With a batch of two, these rows go round the line buffer.
+        wide = Axis(LINE_ENTRIES // 8 + 1, 4, taps=3, stride=170)
+        found |= {
+            "a depthwise filter": Windows("depthwise", y, x, channels, pad_value),
+            "sums of long rows": Windows("sum_pool", y, wide, 1, pad_value),
+            "repeated maxima": Windows("max_pool", y._replace(out=5, repeat=2), x, channels),
+        }
+    layout = next((layout for layout in spec.layouts if layout[0] == "N"), "")
+    problems = []
+    for name, windows in found.items():
+        k, m = (windows.terms(spec), spec.lanes + 1) if windows.on_array else (0, windows.channels)
+        problems.append(Problem(windows.pixels, k, m, layout, 2, name=name, windows=windows))
+    return problems
 
 
 def steps_case(spec: Spec) -> Problem:
@@ -59,6 +85,12 @@ def _item_words(spec: Spec, pointer: Pointer, problem: Problem) -> int:
         return ceil_div(256, per_word)
     if pointer.array.shape != "matrix":
         return ceil_div(problem.n if pointer.array.shape == "rows" else problem.m, per_word)
+    if windows := problem.windows:
+        row_words = ceil_div(windows.channels, per_word) + 1
+        if pointer.name == "a":
+            return windows.y.size * windows.x.size * row_words
+        if pointer.name == "b" and not windows.on_array:
+            return windows.taps * row_words
     lines = problem.m if role == "b" else problem.n
     if stream := spec.streams.get(role):
         pitch = stream.tile_words(min(lines, stream.tile), problem.k) + 1
