@@ -1,10 +1,10 @@
-"""What only the C++ window engine has: call order, its clock, and the pragmas of its line buffer."""
+"""What only the C++ window engine has: call order, a clock, and its line buffer's pragmas."""
 
 from random import Random
 
 import pytest
-from support import images
 from support.hls_project import edit
+from support.images import BYTES, WIDE
 from support.outputs import run, run_hls, slow, verify
 
 from gemmgen.design.problem import Problem
@@ -12,9 +12,6 @@ from gemmgen.sim.cases.case import random_case
 from gemmgen.sim.cases.image_draws import draw_image_trial
 from gemmgen_runtime.windows import Axis, Windows
 
-STEPS = ["bias", "requantize", "relu"]
-BYTES = images.BYTES.replace(epilogue=STEPS, convolution=False)
-WIDE = images.WIDE.replace(epilogue=STEPS, convolution=False)
 #: A product's B is transposed, and a filter is not. Large sums wrap.
 TRANSPOSED = BYTES.replace(
     acc_dtype="int16", out_dtype="int16", epilogue=[], layouts="NT", window_lanes=1, programs=False
