@@ -2,6 +2,7 @@
 
 from random import Random
 
+import numpy as np
 import pytest
 from support.hls_project import edit
 from support.images import BYTES, WIDE
@@ -10,6 +11,12 @@ from support.outputs import run, run_hls, slow, verify
 from gemmgen.design.problem import Problem
 from gemmgen.sim.cases.case import random_case
 from gemmgen.sim.cases.image_draws import draw_image_trial
+from gemmgen.sim.device.random_image_program import run_random_image_program
+from gemmgen.sim.device.runtime import SessionRuntime
+from gemmgen.sim.hls import open_session
+from gemmgen_runtime.driver.accelerator import Accelerator
+from gemmgen_runtime.records import table_of
+from gemmgen_runtime.registers import BAD_IMAGE
 from gemmgen_runtime.windows import Axis, Windows
 
 #: A product's B is transposed, and a filter is not. Large sums wrap.
@@ -35,6 +42,22 @@ def test_random_windows_are_exact_in_call_order_and_when_bounded(spec, sanitize)
         endings = run_hls(spec, calls, mode=mode, optimize=False, sanitize=sanitize)
         for case, ending in zip(cases, endings, strict=True):
             case.verify(ending)
+
+
+def test_programs_run_and_report_a_record_past_the_limits():
+    session = open_session(WIDE, mode="bounded", optimize=False)
+    with Accelerator(WIDE.design, SessionRuntime(WIDE, session)) as device:
+        for seed in range(3):
+            assert run_random_image_program(WIDE, device, seed) == ""
+        image = device.upload(np.ones((1, 2, 2, 4), np.uint8), "image")
+        with device.record() as program:
+            device.pool(image, "max", 2, on_device=True)
+        program.run()
+        table, buffer = table_of(WIDE), program._tables[0].jobs[0].pointers["program"].buffer
+        too_many = np.array([WIDE.tile_m + 1], "<u4")
+        buffer.write(too_many.view(np.uint8), table.offset(0, 0) + table.record["m"].offset)
+        with pytest.raises(RuntimeError, match=f"call 0 of the program.*{BAD_IMAGE.meaning}"):
+            program.run()
 
 
 def test_there_is_no_gap_between_pixels_rows_or_images():
