@@ -208,6 +208,9 @@ class EmulatedCall:
             words = self._arguments[scalar.name], self._arguments.get(f"{scalar.name}_hi", 0)
             value = from_bits((words[0] | words[1] << 32) % (1 << fmt.bits), fmt)
             options[scalar.name] = value if scalar.has_high_word else value.item()
+            if step.name == "residual":  # the kernel looks only at the low bits
+                least, most = scalar.limits or (self._spec.out.min, self._spec.out.max)
+                options[scalar.name] = least + (value.item() - least) % (most - least + 1)
         options.update({array.name: self._values(array.name, array.shape) for array in step.arrays})
         return options or {step.name: True}
 

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from support import queues
 from support.c_driver import STRICT, Driver, struct, write_host
+from support.images import BYTES
 from support.outputs import slow
 
 from gemmgen import Spec
@@ -103,6 +104,41 @@ def test_a_product_on_the_rtl(driver, rtl, layout):
     assert rtl.bus().read(CTRL) & CTRL_BITS["interrupt"].mask
     driver.c.gemm_acknowledge(byref(device))
     assert rtl.bus().read(ISR) == 0
+
+
+def test_a_table_and_a_residual_on_the_rtl(tmp_path):
+    driver, rng = Driver(BYTES, tmp_path), np.random.default_rng(0)
+    shapes = (2, 11, 3), (2, 3, 19), (2, 11, 19), (256,)
+    a, b, residual, table = (rng.integers(-6, 6, shape, np.int8) for shape in shapes)
+    args, c = driver.plan(11, 3, 19, 2), np.empty_like(residual)
+    args.flags |= FLAG_BITS["table"].mask | FLAG_BITS["residual"].mask
+    args.residual_zero, args.term_scale = -3, 2 * args.term_scale
+    packed = driver.buffer(args, "c")
+    for item in range(2):
+        driver.c.gemm_pack_c(byref(args), packed.ctypes, item, residual[item].ctypes, c_size_t(19))
+    with open_session(BYTES, memory="hostile", optimize=False) as rtl:
+        args.table, args.residual = upload(rtl, table), upload(rtl, packed)
+        buffers = driver.pack(args, "a", a), driver.pack(args, "b", b), driver.buffer(args, "c")
+        driver.c.gemm_place(byref(args), *(c_uint64(upload(rtl, buffer)) for buffer in buffers))
+        device = device_on(rtl.bus().read, rtl.bus().write)
+        assert driver.c.gemm_run(byref(device), byref(args), 100_000) == OK
+        assert rtl.wait() == {}
+        new = rtl.memory.read(args.c, packed.size)
+    for item in range(2):
+        driver.c.gemm_unpack_c(byref(args), new.ctypes, item, c[item].ctypes, c_size_t(19))
+    np.testing.assert_array_equal(c, 2 * table[a @ b] + residual + 3)
+
+    driver.c.gemm_explain.restype = ctypes.c_char_p
+    idle = device_on(lambda at: IDLE, lambda at, value: pytest.fail("a register was written"))
+    faults = {
+        "sum_zero": (128, b"range"),
+        "term_scale": (1 << 24, b"range"),
+        "ld_residual": (3, b"word"),
+    }
+    for name, (value, cause) in faults.items():
+        wrong = driver.Args.from_buffer_copy(args)
+        setattr(wrong, name, value)
+        assert cause in driver.c.gemm_explain(driver.c.gemm_start(byref(idle), byref(wrong)))
 
 
 def test_the_rtls_own_fault_is_returned(driver, rtl):

@@ -11,15 +11,14 @@ from support.outputs import both_outputs, run, run_hls, run_rtl, slow, verify
 import gemmgen
 from gemmgen import Problem, Spec
 from gemmgen.sim import hls, rtl
-from gemmgen.sim.cases.call import CallImage
+from gemmgen.sim.cases.call import CallImage, Ending
 from gemmgen.sim.cases.case import make_case, random_case, random_round
 from gemmgen.sim.session import run_images
+from gemmgen_runtime.emulator import ArrayMemory, EmulatedCall
 from gemmgen_runtime.interface import RESIDUAL_FRACTION_BITS, RESIDUAL_SCALE_BITS
 from gemmgen_runtime.reference.epilogue import Epilogue
 from gemmgen_runtime.registers import STATUS_BITS
 
-OFF = {"convolution": False, "window_lanes": 0}
-BYTES, WIDE = BYTES.replace(**OFF), WIDE.replace(**OFF)
 ONE, LARGEST = 1 << RESIDUAL_FRACTION_BITS, (1 << RESIDUAL_SCALE_BITS) - 1
 SMALL = Spec(
     dtype="int8",
@@ -138,6 +137,21 @@ def test_a_misaligned_array_is_refused_unless_its_step_is_off(output):
     off = random_case(BYTES, problem, 1, steps=["requantize"])
     off.call.arguments.update(ld_residual=1, stride_residual=1, residual=1, table=1)
     verify(output, BYTES, [off])
+
+
+@both_outputs
+def test_the_registers_high_bits_are_ignored_as_in_the_emulator(output):
+    case, memory = random_case(BYTES, Problem(5, 3, 9), 3), ArrayMemory()
+    for name in ("term_zero", "term_scale", "residual_zero", "residual_scale", "sum_zero"):
+        case.call.arguments[name] ^= 1 << (8 if name.endswith("zero") else RESIDUAL_SCALE_BITS)
+    verify(output, BYTES, [case])
+    arguments, places = dict(case.call.arguments), {}
+    for name, buffer in case.call.buffers.items():
+        places[name] = memory.allocate(buffer.data.size)
+        memory.write(places[name], buffer.data)
+        arguments[name] += places[name] - buffer.address
+    status = EmulatedCall(BYTES, memory, arguments).run()
+    case.verify(Ending(status=status, c=memory.read(places["c"], case.call.buffers["c"].data.size)))
 
 
 @pytest.mark.slow

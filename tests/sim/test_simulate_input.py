@@ -6,6 +6,7 @@ from fractions import Fraction
 import ml_dtypes
 import numpy as np
 import pytest
+from support.images import BYTES
 
 import gemmgen
 from gemmgen import InputError
@@ -119,6 +120,15 @@ def test_own_matrices_get_only_the_steps_that_were_asked_for():
         ({"multiplier": 4, "shift": 1, "c_zero": -5}, 2 * A @ B - 5),
     ):
         np.testing.assert_array_equal(simulate(FUSED, A, B, **options).c, expected)
+
+
+def test_a_table_and_a_residual_come_from_files(tmp_path):
+    np.savetxt(tmp_path / "table.csv", np.arange(256) % 7, "%d")
+    np.save(tmp_path / "skip.npy", np.array([[10, 20], [-30, 41]]))
+    files = {"table": tmp_path / "table.csv", "residual": tmp_path / "skip.npy"}
+    a, b = [[1], [-1]], [[3, 9]]
+    run = gemmgen.simulate(BYTES, a, b, backend="numpy", residual_scale="0.5", sum_zero=1, **files)
+    assert run.c.tolist() == [[3 + 5 + 1, 2 + 10 + 1], [1 - 15 + 1, 22 + 1]]
 
 
 def test_random_data_gets_every_step_with_the_given_parameters():

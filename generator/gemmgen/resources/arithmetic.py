@@ -7,9 +7,10 @@ from gemmgen.design.dot import chain_bits, dsp_use
 from gemmgen.design.resource_count import Resources, total
 from gemmgen.design.spec import Spec
 from gemmgen.resources import costs, dot, operators
-from gemmgen.resources.fabric import Fabric, delay
+from gemmgen.resources.fabric import Fabric, delay, multiplier, ram
 from gemmgen_runtime.fixed_point import Quantizer
 from gemmgen_runtime.formats import FORMATS, Format
+from gemmgen_runtime.interface import RESIDUAL_SCALE_BITS
 from gemmgen_runtime.widths import is_fused
 
 _FLOAT32 = FORMATS["float32"]
@@ -64,6 +65,8 @@ def epilogue_lanes(spec: Spec, fabric: Fabric) -> Resources:
     shared = factor * factors
     if "dequantize" in steps:
         shared += operators.unpack(fabric, _FLOAT32) + Resources(ff=_FLOAT32.bits)
+    if "residual" in steps:
+        shared += Resources(ff=2 * RESIDUAL_SCALE_BITS + 3 * out.bits)
     return lane * spec.store_elements + shared
 
 
@@ -127,10 +130,27 @@ def _epilogue_lane(
             _fast_delay(fabric, datapath.wide_multiply_latency(acc), 6),
             fabric.price(costs.REQUANTIZE_BIT * product_bits),
             operators.convert(fabric, rounded, out),
+            _byte_steps(fabric, steps, cycles + datapath.wide_multiply_latency(acc) + 4),
         ]
     else:
         parts += [Resources(ff=last.bits * ("relu" in steps)), operators.convert(fabric, last, out)]
     return total(parts) + Resources(ff=acc.bits * bool(steps))
+
+
+def _byte_steps(fabric: Fabric, steps: tuple[str, ...], cycles: int) -> Resources:
+    """The stages after requantize, which ends in this cycle."""
+    parts = []
+    if "table" in steps:
+        parts += [ram(fabric, 64, 32), fabric.price(costs.TABLE_LANE)]
+    if "residual" in steps:
+        blocks = 2 * multiplier(fabric, RESIDUAL_SCALE_BITS + 1, 9)
+        parts += [Resources(dsp=blocks), fabric.price(costs.RESIDUAL_LANE)]
+        parts.append(_fast_delay(fabric, cycles, 8))
+        if not fabric.is_amd:  # the blocks' registers and adders lie in the fabric
+            parts.append(Resources(lut=4 * 34, ff=4 * 34 + 2 * 9))
+    if parts and "relu" in steps:
+        parts.append(fabric.price(costs.BYTE_RELU_LANE))
+    return total(parts)
 
 
 def _wide_multiply(fabric: Fabric, fmt: Format) -> Resources:

@@ -34,9 +34,16 @@ WRITER = Cost(875, 1240, 790)
 EPILOGUE = Cost(40, 30, 25)
 SIDE_READER = Cost(560, 780, 440)
 SIDE_ARRAY = Cost(50, 75, 64)
+TABLE_LOADER = Cost(50, 70, 46)
+RESIDUAL_READER = Cost(480, 640, 350)
 CONTROL = Cost(860, 1630, 1720)
 STREAM_SHELL = Cost(60, 80, 45)
 QUEUE = Cost(880, 1720, 340)
+
+# For each lane of the epilogue.
+TABLE_LANE = Cost(16, 28, 16)
+RESIDUAL_LANE = Cost(50, 85, 33)
+BYTE_RELU_LANE = Cost(18, 28, 8)
 
 # For each bit of what is named.
 #: Of a record. An address counts twice, since it has an origin and an adder too.

@@ -17,6 +17,7 @@ from gemmgen.design.spec import Spec
 from gemmgen.resources import dot
 from gemmgen.resources.fabric import Fabric, delay, fabric_of, multiplier, mux
 from gemmgen_runtime.formats import Format
+from gemmgen_runtime.interface import RESIDUAL_SCALE_BITS
 from gemmgen_runtime.intmath import ceil_div
 from gemmgen_runtime.widths import factor_bits, is_fused
 from gemmgen_runtime.windows import LINE_ENTRIES
@@ -63,12 +64,14 @@ def by_block(spec: Spec) -> dict[str, Resources]:
 
     columns = len(sizing.per_column(spec))
     inputs = len(spec.interface.side_arrays) + sizing.reads_old_c(spec)
+    inputs += "residual" in spec.epilogue
     slices = ceil_div(spec.tile_m, spec.store_elements)
     drain = [
         _TILE_WALK * (2 + inputs + columns),
         Resources(lut=bus // 3, ff=bus) * len(sizing.per_row(spec)),
         _CUTTER * (2 if inputs else 1),
         _LOOP * (1 + inputs),
+        (_LOOP * 2 + Resources(lut=bus // 3, ff=bus)) * ("table" in spec.epilogue),
         *(_adapter(direction, bus) for direction in adapters["c"]),
         bound_ram(storage["column_row"], slices, hls_streams.slice_bits(spec)) * columns,
         epilogue_lane(spec, fabric) * spec.store_elements,
@@ -177,6 +180,14 @@ def epilogue_lane(spec: Spec, fabric: Fabric) -> Resources:
     if "requantize" in steps:
         rounding = Resources(lut=300, ff=250) * (ceil_div(acc.bits, 32) + 1)
         parts += [rounding, Resources(dsp=multiplier(fabric, acc.bits, 32))]
+    if "table" in steps:
+        parts.append(bound_ram("lutram", 64, 32))
+    if "residual" in steps:
+        scale = RESIDUAL_SCALE_BITS + 1
+        product = Resources(dsp=multiplier(fabric, scale, 9))
+        if spec.mul_impl == "fabric":
+            product = Resources(lut=9 * scale, ff=2 * (scale + 9))
+        parts += [product * 2, Resources(lut=90, ff=90)]
     if "dequantize" in steps:
         dsp, lut = _FLOAT_CORES["multiply", 32]
         if spec.mul_impl == "fabric":

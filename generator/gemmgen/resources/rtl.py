@@ -12,7 +12,7 @@ from gemmgen.design.resource_count import Resources, total
 from gemmgen.design.spec import Spec
 from gemmgen.resources import arithmetic, costs, dot
 from gemmgen.resources.fabric import Fabric, delay, fabric_of, multiplier, mux, ram
-from gemmgen_runtime.intmath import ceil_div, clog2, is_pow2
+from gemmgen_runtime.intmath import ceil_div, clog2, is_pow2, next_pow2
 from gemmgen_runtime.stream import Stream
 
 
@@ -166,10 +166,17 @@ def _epilogue(spec: Spec, fabric: Fabric) -> Resources:
     ]
     if reads_memory:
         parts += [fabric.price(costs.SIDE_READER), _reader(fabric, bus, 4)]
-    if "accumulate" in steps:
-        old_bits = width * spec.out.bits
-        parts += [skid(bus), mux(fabric, max(bus // old_bits, 1), old_bits)]
-        parts.append(delay(fabric, 3, old_bits))
+    if matrices := ("accumulate" in steps) + ("residual" in steps):
+        beat = width * spec.out.bits
+        aligned = mux(fabric, max(bus // beat, 1), beat) + delay(fabric, 3, beat)
+        parts += [skid(bus), aligned * matrices]
+    if matrices > 1:  # a tile's old C waits for its residual
+        words = spec.tile_n * ceil_div(spec.tile_m, spec.per_word(spec.out))
+        parts.append(fifo(fabric, max(next_pow2(words), 2), bus))
+    if "residual" in steps:
+        parts.append(fabric.price(costs.RESIDUAL_READER))
+    if "table" in steps:
+        parts += [fabric.price(costs.TABLE_LOADER), mux(fabric, bus // 32, 32)]
     return total(parts) + side_arrays(spec, fabric)
 
 

@@ -10,7 +10,7 @@ from gemmgen.emit.tables import table_context
 from gemmgen_runtime import windows
 from gemmgen_runtime.formats import FORMATS, Format
 from gemmgen_runtime.gguf_types import GGUF_TYPES
-from gemmgen_runtime.interface import IMAGE_FLAGS
+from gemmgen_runtime.interface import IMAGE_FLAGS, RESIDUAL_FRACTION_BITS
 from gemmgen_runtime.records import PROGRAM_BITS
 
 _DRIVER = ("driver.h", "driver.c", "packing.c")
@@ -23,6 +23,9 @@ _PROGRAM_RESULTS = {
     "no_report": "the kernel left no report; was it reset, or is the table cached?",
     "not_cleared": "the table still holds the last run's report; no register was written",
     "table_full": "the table has no room for another call",
+}
+_RESIDUAL_RESULTS = {
+    "out_of_range": "a zero point or a scale of the residual is out of range; memory untouched"
 }
 
 
@@ -62,7 +65,9 @@ def files(spec: Spec) -> dict[str, str]:
         "flag_bits": flag_bits,
         "faults": registers["fault_bits"],
         "counters": registers["counters"],
-        "program_results": _PROGRAM_RESULTS if spec.programs else {},
+        "further_results": (_PROGRAM_RESULTS if spec.programs else {})
+        | (_RESIDUAL_RESULTS if "residual" in spec.epilogue else {}),
+        "scale_one": 1 << RESIDUAL_FRACTION_BITS,
         "image_flags": sum(bit.mask for bit in IMAGE_FLAGS.values() if bit.name in flag_bits),
         "limits": windows,
         "gguf_types": GGUF_TYPES,
