@@ -17,6 +17,9 @@ WRITE_DEPTH = 64
 #: Steps whose rows of B are buffered at the head of the chain.
 ROW_SLOTS = 4
 
+#: Words of sums between the window engine's taps and the epilogue.
+WINDOW_SUM_WORDS = 32
+
 
 def drain_depth(pes: int) -> int:
     """Drain words in flight. It covers a slot's trip down the chain, so the drain never pauses."""

@@ -85,7 +85,7 @@ def unit_bounds(
     spec: Spec, sizes: Sizes, problem: Problem, extent: Extent, memory: UnitMemory
 ) -> Bounds:
     """Of a unit that computes `extent`, in matrices with the layout and pitches of `problem`."""
-    if extent.windows and not extent.windows.on_array:
+    if extent.is_window_engine:
         from gemmgen.timing.window_engine import engine_bounds
 
         return engine_bounds(spec, sizes, problem, extent, memory)

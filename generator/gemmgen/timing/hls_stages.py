@@ -10,6 +10,10 @@ from gemmgen.design.spec import Spec
 HOP = 2
 #: From the start, through `decode_call`, a planner and `cut_bursts`, to a reader.
 FIRST_REQUEST = 4 * HOP
+#: From the start, through `decode_call`, `walk_windows` and `pace_taps`, to `hold_lines`.
+FIRST_TAP = 4 * HOP
+#: From a word at A's reader, through `hold_lines` and `reduce_windows`, to the epilogue.
+WINDOW_SUMS = 3 * HOP
 
 
 def chain(spec: Spec) -> int:

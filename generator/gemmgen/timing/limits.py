@@ -101,7 +101,7 @@ class Bounds(NamedTuple):
 
     @property
     def is_window_engine(self) -> bool:
-        return bool(self.extent.windows and not self.extent.windows.on_array)
+        return self.extent.is_window_engine
 
     def words(self, stream: str) -> Number:
         of_tiles = sum(tile.count * tile.words[stream] for tile in self.tiles)

@@ -34,7 +34,8 @@ _WORKLOAD_EVENTS = 110_000
 _CALL_EVENTS = 100
 #: With `detail` and without: the draws if every call is left, and the events that they share.
 _DRAWS = {True: (24, 300_000), False: (6, 30_000)}
-#: What a tile and a step cost, beside one event for each burst and each block.
+#: What a tile and a step cost, beside one event for each burst and each block. The window engine's
+#: steps are its pixels.
 _TILE_EVENTS = 6
 _STEP_EVENTS = 2
 
@@ -76,16 +77,25 @@ def refine(
 
     def follow(problem: Problem, events: int, most_events: int) -> int:
         closed = limits[problem]
-        if closed.extent.windows:
+        if closed.extent.windows and not closed.is_window_engine:
             return 0
-        samples = _Samples(spec, closed, wiring(spec, memory), events, most_events)
-        if (error := samples.error(closed.extent)) is not None:
-            least = closed.compute if spec.main_output == "hls" else closed.array
-            estimates[problem] = Estimate(max(closed.cycles + error, least), samples.events)
-        return samples.events
+        cycles, spent = closed.cycles, 0
+        for times, call in closed.calls:
+            samples = _Samples(spec, call, wiring(spec, memory), events, most_events)
+            error = samples.error(call.extent)
+            spent += samples.events
+            if error is None:
+                return spent
+            cycles += times * error
+        least = closed.compute if spec.main_output == "hls" else closed.array
+        estimates[problem] = Estimate(max(cycles, least), spent)
+        return spent
 
     costs = {
-        problem: _CALL_EVENTS + min(_events(spec, limits[problem]), 2 * _SAMPLE_EVENTS)
+        problem: sum(
+            _CALL_EVENTS + min(_events(spec, call), 2 * _SAMPLE_EVENTS)
+            for _, call in limits[problem].calls
+        )
         for problem, estimate in estimates.items()
         if detail and estimate.rough
     }
@@ -149,7 +159,8 @@ def _hls_doubt(spec: Spec, limits: Bounds) -> float:
 
 
 def _events(spec: Spec, limits: Bounds) -> int:
-    per_tile = _TILE_EVENTS + _STEP_EVENTS * ceil_div(limits.extent.k, spec.k_width)
+    steps = limits.extent.n if limits.is_window_engine else ceil_div(limits.extent.k, spec.k_width)
+    per_tile = _TILE_EVENTS + _STEP_EVENTS * steps
     events = 0
     for tile in limits.tiles:
         feeding = sum(feed.traffic.bursts + feed.blocks for feed in tile.feeds)
@@ -174,6 +185,8 @@ class _Samples:
         """What the kernel takes beyond the closed forms; None if even a sample is too large."""
         if _events(self._spec, self._bounds(extent)) <= 2 * self._size:
             return self._follow(extent)
+        if extent.is_window_engine:
+            return self._over_tiles(extent, self._smaller_images(extent))
         lengths = self._shorter_k(extent)
         samples = self._fewer_tiles(extent._replace(k=lengths[0]))
         errors = [self._over_tiles(extent._replace(k=k), samples) for k in lengths]
@@ -203,6 +216,9 @@ class _Samples:
 
     def _shrunk_like(self, sample: Extent, share: Extent) -> Extent:
         """Another unit's share, with those sizes cut down that the sample has cut down."""
+        if sample.windows and sample.windows != self._share.windows:
+            share = _with_rows(share, sample.windows.y.out)
+            sample = sample._replace(n=share.n)
         sizes = zip(share[:4], sample[:4], self._share[:4], strict=True)
         batch, n, k, m = (own if cut == whole else min(own, cut) for own, cut, whole in sizes)
         return Extent(batch, n, k, m, share.windows)
@@ -246,6 +262,18 @@ class _Samples:
             edges.discard(longest)
         return [self._with_counts(extent, kept | {longest: n}, edges) for n in (many, many // 2)]
 
+    def _smaller_images(self, extent: Extent) -> list[Extent]:
+        """Two samples of the window engine's call, with fewer images or else fewer rows."""
+        assert extent.windows is not None
+        items = extent.batch * self._size / _events(self._spec, self._bounds(extent))
+        if items >= 2:
+            return [extent._replace(batch=count) for count in (int(items), int(items) // 2)]
+        few = extent._replace(batch=min(extent.batch, 2))
+        rows = max(int(items / few.batch * extent.windows.y.out), _FEW_TILES)
+        if rows >= extent.windows.y.out:
+            return list(dict.fromkeys([few, few._replace(batch=1)]))
+        return [_with_rows(few, count) for count in (rows, rows // 2)]
+
     def _shorter_k(self, extent: Extent) -> list[int]:
         """Two lengths of K that end on the same block as the call's, or else the call's own."""
         spec, closed = self._spec, self._bounds(extent)
@@ -263,6 +291,15 @@ class _Samples:
         lengths = [n * periods * period + (extent.k - 1) % period + 1 for n in (2, 1)]
         is_worth_it = _LEAST_SHORTENING * lengths[0] <= extent.k or needed > 3 * self._size
         return lengths if is_worth_it and lengths[0] < extent.k else [extent.k]
+
+
+def _with_rows(extent: Extent, rows: int) -> Extent:
+    """With the image's middle cut out, so that about `rows` of the result are left at most."""
+    assert extent.windows is not None
+    y, x = extent.windows.y, extent.windows.x
+    strides = max(min((y.out - rows) // y.repeat, y.size // y.stride), 0)
+    y = y._replace(size=y.size - strides * y.stride, out=y.out - strides * y.repeat)
+    return extent._replace(n=min(extent.n, y.out * x.out), windows=extent.windows._replace(y=y))
 
 
 def _extend(values: list[float | None], places: list[float] | list[int], at: float) -> float | None:

@@ -28,6 +28,10 @@ class Extent(NamedTuple):
         return cls(problem.batch, problem.n, problem.k, problem.m, problem.windows)
 
     @property
+    def is_window_engine(self) -> bool:
+        return self.windows is not None and not self.windows.on_array
+
+    @property
     def elements(self) -> Number:
         return 1.0 * self.batch * self.n * self.m
 

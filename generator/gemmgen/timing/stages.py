@@ -57,7 +57,12 @@ ROW_BUFFER = FIFO + SKID
 # The window engine.
 
 #: gg_window_plan checks the limits with serial multipliers, while gg_job stays in Decide.
-WINDOW_START = JOB_START + 24
+WINDOW_PLAN = 24
+#: The cycle of gg_window_reader's first request, and the earliest of a tap.
+WINDOW_FIRST_REQUEST = JOB_START + WINDOW_PLAN + 1 + BLOCK_TO_BURST
+WINDOW_FIRST_TAP = JOB_START + WINDOW_PLAN + 5
+#: gg_window_rows takes this long to prepare a row of windows.
+WINDOW_ROW = 5
 #: From a row's having room in the line buffer to its first request on AXI.
 WINDOW_REQUEST = 5
 #: From the arrival of the last word that a row of windows needs to their first tap.

@@ -107,6 +107,11 @@ def pixel_words(spec: Spec, problem: Problem) -> tuple[int, int]:
     return own, ceil_div(problem.pitches[0], elements) or own * problem.groups
 
 
+def image_rows(windows: Windows) -> int:
+    """The window engine reads them all, even those that no window needs."""
+    return windows.y.size if windows.x.size else 0
+
+
 def inside_share(axis: Axis) -> float:
     """The share of a convolution's taps along an axis that are not padding."""
     inside = 0

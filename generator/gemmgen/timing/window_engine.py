@@ -10,14 +10,17 @@ from gemmgen.timing.limits import Bounds, Tile
 from gemmgen.timing.memory import LATENCY, UnitMemory
 from gemmgen.timing.shares import Extent
 from gemmgen.timing.sizes import Sizes
-from gemmgen.timing.transfers import Feed, Traffic, Transfers, per_word, pixel_words, table_words
+from gemmgen.timing.transfers import (
+    Feed,
+    Traffic,
+    Transfers,
+    image_rows,
+    per_word,
+    pixel_words,
+    table_words,
+)
 from gemmgen_runtime.intmath import ceil_div
 from gemmgen_runtime.windows import LINE_ENTRIES, Windows
-
-
-def image_rows(windows: Windows) -> int:
-    """The engine reads them all, even those that no window needs."""
-    return windows.y.size if windows.x.size else 0
 
 
 def rows_held(spec: Spec, windows: Windows) -> int:
@@ -97,7 +100,7 @@ def engine_bounds(
         c_bursts=side.bursts + out.bursts,
     )
     drained = work(max(taps, leaving), *banks)
-    asking = stages.WINDOW_START + weights.bursts + stages.WINDOW_REQUEST
+    asking = stages.WINDOW_FIRST_REQUEST + weights.bursts
     storing = stages.epilogue(spec, bool(side.words)) + stages.WRITE_DATA + out.words / out.bursts
     return Bounds(
         (tile,),

@@ -11,12 +11,12 @@ from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.timing.memory import PORTS, UnitMemory
 from gemmgen.timing.shares import Extent
-from gemmgen.timing.timeline import hls
+from gemmgen.timing.timeline import hls, window_engine
 from gemmgen.timing.timeline.contention import Banks, Channel
 from gemmgen.timing.timeline.drain import Drain
 from gemmgen.timing.timeline.events import Log, Process, run
 from gemmgen.timing.timeline.operands import Feeder, buffer_rows, sequence
-from gemmgen.timing.timeline.tiles import TiledCall
+from gemmgen.timing.timeline.tiles import TiledCall, WindowCall
 
 
 def cycles(spec: Spec, problem: Problem, units: Sequence[tuple[Extent, UnitMemory]]) -> float:
@@ -25,10 +25,12 @@ def cycles(spec: Spec, problem: Problem, units: Sequence[tuple[Extent, UnitMemor
     drains: list[Drain | hls.Drain] = []
     processes: list[Process] = []
     for number, (extent, memory) in enumerate(units):
-        call = TiledCall(spec, problem, extent)
+        call = (WindowCall if extent.is_window_engine else TiledCall)(spec, problem, extent)
+        # The window engine's filter comes through the first of B's ports.
+        used = {"b": 1 / spec.b_ports} if extent.is_window_engine else {}
         # Of the claims in one cycle, a bank serves the reads port by port, and then the writes.
         a_reads, b_reads, c_reads = (
-            Channel(banks, memory, role, number * len(PORTS) + port)
+            Channel(banks, memory, role, number * len(PORTS) + port, used.get(role, 1))
             for port, role in enumerate(PORTS)
         )
         writes = Channel(banks, memory, "c", len(units) * len(PORTS) + number)
@@ -37,7 +39,9 @@ def cycles(spec: Spec, problem: Problem, units: Sequence[tuple[Extent, UnitMemor
             processes += [*hls.compute(call, a_reads, b_reads, out), *out.processes()]
             continue
         drains.append(drain := Drain(call, c_reads, writes))
-        if call.steps:
+        if isinstance(call, WindowCall):
+            processes += window_engine.processes(call, a_reads, b_reads, drain)
+        elif call.steps:
             processes += _compute(
                 call, Feeder(call, "a", a_reads), Feeder(call, "b", b_reads), drain
             )

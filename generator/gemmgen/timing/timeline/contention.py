@@ -34,13 +34,18 @@ class Banks:
 class Channel:
     """The reads or the writes of one operand. All of B's ports move together, as one channel."""
 
-    def __init__(self, banks: Banks, memory: UnitMemory, role: str, priority: int) -> None:
-        """Of claims in one cycle, that with the lowest `priority` is served first."""
+    def __init__(
+        self, banks: Banks, memory: UnitMemory, role: str, priority: int, share: float = 1
+    ) -> None:
+        """Of claims in one cycle, that with the lowest `priority` is served first.
+
+        `share` is that of the role's ports which are in use.
+        """
         self._banks, self._priority = banks, priority
         self._word_cycles = 1 / memory.port_rate
         #: For each bank in use: its name, its cycles a word, and the ports that claim it at once.
         self._uses = [
-            (bank.name, 1 / bank.words_per_cycle, bank.claims[role])
+            (bank.name, 1 / bank.words_per_cycle, share * bank.claims[role])
             for bank in memory.banks
             if bank.claims.get(role)
         ]

@@ -7,8 +7,9 @@ from gemmgen.timing import stages
 from gemmgen.timing.memory import LATENCY
 from gemmgen.timing.timeline.contention import Channel
 from gemmgen.timing.timeline.events import Log, Process
-from gemmgen.timing.timeline.tiles import Tile, TiledCall
+from gemmgen.timing.timeline.tiles import Tile, TiledCall, WindowCall
 from gemmgen.timing.timeline.traffic import AddressBlock, bursts, read
+from gemmgen.timing.transfers import c_pitch
 from gemmgen_runtime.intmath import ceil_div
 
 #: The words of old C that wait in a skid buffer ahead of the epilogue.
@@ -22,17 +23,21 @@ class Drain:
         #: When each round of a last step ends, and when its row of the queues is free again.
         self.rounds_done, self.rounds_drained = Log(), Log()
         #: When each slot could be sent, and when the epilogue has taken its sums.
-        self._slots, self._slots_taken = Log(), Log()
+        self.slots, self.slots_taken = Log(), Log()
         #: When each tile's side arrays are loaded, and when its last sums enter the epilogue.
         self._tiles_loaded, self._tiles_taken = Log(), Log()
         #: From when each word that C's port reads could be used.
         self._wanted = Log()
+        #: The window engine fills `slots` itself, and starts later.
+        self._is_engine = isinstance(call, WindowCall)
+        self._start = stages.FIRST_TILE + self._is_engine * stages.WINDOW_PLAN
+        self._last_read = 0.0
 
     def processes(self) -> list[Process]:
         call = self._call
-        processes = [self._send_slots(), self._store()]
+        processes = [self._store()] if self._is_engine else [self._send_slots(), self._store()]
         if call.side_arrays or call.reads_old_c:
-            first = stages.FIRST_TILE + stages.SIDE_BLOCK - 1 + stages.BLOCK_TO_BURST
+            first = self._start + stages.SIDE_BLOCK - 1 + stages.BLOCK_TO_BURST
             processes += [read(self._side_blocks(), first, self._reads, self._wanted), self._load()]
         return processes
 
@@ -40,11 +45,15 @@ class Drain:
     def done(self) -> float:
         """The cycles of the call, once the processes have ended."""
         written = self._writes.words
-        return written.at(written.count) + LATENCY + stages.JOB_END
+        return max(written.at(written.count) + LATENCY, self._last_read) + stages.JOB_END
+
+    def outlast(self, read: float) -> None:
+        """The call also waits for a word that no result needs."""
+        self._last_read = read
 
     def _c_block(self, tile: Tile) -> AddressBlock:
         whole, per_word = self._call.whole, self._per_word
-        pitch = ceil_div(whole.m, per_word)
+        pitch = c_pitch(self._call.spec, whole)
         address = (tile.item * whole.n + tile.top) * pitch + tile.left // per_word
         return AddressBlock(address, tile.rows, ceil_div(tile.cols, per_word), pitch)
 
@@ -82,7 +91,7 @@ class Drain:
 
     def _send_slots(self) -> Process:
         """gg_drain, which sends a round's slots once its sums are in the PEs' queues."""
-        spec, taken = self._call.spec, self._slots_taken
+        spec, taken = self._call.spec, self.slots_taken
         to_queue, depth = stages.sums_to_queue(spec), buffers.drain_depth(spec.pes)
         rounds = slots = 0
         sent: float = stages.FIRST_TILE - 1
@@ -97,7 +106,7 @@ class Drain:
                 count = min(spec.pes, tile.rows - top) * row_slots
                 slots += count
                 sent += count
-                self._slots.extend(slots, sent)
+                self.slots.extend(slots, sent)
                 yield taken, slots - depth
                 sent = max(sent, taken.at(slots - depth) + stages.CREDIT - stages.SKID)
                 self.rounds_drained.extend(rounds, sent)
@@ -105,11 +114,13 @@ class Drain:
     def _store(self) -> Process:
         """gg_epilogue and gg_writer, a burst at a time."""
         call, spec, writes = self._call, self._call.spec, self._writes
-        slots, written, old, wanted = self._slots, writes.words, self._reads.words, self._wanted
+        slots, written, old, wanted = self.slots, writes.words, self._reads.words, self._wanted
         reads_memory = bool(call.side_arrays or call.reads_old_c)
         to_epilogue, to_writer = spec.pes + stages.DRAIN, stages.epilogue(spec, reads_memory)
+        if self._is_engine:
+            to_epilogue = stages.WINDOW_SUMS
         word_beats = self._per_word // spec.store_elements
-        slot_beats = spec.drain_elements // spec.store_elements
+        slot_beats = call.slot_elements // spec.store_elements
         most = writes.most_in_flight
         slots_before = stored = count = 0
         taken = announced = 0.0
@@ -132,13 +143,15 @@ class Drain:
                 yield written, ahead + words
                 taken = max(taken, written.at(ahead + 1) + stages.CREDIT - 1) + beats
                 taken = max(taken, written.at(ahead + words) + stages.CREDIT - 1 + last_beats)
+                if self._is_engine:  # its sums may come more slowly than they leave
+                    taken = max(taken, slots.at(last_slot) + to_epilogue + (beat - 1) % slot_beats)
                 if call.reads_old_c:
                     word = wanted.count + words
                     yield old, word
                     there = max(old.at(word - words + 1) + beats, old.at(word) + last_beats)
                     taken = max(taken, there + stages.READER + stages.SKID - 1)
                     wanted.extend(word, taken + 1 - _OLD_WORDS_AHEAD * beats / words, word_beats)
-                self._slots_taken.extend(last_slot, taken, slot_beats)
+                self.slots_taken.extend(last_slot, taken, slot_beats)
                 if beat == row_beats:
                     slots_before, beat = last_slot, 0
 

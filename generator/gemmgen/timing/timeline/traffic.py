@@ -19,11 +19,13 @@ class AddressBlock(NamedTuple):
     pitch: int
     #: The least cycles from the first request of the block before to that of this one.
     turn: int = 0
+    #: An item of a log, before whose time it may not be asked for.
+    after: tuple[Log, int] | None = None
 
 
 def bursts(block: AddressBlock, longest: int) -> Iterator[int]:
     """The length of each burst. A row is cut at every multiple of `longest` words."""
-    address, rows, words, pitch, _ = block
+    address, rows, words, pitch, _, _ = block
     for _ in range(rows):
         left, room = words, longest - address % longest
         while left > room:
@@ -34,22 +36,30 @@ def bursts(block: AddressBlock, longest: int) -> Iterator[int]:
 
 
 def read(
-    blocks: Iterable[AddressBlock], first_request: int, channel: Channel, wanted: Log
+    blocks: Iterable[AddressBlock], first_request: int, channel: Channel, wanted: Log | None
 ) -> Process:
-    """gg_reader. `wanted` says from when each word could leave its queue, if it were there."""
+    """gg_reader. `wanted` says from when each word could leave its queue, if it were there.
+
+    Without it there is no queue, and each word is used as it arrives.
+    """
     arrived, ended, most = channel.words, channel.bursts, channel.most_in_flight
     asked = count = 0
     request = block_start = accepted = 0.0
     for block in blocks:
         request = max(request, block_start + block.turn - 1) if asked else first_request - 1
         block_start = 0
+        if block.after:
+            yield block.after
+            request = max(request, block.after[0].at(block.after[1]) - 1)
         for words in bursts(block, READ_BURST):
             request += 1
             # A burst is asked for once the queue has room for one of the longest.
             if (word := asked + READ_BURST - READ_DEPTH) > 0:
                 yield arrived, word
-                yield wanted, word
-                taken = max(arrived.at(word) + stages.READER, wanted.at(word))
+                taken = arrived.at(word)
+                if wanted is not None:
+                    yield wanted, word
+                    taken = max(taken + stages.READER, wanted.at(word))
                 request = max(request, taken + stages.CREDIT)
             count += 1
             accepted = max(accepted + 1, request + stages.SKID)

@@ -7,7 +7,7 @@ from gemmgen.timing.memory import LATENCY
 from gemmgen.timing.timeline.contention import Channel
 from gemmgen.timing.timeline.events import Log, Process
 from gemmgen.timing.timeline.hls.reader import Reader, cut
-from gemmgen.timing.timeline.tiles import Tile, TiledCall
+from gemmgen.timing.timeline.tiles import Tile, TiledCall, WindowCall
 from gemmgen_runtime.intmath import ceil_div
 
 
@@ -17,10 +17,11 @@ class Drain:
         self._per_word = call.spec.per_word(call.spec.out)
         self._adapter = hls_sizing.adapters(call.spec)["c"]
         #: When each round of a last step ends, and when its last PE's queue passes each word on.
+        #: In the window engine a round is one pixel, and the queue is that of its sums.
         self.rounds_done, self.queue_left = Log(), Log()
         #: When the epilogue takes each word from the drain chain, whose last stream holds `_slack`.
         self._taken, self._slack = Log(), hls_streams.queues(call.spec)["drain_chain"].depth
-        self._merged = 0.0
+        self._merged = self._last_read = 0.0
         #: When each word of the old C is fetched, and from when it has a place.
         self._old, self._old_room = Log(), Log()
         #: When each word of each side array is fetched.
@@ -34,7 +35,11 @@ class Drain:
     def done(self) -> float:
         """The cycles of the call, once the processes have ended."""
         written = self._writes.words
-        return written.at(written.count) + LATENCY
+        return max(written.at(written.count) + LATENCY, self._last_read)
+
+    def outlast(self, read: float) -> None:
+        """The call also waits for a word that no result needs."""
+        self._last_read = read
 
     def _side_words(self, tile: Tile) -> list[int]:
         return [
@@ -64,7 +69,12 @@ class Drain:
     def _finish(self) -> Process:
         """The merges, `finish_rows` and `write_c`, a burst at a time."""
         call, spec, writes = self._call, self._call.spec, self._writes
-        to_epilogue, word_beats = hls_stages.chain(spec), self._per_word // spec.store_elements
+        is_engine, word_beats = isinstance(call, WindowCall), self._per_word // spec.store_elements
+        to_epilogue = hls_stages.WINDOW_SUMS if is_engine else hls_stages.chain(spec)
+        round_rows, slot_beats = (
+            1 if is_engine else spec.pes,
+            call.slot_elements // spec.store_elements,
+        )
         most = min(self._adapter.write.outstanding, writes.most_in_flight or hls_sizing.OPEN_WRITES)
         side_words, sliced = [0] * len(self._sides), [0.0] * len(self._sides)
         ends = [0]
@@ -72,7 +82,10 @@ class Drain:
         now = 0.0
         for tile in call.tiles:
             row_beats = ceil_div(tile.cols, spec.store_elements)
-            row_words = ceil_div(tile.cols, spec.lanes)
+            # The beats that can leave before a round's last sums are made.
+            early = min(ceil_div(tile.cols, spec.lanes), row_beats)
+            if is_engine:
+                early = (row_beats - 1) // slot_beats * slot_beats + 1
             row = list(cut(1, ceil_div(tile.cols, self._per_word), self._adapter.write.burst))
             for index, words in enumerate(self._side_words(tile)):
                 per_row, per_word = call.side_arrays[index]
@@ -82,12 +95,11 @@ class Drain:
                 cycles = 0 if per_row else ceil_div(tile.cols, min(spec.store_elements, per_word))
                 sliced[index] = max(sliced[index], fetched.at(first) + HOP) + cycles
                 now = max(now, sliced[index] + HOP - row_beats * (not per_row))
-            for top in range(0, tile.rows, spec.pes):
+            for top in range(0, tile.rows, round_rows):
                 rounds += 1
                 yield self.rounds_done, rounds
-                first_row = min(row_words, row_beats)
-                now = max(now, self.rounds_done.at(rounds) + to_epilogue - first_row)
-                rows = min(spec.pes, tile.rows - top)
+                now = max(now, self.rounds_done.at(rounds) + to_epilogue - early)
+                rows = min(round_rows, tile.rows - top)
                 for _ in range(rows):
                     left = row_beats
                     for words in row:
@@ -103,7 +115,11 @@ class Drain:
                             yield writes.words, ends[-1 - most]
                             now = max(now, writes.words.at(ends[-1 - most]) + 1)
                         writes.claim(now + HOP - words + 1, words)
-                self._merge(tile, rows, self.rounds_done.at(rounds), now - to_epilogue)
+                if is_engine:
+                    slots = rounds * ceil_div(row_beats, slot_beats)
+                    self.queue_left.extend(slots, now - to_epilogue, slot_beats)
+                else:
+                    self._merge(tile, rows, self.rounds_done.at(rounds), now - to_epilogue)
 
     def _merge(self, tile: Tile, rows: int, summed: float, taken: float) -> None:
         """A round leaves the queues at a word a cycle, while the drain chain has room.
