@@ -10,6 +10,8 @@ from gemmgen.design.spec import Spec
 HOP = 2
 #: From the start, through `decode_call`, a planner and `cut_bursts`, to a reader.
 FIRST_REQUEST = 4 * HOP
+#: From the start, through `decode_call` and `plan_convolution`, to the reader.
+FIRST_LISTED = 3 * HOP
 #: From the start, through `decode_call`, `walk_windows` and `pace_taps`, to `hold_lines`.
 FIRST_TAP = 4 * HOP
 #: From a word at A's reader, through `hold_lines` and `reduce_windows`, to the epilogue.

@@ -14,6 +14,7 @@ from gemmgen.design import hls_sizing, hls_streams
 from gemmgen.design.buffers import READ_DEPTH
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
+from gemmgen.timing import stages
 from gemmgen.timing.bounds import unit_bounds
 from gemmgen.timing.limits import Bounds
 from gemmgen.timing.memory import LATENCY, Wiring, wiring
@@ -77,8 +78,6 @@ def refine(
 
     def follow(problem: Problem, events: int, most_events: int) -> int:
         closed = limits[problem]
-        if closed.extent.windows and not closed.is_window_engine:
-            return 0
         cycles, spent = closed.cycles, 0
         for times, call in closed.calls:
             samples = _Samples(spec, call, wiring(spec, memory), events, most_events)
@@ -138,6 +137,7 @@ def _doubt(spec: Spec, limits: Bounds) -> float:
     shared = [(count - 1) * READ_DEPTH / rate for count, rate in ports if count > 1]
     is_hls_array = spec.main_output == "hls" and not limits.is_window_engine
     own = _hls_doubt(spec, limits) if is_hls_array else 0
+    own += limits.problem.table * stages.TABLE_LOAD
     return float(limits.contested + max(shared, default=_LAST_BURST) + own)
 
 

@@ -40,6 +40,9 @@ BLOCK_TURN = 2
 TILE_TURN = 3
 #: The cycle in which a feeder's gg_reader asks for its first burst.
 FIRST_REQUEST = FIRST_TILE + 1 + BLOCK_TO_BURST
+#: The cycle in which gg_conv_walker lists its first word, besides gg_multiples' counting: two
+#: registers say that it has counted, and an address takes three.
+FIRST_LISTED = FIRST_TILE + 2 + 3
 #: gg_reader registers a word on arrival, and then queues it.
 READER = 1 + FIFO
 #: gg_transposer, from reading a beat in its RAM to the feeder's output.
@@ -59,7 +62,7 @@ ROW_BUFFER = FIFO + SKID
 #: gg_window_plan checks the limits with serial multipliers, while gg_job stays in Decide.
 WINDOW_PLAN = 24
 #: The cycle of gg_window_reader's first request, and the earliest of a tap.
-WINDOW_FIRST_REQUEST = JOB_START + WINDOW_PLAN + 1 + BLOCK_TO_BURST
+WINDOW_FIRST_REQUEST = JOB_START + WINDOW_PLAN + BLOCK_TO_BURST
 WINDOW_FIRST_TAP = JOB_START + WINDOW_PLAN + 5
 #: gg_window_rows takes this long to prepare a row of windows.
 WINDOW_ROW = 5
@@ -75,6 +78,8 @@ WINDOW_SUMS = 10 + FIFO + SKID
 #: gg_side_reader takes three phases over a block, and a cycle to change tiles.
 SIDE_BLOCK = 3
 SIDE_TILE = 1
+#: gg_table_loader stores four entries a cycle. So does the C++.
+TABLE_LOAD = 64
 #: gg_writer, from a burst's last word in its buffer to the address and to the first word on AXI.
 WRITE_ADDRESS = 1 + SKID
 WRITE_DATA = 2 + FIFO

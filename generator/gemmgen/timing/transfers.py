@@ -19,9 +19,6 @@ from gemmgen_runtime.windows import Axis, Windows
 #: How memory holds an operand: in rows along K, in rows across K, or in the order of use.
 Storage = Literal["along", "across", "packed"]
 
-#: The first runs of a window, up to this many, stand for all of them.
-_SAMPLED_RUNS = 64
-
 
 class Traffic(NamedTuple):
     """What goes through one port in one direction."""
@@ -107,6 +104,21 @@ def pixel_words(spec: Spec, problem: Problem) -> tuple[int, int]:
     return own, ceil_div(problem.pitches[0], elements) or own * problem.groups
 
 
+def run_words(windows: Windows, tap: int, pitch: int, a_burst: Number) -> Number:
+    """The words of a convolution's window after which a block always ends: a tap, or a row of taps.
+
+    Taps that lie side by side are joined, unless single taps make neighbouring windows adjoin.
+    """
+    x = windows.x
+    joins = (tap == pitch and x.dilation == 1) * ((x.stride > 1) | (pitch > a_burst))
+    return tap + joins * (x.taps - 1) * tap
+
+
+def largest_step(windows: Windows) -> int:
+    """A convolution's reader multiplies its pitches by counting up to this, a cycle for each."""
+    return max(max(axis.pad, axis.stride, axis.dilation) for axis in (windows.y, windows.x))
+
+
 def image_rows(windows: Windows) -> int:
     """The window engine reads them all, even those that no window needs."""
     return windows.y.size if windows.x.size else 0
@@ -156,15 +168,18 @@ class Transfers:
 
         if kind == "along":
             row = ceil_div(k, elements)
-            blocks = ceil_div(row, sizes.a_burst)
-            last = row - (blocks - 1) * sizes.a_burst
             if self._windows and not is_b:
-                traffic, padded = self._window(self._windows, row).times(lines), lines * row
+                traffic, blocks, first, last = self._windows_read(self._windows, lines, row)
+                padded = lines * row
+                listing = stages.FIRST_LISTED + largest_step(self._windows) + traffic.burst_length
+                delay = delay + listing + stages.SKID - stages.FIRST_REQUEST
             else:
+                blocks, first = ceil_div(row, sizes.a_burst), smaller(sizes.a_burst, row)
+                last = row - (blocks - 1) * sizes.a_burst
                 pitch = ceil_div(self._problem.k, elements)
                 traffic = self.runs(lines * (blocks - 1), sizes.a_burst, pitch, READ_BURST)
                 traffic = traffic.plus(self.runs(lines, last, pitch, READ_BURST))
-            first_words = lines * smaller(sizes.a_burst, row)
+            first_words = lines * first
             last_steps = ceil_div(k - (row - last) * elements, sizes.k_width)
             delay = delay + 1 + stages.TRANSPOSER
             held = stages.TRANSPOSER_SLOTS * first_words
@@ -211,22 +226,33 @@ class Transfers:
             return moving
         return self._larger(moving, (moving + traffic.bursts * LATENCY) / in_flight)
 
-    def _window(self, windows: Windows, words: int) -> Traffic:
-        """The mean reads for a row of A that is a window of `words`.
+    def _windows_read(
+        self, windows: Windows, lines: Number, row: int
+    ) -> tuple[Traffic, Number, Number, Number]:
+        """For `lines` windows of `row` words each, with the image's mean share of padding.
 
-        It lies in runs of neighbouring taps, which are cut where a block ends.
+        Returns the reads, the number of blocks, and a window's words in the first and the last.
         """
-        own, pitch = pixel_words(self._spec, self._problem)
-        is_dense = own == pitch and windows.x.dilation == 1
-        runs = windows.y.taps if is_dense else windows.taps
-        length, block = words // runs, self._sizes.a_burst
-        traffic, sampled = Traffic(), min(runs, _SAMPLED_RUNS)
-        for run in range(sampled):
-            head = self._smaller(-run * length % block, length)
-            full, tail = divmod(length - head, block)
-            for count, size in ((head > 0, head), (full, block), (tail > 0, tail)):
-                traffic = traffic.plus(self.runs(count, size, pitch, READ_BURST))
-        return traffic.times(runs / sampled * inside_share(windows.y) * inside_share(windows.x))
+        xp, pitch = self._sizes.xp, pixel_words(self._spec, self._problem)[1]
+        tap, most = (
+            ceil_div(windows.channels, per_word(self._spec, self._spec.a)),
+            self._sizes.a_burst,
+        )
+        run = xp.minimum(run_words(windows, tap, pitch, most), row)
+        full = (run - 1) // most
+        last = run - full * most
+        # Where the parts of neighbouring windows adjoin, a row of the image is one run.
+        in_a_row = xp.minimum(windows.x.out, lines)
+        traffic = Traffic()
+        for count, words in ((full, most), (1, last)):
+            joined = xp.where(words == windows.x.stride * pitch, in_a_row, 1)
+            length = joined * words
+            cost = length + xp.maximum(LEAST_BURST - 1 - (length - 1) % READ_BURST, 0)
+            one = Traffic(length, ceil_div(length, READ_BURST), cost)
+            traffic = traffic.plus(one.times(count / joined))
+        inside = inside_share(windows.y) * inside_share(windows.x)
+        blocks = ceil_div(row * (full + 1), run)
+        return traffic.times(inside * lines * row / run), blocks, xp.minimum(most, run), last
 
     def _rows_of_c(self, rows: Number, cols: Number, longest: int) -> Traffic:
         pitch = c_pitch(self._spec, self._problem)

@@ -1,6 +1,6 @@
 """The way out: the drain's slots, the epilogue with its reads, and the writer."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 from gemmgen.design import buffers
 from gemmgen.timing import stages
@@ -12,7 +12,7 @@ from gemmgen.timing.timeline.traffic import AddressBlock, bursts, read
 from gemmgen.timing.transfers import c_pitch
 from gemmgen_runtime.intmath import ceil_div
 
-#: The words of old C that wait in a skid buffer ahead of the epilogue.
+#: The words of the old C or the residual that wait in a skid buffer ahead of the epilogue.
 _OLD_WORDS_AHEAD = 2
 
 
@@ -36,7 +36,7 @@ class Drain:
     def processes(self) -> list[Process]:
         call = self._call
         processes = [self._store()] if self._is_engine else [self._send_slots(), self._store()]
-        if call.side_arrays or call.reads_old_c:
+        if call.reads_memory:
             first = self._start + stages.SIDE_BLOCK - 1 + stages.BLOCK_TO_BURST
             processes += [read(self._side_blocks(), first, self._reads, self._wanted), self._load()]
         return processes
@@ -67,26 +67,42 @@ class Drain:
 
     def _side_blocks(self) -> Iterator[AddressBlock]:
         """gg_side_reader."""
-        for tile in self._call.tiles:
+        call = self._call
+        for tile in call.tiles:
             blocks = self._array_blocks(tile)
-            if self._call.reads_old_c:
-                blocks.append(self._c_block(tile))
+            if call.table_words and tile is call.tiles[0]:
+                blocks.append(AddressBlock(0, 1, call.table_words, 0))
+            blocks += [self._c_block(tile)] * call.matrices_read
             for index, block in enumerate(blocks):
                 yield block._replace(turn=stages.SIDE_BLOCK + (0 if index else stages.SIDE_TILE))
 
     def _load(self) -> Process:
         """gg_side_inputs, which holds the side arrays of two tiles."""
         arrived, wanted, loaded = self._reads.words, self._wanted, 0.0
+
+        def take(
+            words: int, start: float, cycles: int
+        ) -> Generator[tuple[Log, float], None, float]:
+            first = wanted.count + 1
+            wanted.extend(wanted.count + words, start + cycles, cycles / words)
+            yield arrived, wanted.count
+            there = max(arrived.at(first) + cycles - 1, arrived.at(wanted.count))
+            return max(start + cycles, there + stages.READER)
+
         for number, tile in enumerate(self._call.tiles, 1):
-            if self._call.reads_old_c:  # the old C of the tile before is ahead in the queue
+            if self._call.matrices_read:  # those of the tile before are ahead in the queue
                 yield self._tiles_taken, number - 1
                 loaded = wanted.at(wanted.count)
             if words := sum(block.words for block in self._array_blocks(tile)):
                 yield self._tiles_taken, number - 2
-                loaded = max(loaded, self._tiles_taken.at(number - 2)) + words
-                wanted.extend(wanted.count + words, loaded)
-                yield arrived, wanted.count
-                loaded = max(loaded, arrived.at(wanted.count) + stages.READER)
+                loaded = yield from take(
+                    words, max(loaded, self._tiles_taken.at(number - 2)), words
+                )
+            if number == 1 and (words := self._call.table_words):
+                loaded = yield from take(words, loaded, stages.TABLE_LOAD)
+            if self._call.matrices_read > 1:  # all of the old C comes before the residual
+                block = self._c_block(tile)
+                loaded = yield from take(block.rows * block.words, loaded, block.rows * block.words)
             self._tiles_loaded.extend(number, loaded)
 
     def _send_slots(self) -> Process:
@@ -115,7 +131,7 @@ class Drain:
         """gg_epilogue and gg_writer, a burst at a time."""
         call, spec, writes = self._call, self._call.spec, self._writes
         slots, written, old, wanted = self.slots, writes.words, self._reads.words, self._wanted
-        reads_memory = bool(call.side_arrays or call.reads_old_c)
+        reads_memory, reads_matrix = call.reads_memory, call.matrices_read > 0
         to_epilogue, to_writer = spec.pes + stages.DRAIN, stages.epilogue(spec, reads_memory)
         if self._is_engine:
             to_epilogue = stages.WINDOW_SUMS
@@ -127,7 +143,7 @@ class Drain:
         for number, tile in enumerate(call.tiles, 1):
             if reads_memory:
                 yield self._tiles_loaded, number
-                taken = max(taken, self._tiles_loaded.at(number) + call.reads_old_c)
+                taken = max(taken, self._tiles_loaded.at(number) + reads_matrix)
             row_beats, beat = ceil_div(tile.cols, spec.store_elements), 0
             for words in bursts(self._c_block(tile), buffers.WRITE_BURST):
                 beats = min(words * word_beats, row_beats - beat)
@@ -145,7 +161,7 @@ class Drain:
                 taken = max(taken, written.at(ahead + words) + stages.CREDIT - 1 + last_beats)
                 if self._is_engine:  # its sums may come more slowly than they leave
                     taken = max(taken, slots.at(last_slot) + to_epilogue + (beat - 1) % slot_beats)
-                if call.reads_old_c:
+                if reads_matrix:
                     word = wanted.count + words
                     yield old, word
                     there = max(old.at(word - words + 1) + beats, old.at(word) + last_beats)

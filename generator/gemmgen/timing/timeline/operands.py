@@ -9,6 +9,7 @@ from gemmgen.design.buffers import ROW_SLOTS
 from gemmgen.design.spec import Spec
 from gemmgen.timing import stages
 from gemmgen.timing.timeline.contention import Channel
+from gemmgen.timing.timeline.convolution import ConvolutionReader, Walk
 from gemmgen.timing.timeline.events import Log, Process
 from gemmgen.timing.timeline.tiles import Tile, TiledCall
 from gemmgen.timing.timeline.traffic import AddressBlock, read
@@ -31,15 +32,19 @@ class Feeder:
         #: From an item's time in `supply` to its first beat at the feeder's output.
         self.latency = 0 if self._turns else stages.READER + stages.SKID
         self._preparing = 0
+        self._walk = Walk(call, call.convolves) if call.convolves and role == "a" else None
         if kind == "packed":
             self.latency += stages.UNPACKER
             self._preparing = stages.run_length(call.spec.streams[role])
 
     def processes(self) -> list[Process]:
         wanted = Log() if self._turns else self.demand
+        if self._walk:
+            windows = ConvolutionReader(self._walk, self._channel)
+            return [*windows.processes(wanted), self._transpose(windows.arrived, wanted)]
         blocks = (block for tile in self._call.tiles for block in self._blocks(tile))
         reader = read(blocks, stages.FIRST_REQUEST + self._preparing, self._channel, wanted)
-        return [reader, self._transpose(wanted)] if self._turns else [reader]
+        return [reader, self._transpose(self._channel.words, wanted)] if self._turns else [reader]
 
     def items(self, lines: int) -> tuple[int, int]:
         """A tile's items for `lines` rows or columns, and the beats in a step's last item."""
@@ -80,20 +85,22 @@ class Feeder:
         k, k_width, per_word = self._call.k, self._call.spec.k_width, self._per_word
         along = self._storage == "along"
         span = self._call.spec.a_burst * per_word if along else k_width
+        blocks = [min(span, k - start) for start in range(0, k, span)]
+        if self._walk:
+            blocks = [words * per_word for _, _, words in self._walk.blocks]
         for tile in self._call.tiles:
             lines = self._lines(tile)
             beats, row = ceil_div(lines, self.width), ceil_div(lines, per_word)
-            for start in range(0, k, span):
-                terms = min(span, k - start)
+            for terms in blocks:
                 words = lines * ceil_div(terms, per_word) if along else terms * row
                 yield words, beats * ceil_div(terms, k_width)
 
-    def _transpose(self, wanted: Log) -> Process:
+    def _transpose(self, arrived: Log, wanted: Log) -> Process:
         """gg_transposer. A slot is read out once it is full, and filled once it is empty."""
         along = self._storage == "along"
         slots = stages.TRANSPOSER_SLOTS if along else stages.INTERLEAVER_SLOTS
         queue = 0 if along else stages.FIFO
-        arrived, demand = self._channel.words, self.demand
+        demand = self.demand
         held: deque[tuple[int, float]] = deque()
         word = beat = 0
         filled = emptied = 0.0

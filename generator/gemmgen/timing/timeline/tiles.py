@@ -25,11 +25,15 @@ class TiledCall:
 
     def __init__(self, spec: Spec, whole: Problem, extent: Extent) -> None:
         self.spec, self.whole, self.k = spec, whole, extent.k
+        #: Those of a convolution.
+        self.convolves = None if extent.is_window_engine else extent.windows
         self.steps = ceil_div(extent.k, spec.k_width)
         #: The channels in each word of sums that reaches the epilogue.
         self.slot_elements = spec.drain_elements
         self.side_arrays = transfers.side_arrays(spec)
-        self.reads_old_c = transfers.matrices_read(spec, whole) > 0
+        self.matrices_read = transfers.matrices_read(spec, whole)
+        self.table_words = transfers.table_words(spec, whole)
+        self.reads_memory = bool(self.side_arrays or self.matrices_read or self.table_words)
         batch, n, _, m, _ = extent
         #: In the order of gg_tile_walker.
         self.tiles = [

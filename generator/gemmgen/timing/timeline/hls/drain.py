@@ -1,7 +1,7 @@
 """The way out: the drain chain, the epilogue with its reads, and the writer."""
 
 from gemmgen.design import hls_sizing, hls_streams
-from gemmgen.timing import hls_stages
+from gemmgen.timing import hls_stages, stages
 from gemmgen.timing.hls_stages import HOP
 from gemmgen.timing.memory import LATENCY
 from gemmgen.timing.timeline.contention import Channel
@@ -22,14 +22,14 @@ class Drain:
         #: When the epilogue takes each word from the drain chain, whose last stream holds `_slack`.
         self._taken, self._slack = Log(), hls_streams.queues(call.spec)["drain_chain"].depth
         self._merged = self._last_read = 0.0
-        #: When each word of the old C is fetched, and from when it has a place.
+        #: When each word of the old C or the residual is fetched, and from when it has a place.
         self._old, self._old_room = Log(), Log()
         #: When each word of each side array is fetched.
         self._sides = [Log() for _ in call.side_arrays]
+        self._table = Log()
 
     def processes(self) -> list[Process]:
-        reads_memory = self._call.side_arrays or self._call.reads_old_c
-        return [self._finish(), self._fetch()] if reads_memory else [self._finish()]
+        return [self._finish(), self._fetch()] if self._call.reads_memory else [self._finish()]
 
     @property
     def done(self) -> float:
@@ -51,20 +51,24 @@ class Drain:
         """`fetch_inputs`. The arrays take turns, and each turn waits for memory once."""
         call, (longest, window) = self._call, self._adapter.read
         reader = Reader(self._reads, window, hls_stages.FIRST_REQUEST)
-        is_alone = len(self._sides) + call.reads_old_c == 1
+        is_alone = len(self._sides) + call.matrices_read == 1
         turn = len(call.tiles) if is_alone else hls_streams.tiles_per_turn(call.spec)
-        if call.reads_old_c:
-            self._old_room.extend(hls_streams.queues(call.spec)["old_words"].depth, 0, 0)
+        if call.matrices_read:
+            last = "residual_words" if call.whole.residual else "old_words"
+            self._old_room.extend(hls_streams.queues(call.spec)[last].depth, 0, 0)
+        yield from reader.read(cut(1, call.table_words, longest), self._table)
         for first in range(0, len(call.tiles), turn):
             tiles = call.tiles[first : first + turn]
             side_words = [*map(self._side_words, tiles)]
             for index, fetched in enumerate(self._sides):
                 bursts = (n for words in side_words for n in cut(1, words[index], longest))
                 yield from reader.read(bursts, fetched)
-            if call.reads_old_c:
+            for left in reversed(range(call.matrices_read)):
                 rows = ((tile.rows, ceil_div(tile.cols, self._per_word)) for tile in tiles)
                 bursts = (n for lines, words in rows for n in cut(lines, words, longest))
-                yield from reader.read(bursts, self._old, self._old_room)
+                # An old C that the residual follows has room for a whole turn.
+                logs = (Log(), None) if left else (self._old, self._old_room)
+                yield from reader.read(bursts, *logs)
 
     def _finish(self) -> Process:
         """The merges, `finish_rows` and `write_c`, a burst at a time."""
@@ -80,6 +84,9 @@ class Drain:
         ends = [0]
         rounds = 0
         now = 0.0
+        if call.table_words:
+            yield self._table, call.table_words
+            now = self._table.at(1) + HOP + stages.TABLE_LOAD
         for tile in call.tiles:
             row_beats = ceil_div(tile.cols, spec.store_elements)
             # The beats that can leave before a round's last sums are made.
@@ -107,7 +114,7 @@ class Drain:
                         left -= beats
                         now += beats
                         ends.append(ends[-1] + words)
-                        if call.reads_old_c:
+                        if call.matrices_read:
                             yield self._old, ends[-1]
                             now = max(now, self._old.at(ends[-1]) + HOP)
                             self._old_room.extend(self._old_room.count + words, now, word_beats)

@@ -8,7 +8,9 @@ from gemmgen.design import datapath, hls_sizing, hls_streams
 from gemmgen.timing import hls_stages
 from gemmgen.timing.hls_stages import HOP
 from gemmgen.timing.timeline.contention import Channel
+from gemmgen.timing.timeline.convolution import Walk
 from gemmgen.timing.timeline.events import Log, Process
+from gemmgen.timing.timeline.hls import convolution
 from gemmgen.timing.timeline.hls.reader import Reader, cut
 from gemmgen.timing.timeline.tiles import Tile, TiledCall
 from gemmgen.timing.transfers import storage
@@ -39,17 +41,20 @@ class Feeder:
         self._split, self._fed = Log(), Log()
         #: When each item is there, and when the array takes it.
         self.supply, self.demand = Log(), Log()
+        self._walk = Walk(call, call.convolves) if call.convolves and role == "a" else None
 
     def processes(self) -> list[Process]:
         reader = Reader(self._channel, self._sizing.reads.outstanding, hls_stages.FIRST_REQUEST)
         bursts = (words for tile in self._call.tiles for words in self._bursts(tile))
-        reading = reader.read(bursts, self._words, self._room)
+        reading = [reader.read(bursts, self._words, self._room)]
+        if self._walk:
+            reading = convolution.processes(self._walk, self._channel, self._words, self._room)
         if self._storage == "along":
             self._room.extend(self._way_depth * self._block_words, 0, 0)
-            return [reading, self._transpose(), self._feed()]
+            return [*reading, self._transpose(), self._feed()]
         ways = 1 if self._storage == "packed" else self._call.spec.k_width
         self._room.extend(self._way_depth * ways, 0, 0)
-        return [reading, self._feed()]
+        return [*reading, self._feed()]
 
     @property
     def _block_words(self) -> int:
@@ -66,6 +71,8 @@ class Feeder:
 
     def _blocks(self) -> Iterator[int]:
         """The words of a line in each block along K."""
+        if self._walk:
+            return (words for _, _, words in self._walk.blocks)
         row, most = ceil_div(self._call.k, self._per_word), self._call.spec.a_burst
         return (min(most, row - offset) for offset in range(0, row, most))
 
