@@ -5,12 +5,12 @@ import errno
 import shutil
 import socket
 import threading
-from ctypes import CFUNCTYPE, byref, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+from ctypes import byref, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 
 import numpy as np
 import pytest
 from support import queues
-from support.c_driver import STRICT, Driver, struct, write_host
+from support.c_driver import STRICT, Device, Driver, device_on, struct, write_host
 from support.images import BYTES
 from support.outputs import slow
 
@@ -39,17 +39,9 @@ MIGHT_WRAP = SYSTEM + 1
 CTRL, ISR, IDLE = CONTROL["ctrl"].offset, CONTROL["isr"].offset, CTRL_BITS["ap_idle"].mask
 PAGE = 4096
 
-Read, Write = CFUNCTYPE(c_uint32, c_void_p, c_uint32), CFUNCTYPE(None, c_void_p, c_uint32, c_uint32)
-
-
-Device = struct(read=Read, write=Write, context=c_void_p)
 Counters = struct(**dict.fromkeys(COUNTERS, c_uint64))
 Region = struct(data=c_void_p, address=c_uint64, size=c_size_t)
 Uio = struct(device=Device, registers=Region, memory=Region, file=c_int)
-
-
-def device_on(read, write):
-    return Device(Read(lambda _, at: read(at)), Write(lambda _, at, value: write(at, value)))
 
 
 @pytest.fixture(scope="module")

@@ -1,16 +1,17 @@
-"""The C driver's calls on images. The emulator runs its arguments, on the buffers that it packs."""
+"""The C driver's calls on images, against the Python driver's."""
 
 import shutil
-from ctypes import CFUNCTYPE, byref, c_char_p, c_int32, c_size_t, c_uint32, c_uint64, c_void_p
+from ctypes import byref, c_char_p, c_int32, c_size_t, c_uint32, c_uint64
 from random import Random
 
 import numpy as np
 import pytest
-from support.c_driver import Driver, struct
+from support.c_driver import Driver, device_on, struct
 from support.image_calls import emulated
 from support.images import BYTES, FLOATS, WIDE
 
 from gemmgen.sim.cases.stimulus import random_values
+from gemmgen.sim.rtl import open_session
 from gemmgen_runtime.emulator import ArrayMemory, EmulatedCall, is_bad_image
 from gemmgen_runtime.interface import FLAG_BITS, IMAGE_FLAGS
 from gemmgen_runtime.registers import CTRL_BITS
@@ -63,19 +64,39 @@ def parts(driver, whole):
 
 def start(driver, args):
     """What the driver says to these arguments, where the kernel is idle."""
-    read, write = (
-        CFUNCTYPE(c_uint32, c_void_p, c_uint32),
-        CFUNCTYPE(None, c_void_p, *[c_uint32] * 2),
-    )
-    idle = read(lambda *_: CTRL_BITS["ap_idle"].mask), write(lambda *_: None)
-    device = struct(read=read, write=write, context=c_void_p)(*idle)
+    device = device_on(lambda _: CTRL_BITS["ap_idle"].mask, lambda *_: None)
     driver.c.gemm_explain.restype = c_char_p
     return driver.c.gemm_explain(driver.c.gemm_start(byref(device), byref(args))).decode()
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_a_call_gives_what_the_python_driver_does(driver, seed):
-    spec, rng, draw, memory = driver.spec, Random(seed), np.random.default_rng(seed), ArrayMemory()
+def test_calls_on_the_emulator(driver, seed):
+    memory, flush = ArrayMemory(), driver.spec.main_output == "hls"
+
+    def run(args):
+        assert start(driver, args) == "no fault"
+        assert EmulatedCall(driver.spec, memory, registers(args), flush).run() == 0
+
+    check_against_python(driver, seed, memory, run)
+
+
+@pytest.mark.slow
+def test_calls_on_the_rtl(tmp_path):
+    driver = Driver(BYTES, tmp_path)
+    with open_session(BYTES, memory="hostile", optimize=False) as rtl:
+        device = device_on(rtl.bus().read, rtl.bus().write)
+
+        def run(args):
+            assert driver.c.gemm_start(byref(device), byref(args)) == 0
+            assert rtl.wait() == {}
+            assert driver.c.gemm_wait(byref(device), 1) == 0
+
+        for seed in range(4):
+            check_against_python(driver, seed, rtl.memory, run)
+
+
+def check_against_python(driver, seed, memory, run):
+    spec, rng, draw = driver.spec, Random(seed), np.random.default_rng(seed)
     operation = operations_of(spec)[seed % len(operations_of(spec))]
     y, x = (
         [rng.randint(7, 9), *rng.choices([0, 1, 2], k=2), *rng.choices([1, 2, 3], k=3)]
@@ -110,8 +131,7 @@ def test_a_call_gives_what_the_python_driver_does(driver, seed):
         setattr(args, name, placed(values))
         args.flags |= FLAG_BITS["bias" if name == "bias" else "requantize"].mask
     for part in parts(driver, args):
-        assert start(driver, part) == "no fault"
-        assert EmulatedCall(spec, memory, registers(part), spec.main_output == "hls").run() == 0
+        run(part)
     found = np.zeros((batch, args.n // args.out_width, args.out_width, m), spec.out.dtype)
     for item in range(batch):
         written = memory.read(args.c, c.size).ctypes

@@ -1,7 +1,7 @@
 """A design's C driver, built as a library and called from Python."""
 
 import ctypes
-from ctypes import Structure, byref, c_size_t, c_uint64, c_void_p
+from ctypes import CFUNCTYPE, Structure, byref, c_size_t, c_uint32, c_uint64, c_void_p
 
 import numpy as np
 
@@ -16,6 +16,12 @@ def struct(**fields):
 
 
 Matrix = struct(values=c_void_p, row_step=c_size_t, step=c_size_t, scales=c_void_p, zeros=c_void_p)
+Read, Write = CFUNCTYPE(c_uint32, c_void_p, c_uint32), CFUNCTYPE(None, c_void_p, c_uint32, c_uint32)
+Device = struct(read=Read, write=Write, context=c_void_p)
+
+
+def device_on(read, write):
+    return Device(Read(lambda _, at: read(at)), Write(lambda _, at, value: write(at, value)))
 
 
 def write_host(spec, folder):
