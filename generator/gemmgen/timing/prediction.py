@@ -118,9 +118,7 @@ class Prediction:
         more = ("ops_per_byte", "traffic", "breakdown", "memory", "output", "rough")
         result = {name: getattr(self, name) for name in names + more}
         if self.calls:
-            result["calls"] = [
-                _problem_dict(problem) | one.to_dict() for problem, one in self.calls
-            ]
+            result["calls"] = [problem_dict(problem) | one.to_dict() for problem, one in self.calls]
         return result
 
     def table(self) -> Table:
@@ -310,7 +308,7 @@ def describe_problem(problem: Problem) -> str:
     return ", ".join(words + [step for step in OWN_STEPS if getattr(problem, step)])
 
 
-def _problem_dict(problem: Problem) -> dict[str, Any]:
+def problem_dict(problem: Problem) -> dict[str, Any]:
     """A product's fields, and of the others those that are in use."""
     names = ("n", "k", "m", "layout", "batch", "count", "name")
     fields = {key: getattr(problem, key) for key in names}

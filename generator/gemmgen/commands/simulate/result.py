@@ -8,7 +8,7 @@ from gemmgen.base.tables import Table
 from gemmgen.base.units import plural
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
-from gemmgen.timing.prediction import describe_problem
+from gemmgen.timing.prediction import describe_problem, problem_dict
 from gemmgen_runtime.reference.arithmetic import Array
 
 _COUNTER_LABELS = {
@@ -68,7 +68,8 @@ class Run:
 
     def to_dict(self) -> dict[str, Any]:
         fields = asdict(self)
-        problem = fields.pop("problem")
+        del fields["problem"]
+        problem = problem_dict(self.problem)
         summary = {"ok": self.ok, "mismatches": self.mismatches, "cycles": self.cycles}
         return {**problem, **summary, **fields, "comparisons": list(fields["comparisons"])}
 
