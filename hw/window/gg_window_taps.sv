@@ -27,8 +27,8 @@ module gg_window_taps #(
 );
   import gg_window_pkg::*;
 
-  localparam int unsigned GroupBits = gg_pkg::index_bits(
-      gg_pkg::ceil_div(Shape.lanes * Shape.inner_m, Shape.window_lanes)
+  localparam int unsigned GroupBits = gg_format_pkg::larger(
+      $clog2(gg_pkg::ceil_div(Shape.lanes * Shape.inner_m, Shape.window_lanes)), 3
   );
   localparam int unsigned PerEntry = entry_channels(Shape) / Shape.window_lanes;
   localparam int unsigned PerWord = groups_per_word(Shape);
@@ -41,18 +41,16 @@ module gg_window_taps #(
 
   // ---- Counting. Each of the ends_ signals includes the one before. ----
 
-  logic [GroupBits-1:0] group_q, next_group, last_group;
-  logic first_x, first_y, last_x, last_y, last_group_q;
+  logic [GroupBits-1:0] group_q;
+  logic first_x, first_y, last_x, last_y, last_group, unused_first;
   logic steps, ends_line, ends_window, ends_pixel, started_q, finished_q;
 
   assign steps        = valid_i && has_room_i;
   assign ends_line    = steps && last_x;
   assign ends_window  = ends_line && last_y;
-  assign ends_pixel   = ends_window && last_group_q;
+  assign ends_pixel   = ends_window && last_group;
   assign ready_o      = ends_pixel;
-  assign takes_room_o = ends_window && (last_group_q || 32'(group_q) % PerWord == PerWord - 1);
-  assign next_group   = group_q + 1'b1;
-  assign last_group   = GroupBits'({plan_i.last_col / Shape.window_lanes});
+  assign takes_room_o = ends_window && (last_group || 32'(group_q) % PerWord == PerWord - 1);
 
   gg_countdown #(.Bits(8)) u_across (
     .clk_i, .rst_i, .last_i(plan_i.last.tap_x), .next_i(steps),
@@ -62,10 +60,14 @@ module gg_window_taps #(
     .clk_i, .rst_i, .last_i(plan_i.last.tap_y), .next_i(ends_line),
     .first_o(first_y), .last_o(last_y)
   );
+  gg_countdown #(.Bits(GroupBits)) u_groups (
+    .clk_i, .rst_i, .last_i(GroupBits'({plan_i.last_col / Shape.window_lanes})),
+    .next_i(ends_window), .first_o(unused_first), .last_o(last_group)
+  );
 
   always_ff @(posedge clk_i) begin
-    if (rst_i || ends_pixel) {group_q, last_group_q} <= {GroupBits'(0), last_group == 0};
-    else if (ends_window) {group_q, last_group_q} <= {next_group, next_group == last_group};
+    if (rst_i || ends_pixel) group_q <= '0;
+    else if (ends_window) group_q <= group_q + 1'b1;
 
     if (rst_i) begin
       {started_q, finished_q, first_kept_o} <= '0;

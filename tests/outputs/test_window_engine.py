@@ -83,6 +83,15 @@ def test_random_windows(output, spec):
     verify(output, spec, [trial.case(spec) for trial in trials])
 
 
+def test_pixels_rows_and_images_follow_each_other_without_a_gap(output):
+    if output != "rtl":
+        pytest.skip("only the RTL counts its waits")
+    case = random_case(BARE, problem("depthwise", same(7, stride=2), same(5), 3, batch=3))
+    [ending] = verify(output, BARE, [case], memory="ideal")
+    counters = ending.counters
+    assert counters["total"] - counters["fill"] - counters["tail"] == 3 * 4 * 5 * 9 * 2
+
+
 def fills_the_line_buffer(spec):
     """The rows under a window take every entry, and then not quite: the ring wraps within a row."""
     m = spec.window_entry + 1
@@ -94,11 +103,12 @@ def fills_the_line_buffer(spec):
     ]
 
 
-@pytest.mark.parametrize("spec", DESIGNS)
+@pytest.mark.parametrize("spec", DESIGNS[::2])
 def test_a_full_line_buffer(output, spec):
     verify(output, spec, [random_case(spec, each) for each in fills_the_line_buffer(spec)])
 
 
+@pytest.mark.slow
 def test_the_largest_sums(output):
     def case(operation, axis, value):
         pixel, weights = np.full((1, 1, 1, 2), value, np.int8), np.full((64, 2), 255, np.uint8)

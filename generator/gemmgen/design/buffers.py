@@ -14,6 +14,9 @@ READ_DEPTH = 256
 #: epilogue's own pipeline.
 WRITE_DEPTH = 64
 
+#: Words of sums between the window engine's lanes and the epilogue.
+WINDOW_DEPTH = 32
+
 #: Steps whose rows of B are buffered at the head of the chain.
 ROW_SLOTS = 4
 

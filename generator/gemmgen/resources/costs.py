@@ -37,6 +37,7 @@ SIDE_ARRAY = Cost(50, 75, 64)
 TABLE_LOADER = Cost(50, 70, 46)
 RESIDUAL_READER = Cost(480, 640, 350)
 CONTROL = Cost(860, 1630, 1720)
+WINDOW_ENGINE = Cost(2370, 3100, 1980)
 STREAM_SHELL = Cost(60, 80, 45)
 QUEUE = Cost(880, 1720, 340)
 
@@ -44,6 +45,9 @@ QUEUE = Cost(880, 1720, 340)
 TABLE_LANE = Cost(16, 28, 16)
 RESIDUAL_LANE = Cost(50, 85, 33)
 BYTE_RELU_LANE = Cost(18, 28, 8)
+
+#: For each of `window_lanes`.
+WINDOW_LANE = Cost(136, 208, 125)
 
 # For each bit of what is named.
 #: Of a record. An address counts twice, since it has an origin and an adder too.

@@ -8,12 +8,15 @@ from functools import lru_cache
 
 from gemmgen.design import buffers
 from gemmgen.design.dot import chain_bits
+from gemmgen.design.hls_sizing import WINDOW_SUM_BITS
+from gemmgen.design.hls_streams import filter_entries
 from gemmgen.design.resource_count import Resources, total
 from gemmgen.design.spec import Spec
 from gemmgen.resources import arithmetic, costs, dot
 from gemmgen.resources.fabric import Fabric, delay, fabric_of, multiplier, mux, ram
 from gemmgen_runtime.intmath import ceil_div, clog2, is_pow2, next_pow2
 from gemmgen_runtime.stream import Stream
+from gemmgen_runtime.windows import LINE_ENTRIES
 
 
 def by_block(spec: Spec) -> dict[str, Resources]:
@@ -21,7 +24,7 @@ def by_block(spec: Spec) -> dict[str, Resources]:
     return {
         "feeders": _feeders(spec, fabric),
         "pes": _pe(spec, fabric) * spec.pes + _head(spec, fabric),
-        "drain": drain(spec, fabric) + _writer(spec, fabric) + _epilogue(spec, fabric),
+        "drain": total(part(spec, fabric) for part in (drain, _window_engine, _epilogue, _writer)),
         "control": _control(spec, fabric),
     }
 
@@ -148,6 +151,27 @@ def drain(spec: Spec, fabric: Fabric) -> Resources:
             Resources(lut=spec.drain_elements * spec.acc.bits),
             mux(fabric, spec.drain_elements // spec.store_elements, store_bits),
             skid(store_bits + mark_bits),
+        )
+    )
+
+
+def _window_engine(spec: Spec, fabric: Fabric) -> Resources:
+    """gg_window_engine, and the switches on two ports' addresses and on the epilogue's sums."""
+    if not (lanes := spec.window_lanes):
+        return Resources()
+    bus, entry, store = 8 * spec.bus_bytes, spec.window_entry, spec.store_elements
+    bank = ram(fabric, LINE_ENTRIES, bus) + ram(fabric, filter_entries(spec), bus)
+    buffer = Resources(ff=bus + 8 * (entry + lanes)) + mux(fabric, entry // lanes, 8 * lanes)
+    word, bits = max(lanes, store), min(WINDOW_SUM_BITS, spec.acc.bits)
+    gathered = (word - lanes) * bits
+    return total(
+        (
+            fabric.price(costs.WINDOW_ENGINE + costs.WINDOW_LANE * lanes),
+            bank * (entry // spec.bus_bytes) + buffer * 2,
+            Resources(lut=8 * lanes + gathered, ff=gathered),  # padding, and groups that wait
+            fifo(fabric, buffers.WINDOW_DEPTH, word * bits + 2),
+            mux(fabric, word // store + 1, store * bits) + Resources(ff=2 * store * bits),
+            mux(fabric, 2, 2 * 64 + store * spec.acc.bits),
         )
     )
 

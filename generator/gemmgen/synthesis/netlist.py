@@ -46,7 +46,7 @@ _BLOCKS = {
         "weight",
     ),
     "pes": ("u_array",),
-    "drain": ("u_tiles", "u_drain", "g_side", "u_epilogue", "u_writer"),
+    "drain": ("u_tiles", "u_drain", "g_window", "g_side", "u_epilogue", "u_writer"),
 }
 
 

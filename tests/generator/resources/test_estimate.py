@@ -42,6 +42,26 @@ def test_a_pe_costs_what_yosys_counts(keys, mapped):
         assert estimated[kind] == pytest.approx(count, rel=0.1 if kind in ("lut", "ff") else 0)
 
 
+@pytest.mark.parametrize(
+    ("keys", "mapped"),
+    [  # as Yosys 0.69 maps gg_window_engine, without the switches around it
+        ({"device": "kv260"}, Resources(2928, 2990, 0, 2, 1)),
+        ({"device": "ecp5-85f"}, Resources(4217, 3035, 0, 20)),
+        ({"device": "pynq-z2", "lanes": 8, "window_lanes": 8}, Resources(3884, 4188, 0, 10)),
+    ],
+    ids=str,
+)
+def test_the_window_engine_costs_what_yosys_counts(keys, mapped):
+    shape = {"pes": 1, "lanes": 4, "tile_n": 98, "tile_m": 128, "bus_bytes": 8, "window_lanes": 2}
+    spec = Spec(dtype="int8", out_dtype="int8", **shape | keys)
+    without, built = (
+        by_block(design)["drain"].to_dict() for design in (spec.replace(window_lanes=0), spec)
+    )
+    for kind, count in mapped.to_dict().items():
+        added = built[kind] - without[kind]
+        assert added == pytest.approx(count, rel=0.1 if kind in ("lut", "ff") else 0)
+
+
 def test_fusing_leaves_one_float_adder_to_a_lane_in_hls():
     # A significand product takes 2 DSPs, and AMD's adder 2 more.
     assert one_pe("hls", dtype="float32")["dsp"] == 8 * (16 * 2 + 2)
