@@ -122,12 +122,65 @@ bool shared_input_runs_right(const Weights &first, const Weights &second) {
   return graph.runs_right();
 }
 
+// One input with outliers meets weights of each type. Returns the products end to end.
+Floats products_of_all_types(ggml_backend_dev_t device) {
+  constexpr int kTerms = 512, kRows = 3;
+  std::mt19937 generator;
+  const auto fill = [&](ggml_tensor *tensor) {
+    Floats values(ggml_nelements(tensor));
+    for (float &value : values) value = std::normal_distribution<float>()(generator) * (generator() % 99 ? 1 : 30);
+    ggml_quantize_chunk(tensor->type, values.data(), tensor->data, 0, tensor->ne[1], kTerms, nullptr);
+  };
+  const ggml_context_ptr context = new_context();
+  ggml_cgraph *graph = ggml_new_graph(context.get());
+  std::vector<ggml_tensor *> weights, products;
+  for (const ggml_type type : {GGML_TYPE_Q4_0, GGML_TYPE_Q4_1, GGML_TYPE_Q5_0, GGML_TYPE_Q5_1, GGML_TYPE_Q8_0,
+                               GGML_TYPE_Q4_K, GGML_TYPE_Q5_K, GGML_TYPE_Q6_K}) {
+    weights.push_back(ggml_new_tensor_2d(context.get(), type, kTerms, kSide));
+  }
+  const ggml_backend_buffer_ptr buffer(
+      ggml_backend_alloc_ctx_tensors_from_buft(context.get(), ggml_backend_dev_buffer_type(device)));
+  ggml_backend_buffer_set_usage(buffer.get(), GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+  ggml_tensor *input = ggml_new_tensor_2d(context.get(), GGML_TYPE_F32, kTerms, kRows);
+  ggml_set_input(input);
+  for (ggml_tensor *each : weights) {
+    fill(each);
+    ggml_set_output(products.emplace_back(ggml_mul_mat(context.get(), each, input)));
+    ggml_build_forward_expand(graph, products.back());
+  }
+  const ggml_backend_ptr first(ggml_backend_dev_init(device, nullptr));
+  const ggml_backend_ptr cpu(ggml_backend_init_by_type(GGML_BACKEND_DEVICE_TYPE_CPU, nullptr));
+  ggml_backend_t both[] = {first.get(), cpu.get()};
+  const ggml_backend_sched_ptr scheduler(ggml_backend_sched_new(both, nullptr, 2, GGML_DEFAULT_GRAPH_SIZE, false, true));
+  ggml_backend_sched_alloc_graph(scheduler.get(), graph);
+  fill(input);
+  ggml_backend_sched_graph_compute(scheduler.get(), graph);
+  Floats all(products.size() * kRows * kSide);
+  for (std::size_t index = 0; index < products.size(); ++index) {
+    ggml_backend_tensor_get(products[index], &all[index * kRows * kSide], 0, ggml_nbytes(products[index]));
+  }
+  return all;
+}
+
+// Only the order of the sums may differ.
+bool agrees_with_the_cpu() {
+  const Floats ours = products_of_all_types(kernel());
+  const Floats theirs = products_of_all_types(ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU));
+  double error = 0, size = 0;
+  for (std::size_t at = 0; at < ours.size(); ++at) {
+    error += std::pow(ours[at] - theirs[at], 2);
+    size += std::pow(theirs[at], 2);
+  }
+  return std::sqrt(error / size) < 1e-6;
+}
+
 void report(const char *name, bool right) { std::printf("%s: %s\n", name, right ? "right" : "wrong"); }
 
 }  // namespace
 
 int main() {
   ggml_backend_load_all();
+  report("every type, as on the CPU", agrees_with_the_cpu());
   report("a batch", view_runs_right(4, 1, 2, 4));
   report("every second row", view_runs_right(4, 2, 1, 8));
   report("a batch with gaps", view_runs_right(2, 1, 2, 4));

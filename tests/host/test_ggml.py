@@ -135,14 +135,14 @@ def test_products_that_share_an_input_are_one_launch(model, failing):
 
 
 @needs_llama
-def test_views_threads_and_changing_weights_give_right_products(backend, tmp_path):
+def test_all_types_views_threads_and_changing_weights_give_right_products(backend, tmp_path):
     source, program = Path(__file__).with_name("ggml_graphs.cpp"), tmp_path / "graphs"
     headers, libraries = llama_cpp.SOURCE / "ggml/include", llama_cpp.ENV / "lib"
     linking = (f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lggml", "-lggml-base", "-pthread")
     process.run(["g++", "-std=c++17", f"-I{headers}", source, *linking, "-o", program])
     finished = llama_cpp.run(program, backend=backend, GEMM_VERBOSE="1")
-    assert (finished.returncode, finished.stdout.count(": right")) == (0, 10), finished.stdout
-    assert finished.stderr.count(" kernel\n") == 25  # all but the two of the batch with gaps
+    assert (finished.returncode, finished.stdout.count(": right")) == (0, 11), finished.stdout
+    assert finished.stderr.count(" kernel\n") == 33  # all but the two of the batch with gaps
 
 
 @needs_llama
@@ -222,6 +222,8 @@ def test_another_interface_is_refused(backend, tmp_path):
     shutil.copytree(llama_cpp.SOURCE / "ggml/include", tmp_path / "ggml/include")
     header = tmp_path / "ggml/src/ggml-backend-impl.h"
     header.parent.mkdir()
+    for path in llama_cpp.SOURCE.glob("ggml/src/*.h"):
+        shutil.copy(path, header.parent)
     text = (llama_cpp.SOURCE / "ggml/src" / header.name).read_text()
     header.write_text(text.replace("API_VERSION 2", "API_VERSION 3"))
     with pytest.raises(ToolError, match="written for version 2 of ggml's backend interface"):

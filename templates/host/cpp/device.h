@@ -68,6 +68,7 @@ struct Output {
   const Weights *weights;
   CValue *c;
   std::size_t pitch;
+  std::size_t input = 0;  // which A, if there are several
 };
 
 // Packs the operand of a call with these arguments: A from row `first` on, or B from that column on.
@@ -91,8 +92,8 @@ class Device {
   // products are launched together: as one program where the kernel has `programs`, but for UIO.
   // After an exception, no output may be used.
   void multiply(std::size_t n, const AMatrix &a, const std::vector<Output> &outputs);
-  // Here the weights may differ in k, as GGUF's types do, and A is packed once for each k.
-  void multiply(std::size_t n, const Packer &pack_a, const std::vector<Output> &outputs);
+  // Here there may be several A, as GGUF's types need, and each output names its own.
+  void multiply(std::size_t n, const std::vector<Packer> &pack_a, const std::vector<Output> &outputs);
 
  private:
   friend class Weights;
@@ -108,7 +109,7 @@ class Device {
   Calls prepare(Product &product, const Wave &wave, std::uint32_t layout);
 
   void reserve_rows(std::size_t rows, const std::vector<Output> &outputs);
-  void multiply_rows(Range rows, const Packer &pack_a, const std::vector<Output> &outputs);
+  void multiply_rows(Range rows, const std::vector<Packer> &pack_a, const std::vector<Output> &outputs);
 
   std::recursive_mutex turn_;
   const double bank_bytes_;
@@ -118,7 +119,7 @@ class Device {
   // The workspace, which is kept from product to product.
   Panel a_[kSlots], c_[kSlots];
   BPanel b_[kSlots];
-  std::map<std::size_t, Panel> inputs_;  // the A of weights, for the first k, the second and so on
+  std::map<std::size_t, Panel> inputs_;  // each A of weights
   Program programs_[kUnits];
 };
 

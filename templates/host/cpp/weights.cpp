@@ -15,11 +15,12 @@ Args weights_args(std::size_t n, std::size_t k, std::size_t m) {
   return args_of(n, k, m, nearest_layout(false, true));
 }
 
-// Each k among the outputs' weights, once.
+// The k of each A, or 0 if no output names it.
 std::vector<std::size_t> lengths_of(const std::vector<Output> &outputs) {
   std::vector<std::size_t> lengths;
   for (const Output &output : outputs) {
-    if (!std::count(lengths.begin(), lengths.end(), output.weights->k)) lengths.push_back(output.weights->k);
+    if (output.input >= lengths.size()) lengths.resize(output.input + 1);
+    lengths[output.input] = output.weights->k;
   }
   return lengths;
 }
@@ -99,11 +100,11 @@ void Device::reserve_rows(std::size_t rows, const std::vector<Output> &outputs) 
   }
 }
 
-void Device::multiply_rows(Range rows, const Packer &pack_a, const std::vector<Output> &outputs) {
+void Device::multiply_rows(Range rows, const std::vector<Packer> &pack_a, const std::vector<Output> &outputs) {
   const std::vector<std::size_t> lengths = lengths_of(outputs);
   for (std::size_t input = 0; input < lengths.size(); ++input) {
     const Args args = weights_args(rows.size, lengths[input], 1);
-    pack_a(args, rows.first, inputs_[input].rewrite(a_bytes(&args)));
+    pack_a[input](args, rows.first, inputs_[input].rewrite(a_bytes(&args)));
   }
 
   Calls calls;
@@ -111,10 +112,9 @@ void Device::multiply_rows(Range rows, const Packer &pack_a, const std::vector<O
   for (unsigned unit = 0; unit < kUnits; ++unit) {
     for (const Output &output : outputs) {
       if (output.weights->columns(unit).size == 0) continue;
-      const std::size_t k = output.weights->k, input = std::find(lengths.begin(), lengths.end(), k) - lengths.begin();
       Call &call = calls[unit].emplace_back();
-      call.args = weights_args(rows.size, k, output.weights->columns(unit).size);
-      call.buffers[kAPort] = inputs_[input].on_device(unit, kAPort);
+      call.args = weights_args(rows.size, output.weights->k, output.weights->columns(unit).size);
+      call.buffers[kAPort] = inputs_[output.input].on_device(unit, kAPort);
       output.weights->shares_[unit].attach(unit, call);
       call.buffers[kCPort] = c_[2 * unit].on_device(unit, kCPort);
       call.c_offset = result_bytes[unit];
@@ -137,17 +137,23 @@ void Device::multiply_rows(Range rows, const Packer &pack_a, const std::vector<O
 }
 
 void Device::multiply(std::size_t n, const AMatrix &a, const std::vector<Output> &outputs) {
-  if (lengths_of(outputs).size() > 1) throw Error("weights that share an A must have the same k");
-  multiply(n, [&](const Args &args, std::size_t first, char *panel) { pack(args, from_row(a, first, args.k), panel); },
-           outputs);
+  const Packer pack_a = [&](const Args &args, std::size_t first, char *panel) {
+    pack(args, from_row(a, first, args.k), panel);
+  };
+  multiply(n, std::vector{pack_a}, outputs);
 }
 
-void Device::multiply(std::size_t n, const Packer &pack_a, const std::vector<Output> &outputs) {
+void Device::multiply(std::size_t n, const std::vector<Packer> &pack_a, const std::vector<Output> &outputs) {
   if (n == 0 || outputs.empty()) return;
   const std::lock_guard<std::recursive_mutex> lock(turn_);
   require_usable(outputs[0].weights->k);
+  const std::vector<std::size_t> lengths = lengths_of(outputs);
+  if (lengths.size() != pack_a.size() || std::count(lengths.begin(), lengths.end(), 0)) {
+    throw Error("each output must name one of the A given, and each A must have an output");
+  }
   for (const Output &output : outputs) {
     if (&output.weights->device_ != this) throw Error("the weights belong to another device");
+    if (output.weights->k != lengths[output.input]) throw Error("weights that share an A must have the same k");
   }
 
   std::size_t at_once = n;

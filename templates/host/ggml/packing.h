@@ -17,6 +17,10 @@ std::size_t terms_of(const ggml_tensor &weights);
 // Packs a call's rows of the weights, from `first` on. Throws Unfit.
 void pack_weights(const gg_host::Args &args, const ggml_tensor &weights, std::size_t first, char *panel);
 
+// The type to which ggml's CPU backend rounds the input of such weights. This backend does the same,
+// so that the two differ only in the order of their sums.
+ggml_type input_type_of(ggml_type weights);
+
 // Quantises and packs a call's rows of floats, from `first` on, to meet weights of that type.
 void pack_input(const gg_host::Args &args, ggml_type type, const ggml_tensor &input, std::size_t first, char *panel);
 

@@ -112,12 +112,20 @@ bool Stream::run_on_kernel(const std::vector<std::shared_ptr<Held>> &group, ggml
     early[index - 1] = {group[index], std::vector<float>(n * held.m)};
     outputs.push_back({held.packed.get(), early[index - 1].result.data(), std::size_t(held.m)});
   }
-  const auto pack = [&](const gg_host::Args &args, std::size_t first, char *panel) {
-    const auto has_that_k = [&](const auto &held) { return held->packed->k == args.k; };
-    pack_input(args, (*std::find_if(group.begin(), group.end(), has_that_k))->type, input, first, panel);
-  };
+  // Weights share a packed A if they agree in its length and its rounding.
+  std::map<std::pair<std::size_t, ggml_type>, std::size_t> forms;
+  std::vector<gg_host::Packer> packers;
+  for (std::size_t index = 0; index < count; ++index) {
+    const ggml_type type = group[index]->type;
+    const auto [form, is_new] = forms.insert({{group[index]->packed->k, input_type_of(type)}, packers.size()});
+    outputs[index].input = form->second;
+    if (!is_new) continue;
+    packers.push_back([&input, type](const gg_host::Args &args, std::size_t first, char *panel) {
+      pack_input(args, type, input, first, panel);
+    });
+  }
   try {
-    Store::instance().device()->multiply(n, pack, outputs);
+    Store::instance().device()->multiply(n, packers, outputs);
   } catch (const gg_host::OutOfMemory &) {
     return false;
   }
