@@ -235,7 +235,7 @@ def test_a_longer_network_takes_no_more_buffers(on, monkeypatch):
     for _ in range(4):
         x = net.add("Add", net.conv(net.conv(x, 8), 8, 3), x)
     checked(on(), net, net.quantized(x))
-    assert len(made) == 3
+    assert len(made) == 1 + 3
 
 
 def test_each_shape_has_its_plan_and_all_share_the_weights(on):

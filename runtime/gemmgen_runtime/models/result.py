@@ -93,7 +93,7 @@ class Inference:
 
         It is false too if a layer of a network is more than one step off.
         """
-        return all(part.ok for part in (*self.errors.values(), *self.layers))
+        return all(error.ok for error in self.errors.values()) and all(x.ok for x in self.layers)
 
     @property
     def offloaded(self) -> float:

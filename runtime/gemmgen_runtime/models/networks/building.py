@@ -121,7 +121,7 @@ class Builder:
                 line[image] = values[table]
             lines.append(line)
         shared = next((image for image in lines[0] if all(image in line for line in lines)), None)
-        return shared and (shared, [line[shared] for line in lines])
+        return (shared, [line[shared] for line in lines]) if shared else None
 
     def joined(self, node: NodeProto, parts: Sequence[Image]) -> Image:
         """A part must start on a bus word. A product closes any gaps that this leaves."""

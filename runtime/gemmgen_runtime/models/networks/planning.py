@@ -143,6 +143,12 @@ def _in_stages(
     work: list[Work] = []
     absent = {name for one in on_host for name in outputs_of(one)} | {t.name for t in fetched}
     unsent = dict(sent)
+    #: The images that must wait for a later turn, by their roots.
+    unwritten: dict[Image, list[Image]] = defaultdict(list)
+
+    def is_ready(image: Image) -> bool:
+        return not any(map(image.overlaps, unwritten[image.root]))
+
     while on_host or layers:
         later = []
         for one in on_host:
@@ -152,13 +158,8 @@ def _in_stages(
             else:
                 later.append(one)
         stage, waiting = Stage([], [], []), []
-        unwritten = defaultdict(list)
-        for image, tensor in unsent.items():
-            unwritten[image] += [image] * (tensor.name in absent)
-
-        def is_ready(image: Image, unwritten: dict[Image, list[Image]] = unwritten) -> bool:
-            return not any(map(image.overlaps, unwritten[image.root]))
-
+        unwritten.clear()
+        unwritten |= {image: [image] for image, tensor in unsent.items() if tensor.name in absent}
         for layer in layers:
             if all(map(is_ready, layer.reads)):
                 stage.layers.append(layer)

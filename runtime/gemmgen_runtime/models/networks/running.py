@@ -129,17 +129,19 @@ class LoadedNetwork:
             return np.asarray(self._array(image).numpy())
 
     def _array(self, image: Image) -> Any:
-        return self._buffers[image.root][..., image.span]
+        buffer = self._buffers[image.root]
+        return buffer[..., image.span] if image.whole else buffer
 
     def _allocated(self) -> dict[Image, Any]:
-        """An image takes the buffer of one of its shape that nothing will read any more."""
+        """A result takes the buffer of an earlier one of its shape that nothing will read again."""
         uses: list[list[Image]] = []
         for stage in self.plan.stages:
-            uses.append([tensor.image for tensor in stage.inputs])
             uses += [[image.root for image in (*x.reads, x.output)] for x in stage.layers]
             uses.append([tensor.image.root for tensor in stage.outputs])
         last = {image: at for at, images in enumerate(uses) for image in images}
-        buffers: dict[Image, Any] = {}
+        # The driver checks a program's sums anew whenever the host writes where a call does.
+        sent = [tensor.image for stage in self.plan.stages for tensor in stage.inputs]
+        buffers = {image: self._kernel.empty(image.shape) for image in sent}
         idle: dict[Shape, list[Any]] = defaultdict(list)
         for at, images in enumerate(uses):
             for image in images:
@@ -147,7 +149,7 @@ class LoadedNetwork:
                     free = idle[image.shape]
                     buffers[image] = free.pop() if free else self._kernel.empty(image.shape)
             for image in dict.fromkeys(images):
-                if last[image] == at:
+                if last[image] == at and image not in sent:
                     idle[image.shape].append(buffers[image])
         return buffers
 
@@ -164,8 +166,8 @@ class LoadedNetwork:
         if layer.residual:
             options["residual"] = array(layer.residual.image)
         if (weights := arguments.weights) is not None:
-            key = layer.product and layer.product.layer.output, layer.picks, weights.shape
-            key += (layer.fold and (layer.fold.y.taps, layer.fold.x.taps),)
+            patch = layer.fold and (layer.fold.y.taps, layer.fold.x.taps)
+            key = layer.product and layer.product.layer.output, layer.picks, weights.shape, patch
             if windows is None:
                 return partial(device.matmul, x, self._kept(key, weights, "b"), **options)
         assert windows is not None
