@@ -104,6 +104,17 @@ def test_any_chain_of_activations_is_one_table(on, form):
     assert run.launches == 1
 
 
+def test_floats_that_the_quantiser_leaves_before_a_pooling(on):
+    net = Net((1, 8, 4, 4))
+    x = net.add("MaxPool", net.add("Gelu", net.conv("x", 8)), kernel_shape=[2, 2])
+    y = net.dense(
+        net.add("Flatten", net.add("GlobalAveragePool", net.add("Relu", net.conv(x, 8)))), 4
+    )
+    run = checked(on(), net, net.quantized(y, form="QOperator", dtype="QInt8", symmetric=True))
+    assert [layer.fused[2:] for layer in run.layers] == [("table",), (), ("relu",), (), ()]
+    assert run.launches == 1
+
+
 @pytest.mark.parametrize("lanes", [4, 0])
 def test_steps_that_cannot_fuse_get_a_pass_of_their_own(on, lanes):
     net = Net((1, 8, 4, 4))

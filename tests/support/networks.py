@@ -111,8 +111,7 @@ class RandomNet(Net):
         ends = [name for name in dict.fromkeys(self._images) if name not in read]
         self.outputs = [self._of(self._conv, self._head)(name) for name in ends]
         self.form = {"form": self._of("QDQ", "QDQ", "QOperator"), "per_channel": self._of(0, 1)}
-        if self.form["form"] == "QDQ":
-            self.form |= {"dtype": self._of("QUInt8", "QInt8"), "symmetric": self._of(0, 0, 1)}
+        self.form |= {"dtype": self._of("QUInt8", "QInt8"), "symmetric": self._of(0, 0, 1)}
 
     def _of(self, *choices):
         return choices[self.rng.integers(len(choices))]
@@ -154,8 +153,10 @@ class RandomNet(Net):
 
     def _pool(self, x):
         size, options = self._window(x)
-        # The quantiser would leave an average of floats that it has not quantised.
-        if self._of(0, 1) or not x.startswith(("Conv", "Add")):
+        # After some activations, the quantiser leaves floats until a product reads them.
+        if not x.startswith(("Conv", "Add")):
+            return self.conv(self.add("MaxPool", x, kernel_shape=size, **options), 8)
+        if self._of(0, 1):
             return self.add("MaxPool", x, kernel_shape=size, **options)
         return self.add("AveragePool", x, kernel_shape=size, count_include_pad=1, **options)
 

@@ -26,7 +26,7 @@ from ..weights import Array
 from . import curves, sliding
 from .building import Builder
 from .curves import BYTES, Curve, Unrounded
-from .parts import Image, Quantization, Tensor
+from .parts import LEVELS, Image, Quantization, Tensor
 
 Value = Curve | Unrounded
 
@@ -162,6 +162,9 @@ class Tracer:
         shared = self.builder.on_one_image(found)
         if shared is None or shared[0] in self.sent:
             return None
+        if node.op_type == "Relu" and (by := found[0].quantization):  # it keeps the scale
+            clamped = self.builder.mapped(node, found[0].image, np.maximum(LEVELS, by.zero))
+            return found[0]._replace(image=clamped, node=node)
         image, inputs = shared[0], dict(zip(read, shared[1], strict=True))
         values = curves.evaluated(node, inputs, numbers, self._opsets)
         if values.dtype not in BYTES:
@@ -193,9 +196,15 @@ class Tracer:
             windows = sliding.whole(operation, x.image)
         if operation == "sum_pool":
             return self.builder.average(node, x, windows, shape)
-        if not (x.values[:-1] <= x.values[1:]).all():
-            raise Unsupported("its input is not quantised")
-        return x._replace(image=self.builder.maximum(node, x.image, windows), shape=shape)
+        if (x.values[:-1] <= x.values[1:]).all():
+            return x._replace(image=self.builder.maximum(node, x.image, windows), shape=shape)
+        sliding.require_limits(self._design, windows)
+
+        def make(to: Quantization) -> Image:
+            """The quantiser keeps the order of values, so it may come first."""
+            return self.builder.maximum(node, self.builder.rounded(x, to, node), windows)
+
+        return Unrounded(shape, make, node)
 
     def _resized(self, node: NodeProto, x: Curve, shape: Shape) -> Curve:
         _require_unflattened(x)
