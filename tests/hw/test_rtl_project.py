@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 from random import Random
 from types import SimpleNamespace
@@ -18,6 +19,7 @@ from gemmgen import Spec
 from gemmgen.base import process, toolchain
 from gemmgen.emit.rtl import project
 from gemmgen.sim.cases.draws import draw_spec
+from gemmgen.sim.cases.image_draws import draw_image_spec
 from gemmgen.sim.device.numpy_session import NumpySession
 
 SHAPE = {"pes": 2, "lanes": 2, "tile_n": 4, "tile_m": 8}
@@ -51,7 +53,7 @@ def load(tmp_path, monkeypatch):
     """Imports a module of a design's test afresh."""
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    names = ("test_kernel", "stimulus")
+    names = ("test_kernel", "test_images", "stimulus")
 
     def forget():
         for name in names:
@@ -104,8 +106,9 @@ print(*(m.__file__ for name, m in sys.modules.items() if name.startswith("gemmge
     assert {*map(Path, output.split())} == {*tmp_path.glob("test/gemmgen_runtime/**/*.py")}
 
 
-def run_on_the_reference(test, spec):
-    """Runs the test's products on the numpy backend, which reads the bytes as a kernel does."""
+@contextmanager
+def reference_board(test, spec):
+    """The test's board on the numpy backend, which reads the bytes as a kernel does."""
     session = NumpySession(spec)
     memory = SimpleNamespace(read=lambda *span: session.memory.read(*span).tobytes())
 
@@ -122,10 +125,15 @@ def run_on_the_reference(test, spec):
     test.cocotb = SimpleNamespace(log=SimpleNamespace(info=print))
     board = Board(SimpleNamespace(_name=spec.name))
     board.memories = dict.fromkeys(test.INTERFACE.ports, memory)
-    for size in test.sizes():
-        asyncio.run(board.multiply(*size, spec.layouts[0]))
-        asyncio.run(board.multiply(*size, spec.layouts[-1], 2, spec.epilogue))
+    yield board
     session.close()
+
+
+def run_on_the_reference(test, spec):
+    with reference_board(test, spec) as board:
+        for size in test.sizes():
+            asyncio.run(board.multiply(*size, spec.layouts[0]))
+            asyncio.run(board.multiply(*size, spec.layouts[-1], 2, spec.epilogue))
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -140,6 +148,23 @@ def test_the_test_stores_a_table_and_a_residual(out_dtype, load):
     pytest.importorskip("cocotbext.axi")
     spec = LAYER.replace(out_dtype=out_dtype, epilogue=[*LAYER.epilogue, "table", "residual"])
     run_on_the_reference(load(spec, "test_kernel"), spec)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_test_stores_its_images_as_the_kernel_reads_them(seed, load):
+    pytest.importorskip("cocotbext.axi")
+    spec = draw_image_spec(Random(seed))
+    test = load(spec, "test_images")
+    with reference_board(test.test_kernel, spec) as board:
+        asyncio.run(test.walk_images(board))
+
+
+@pytest.mark.slow
+def test_the_test_of_a_design_that_walks_images_passes(tmp_path):
+    write(SMALL.replace(convolution=True, window_lanes=2, bus_bytes=4), tmp_path)
+    status, output = run(tmp_path, "make", "test")
+    assert status == 0 and "PASS=3 FAIL=0" in output, output
+    assert all(f"{name} of 2 images" in output for name in ("convolution", "max_pool"))
 
 
 @pytest.mark.slow

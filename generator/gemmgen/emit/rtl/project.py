@@ -45,6 +45,7 @@ def test_files(spec: Spec) -> dict[str, str]:
     """What `make test` runs, by its path below rtl/."""
     folder = resources.files("gemmgen.templates") / "rtl/project/test"
     own, imported = _BLOCK_MODULES if spec.is_stream_block else (_TEST_MODULES, _RUNTIME_MODULES)
+    own += ("test_images.py",) if spec.walks_images else ()
     texts = {name: (folder / name).read_text(encoding="utf-8") for name in own}
     texts |= runtime.files(*imported)
     texts["design.json"] = spec.design.to_json()

@@ -136,20 +136,26 @@ class Board:
         a = draw_operand(self.rng, DESIGN, DESIGN.a, (batch, n, k), steps)
         b = draw_operand(self.rng, DESIGN, DESIGN.b, (batch, m, k), steps)
         sums = reference.product(DESIGN, a, b.T if DESIGN.b.block else b.swapaxes(1, 2))
+        arguments = {"k": k, **self.put_operand("a", a, along_k=layout[0] == "N")}
+        arguments.update(self.put_operand("b", b, along_k=layout[1] == "T"))
+        flags = [f"{role}_transposed" for i, role in enumerate("ab") if layout[i] == "T"]
+        await self.check(f"{batch} x ({n} x {k} x {m}), {layout}", arguments, flags, sums, steps)
+
+    async def check(self, name, operands, flags, sums, steps):
+        """Calls with these arguments for A and B. C must be `sums` after a random epilogue."""
+        (batch, n, m), k = sums.shape, operands["k"]
         epilogue = draw_epilogue(self.rng, DESIGN, sums, steps)
         expected = reference.finish(DESIGN, sums, epilogue)
         old = draw(self.rng, DESIGN.out, sums.shape) if epilogue.c is None else epilogue.c
         before = self.padded(old, DESIGN.out, gap=1)
 
-        flags = [*steps, *(f"{role}_transposed" for i, role in enumerate("ab") if layout[i] == "T")]
+        flags = [*flags, *steps]
         if batch > 1:
             flags.append("columns_per_item")
-        arguments = {"n": n, "k": k, "m": m, "batch": batch}
+        arguments = {**operands, "n": n, "m": m, "batch": batch}
         arguments["flags"] = sum(
             bit.mask for bit in INTERFACE.flag_bits.values() if bit.name in flags
         )
-        arguments.update(self.put_operand("a", a, along_k=layout[0] == "N"))
-        arguments.update(self.put_operand("b", b, along_k=layout[1] == "T"))
         arguments.update({**self.put_matrix("c", before), **self.put_parameters(epilogue)})
         cycles = 5000 + 20 * batch * (k + 8) * (n + 8) * (m + 8) // min(
             DESIGN.pes * DESIGN.lanes, 8
@@ -160,7 +166,7 @@ class Board:
         after = np.frombuffer(data, before.dtype).reshape(before.shape)
         c = after[..., :m].copy().view(expected.dtype)
         wrong = np.argwhere(~same(c, expected, DESIGN.out))
-        name = f"{batch} x ({n} x {k} x {m}), {layout}, {', '.join(steps) or 'no epilogue'}"
+        name += f", {', '.join(steps) or 'no epilogue'}"
         if len(wrong):
             at = tuple(wrong[0].tolist())
             raise AssertionError(
