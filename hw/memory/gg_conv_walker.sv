@@ -138,26 +138,27 @@ module gg_conv_walker #(
       is_last_column: last_column_q == 0
   };
 
-  // ---- The walk. It starts each tile in the cycle that gg_tile_walker leaves between two. ----
+  // ---- The walk. It pauses for a cycle to take each tile. ----
 
-  logic [gg_pkg::index_bits(TileN)-1:0] last_row, row_q;
+  logic [gg_pkg::index_bits(TileN)-1:0] last_row, last_row_q, rows_left_q;
   logic [gg_pkg::index_bits(TileM)-1:0] unused_last_col;
   logic [WordBits-1:0] word_q;
   term_t term_q, block_term_q, next_term;
   window_t window_q, tile_window_q, next_window;
   spot_t term_y_q;
   marks_t marks;
-  logic tile_valid, tile_ends_m, tile_ends_item, tile_ends_job, steps, new_item_q, follows_q;
+  logic tile_valid, tile_ends_m, tile_ends_item, tile_ends_job, ends_m_q, ends_item_q, ends_job_q;
+  logic in_tile_q, has_one_row_q, is_last_row_q, steps, new_item_q, follows_q;
 
   gg_tile_walker #(
     .TileN(TileN),
     .TileM(TileM)
   ) u_tiles (
     .clk_i,
-    .rst_i      (rst_i || preparing_q),
+    .rst_i,
     .extent_i,
     .valid_o    (tile_valid),
-    .ready_i    (ready_i && marks.ends_tile),
+    .ready_i    (!in_tile_q && !preparing_q),
     .last_row_o (last_row),
     .last_col_o (unused_last_col),
     .ends_m_o   (tile_ends_m),
@@ -165,17 +166,17 @@ module gg_conv_walker #(
     .ends_job_o (tile_ends_job)
   );
 
-  assign steps = tile_valid && ready_i;
+  assign steps = in_tile_q && ready_i;
 
   always_comb begin
     marks.follows    = follows_q;
     marks.ends_tap   = term_q.ends_tap;
     marks.ends_row   = word_q == WordBits'(Shape.a_burst - 1) || term_q.ends_k ||
                        (term_q.ends_tap && (term_q.is_last_tap || !joins_taps_q));
-    marks.ends_block = marks.ends_row && row_q == last_row;
-    marks.ends_tile  = term_q.ends_k && row_q == last_row;
-    marks.ends_item  = marks.ends_tile && tile_ends_item;
-    marks.ends_job   = marks.ends_tile && tile_ends_job;
+    marks.ends_block = marks.ends_row && is_last_row_q;
+    marks.ends_tile  = term_q.ends_k && is_last_row_q;
+    marks.ends_item  = marks.ends_tile && ends_item_q;
+    marks.ends_job   = marks.ends_tile && ends_job_q;
   end
 
   always_comb begin
@@ -209,15 +210,24 @@ module gg_conv_walker #(
   end
 
   always_ff @(posedge clk_i) begin
-    if (!tile_valid) begin
+    if (rst_i || preparing_q) in_tile_q <= 1'b0;
+    else in_tile_q <= in_tile_q ? !(ready_i && marks.ends_tile) : tile_valid;
+
+    if (!in_tile_q) begin
+      {ends_m_q, ends_item_q, ends_job_q} <= {tile_ends_m, tile_ends_item, tile_ends_job};
+      {last_row_q, rows_left_q} <= {2{last_row}};
+      {has_one_row_q, is_last_row_q} <= {2{last_row == 0}};
       {term_q, block_term_q} <= {2{first_term}};
-      {term_y_q, word_q, row_q, follows_q} <= '0;
+      {term_y_q, word_q, follows_q} <= '0;
     end else if (ready_i) begin
       term_q    <= marks.ends_row && !marks.ends_block ? block_term_q : next_term;
       word_q    <= marks.ends_row ? '0 : word_q + 1'b1;
       follows_q <= !marks.ends_row || (!marks.ends_block && !window_q.is_last_column &&
                                        may_adjoin_q && word_q == adjoining_word_q);
-      if (marks.ends_row) row_q <= marks.ends_block ? '0 : row_q + 1'b1;
+      if (marks.ends_row) begin
+        rows_left_q   <= is_last_row_q ? last_row_q : rows_left_q - 1'b1;
+        is_last_row_q <= is_last_row_q ? has_one_row_q : rows_left_q == 1;
+      end
       if (marks.ends_block) block_term_q <= next_term;
       if (marks.ends_block && term_q.ends_tap && term_q.is_last_tap) begin
         term_y_q <= moved(term_y_q, image_i.y.dilation, offset_t'(y_dilation));
@@ -227,7 +237,7 @@ module gg_conv_walker #(
     new_item_q <= preparing_q || (steps && marks.ends_item);
     if (new_item_q) begin
       {window_q, tile_window_q} <= {2{first_window}};
-    end else if (steps && marks.ends_tile && tile_ends_m) begin
+    end else if (steps && marks.ends_tile && ends_m_q) begin
       {window_q, tile_window_q} <= {2{next_window}};
     end else if (steps && marks.ends_row) begin
       window_q <= marks.ends_block ? tile_window_q : next_window;
@@ -267,7 +277,7 @@ module gg_conv_walker #(
       valid_q <= '0;
       item_q  <= matrix_i.base;
     end else if (ready_i) begin
-      valid_q <= {valid_q[1:0], tile_valid};
+      valid_q <= {valid_q[1:0], in_tile_q};
       if (valid_q[1] && marks_q[1].ends_item) item_q <= next_item;
     end
   end

@@ -39,7 +39,7 @@ _TILE_WALK = Resources(lut=600, ff=600)
 _CUTTER = Resources(lut=400, ff=500)
 _CONTROL = Resources(lut=1500, ff=1800)
 #: The counters and addresses of plan_convolution, as Yosys finds them in the RTL.
-_CONVOLUTION_WALK = Resources(lut=1500, ff=1500)
+_CONVOLUTION_WALK = Resources(lut=1900, ff=1700)
 #: A product of two of an image's sizes, in LUTs.
 _SIZE_PRODUCT = Resources(lut=110, ff=30)
 
@@ -60,7 +60,7 @@ def by_block(spec: Spec) -> dict[str, Resources]:
     for feeder in sizing.feeders(spec):
         feeders += [_CUTTER, (_LOOP + _adapter(adapters[feeder.name].read, bus)) * feeder.ports]
     if spec.convolution:  # its reader chooses padding or zero for each bit
-        feeders += [_TILE_WALK, _CONVOLUTION_WALK, _LOOP * 2, Resources(lut=bus, ff=bus)]
+        feeders += [_CONVOLUTION_WALK, _LOOP * 2, Resources(lut=bus, ff=bus)]
 
     columns = len(sizing.per_column(spec))
     inputs = len(spec.interface.side_arrays) + sizing.reads_old_c(spec)

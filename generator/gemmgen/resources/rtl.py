@@ -59,6 +59,9 @@ def _feeders(spec: Spec, fabric: Fabric) -> Resources:
         a = _packed_feeder(fabric, spec.streams["a"], is_b=False)
     else:
         a = _feeder(*shared, spec.a.bits, spec.tile_n, spec.a_width, a_ways)
+    if spec.convolution:  # gg_conv_reader: a mark for each word, and padding or zero for each bit
+        a += fabric.price(costs.CONVOLUTION) + fifo(fabric, buffers.READ_DEPTH, 6)
+        a += Resources(lut=8 * spec.bus_bytes, ff=spec.per_word(spec.a))
     if spec.b_packed:
         b = _packed_feeder(fabric, spec.streams["b"], is_b=True)
     else:

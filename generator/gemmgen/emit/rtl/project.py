@@ -12,7 +12,7 @@ from gemmgen.emit import rtl, runtime
 _DEFAULT_NAME = "gemm"
 _TEST_MODULES = ("run.py", "test_kernel.py", "stimulus.py")
 #: What they import of the runtime.
-_RUNTIME_MODULES = ("design", "reference", "packing", "registers")
+_RUNTIME_MODULES = ("design", "reference.epilogue", "packing", "registers")
 #: The same two for a stream block.
 _BLOCK_MODULES = (("run.py", "test_block.py"), ("design",))
 
@@ -45,7 +45,8 @@ def test_files(spec: Spec) -> dict[str, str]:
     """What `make test` runs, by its path below rtl/."""
     folder = resources.files("gemmgen.templates") / "rtl/project/test"
     own, imported = _BLOCK_MODULES if spec.is_stream_block else (_TEST_MODULES, _RUNTIME_MODULES)
-    own += ("test_images.py",) if spec.walks_images else ()
+    if spec.walks_images:
+        own, imported = (*own, "test_images.py"), (*imported, "reference.windows")
     texts = {name: (folder / name).read_text(encoding="utf-8") for name in own}
     texts |= runtime.files(*imported)
     texts["design.json"] = spec.design.to_json()
