@@ -14,9 +14,12 @@ from gemmgen.design.resource_count import Resources, total
 from gemmgen.design.spec import Spec
 from gemmgen.resources import arithmetic, costs, dot
 from gemmgen.resources.fabric import Fabric, delay, fabric_of, multiplier, mux, ram
+from gemmgen_runtime.interface import CHANNELS, IMAGE_SCALARS, REPEAT
 from gemmgen_runtime.intmath import ceil_div, clog2, is_pow2, next_pow2
 from gemmgen_runtime.stream import Stream
 from gemmgen_runtime.windows import LINE_ENTRIES
+
+_OF_IMAGES = {scalar.name for scalar in (*IMAGE_SCALARS, CHANNELS, REPEAT)}
 
 
 def by_block(spec: Spec) -> dict[str, Resources]:
@@ -231,6 +234,7 @@ def _control(spec: Spec, fabric: Fabric) -> Resources:
     arguments = spec.interface.arguments.values()
     bits = sum(argument.bits for argument in arguments if argument.step and argument.used)
     bits += 64 * (spec.b_ports - 1)
+    bits += sum(argument.bits for argument in arguments if argument.name in _OF_IMAGES)
     logic = fabric.price(costs.CONTROL + costs.ARGUMENT_BIT * bits)
     return logic + _times_tile(fabric, spec.tile_n) + _programs(spec, fabric)
 
