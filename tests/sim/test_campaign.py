@@ -16,6 +16,7 @@ from gemmgen.sim.stream.trial import draw_block
 from gemmgen_runtime.formats import ACCUMULATOR_FORMATS, ALL_FORMATS
 from gemmgen_runtime.interface import STEPS
 from gemmgen_runtime.operators import OPERATORS
+from gemmgen_runtime.windows import Axis, Windows
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +61,16 @@ def test_a_failure_shrinks_to_its_cause():
 
     start = Trial(Problem(40, 77, 9, batch=3), 1, True, True, "b", ("scale", "bias"))
     assert campaign.shrink(runner, start) == (Trial(Problem(1, 5, 1), 1, steps=("bias",)), "wrong")
+
+
+def test_a_failure_on_an_image_shrinks_to_its_cause():
+    def runner(trials):
+        return ["wrong" * (t.problem.windows.x.pad > 0) for t in trials]
+
+    windows = Windows("max_pool", Axis(9, 4, 3, 2), Axis(9, 5, 3, 2, pad=1), 12)
+    trial, _ = campaign.shrink(runner, Trial(Problem(20, 9, 12, batch=2, windows=windows), 1))
+    least = Windows("max_pool", Axis(0, 1), Axis(0, 1, pad=1), 1)
+    assert trial.problem == Problem(1, 1, 1, windows=least)
 
 
 def test_a_failure_prints_how_to_repeat_it(monkeypatch, capsys):

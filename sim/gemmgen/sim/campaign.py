@@ -25,6 +25,7 @@ from gemmgen.design.spec import Spec
 from gemmgen.sim import hls
 from gemmgen.sim.cases.case import random_product
 from gemmgen.sim.cases.draws import Trial, draw_spec, draw_trial, work
+from gemmgen.sim.cases.image_draws import draw_image_spec, draw_image_trial, simpler_windows
 from gemmgen.sim.device.driving import as_given, drive
 from gemmgen.sim.device.random_program import run_random_program
 from gemmgen.sim.device.runtime import SessionRuntime
@@ -42,6 +43,8 @@ _SHRINK_RUNS = 60
 _LONG_EVERY = 16
 #: Every seventh design is a stream block.
 _BLOCK_EVERY = 7
+#: Every fourth of the others walks images, in two trials of three.
+_IMAGES_EVERY = 4
 #: One trial in four also goes through the driver, which packs and splits the call itself.
 _DRIVEN_EVERY = 4
 #: From this much work on, an optimised build of the RTL saves more time than it takes.
@@ -75,6 +78,10 @@ def draw_design(index: int, seed: int, problems: int) -> tuple[Spec, int, list[T
     It depends on no other design, so each can be run again.
     """
     rng = Random(f"{seed}/{index}")
+    if index % _IMAGES_EVERY == 2:
+        spec = draw_image_spec(rng)
+        draws = ((draw_image_trial if at % 3 else draw_trial) for at in range(1, problems + 1))
+        return spec, rng.randrange(1 << 31), [draw(spec, rng) for draw in draws]
     spec, memory_seed = draw_spec(rng), rng.randrange(1 << 31)
     long = index % _LONG_EVERY == _LONG_EVERY - 1
     return spec, memory_seed, [draw_trial(spec, rng, long=long) for _ in range(problems)]
@@ -138,6 +145,8 @@ def _through_driver(device: Accelerator, spec: Spec, trial: Trial) -> str:
         return ""
     if spec.programs and (message := run_random_program(spec, device, trial.seed)):
         return f"in a program: {message}"
+    if trial.problem.windows:  # the driver's own calls on images are those of the programs
+        return ""
     # A call's batch comes from its operands, so one of them must be a stack.
     drawn: dict[str, Any] = {"edges": trial.edges, "steps": trial.steps, "per_item": trial.per_item}
     rng = np.random.default_rng(trial.seed)
@@ -188,6 +197,9 @@ def _simpler(trial: Trial) -> Iterator[Trial]:
     yield replace(trial, per_item=False)
     for step in trial.steps:
         yield replace(trial, steps=tuple(other for other in trial.steps if other != step))
+    if trial.problem.windows:
+        yield from (replace(trial, problem=other) for other in simpler_windows(trial.problem))
+        return
     for smaller in (lambda size: 1, lambda size: size // 2, lambda size: size - 1):
         for name in ("batch", "k", "n", "m"):
             if (size := getattr(trial.problem, name)) > 1:
@@ -204,6 +216,7 @@ def describe(report: Report, seed: int, problems: int) -> str:
         f"bus {s.bus_bytes}x{s.b_ports} "
         f"{s.dtype},{s.b_dtype}>{s.acc_dtype}>{s.out_dtype} {s.map_op}/{s.reduce_op} "
         f"{','.join(s.layouts + s.epilogue)}{' programs' * s.programs}"
+        f"{' convolution' * s.convolution}{f' window {s.window_lanes}' * bool(s.window_lanes)}"
         f"{f' stream {s.weights}' if s.weights else ''}"
     ]
     for finding in report.findings:

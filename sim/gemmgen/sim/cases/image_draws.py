@@ -1,5 +1,6 @@
 """Random designs that walk images, and awkward windows for them."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from random import Random
 from typing import Any
@@ -9,6 +10,7 @@ from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.sim.cases.draws import Trial, draw_arithmetic, draw_spec, draw_trial, work
 from gemmgen_runtime.interface import IMAGE_FLAGS
+from gemmgen_runtime.intmath import ceil_div
 from gemmgen_runtime.windows import LINE_ENTRIES, MOST_STEP, Axis, Windows
 
 #: Rough cycles of one call, and of the few that go round the line buffer.
@@ -91,3 +93,23 @@ def _axis(rng: Random, on_array: bool) -> Axis:
     padded = size + axis.pad + rng.choice([0, axis.pad, rng.randrange(4)])
     places = max((padded - axis.span) // axis.stride + 1, 1)
     return axis._replace(out=places * repeat - rng.randrange(repeat), repeat=repeat)
+
+
+def simpler_windows(problem: Problem) -> Iterator[Problem]:
+    """Problems that differ in one respect, for making a failure smaller. Each is still one call."""
+    windows = problem.windows
+    assert windows is not None
+    yield replace(problem, batch=1)
+    fewer = windows._replace(channels=ceil_div(windows.channels, 2))
+    others = [fewer]
+    for name, axis in (("y", windows.y), ("x", windows.x)):
+        plain = {"out": 1, "taps": 1, "stride": 1, "dilation": 1, "pad": 0, "repeat": 1, "size": 0}
+        for field, least in plain.items():
+            for value in (least, max(getattr(axis, field) // 2, least)):
+                change: dict[str, Any] = {name: axis._replace(**{field: value})}
+                others.append(windows._replace(**change))
+    for other in others:
+        k, m = (other.channels, problem.m) if other.on_array else (1, other.channels)
+        yield replace(problem, n=other.pixels, k=other.taps * k, m=m, windows=other)
+    if windows.on_array:
+        yield replace(problem, m=ceil_div(problem.m, 2))
