@@ -151,7 +151,7 @@ module gg_writer #(
   ) u_announced (
     .clk_i,
     .rst_i,
-    .in_valid_i (next_valid && may_announce),
+    .in_valid_i (announce),
     .in_ready_o (announce_ready),
     .in_data_i  (next),
     .out_valid_o(announce_valid),
