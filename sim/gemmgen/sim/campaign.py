@@ -21,12 +21,14 @@ import numpy as np
 
 from gemmgen.base import toolchain
 from gemmgen.base.errors import GemmgenError
+from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.sim import hls
 from gemmgen.sim.cases.case import random_product
 from gemmgen.sim.cases.draws import Trial, draw_spec, draw_trial, work
 from gemmgen.sim.cases.image_draws import draw_image_spec, draw_image_trial, simpler_windows
 from gemmgen.sim.device.driving import as_given, drive
+from gemmgen.sim.device.random_image_program import run_random_image_program
 from gemmgen.sim.device.random_program import run_random_program
 from gemmgen.sim.device.runtime import SessionRuntime
 from gemmgen.sim.session import Session, run_images
@@ -47,6 +49,8 @@ _BLOCK_EVERY = 7
 _IMAGES_EVERY = 4
 #: One trial in four also goes through the driver, which packs and splits the call itself.
 _DRIVEN_EVERY = 4
+#: Layers are a few bus words deep, which is too slow on a small array with a wide bus.
+_MOST_LAYER_WORK = 1_500
 #: From this much work on, an optimised build of the RTL saves more time than it takes.
 _WORTH_OPTIMIZING = 15_000
 
@@ -143,10 +147,14 @@ def _through_driver(device: Accelerator, spec: Spec, trial: Trial) -> str:
     """What goes wrong if the driver gets a trial's data. Only a share of the trials go this way."""
     if trial.seed % _DRIVEN_EVERY:
         return ""
+    if trial.problem.windows:  # the driver takes only whole images, so it gets others
+        grain = max(spec.per_word(spec.a), spec.word_grains[1])
+        if work(spec, Problem(8, 4 * grain, grain)) > _MOST_LAYER_WORK:
+            return ""
+        message = run_random_image_program(spec, device, trial.seed)
+        return message and f"in a program on images: {message}"
     if spec.programs and (message := run_random_program(spec, device, trial.seed)):
         return f"in a program: {message}"
-    if trial.problem.windows:  # the driver's own calls on images are those of the programs
-        return ""
     # A call's batch comes from its operands, so one of them must be a stack.
     drawn: dict[str, Any] = {"edges": trial.edges, "steps": trial.steps, "per_item": trial.per_item}
     rng = np.random.default_rng(trial.seed)
