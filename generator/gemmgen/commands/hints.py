@@ -49,7 +49,7 @@ def with_hints(
     ]
     if runner not in _last_judged or _last_judged[runner][0] != placed:
         graph = load_graph(runner.graph.source, weights=False, given=feeds)
-        model = Model("", find_products(graph, feeds)[0])
+        model = replace(find_products(graph, feeds)[0], planner=None)
         _last_judged[runner] = placed, _gainful_fixes(inference.layers, model, spec, quantize)
     fixes = _last_judged[runner][1]
 

@@ -49,6 +49,10 @@ class Problem:
         return self.batch // self.groups
 
     @property
+    def is_for_engine(self) -> bool:
+        return self.windows is not None and not self.windows.on_array
+
+    @property
     def is_depthwise(self) -> bool:
         """Whether each channel of the result is a weighted sum over one channel of the image."""
         if self.windows is None or not self.windows.on_array:

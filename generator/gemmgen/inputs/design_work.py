@@ -33,6 +33,11 @@ def work_for(
     work = resolve_work(size, layout, batch, workload, letters, dims, layouts=spec.layouts)
     if size is not None:  # as in `simulate`, every built-in step is on
         work = (replace(work[0], table=True, residual=True),)
+    return done_by(spec, work)
+
+
+def done_by(spec: Spec, work: Sequence[Problem]) -> tuple[Problem, ...]:
+    """The work in the form in which the design does it, with a note of what the host must do."""
     own = [problem.as_run_on(spec) for problem in work]
     if left := [problem for problem, part in zip(work, own, strict=True) if part is None]:
         why = _why_on_host(spec, left[0])

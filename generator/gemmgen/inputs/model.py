@@ -72,11 +72,25 @@ class ModelProduct:
 
 
 @dataclass(frozen=True)
+class Plan:
+    """What `run` makes of a model on one design."""
+
+    #: With the products that it refuses.
+    calls: tuple[ModelProduct, ...]
+    #: The other nodes that a network leaves to the CPU, each with its reason.
+    on_cpu: tuple[str, ...] = ()
+    #: Whether results stay on the device from layer to layer, and not only products run there.
+    is_network: bool = False
+
+
+@dataclass(frozen=True)
 class Model:
     path: str
     products: tuple[ModelProduct, ...]
     #: Whether it is a GGUF file, which `run` does not take. Its types decide the formats.
     is_gguf: bool = False
+    #: The plan for a design, with or without `--quantize`. If None, each product is one call.
+    planner: Callable[[Spec, bool], Plan] | None = field(default=None, compare=False)
 
     @property
     def macs(self) -> int:
@@ -91,9 +105,13 @@ class Model:
         return tuple(_merged(shape, same) for shape, same in alike.items())
 
     def on_kernel(self, spec: Spec, quantize: bool) -> Model:
-        """With only the products that `run` gives to this design."""
-        kept = (one.as_run_on(spec) for one in self.products if not one.refusal(spec, quantize))
-        return replace(self, products=tuple(kept))
+        """As the calls that `run` gives to this design."""
+        calls = self._plan(spec, quantize).calls
+        kept = (one.as_run_on(spec) for one in calls if not one.refusal(spec, quantize))
+        return replace(self, products=tuple(kept), planner=None)
+
+    def _plan(self, spec: Spec, quantize: bool) -> Plan:
+        return self.planner(spec, quantize) if self.planner else Plan(self.products)
 
     def timed_on(self, spec: Spec, quantize: bool) -> tuple[Model, str]:
         """The part of the model that a design is timed on, and a note if that is not all.
@@ -105,11 +123,15 @@ class Model:
         if not part.products and not quantize:
             part, quantize = self.on_kernel(spec, True), True
             remarks.append("it is timed as `run --quantize` would run it")
-        refused = [(p, why) for p in self.products if (why := p.refusal(spec, quantize))]
-        if part.macs > self.macs - sum(product.macs for product, _ in refused):
+        plan = self._plan(spec, quantize)
+        refused = [(p, why) for p in plan.calls if (why := p.refusal(spec, quantize))]
+        if self.is_gguf and part.macs > self.macs - sum(product.macs for product, _ in refused):
             remarks.append("each K is the kernel's, which for most types is longer than the file's")
+        if plan.on_cpu:
+            others = plural(len(plan.on_cpu), "node")
+            remarks.append(f"the CPU does {others} besides products ({plan.on_cpu[0]})")
         if not refused:
-            return part, "".join(remarks)
+            return part, "; ".join(remarks)
         largest, why = max(refused, key=lambda entry: entry[0].macs)
         example = f"{largest.problem.name}: {why}"
         host = "the host" if self.is_gguf else "`run`"

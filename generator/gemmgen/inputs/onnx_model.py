@@ -18,6 +18,7 @@ from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.inputs import qonnx
 from gemmgen.inputs.model import Kind, Model, ModelProduct, require_dims
+from gemmgen.inputs.onnx_calls import Planner
 from gemmgen.inputs.table import note
 from gemmgen_runtime.formats import FORMATS
 from gemmgen_runtime.models.errors import ModelError, Unsupported
@@ -49,26 +50,24 @@ def read_onnx(path: str, dims: Mapping[str, int]) -> Model:
             graph = load_graph(expand(path), weights=False, given=given)
         for file in (expand(path), *graph.files):
             note_input(file)
-        products, left_out = find_products(graph, _inputs(path, graph, dims))
+        model, left_out = find_products(graph, _inputs(path, graph, dims))
     except ModelError as fault:
         raise InputError(f"{path}: {fault}") from None
-    if not products:
+    if not model.products:
         cause = "; ".join(left_out) or "it has no MatMul, Gemm or Conv"
         raise InputError(f"{path}: no products for the kernel; {cause}")
     for line in left_out:
         note(f"{path}: {line}")
-    return Model(path, products)
+    return replace(model, path=path)
 
 
-def find_products(
-    graph: Graph, inputs: Mapping[str, Array]
-) -> tuple[tuple[ModelProduct, ...], list[str]]:
+def find_products(graph: Graph, inputs: Mapping[str, Array]) -> tuple[Model, list[str]]:
     """For inputs of these shapes and types; and what was left out, in words."""
     graph = replace(graph, nodes=list(qonnx.channels_first(graph.nodes)))
     is_runnable = not any(map(qonnx.is_quantizer, graph.nodes))
     shapes, widths = Shapes(graph, inputs, qonnx.is_quantizer), qonnx.Widths()
     constants = set(graph.constants)
-    products, unclaimed, unknown = [], [], []
+    products, unclaimed, unknown = {}, [], []
     steps = plan(graph)
     for step, phase in zip(steps, phases_of(steps), strict=True):
         if not isinstance(step, Layer):
@@ -81,7 +80,7 @@ def find_products(
         elif product := _product(step, shapes.tensors, constants, widths.types):
             product = replace(product, problem=replace(product.problem, phases=(phase,)))
             why = partial(_refusal, step, shapes.tensors, constants)
-            products.append(replace(product, refusal=why) if is_runnable else product)
+            products[step.output] = step, replace(product, refusal=why) if is_runnable else product
         else:
             unknown.append(step.node)
     left_out = []
@@ -90,7 +89,8 @@ def find_products(
     if unknown:
         place = f" after {_listed([shapes.first_gap])}" if shapes.first_gap else ""
         left_out.append(f"left out {_listed(unknown)}: the shapes are unknown{place}")
-    return tuple(products), left_out
+    planner = Planner(graph, inputs, products, shapes.tensors, constants) if is_runnable else None
+    return Model("", tuple(one for _, one in products.values()), planner=planner), left_out
 
 
 def _refusal(

@@ -197,7 +197,7 @@ class CoarseSearch:
 
     def _shortlist(self, rows: Rows) -> Rows:
         """The rows that look fastest: in all, for their array, and at each scale of a cost."""
-        most = _SURVEY_TIMINGS // len(self._estimator.calls)
+        most = _SURVEY_TIMINGS // max(len(self._estimator.calls), 1)
         if len(rows) <= most:
             return rows
         rough = self._estimator.roughly(rows).fastest_first()

@@ -13,7 +13,7 @@ from gemmgen.design.buffers import drain_depth
 from gemmgen.design.datapath import hls_hazard_cycles
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
-from gemmgen.search.space import Rows, columns
+from gemmgen.search.space import Row, Rows, columns, ladder
 from gemmgen.timing import stages
 from gemmgen.timing.bounds import as_timed, bounds
 from gemmgen.timing.card import further_unit_cycles
@@ -22,11 +22,14 @@ from gemmgen.timing.memory import LATENCY, wiring
 from gemmgen.timing.shares import Extent, shares, sharing
 from gemmgen.timing.sizes import Sizes, least_step
 from gemmgen.timing.transfers import Transfers
+from gemmgen_runtime.intmath import ceil_div
 
 #: The most calls that are timed. In a longer workload, each stands in for several like it.
 MOST_CALLS = 24
 #: The designs that are timed at once. Arrays of this length stay in the processor's cache.
 _BATCH = 8192
+#: To the window engine, a tile's height says only how often the epilogue reads its arrays.
+_ENGINE_TILE_N = 64
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,12 @@ class Estimator:
         self._with = cache(base.replace)
         self.layouts = {call.layout for call in work}
         unused = [layout for layout in base.layouts if layout not in self.layouts]
-        self.calls = _stand_ins([*work, *(replace(c, layout=x) for x in unused for c in work)])
+        own = [call for call in work if not call.is_for_engine]
+        #: Those of the array.
+        self.calls = _stand_ins([*own, *(replace(c, layout=x) for x in unused for c in own)])
+        self._engine_calls = _stand_ins([call for call in work if call.is_for_engine])
+        #: The cycles, `besides` and words of all those, by the few sizes that matter to them.
+        self._engine_times: dict[Row, Any] = {}
 
     def by_bounds(self, rows: Rows) -> Timed:
         return self._timed(rows, self._bounds)
@@ -71,7 +79,7 @@ class Estimator:
         return self._timed(rows, self._busiest_part)
 
     def _timed(self, rows: Rows, time: Callable[[Problem, Sizes], tuple[Any, Any, Any]]) -> Timed:
-        cycles, besides, words = np.zeros((3, len(rows)))
+        cycles, besides, words = totals = np.zeros((3, len(rows)))
         for start in range(0, len(rows), _BATCH):
             part = slice(start, start + _BATCH)
             sizes = self._sizes(rows[part])
@@ -84,13 +92,39 @@ class Estimator:
                     besides[part] += call.count * extra
                 else:
                     besides[part] += call.count * call_cycles
-        return Timed(rows, cycles, besides, words)
+        if self._engine_calls and len(rows):
+            totals += self._in_engine(rows)
+        return Timed(rows, *totals)
+
+    def _in_engine(self, rows: Rows) -> Any:
+        """The engine is timed a design at a time, so each kind of design is timed only once."""
+        at, grain = columns(rows), self.base.window_grain
+        widest = max(call.m for call in self._engine_calls)
+        # Widths between two rungs of a ladder differ little, and count as the lower.
+        rungs = grain * np.array(ladder(2 * ceil_div(widest, grain)))
+        widths = rungs[np.maximum(np.searchsorted(rungs, at["tile_m"], "right") - 1, 0)]
+        stores = np.minimum(at["drain_width"], self.base.per_word(self.base.out))
+        kinds = np.stack([at["window_lanes"], widths, stores], axis=1)
+        _, first, index = np.unique(kinds @ (1 << 40, 1 << 16, 1), True, True)
+        keys = [tuple(kind) for kind in kinds[first].tolist()]
+        for kind in keys:
+            if kind not in self._engine_times:
+                self._engine_times[kind] = self._engine_time(*kind)
+        return np.array([self._engine_times[kind] for kind in keys])[index].T
+
+    def _engine_time(self, lanes: int, width: int, store: int) -> Any:
+        sizes = {"tile_n": _ENGINE_TILE_N, "tile_m": width, "drain_width": store}
+        spec, totals = self._with(window_lanes=lanes, **sizes), np.zeros(3)
+        for call in self._engine_calls:
+            limits = bounds(spec, replace(call, batch=round(call.batch)), self.memory)
+            extra = _launches(spec, limits)
+            totals += call.count * np.array([limits.cycles + extra, extra, _words(limits)])
+        return totals
 
     def _bounds(self, call: Problem, sizes: Sizes) -> tuple[Any, Any, Any]:
         limits = bounds(self.base, call, self.memory, sizes)
-        further_units = sum(share.elements > 0 for share in limits.cut[1:])
-        extra = further_units * further_unit_cycles(self.base) + self._hls_bubbles(limits, sizes)
-        return limits.cycles, extra, sum(map(limits.words, ("a", "b", "c", "out")))
+        extra = _launches(self.base, limits) + self._hls_bubbles(limits, sizes)
+        return limits.cycles, extra, _words(limits)
 
     def _hls_bubbles(self, limits: Bounds, sizes: Sizes) -> Any:
         """Half of what the C++'s longer hazard adds, so that two outputs count alike."""
@@ -103,7 +137,7 @@ class Estimator:
     def _busiest_part(self, call: Problem, sizes: Sizes) -> tuple[Any, Any, Any]:
         """As `_bounds`, with an edge tile's traffic taken as a share of a full tile's."""
         base, given, call = self.base, call, as_timed(self.base, call)
-        if not call.n or (call.windows and not call.windows.on_array):
+        if not call.n or call.groups > 1:
             return self._bounds(given, sizes)
         (share,) = shares(base, call, sizes, most=1)
         items, n, k, m, _ = share
@@ -134,7 +168,7 @@ class Estimator:
 
     def _sizes(self, rows: Rows) -> Sizes:
         at = {key: np.ascontiguousarray(column) for key, column in columns(rows).items()}
-        del at["inner_n"], at["inner_m"]
+        del at["inner_n"], at["inner_m"], at["window_lanes"]
         width = 1 << np.ceil(np.log2(at.pop("drain_width"))).astype(int)
         k_widths, index = np.unique(at["k_width"], return_inverse=True)
         specs = [self._with(k_width=n) for n in k_widths.tolist()]
@@ -147,6 +181,14 @@ class Estimator:
             sums_to_queue=np.array([*map(stages.sums_to_queue, specs)])[index],
             xp=np,
         )
+
+
+def _launches(spec: Spec, limits: Bounds) -> Any:
+    return sum(share.elements > 0 for share in limits.cut[1:]) * further_unit_cycles(spec)
+
+
+def _words(limits: Bounds) -> Any:
+    return sum(map(limits.words, ("a", "b", "c", "out")))
 
 
 def _stand_ins(work: Sequence[Problem]) -> list[Problem]:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gemmgen.design.feed import is_fed, least_a_width, round_feed_cycles
+from gemmgen.design.keys import WINDOW_LANES
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import AXES, Spec
 from gemmgen.rules.arithmetic import formats
@@ -22,7 +23,7 @@ from gemmgen_runtime.intmath import round_up
 COLUMNS = (
     *("pes", "lanes", "k_width"),
     *("inner_n", "inner_m"),
-    *("a_width", "a_burst", "drain_rows", "drain_width"),
+    *("a_width", "a_burst", "drain_rows", "drain_width", "window_lanes"),
 )
 _SIZES = (*COLUMNS, "tile_n", "tile_m")
 #: A space holds the last three fixed, and there is a space for each choice of them.
@@ -47,10 +48,16 @@ def _powers(most: int) -> list[int]:
     return [1 << shift for shift in range(max(most, 1).bit_length())]
 
 
-def _ladder(most: int, steps: int = 4) -> list[int]:
+def ladder(most: int, steps: int = 4) -> list[int]:
     """With 4 steps per doubling: 1 to 8, then 10, 12, 14, 16, 20, 24 and so on."""
     rungs = {step * power for step in range(1, 2 * steps) for power in _powers(most)}
     return sorted(rung for rung in rungs if rung <= most)
+
+
+def _engines(work: Sequence[Problem]) -> list[int]:
+    """The window lanes that the work could use: none, unless some of it is for the engine."""
+    widest = max((one.m for one in work if one.is_for_engine), default=0)
+    return [lanes for lanes in WINDOW_LANES if 0 < lanes < 2 * widest] or [0]
 
 
 class Space:
@@ -63,8 +70,11 @@ class Space:
             if sum(key in self.pins for key in axis) >= 2:
                 solved = Spec(**{"pes": 1, "lanes": 1} | _axis_only(axis, self.pins))
                 self.pins |= {key: getattr(solved, key) for key in axis}
+        engines = [self.pins["window_lanes"]] if "window_lanes" in self.pins else _engines(work)
         #: Carries the formats, the bus and the device; its sizes mean nothing.
-        self.base = base = Spec(**self.fixed, pes=1, tile_n=1, lanes=1, tile_m=1)
+        self.base = base = Spec(
+            **self.fixed, pes=1, tile_n=1, lanes=1, tile_m=1, window_lanes=engines[0]
+        )
         self.longest = {
             "tile_n": max(problem.n for problem in work),
             "tile_m": max(problem.m for problem in work),
@@ -73,12 +83,13 @@ class Space:
         # A PE may be as wide as B's ports are together.
         widest_b = base.b_ports * base.per_word(base.b) // max(k_widths, default=1)
         values = {
-            "pes": _ladder(_MOST["pes"], steps=16),
+            "pes": ladder(_MOST["pes"], steps=16),
             "lanes": _powers(max(_MOST["lanes"], widest_b if base.b_ports > 1 else 1)),
             "k_width": k_widths or [base.k_width],
             "a_width": _powers(base.per_word(base.a)),
             "a_burst": _powers(_MOST["a_burst"]),
             "drain_width": _powers(base.per_word(base.out)),
+            "window_lanes": engines,
         }
         for count, tile, inner in AXES:
             if tile in self.pins:
@@ -87,9 +98,9 @@ class Space:
                 values[inner] = [1]  # follows from the units
             else:
                 most = min(2 * max(self.longest[tile], 64), _MOST["tile"])
-                values[inner] = _ladder(max(most // self.pins.get(count, 1), 16))
+                values[inner] = ladder(max(most // self.pins.get(count, 1), 16))
         rows = self.pins.get("inner_n") or self.pins.get("tile_n", 0) // self.pins.get("pes", 1)
-        values["drain_rows"] = _ladder(2 * rows if rows else values["inner_n"][-1])
+        values["drain_rows"] = ladder(2 * rows if rows else values["inner_n"][-1])
         self.values = {
             key: [self.pins[key]] if key in self.pins else values[key] for key in COLUMNS
         }
@@ -109,6 +120,8 @@ class Space:
         for key, default in (("drain_rows", "inner_n"), ("drain_width", "lanes")):
             if keys[key] == keys[default]:
                 del keys[key]
+        if not keys["window_lanes"]:
+            del keys["window_lanes"]
         for count, tile, inner in AXES:
             keys[tile] = keys[count] * keys.pop(inner)
         return Spec(**self.fixed, **keys)
@@ -134,7 +147,7 @@ class Space:
     def coarse_pes(self) -> list[int]:
         """The lengths of chain that a survey tries."""
         free = not {"pes", "tile_n"} & set(self.pins)
-        return _ladder(_MOST["pes"]) if free else self.values["pes"]
+        return ladder(_MOST["pes"]) if free else self.values["pes"]
 
     def everything(self) -> Rows:
         return self.legal(_grid(self.values.values()))
@@ -155,7 +168,11 @@ class Space:
             (least["a_width"], burst, most["drain_rows"], least["drain_width"]),
             (most["a_width"], burst, most["drain_rows"], most["drain_width"]),
         ]
-        return self.legal(_grid([arrays, *tiles, knobs[-1:] if richest else knobs]))
+        # An engine that is far wider than a bus word waits for its ports.
+        engines, word = self.values["window_lanes"], self.base.per_word(self.base.a)
+        engines = [n for n in engines if n <= 2 * word][::-2] or engines[:1]
+        choices = (knobs[-1:], engines[:1]) if richest else (knobs, engines)
+        return self.legal(_grid([arrays, *tiles, *choices]))
 
     def with_every_knob(self, row: Row) -> Rows:
         knobs = {key: self.values[key] for key in COLUMNS[5:]}

@@ -13,6 +13,8 @@ import numpy as np
 
 from gemmgen_runtime.design import Design
 from gemmgen_runtime.image_split import merged_groups
+from gemmgen_runtime.machine import Machine
+from gemmgen_runtime.windows import Windows
 
 from .geometry import Convolution, Shape, driver_options
 from .operands import Product
@@ -33,6 +35,16 @@ class Sliding(Convolution):
         self._axes, self.unfolded, self.steps = axes, 0, driver_options(*axes)
         self._margins = self.steps.pop("padding") if pads_on_host else ((0, 0), (0, 0))
         self.reads_in_place = not np.any(self._margins)
+
+    def walked(self, design: Machine) -> Windows:
+        """The windows over the image that `to_a` gives."""
+        windows = self.windows_on(design)
+        assert windows is not None
+        y, x = (
+            axis._replace(size=axis.size + before + after, pad=axis.pad - before)
+            for axis, (before, after) in zip(self._axes, self._margins)
+        )
+        return windows._replace(y=y, x=x)
 
     def to_a(self, x: Any, padding: Any = 0) -> Any:
         image = (x if x.ndim == 4 else x[:, :, None]).transpose(0, 2, 3, 1)

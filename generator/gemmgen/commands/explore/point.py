@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gemmgen.base.errors import GemmgenError
+from gemmgen_runtime.windows import Axis, Windows
 
 #: Keywords of `simulate`, in plain values that can travel to another machine.
 Point = dict[str, Any]
@@ -15,10 +16,19 @@ def measure(point: Point) -> int:
     """The RTL's cycles for the whole workload. Raises if C is wrong or the kernel hangs."""
     from gemmgen.commands.simulate import simulate
 
-    result = simulate(**point, backend="rtl")
+    work = [call | {"windows": _windows(call["windows"])} for call in point["workload"]]
+    result = simulate(**point | {"workload": work}, backend="rtl")
     if not result.ok or result.cycles is None:
         raise GemmgenError(str(result))
     return result.cycles
+
+
+def _windows(fields: Any) -> Windows | None:
+    """JSON has made lists of the tuples."""
+    if fields is None:
+        return None
+    operation, y, x, *rest = fields
+    return Windows(operation, Axis(*y), Axis(*x), *rest)
 
 
 def main(file: Path) -> None:

@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gemmgen.base.errors import InputError
+from gemmgen.commands.explore.layer_keys import keys_for_layers, keys_for_network
 from gemmgen.commands.explore.model_keys import keys_for, outline
 from gemmgen.design.card_costs import LAUNCH_SECONDS
 from gemmgen.design.keys import parse_keys
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.inputs import Workload, read_model, resolve_work
-from gemmgen.inputs.design_work import quantize_option
+from gemmgen.inputs.design_work import done_by, quantize_option
 from gemmgen.inputs.model import Model
 from gemmgen.inputs.table import note
 from gemmgen.resources import estimate
@@ -58,7 +59,9 @@ class _ModelTask(Task):
             if self._part(spec) != timed:
                 timed = self._part(spec)
                 work = self.to_work(timed)
-            result = search(self.pins | {"lanes": spec.lanes, "k_width": spec.k_width}, work)
+            # These decide what the calls are.
+            held = ("lanes", "k_width", *(("bus_bytes", "units") if spec.walks_images else ()))
+            result = search(self.pins | {key: getattr(spec, key) for key in held}, work)
 
         def timed_rightly(designs: Sequence[Design]) -> tuple[Design, ...]:
             return tuple(design for design in designs if self._part(design.spec) == timed)
@@ -82,7 +85,7 @@ def read_task(
     dims: Mapping[str, int] | None,
     quantize: bool,
 ) -> Task:
-    """The work's layouts are added to `pins`, and so are a model's types and epilogue."""
+    """The work's layouts are added to `pins`, and so are its layers' parts and a model's types."""
     if "device" not in pins:
         raise InputError(
             "explore needs a device, such as --device u250; `gemmgen devices` lists them"
@@ -111,16 +114,29 @@ def read_task(
 
     if model is None:
         work = to_work(workload)
-        return Task(keys | _wider_accumulator(keys, work), work)
+        keys |= _wider_accumulator(keys, work)
+        keys |= parse_keys(keys_for_layers(work, keys))
+        if any(one.windows or one.table or one.residual for one in work):
+            work = merge_calls(done_by(outline(keys), work))
+            keys |= _queue(keys, work)
+        return Task(_searching_the_engine(keys, pins), work)
     if layout is not None:
         keys.setdefault("layouts", parse_keys({"layouts": layout})["layouts"])
     keys |= parse_keys(keys_for(model, keys, quantize))
+    keys |= parse_keys(keys_for_network(model, keys, pins, quantize))
     keys |= _lanes_for_depthwise(model, keys, quantize)
     timed, _ = model.timed_on(outline(keys, _USUAL_LANES), quantize)
     work = to_work(timed)
-    if "programs" not in keys and _queue_pays(outline(keys), work):
-        keys["programs"] = True
-    return _ModelTask(keys, work, model, quantize, timed, to_work)
+    keys |= _queue(keys, work)
+    return _ModelTask(_searching_the_engine(keys, pins), work, model, quantize, timed, to_work)
+
+
+def _searching_the_engine(keys: Mapping[str, Any], pins: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if key != "window_lanes" or key in pins}
+
+
+def _queue(keys: Mapping[str, Any], work: Work) -> dict[str, bool]:
+    return {"programs": True} if "programs" not in keys and _queue_pays(outline(keys), work) else {}
 
 
 def _queue_pays(design: Spec, work: Work) -> bool:

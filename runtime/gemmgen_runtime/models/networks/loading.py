@@ -22,12 +22,8 @@ from .running import LoadedNetwork
 class Loader:
     def __init__(self, kernel: Kernel, graph: Graph, work: Sequence[Layer | NodeProto]) -> None:
         self._kernel, self._graph, self._work = kernel, graph, work
-        quantized = [one for one in work if isinstance(one, Layer) and one.a.scale]
-        others = [one.op_type for one in work if isinstance(one, NodeProto)]
-        pools = any(op.endswith("Pool") for op in others) and any("Linear" in op for op in others)
-        self._has_images = pools or any("Conv" in layer.op for layer in quantized)
         #: False once it is clear that the layers are as well planned one by one.
-        self.may_gain = keeps_networks(kernel.design) and bool(quantized or pools)
+        self.may_gain = keeps_networks(kernel.design) and bool(_quantized(work) or _pools(work))
         self._weights: dict[Hashable, Any] = {}
 
     def load(self, feeds: Mapping[str, Any]) -> LoadedNetwork | None:
@@ -39,8 +35,7 @@ class Loader:
                 plan = plan_network(self._graph, inputs, design, work=self._work, refused=refused)
             except ModelError:  # running the nodes gives the better message
                 return None
-            # A language model's shapes change with every token, and planning it again is slow.
-            if not (self._has_images or any(map(_has_byte_steps, plan.layers))):
+            if not is_worthwhile(self._work, plan):
                 self.may_gain = False
                 return None
             arguments, failed = self._arguments(plan)
@@ -63,6 +58,21 @@ class Loader:
             except ValueError:
                 failed.add(layer.product.layer.output if layer.product else "")
         return arguments, failed
+
+
+def is_worthwhile(work: Sequence[Layer | NodeProto], plan: Network) -> bool:
+    """A language model's shapes change with every token, and planning it again is slow."""
+    has_images = _pools(work) or any("Conv" in layer.op for layer in _quantized(work))
+    return has_images or any(map(_has_byte_steps, plan.layers))
+
+
+def _quantized(work: Sequence[Layer | NodeProto]) -> list[Layer]:
+    return [one for one in work if isinstance(one, Layer) and one.a.scale]
+
+
+def _pools(work: Sequence[Layer | NodeProto]) -> bool:
+    others = [one.op_type for one in work if isinstance(one, NodeProto)]
+    return any(op.endswith("Pool") for op in others) and any("Linear" in op for op in others)
 
 
 def _has_byte_steps(layer: DeviceLayer) -> bool:
