@@ -13,7 +13,7 @@ from gemmgen.design.buffers import drain_depth
 from gemmgen.design.datapath import hls_hazard_cycles
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
-from gemmgen.search.space import Row, Rows, columns, ladder
+from gemmgen.search.space import COLUMNS, Row, Rows, columns, ladder
 from gemmgen.timing import stages
 from gemmgen.timing.bounds import as_timed, bounds
 from gemmgen.timing.card import further_unit_cycles
@@ -30,6 +30,7 @@ MOST_CALLS = 24
 _BATCH = 8192
 #: To the window engine, a tile's height says only how often the epilogue reads its arrays.
 _ENGINE_TILE_N = 64
+_WIDEST_DRAIN = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -72,13 +73,15 @@ class Estimator:
         self._engine_times: dict[Row, Any] = {}
 
     def by_bounds(self, rows: Rows) -> Timed:
-        return self._timed(rows, self._bounds)
+        return self._timed(rows, self._bounds, rows)
 
     def roughly(self, rows: Rows) -> Timed:
         """By the busiest part of the first unit. It is seldom above the bounds."""
-        return self._timed(rows, self._busiest_part)
+        return self._timed(rows, self._busiest_part, _richer(rows) if self._engine_calls else rows)
 
-    def _timed(self, rows: Rows, time: Callable[[Problem, Sizes], tuple[Any, Any, Any]]) -> Timed:
+    def _timed(
+        self, rows: Rows, time: Callable[[Problem, Sizes], tuple[Any, Any, Any]], for_engine: Rows
+    ) -> Timed:
         cycles, besides, words = totals = np.zeros((3, len(rows)))
         for start in range(0, len(rows), _BATCH):
             part = slice(start, start + _BATCH)
@@ -93,7 +96,7 @@ class Estimator:
                 else:
                     besides[part] += call.count * call_cycles
         if self._engine_calls and len(rows):
-            totals += self._in_engine(rows)
+            totals += self._in_engine(for_engine)
         return Timed(rows, *totals)
 
     def _in_engine(self, rows: Rows) -> Any:
@@ -101,7 +104,7 @@ class Estimator:
         at, grain = columns(rows), self.base.window_grain
         widest = max(call.m for call in self._engine_calls)
         # Widths between two rungs of a ladder differ little, and count as the lower.
-        rungs = grain * np.array(ladder(2 * ceil_div(widest, grain)))
+        rungs = grain * np.array(ladder(2 * ceil_div(widest, grain), steps=2))
         widths = rungs[np.maximum(np.searchsorted(rungs, at["tile_m"], "right") - 1, 0)]
         stores = np.minimum(at["drain_width"], self.base.per_word(self.base.out))
         kinds = np.stack([at["window_lanes"], widths, stores], axis=1)
@@ -181,6 +184,14 @@ class Estimator:
             sums_to_queue=np.array([*map(stages.sums_to_queue, specs)])[index],
             xp=np,
         )
+
+
+def _richer(rows: Rows) -> Rows:
+    """With the widest drain, and a power of two for the tile's width. Few kinds are then left."""
+    at = columns(rows)
+    at["inner_m"] = 1 << np.ceil(np.log2(at["inner_m"])).astype(int)
+    at["drain_width"] = np.full(len(rows), _WIDEST_DRAIN)
+    return np.stack([at[key] for key in COLUMNS], axis=1)
 
 
 def _launches(spec: Spec, limits: Bounds) -> Any:

@@ -48,11 +48,9 @@ def keys_for_layers(work: Sequence[Problem], pins: Mapping[str, Any]) -> Keys:
     requantized = design.replace(**keys)
     full = equipped(requantized, _open_parts(requantized, pins))
     parts = _paying(full, [own for one in work if (own := one.as_run_on(full))], is_network=False)
-    return (
-        keys | with_parts(requantized, parts)
-        if {*parts} & {*OWN_STEPS}
-        else with_parts(design, parts)
-    )
+    if set(parts).isdisjoint(OWN_STEPS):
+        return with_parts(design, parts)
+    return keys | with_parts(requantized, parts)
 
 
 def _open_parts(design: Spec, pins: Mapping[str, Any]) -> list[str]:
