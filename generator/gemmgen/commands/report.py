@@ -11,13 +11,14 @@ from markupsafe import escape
 
 from gemmgen.base.errors import DesignError, InputError
 from gemmgen.base.files import guarding_inputs
-from gemmgen.commands.check import check
+from gemmgen.commands.check import work_and_whole
 from gemmgen.design.stream_block import require_memory_kernel
 from gemmgen.inputs import PathLike, SpecLike, Workload, as_spec, work_for
 from gemmgen.inputs.run_record import read_run
 from gemmgen.reporting.files import require_plotting, write_page
 from gemmgen.reporting.stream_page import stream_page
-from gemmgen.rules import CheckResult
+from gemmgen.rules import CheckResult, judge
+from gemmgen.timing.memory import validate_memory
 
 __all__ = ["Report", "report"]
 
@@ -78,15 +79,20 @@ def report(
         size = (_STREAM_ROWS, *spec.weights)
     record = None if run is None else read_run(run, spec)
     if record and size is None and workload is None:
-        workload = record.work or None
-    work = work_for(spec, size, layout, batch, workload, letters, dims, quantize)
+        work, whole = (
+            work_for(spec, None, layout, batch, record.work or None, letters, dims, quantize),
+            None,
+        )
+    else:
+        work, whole = work_and_whole(spec, size, layout, batch, workload, letters, dims, quantize)
     if not any(problem.count * problem.macs for problem in work):
         raise InputError(
             "a report needs work to show: --size N K M, none of them 0, or --workload FILE"
         )
     if memory == "hostile":
         raise InputError("hostile memory has no prediction to draw; use ideal, ddr or device")
-    checked = check(spec, workload=work, memory=memory)
+    validate_memory(spec, memory)
+    checked = judge(spec, work, memory, whole=whole)
     if checked.predicted is None:
         raise DesignError(checked.refusal(), checked)
     if spec.is_stream_block:

@@ -24,6 +24,20 @@ def work_for(
     quantize: bool = False,
 ) -> tuple[Problem, ...]:
     """As `resolve_work`, but only what the design does, and in the form in which it does it."""
+    return done_by(spec, given_work(spec, size, layout, batch, workload, letters, dims, quantize))
+
+
+def given_work(
+    spec: Spec,
+    size: Sequence[int] | None,
+    layout: str | None,
+    batch: int | None,
+    workload: Workload | None,
+    letters: str | None,
+    dims: Dims | None,
+    quantize: bool,
+) -> tuple[Problem, ...]:
+    """A model's calls on the design, or else the work as it is stated."""
     model = read_model(workload, dims)
     quantize = quantize_option(quantize, model)
     if model is not None:
@@ -33,7 +47,7 @@ def work_for(
     work = resolve_work(size, layout, batch, workload, letters, dims, layouts=spec.layouts)
     if size is not None:  # as in `simulate`, every built-in step is on
         work = (replace(work[0], table=True, residual=True),)
-    return done_by(spec, work)
+    return work
 
 
 def done_by(spec: Spec, work: Sequence[Problem]) -> tuple[Problem, ...]:

@@ -14,6 +14,7 @@ from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.reporting.canvas import GREY, INK, LOSS, WORK, A, B, C, tint
 from gemmgen_runtime.intmath import ceil_div
+from gemmgen_runtime.windows import LINE_ENTRIES
 
 #: The most tiles along an axis whose borders are drawn. More would be a smear.
 _MOST_BORDERS = 64
@@ -52,6 +53,8 @@ def array(figure: Figure, spec: Spec) -> None:
             parts.append(
                 f"transposer {format_binary_size(2 * lines * spec.a_burst * spec.bus_bytes)}"
             )
+        if name == "A" and spec.convolution:
+            parts.append("walks an image")
         if name == "B":
             bits = buffers.ROW_SLOTS * spec.tile_m * spec.k_width * fmt.bits
             parts.append(f"row buffer {format_binary_size(bits // 8)}")
@@ -87,7 +90,15 @@ def array(figure: Figure, spec: Spec) -> None:
 
     axes.plot([96, 99, 99], [14, 14, 4], color=C, lw=2, solid_joinstyle="miter")
     drain_bits = spec.drain_elements * spec.acc.bits
-    stream(99, 59, 4, C, f"drain: {spec.drain_elements} {spec.acc_dtype}, {drain_bits:,} bits")
+    drain = f"drain: {spec.drain_elements} {spec.acc_dtype}, {drain_bits:,} bits"
+    if spec.window_lanes:
+        lines = format_binary_size(LINE_ENTRIES * spec.window_entry)
+        engine = f"{plural(spec.window_lanes, 'lane')}, line buffer {lines}"
+        axes.set_ylim(-7, 40)
+        box(66, -6.5, 26, 7, A, "window engine", engine)
+        axes.plot([66, 63, 63], [-3, -3, 4], color=C, lw=2, solid_joinstyle="miter")
+        stream(100, 92, -4, A, "A and B\nports")
+    stream(99, 59, 4, C, drain)
     box(35, 0.5, 24, 8, C, "epilogue", textwrap.fill(", ".join(spec.epilogue) or "none", 30))
     stream(35, 27, 4, C, f"{spec.store_elements} ×\n{spec.out_dtype.split('_')[0]}")
     written = format_binary_size(buffers.WRITE_DEPTH * spec.bus_bytes)

@@ -30,9 +30,9 @@ def design_page(checked: CheckResult, work: Sequence[Problem], run: RunRecord | 
     assert predicted is not None
     # The figures that show one call show the one that takes longest.
     calls = [(p, one) for p, one in predicted.calls or [(work[0], predicted)] if p.macs]
-    problem = max(calls, key=lambda call: call[0].count * call[1].cycles)[0]
-    first = spec.sharing.split(problem.batch, problem.n, problem.k, problem.m)[0]
-    share = replace(problem, batch=len(first.items), n=len(first.rows), m=len(first.columns))
+    on_array = [call for call in calls if not call[0].is_for_engine]
+    problem = max(on_array or calls, key=lambda call: call[0].count * call[1].cycles)[0]
+    share = _first_share(spec, problem)
     edge_cols = share.m % spec.tile_m
     blocks = {name: used * spec.units for name, used in by_block(spec, spec.main_output).items()}
     totals = {_LABELS[output]: estimate(spec, output) for output in spec.outputs}
@@ -41,7 +41,7 @@ def design_page(checked: CheckResult, work: Sequence[Problem], run: RunRecord | 
     else:
         resources = svg(charts.by_part, 2.2, blocks, estimate(spec, spec.main_output))
     figures = {
-        "array": svg(machine.array, 3.7, spec),
+        "array": svg(machine.array, 4.3 if spec.window_lanes else 3.7, spec),
         "feed": svg(machine.feed, 3 if edge_cols else 1.7, spec, edge_cols),
         "tiling": svg(machine.tiling, 3.4, spec, share),
         "roofline": svg(charts.roofline, 3.6, spec, predicted),
@@ -53,6 +53,8 @@ def design_page(checked: CheckResult, work: Sequence[Problem], run: RunRecord | 
         costs |= {f"{_LABELS[o]}, one unit": estimate_unit(spec, o) for o in spec.outputs}
     if spec.units * spec.b_ports > 1 or any(len(banks) > 1 for banks in spec.port_banks[0]):
         figures["board"] = svg(board.board, 3.3, spec, most_needed(spec))
+    if not on_array:
+        del figures["tiling"]
     counts = {name: used.to_dict() for name, used in costs.items()}
     if spec.board:
         counts[spec.board.name] = dict(spec.board.chip.to_dict())
@@ -69,7 +71,7 @@ def design_page(checked: CheckResult, work: Sequence[Problem], run: RunRecord | 
         problem=problem,
         problem_size=describe_problem(problem),
         share_size=describe_problem(share),
-        several_calls=len(calls) > 1,
+        several_calls=len(calls) > 1 or len(predicted.calls) > 1,
         tiles=tiles,
         figures=figures,
         time=format_seconds(predicted.seconds),
@@ -82,6 +84,16 @@ def design_page(checked: CheckResult, work: Sequence[Problem], run: RunRecord | 
         as_flags=as_flags,
         spec_text=dump_spec(spec, device=spec.board.name if spec.board else None),
     )
+
+
+def _first_share(spec: Spec, problem: Problem) -> Problem:
+    """The product that the first unit computes."""
+    if problem.windows:
+        limits = bounds(spec, problem)
+        items, n, k, m, _ = limits.cut[0]
+        return Problem(n, k, m, problem.layout, items)
+    first = spec.sharing.split(problem.batch, problem.n, problem.k, problem.m)[0]
+    return replace(problem, batch=len(first.items), n=len(first.rows), m=len(first.columns))
 
 
 def pareto_page(

@@ -12,6 +12,7 @@ from gemmgen.rules.feed import explain_feed
 from gemmgen.rules.finding import Finding, Rule, Subject
 from gemmgen.rules.fit import fit, load
 from gemmgen.rules.fixes import Fix, find_fixes, find_relief, is_buildable, nearest_buildable
+from gemmgen.rules.layers import layer_rules
 from gemmgen.rules.result import CheckResult, RuleResult
 from gemmgen.rules.table import RULES
 from gemmgen.timing import Prediction, merge_calls, predict_work
@@ -32,11 +33,12 @@ def judge(
     *,
     quick: bool = False,
     known: Prediction | None = None,
+    whole: Sequence[Problem] | None = None,
 ) -> CheckResult:
     """Holds a design to every rule. Its fixes and predictions are worked out when they are read.
 
     With `quick`, a message quotes the speed by the closed forms and not by the prediction. A
-    prediction that is `known` is not made again.
+    prediction that is `known` is not made again. `whole` is as in `Subject`.
     """
     if spec.is_stream_block:
         from gemmgen.rules.stream_verdict import judge_stream_block
@@ -60,12 +62,14 @@ def judge(
         merge_calls(work),
         judged_memory,
         (lambda: predict(judged_memory)) if predictable and not quick else None,
+        None if whole is None else tuple(whole),
     )
     costed = nearest_buildable(spec)
     used = estimate(costed, spec.main_output)
     far_off = spec.board is not None and load(used, spec.board.chip) > _FAR_TOO_LARGE
     findings = {
-        rule: rule(subject.with_design(costed) if rule is fit else subject) for rule in RULES
+        rule: rule(subject.with_design(costed) if rule is fit else subject)
+        for rule in (*RULES, *(layer_rules(subject) if predictable else ()))
     }
     most = 1 if far_off else _MOST_FIXES
     return CheckResult(

@@ -31,6 +31,8 @@ class Subject:
     memory: str = "ideal"
     #: The full prediction, for a message that quotes a speed. A trial design does without it.
     predict: Callable[[], Prediction] | None = None
+    #: A workload or a model as it would run with every part that layers can use. Else None.
+    whole: tuple[Problem, ...] | None = None
 
     def with_design(self, spec: Spec) -> Subject:
         return replace(self, spec=spec, predict=None)

@@ -14,6 +14,7 @@ from gemmgen.design.spec import Spec
 from gemmgen.rules.feed import edge, feed, hazard
 from gemmgen.rules.finding import NEGLIGIBLE, Finding, Proposal, Rule, Subject
 from gemmgen.rules.fit import fit
+from gemmgen.rules.layers import layers, window
 from gemmgen.rules.repair import first_error, keeps, override, repair, try_replace
 from gemmgen.rules.shape import bus
 from gemmgen.rules.table import REFUSING, ROOM, STRUCTURE
@@ -23,7 +24,7 @@ from gemmgen_runtime.intmath import ceil_div
 #: The rules on speed, and the share by which a fix may slow the work. `hazard` and `bus` get a
 #: little room, since their faults cost more than the prediction of the RTL shows.
 _ALLOWED_SLOWDOWN: dict[Rule, float] = {
-    **dict.fromkeys((feed, edge, bandwidth, drain), 0),
+    **dict.fromkeys((feed, edge, bandwidth, drain, window), 0),
     **dict.fromkeys((hazard, bus), NEGLIGIBLE),
 }
 #: Fixes are sought on the calls that take longest, and only then verified on all the work.
@@ -166,7 +167,8 @@ def _warning_fixes(subject: Subject, rule: Rule, finding: Finding) -> _Found:
         if not rule(after).ok or first_error(after, REFUSING):
             continue
         effects = []
-        if rule is not fit and is_buildable(subject):
+        # A part that takes work from the host adds cycles, and is no loss for that.
+        if rule not in (fit, layers) and is_buildable(subject):
             change = _cycles_per_mac(after) / _cycles_per_mac(subject) - 1
             allowed = _ALLOWED_SLOWDOWN.get(rule, inf)
             if not subject.work:

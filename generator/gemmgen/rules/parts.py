@@ -1,6 +1,7 @@
 """The parts that layers need beyond a product: `convolution`, the window engine and two steps."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from gemmgen.design.problem import OWN_STEPS, Problem
@@ -45,11 +46,15 @@ def equipped(spec: Spec, parts: Sequence[str] = PARTS) -> Spec:
     return spec
 
 
-def parts_used(problem: Problem) -> Iterator[str]:
-    """By a problem in the form in which a design runs it."""
-    if problem.windows:
-        yield "convolution" if problem.windows.on_array else "window_lanes"
-    yield from (step for step in OWN_STEPS if getattr(problem, step))
+def uses_of_parts(work: Sequence[Problem]) -> Counter[str]:
+    """The calls that use each part, of work in the form in which a design runs it."""
+    uses = Counter[str]()
+    for one in work:
+        parts = [step for step in OWN_STEPS if getattr(one, step)]
+        if one.windows:
+            parts.append("window_lanes" if one.is_for_engine else "convolution")
+        uses += Counter(dict.fromkeys(parts, one.count))
+    return uses
 
 
 def pads_too_much(spec: Spec, work: Sequence[Problem]) -> bool:

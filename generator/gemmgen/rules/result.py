@@ -40,6 +40,8 @@ def describe_design(spec: Spec) -> str:
     if spec.k_width > 1:
         factors.append(f"{spec.k_width} k")
     ports = f", b_ports {spec.b_ports}" if spec.b_ports > 1 else ""
+    ports += ", convolution" if spec.convolution else ""
+    ports += f", window_lanes {spec.window_lanes}" if spec.window_lanes else ""
     if spec.weights:
         ports += f", streams, weights {spec.weights[0]} x {spec.weights[1]}"
     return (

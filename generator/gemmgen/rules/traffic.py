@@ -43,6 +43,11 @@ def bandwidth(subject: Subject) -> Finding:
     gops = 2 * judged.macs * spec.clock_mhz / 1000 / run
     if cycles <= tile.array_cycles:
         cause = "memory keeps up within a tile, but the array waits for data between tiles"
+    elif limits.is_window_engine:
+        cause = (
+            f"{name} needs {plural(ceil(cycles), 'cycle')} for a call that the window engine "
+            f"computes in {tile.array_cycles:,}"
+        )
     elif subject.work:
         cause = (
             f"{name} needs {plural(ceil(cycles), 'cycle')} for a tile of {tile.rows} x {tile.cols} "
@@ -123,7 +128,9 @@ def drain(subject: Subject) -> Finding:
     tile = max(limits.tiles, key=lambda tile: tile.count * tile.drain_cycles)
     rate = plural(spec.store_elements, "element")
     leaves = f"a tile leaves in {plural(tile.drain_cycles, 'cycle')}, at {rate} a cycle"
-    if tile.drain_cycles > tile.array_cycles:
+    if limits.is_window_engine:
+        cause = f"but the window engine computes it in {tile.array_cycles:,}"
+    elif tile.drain_cycles > tile.array_cycles:
         cause = f"but at K = {problem.k} the next is computed in {tile.array_cycles:,}"
     else:
         cause = f"and the queues hold only drain_rows = {spec.drain_rows} of {spec.inner_n}"

@@ -225,22 +225,28 @@ class ExploreResult:
 
     @property
     def _array_header(self) -> tuple[str, ...]:
-        """Units and ports get a column only if some design has several."""
+        """Units, ports and the window engine get a column only if some design needs it."""
         specs = [design.spec for design in (*self.designs, *self.pareto)]
-        if any(spec.units * spec.b_ports > 1 for spec in specs):
-            return "U/B", "PEs x lanes x k"
-        return ("PEs x lanes x k",)
+        ports = ("U/B",) if any(spec.units * spec.b_ports > 1 for spec in specs) else ()
+        engine = ("W",) if any(spec.window_lanes for spec in specs) else ()
+        return *ports, "PEs x lanes x k", *engine
 
     def _array_cells(self, design: Design) -> tuple[str, ...]:
         spec = design.spec
-        cells = (f"{spec.units}/{spec.b_ports}", f"{spec.pes} x {spec.lanes} x {spec.k_width}")
-        return cells[-len(self._array_header) :]
+        cells = {
+            "U/B": f"{spec.units}/{spec.b_ports}",
+            "PEs x lanes x k": f"{spec.pes} x {spec.lanes} x {spec.k_width}",
+            "W": str(spec.window_lanes),
+        }
+        return tuple(cells[heading] for heading in self._array_header)
 
     @property
     def key(self) -> str:
         """What the tables' short headings stand for."""
         pairs = "A is a_width / a_burst; drain is drain_rows / drain_width."
-        if len(self._array_header) > 1:
+        if "W" in self._array_header:
+            pairs = f"W is window_lanes; {pairs}"
+        if "U/B" in self._array_header:
             pairs = f"U/B is units / b_ports; {pairs}"
         if any(design.predicted.rough for design in (*self.designs, *self.pareto)):
             pairs += "\nA time with ~ may be a few percent off."

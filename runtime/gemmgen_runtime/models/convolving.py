@@ -13,7 +13,6 @@ import numpy as np
 
 from gemmgen_runtime.design import Design
 from gemmgen_runtime.image_split import merged_groups
-from gemmgen_runtime.machine import Machine
 from gemmgen_runtime.windows import Windows
 
 from .geometry import Convolution, Shape, driver_options
@@ -36,10 +35,8 @@ class Sliding(Convolution):
         self._margins = self.steps.pop("padding") if pads_on_host else ((0, 0), (0, 0))
         self.reads_in_place = not np.any(self._margins)
 
-    def walked(self, design: Machine) -> Windows:
-        """The windows over the image that `to_a` gives."""
-        windows = self.windows_on(design)
-        assert windows is not None
+    def walked(self, windows: Windows) -> Windows:
+        """The convolution's own windows, as they lie over the image that `to_a` gives."""
         y, x = (
             axis._replace(size=axis.size + before + after, pad=axis.pad - before)
             for axis, (before, after) in zip(self._axes, self._margins)

@@ -11,7 +11,7 @@ from gemmgen.design.spec import Spec
 from gemmgen.inputs.model import Model
 from gemmgen.resources import estimate
 from gemmgen.rules.fit import load
-from gemmgen.rules.parts import PARTS, equipped, pads_too_much, parts_used, with_parts
+from gemmgen.rules.parts import PARTS, equipped, pads_too_much, uses_of_parts, with_parts
 
 #: A part is left out if the least of it would take more than this share of the chip.
 _AFFORDABLE = 0.25
@@ -39,7 +39,7 @@ def keys_for_network(
 
 def keys_for_layers(work: Sequence[Problem], pins: Mapping[str, Any]) -> Keys:
     """Likewise for a workload file."""
-    if not any(one.windows or one.table or one.residual for one in work):
+    if not uses_of_parts(work):
         return {}
     design, keys = outline(pins), Keys()
     has_steps = any(one.table or one.residual for one in work)
@@ -72,7 +72,7 @@ def _open_parts(design: Spec, pins: Mapping[str, Any]) -> list[str]:
 
 def _paying(full: Spec, work: Sequence[Problem], is_network: bool) -> list[str]:
     """A network needs its convolutions, however narrow, to stay on the device."""
-    used = {part for problem in work for part in parts_used(problem)}
+    used = set(uses_of_parts(work))
     if not is_network and pads_too_much(full, work):
         used.discard("convolution")
     return [part for part in PARTS if part in used]

@@ -18,6 +18,7 @@ from gemmgen.inputs.design_work import done_by, quantize_option
 from gemmgen.inputs.model import Model
 from gemmgen.inputs.table import note
 from gemmgen.resources import estimate
+from gemmgen.rules.parts import uses_of_parts
 from gemmgen.search.result import Design, ExploreResult
 from gemmgen.timing import merge_calls
 
@@ -116,7 +117,7 @@ def read_task(
         work = to_work(workload)
         keys |= _wider_accumulator(keys, work)
         keys |= parse_keys(keys_for_layers(work, keys))
-        if any(one.windows or one.table or one.residual for one in work):
+        if uses_of_parts(work):
             work = merge_calls(done_by(outline(keys), work))
             keys |= _queue(keys, work)
         return Task(_searching_the_engine(keys, pins), work)

@@ -1,0 +1,138 @@
+"""`check`, `explore` and `report` see a network as `run` does."""
+
+import json
+from dataclasses import asdict
+
+import onnx
+import pytest
+from support.images import BYTES, FLOATS, WIDE
+from support.networks import Net, RandomNet
+
+import gemmgen
+from gemmgen.commands.explore.point import _windows
+from gemmgen.commands.explore.task import read_task
+from gemmgen.inputs import work_for
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*left out")
+PLAIN = BYTES.replace(convolution=False, window_lanes=0, epilogue=["bias", "requantize"])
+#: A pinned array keeps the search short.
+ARRAY = {"device": "kv260", "pes": 4, "lanes": 4, "k_width": 4, "tile_n": 16, "tile_m": 32}
+ARRAY |= {"units": 1, "b_ports": 1, "bus_bytes": 16, "a_width": 1, "a_burst": 2, "drain_rows": 4}
+IMAGE = {"height": 28, "width": 28, "filter_height": 3, "filter_width": 3, "channels": 32}
+LAYERS = [
+    IMAGE | {"name": "full", "filters": 32, "residual": True},
+    IMAGE | {"name": "depthwise", "filters": 32, "groups": 32, "count": 30},
+    IMAGE | {"name": "pool", "pool": "max"},
+]
+
+
+def saved(folder, proto):
+    onnx.save(proto, folder / "net.onnx")
+    return folder / "net.onnx"
+
+
+@pytest.fixture(scope="module")
+def network(tmp_path_factory):
+    net = Net((1, 3, 24, 24))
+    x = net.activation(net.conv("x", 16, 3, strides=[2, 2]), "SiLU")
+    x = net.add("Add", net.conv(net.conv(x, 16, 3, group=16), 16, 3), x)
+    y = net.dense(net.add("Flatten", net.add("GlobalAveragePool", x)), 5)
+    return saved(tmp_path_factory.mktemp("network"), net.quantized(y)), net.input()
+
+
+def cycles_by_name(spec, path):
+    calls = gemmgen.check(spec, workload=path).predicted.calls
+    return {name: one.cycles for problem, one in calls for name in problem.merged}
+
+
+@pytest.mark.parametrize(("spec", "seed"), [(BYTES, 1), (BYTES, 2), (WIDE, 3)])
+def test_check_predicts_the_calls_of_run(tmp_path, spec, seed):
+    net = RandomNet(seed)
+    path = saved(tmp_path, net.quantized(*net.outputs, **net.form))
+    ran = gemmgen.run(spec, path, net.input())
+    names = [name for problem in work_for(spec, workload=path) for name in problem.merged]
+    assert sorted(names) == sorted(layer.name for layer in ran.layers)
+    total = sum(
+        one.cycles * p.count for p, one in gemmgen.check(spec, workload=path).predicted.calls
+    )
+    assert total == pytest.approx(sum(layer.cycles for layer in ran.layers), rel=0.05)
+
+
+def test_a_float_convolution_is_timed_as_one_where_the_design_walks_it(tmp_path):
+    net = Net((2, 4, 9, 9))
+    path = saved(tmp_path, net.model(net.conv("x", 8, 3, strides=[2, 2])))
+    (walked,) = work_for(FLOATS, workload=path)
+    assert (walked.n, walked.k, walked.m, walked.batch, walked.windows.y.pad) == (25, 36, 8, 2, 1)
+    (layer,) = gemmgen.run(FLOATS, path, net.input()).layers
+    assert cycles_by_name(FLOATS, path) == {layer.name: pytest.approx(layer.cycles, rel=0.02)}
+    (unfolded,) = work_for(FLOATS.replace(convolution=False), workload=path)
+    assert (unfolded.n, unfolded.k, unfolded.windows) == (50, 36, None)
+    assert read_task({"device": "kv260"}, None, None, None, path, None, None, False).pins[
+        "convolution"
+    ]
+
+
+def test_the_design_that_explore_saves_runs_the_network_whole(network, tmp_path):
+    path, feeds = network
+    best = gemmgen.explore(workload=path, output=tmp_path / "best.yaml", **ARRAY).best
+    spec = best.spec
+    assert spec.convolution and spec.programs and spec.window_lanes
+    assert spec.epilogue == ("bias", "requantize", "table", "residual")
+    assert best.cycles == gemmgen.check(spec, workload=path).predicted_on_device.cycles
+    ran = gemmgen.run(tmp_path / "best.yaml", path, feeds)
+    assert ran.ok and [layer.where for layer in ran.layers] == ["kernel"] * 5
+
+
+def test_explore_keeps_what_is_pinned(network):
+    pins = {"window_lanes": 0, "convolution": False, "epilogue": "bias,requantize"}
+    spec = gemmgen.explore(workload=network[0], **ARRAY, **pins).best.spec
+    assert spec == spec.replace(**pins)
+
+
+def test_explore_sizes_the_engine_for_a_workload_file():
+    found = gemmgen.explore(workload=LAYERS, dtype="int8", **ARRAY)
+    spec = found.best.spec
+    assert spec.convolution and spec.window_lanes == 32 and "residual" in spec.epilogue
+    assert "W is window_lanes" in repr(found)
+    narrow = gemmgen.explore(workload=LAYERS, dtype="int8", window_lanes=2, **ARRAY).best
+    assert narrow.spec.window_lanes == 2 and narrow.cycles > 2 * found.best.cycles
+    for problem, _ in found.best.predicted.calls:  # as `--verify` sends them
+        assert _windows(json.loads(json.dumps(asdict(problem)))["windows"]) == problem.windows
+
+
+def test_im2col_serves_better_than_taps_that_are_mostly_padding():
+    work = [IMAGE | {"channels": 1, "filters": 8}]
+    assert not gemmgen.explore(workload=work, dtype="int8", **ARRAY).best.spec.convolution
+    assert "layers" not in [rule.name for rule in gemmgen.check(PLAIN, workload=work).rules]
+
+
+def test_check_advises_the_parts_that_a_network_lacks(network):
+    rule = gemmgen.check(PLAIN, workload=network[0]).rule("layers")
+    assert rule.severity == "note" and "im2col for 1 layer" in rule.message
+    assert rule.fixes[0].keys() == {"convolution", "window_lanes", "epilogue"}
+    for fix in rule.fixes:
+        after = gemmgen.check(PLAIN.replace(**fix), workload=network[0])
+        assert after.ok and after.rule("layers").severity == "info"
+
+
+def test_check_notes_the_parts_that_a_workload_never_uses():
+    rule = gemmgen.check(BYTES, workload=LAYERS[:1]).rule("layers")
+    assert rule.message == "the work never uses window_lanes or table"
+    assert rule.fixes[0]["window_lanes"] == 0 and "residual" in rule.fixes[0]["epilogue"]
+    assert "layers" not in [rule.name for rule in gemmgen.check(BYTES, size=(8, 8, 8)).rules]
+
+
+def test_check_advises_a_wider_engine():
+    before = gemmgen.check(BYTES, workload=LAYERS)
+    rule = before.rule("window")
+    assert "depthwise is limited by the lanes" in rule.message
+    assert rule.fixes == ({"window_lanes": 8},)
+    after = gemmgen.check(BYTES.replace(window_lanes=8), workload=LAYERS)
+    assert after.predicted.cycles < 0.95 * before.predicted.cycles
+
+
+@pytest.mark.parametrize("work", [LAYERS, LAYERS[1:]])
+def test_the_report_shows_the_engine_and_its_layers(work):
+    html = gemmgen.report(WIDE, workload=work).html
+    assert "line buffer 64 KiB" in html and "3x3 max_pool" in html
+    assert ("The tiling of C" in html) == (work is LAYERS)
