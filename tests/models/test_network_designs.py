@@ -52,10 +52,11 @@ def test_check_predicts_the_calls_of_run(tmp_path, spec, seed):
     ran = gemmgen.run(spec, path, net.input())
     names = [name for problem in work_for(spec, workload=path) for name in problem.merged]
     assert sorted(names) == sorted(layer.name for layer in ran.layers)
-    total = sum(
-        one.cycles * p.count for p, one in gemmgen.check(spec, workload=path).predicted.calls
-    )
-    assert total == pytest.approx(sum(layer.cycles for layer in ran.layers), rel=0.05)
+    predicted = cycles_by_name(spec, path)
+    # `check` takes bias and requantize to be on, so it gives a maximum a few more cycles.
+    for layer in ran.layers:
+        if "requantize" in layer.fused and names.count(layer.name) == 1:
+            assert predicted[layer.name] == pytest.approx(layer.cycles, rel=0.03), layer.name
 
 
 def test_a_float_convolution_is_timed_as_one_where_the_design_walks_it(tmp_path):
