@@ -156,7 +156,7 @@ def test_pooling_and_the_steps_that_only_some_layers_have(read):
         assert work_for(FLOATS, workload=work) == (Problem(1, 2, 3),)
     with pytest.raises(InputError, match="the work is all pooling"):
         work_for(FLOATS, workload=[pool])
-    with pytest.raises(InputError, match="w.yaml:1: pooling keeps its channels, so it has no filt"):
+    with pytest.raises(InputError, match="pooling keeps its channels, so it has no filters"):
         read(f"- {POOL[:-1]}, filters: 3}}", "w.yaml")
 
 

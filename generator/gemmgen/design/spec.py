@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cached_property
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal
 
 from gemmgen.base.errors import InputError
@@ -52,6 +53,8 @@ _CONSTANT_DEFAULTS: dict[str, Any] = {
     "allow_stall": False,
     "allow_overfit": False,
 }
+
+_values = attrgetter(*KEYS)
 
 
 class Spec(Machine):
@@ -133,10 +136,10 @@ class Spec(Machine):
         raise AttributeError(f"a Spec is frozen; use spec.replace({name}={value!r})")
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Spec) and self.to_dict() == other.to_dict()
+        return isinstance(other, Spec) and _values(self) == _values(other)
 
     def __hash__(self) -> int:
-        return hash(tuple(getattr(self, key) for key in KEYS))
+        return hash(_values(self))
 
     def __repr__(self) -> str:
         return f"Spec({', '.join(f'{key}={value!r}' for key, value in self._given.items())})"
@@ -159,7 +162,7 @@ class Spec(Machine):
         is_lattice = self.board is not None and self.board.family == "ecp5"
         return ("rtl",) if is_lattice and self.target == "both" else self.outputs
 
-    @property
+    @cached_property
     def main_output(self) -> Output:
         """The one whose speed is quoted and whose size can refuse the design."""
         return self.outputs[0]

@@ -1,6 +1,7 @@
 """The rules on the length of a step: `feed`, `edge` and `hazard`."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from gemmgen.base.units import plural
 from gemmgen.design import datapath
@@ -145,6 +146,9 @@ def _short_steps(subject: Subject) -> Finding | None:
         timed = (
             subject if output == spec.main_output else subject.with_design(spec.as_output(output))
         )
+        most = subject.total(partial(_most_bubbles, spec, least_step(timed.spec)))
+        if most <= _NOTABLE_BUBBLES * subject.total(lambda limits: limits.compute):
+            continue  # which saves timing a long workload in the other output
         lost = timed.total(_bubbles)
         losses.append((lost / timed.cycles, lost, timed))
     share, lost, timed = max(losses, key=lambda loss: loss[0], default=(0, 0, subject))
@@ -161,6 +165,12 @@ def _short_steps(subject: Subject) -> Finding | None:
         f"{plural(round(lost), 'cycle')}, {share:.0%} of the run"
     )
     return Finding("warning", message, _fewer_bubbles(spec, tile, need))
+
+
+def _most_bubbles(spec: Spec, least: int, limits: Bounds) -> float:
+    """If nothing hid them, and no step could take fewer than `least` cycles."""
+    cycles = ceil_div(limits.extent.k, spec.k_width) * least
+    return float(sum(tile.count * max(cycles - tile.multiply_cycles, 0) for tile in limits.tiles))
 
 
 def _bubbles(limits: Bounds) -> float:

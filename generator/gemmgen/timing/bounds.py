@@ -53,6 +53,8 @@ def bounds(
 
 def as_timed(spec: Spec, problem: Problem) -> Problem:
     """As the design runs it, with the K of the kernel's call. Work for the host becomes empty."""
+    if not (problem.windows or problem.table or problem.residual):
+        return problem
     own = problem.as_run_on(spec)
     if own is None:
         return replace(problem, n=0, windows=None)
@@ -214,7 +216,10 @@ def _tile(
 
     side, out = transfers.side_reads(rows, cols), transfers.written(rows, cols)
     c_cycles = larger(transfers.port_cycles(side), transfers.port_cycles(out))
-    port_cycles = (_loading(sizes, steps, a, array), _loading(sizes, steps, b, array), c_cycles)
+    if is_hls:  # its transposer frees a word at a time, so a short block takes only its own room
+        port_cycles = (a.cycles, b.cycles, c_cycles)
+    else:
+        port_cycles = (_loading(sizes, steps, a, array), _loading(sizes, steps, b, array), c_cycles)
     operands = larger(larger(a.cycles, b.cycles), b_feed)
     row_drain = ceil_div(cols, smaller(sizes.drain_elements, transfers.out_per_word))
     leaving = larger(rows * row_drain, c_cycles)

@@ -7,7 +7,9 @@ or a shorter K. They show how far off the closed forms are, and how that grows w
 from __future__ import annotations
 
 from collections.abc import Mapping
-from math import isqrt, lcm, prod
+from functools import lru_cache
+from itertools import accumulate
+from math import isqrt, lcm, prod, sqrt
 from typing import NamedTuple
 
 from gemmgen.design import hls_sizing, hls_streams
@@ -31,10 +33,14 @@ _SAMPLE_EVENTS, _LEAST_EVENTS = 18_000, 2_500
 _MOST_EVENTS = 3 * _SAMPLE_EVENTS
 #: What the calls of one workload may take together, before the rest are drawn from.
 _WORKLOAD_EVENTS = 110_000
+#: That effort is saved unless it removes this share of the doubt.
+_WORTHWHILE = 0.1
 #: What it costs to start a call, besides its own events.
 _CALL_EVENTS = 100
 #: With `detail` and without: the draws if every call is left, and the events that they share.
 _DRAWS = {True: (24, 300_000), False: (6, 30_000)}
+#: The draws are followed in batches of this many, until their mean error is known this well.
+_FEWEST_DRAWS, _CLOSE_ENOUGH = 6, 0.01
 #: What a tile and a step cost, beside one event for each burst and each block. The window engine's
 #: steps are its pixels.
 _TILE_EVENTS = 6
@@ -99,7 +105,7 @@ def refine(
         if detail and estimate.rough
     }
     left = _WORKLOAD_EVENTS
-    for problem in sorted(costs, key=lambda one: -counts[one] * doubts[one] / costs[one]):
+    for problem in _worth_following(costs, {one: counts[one] * doubts[one] for one in costs}):
         if costs[problem] <= left:
             left -= _CALL_EVENTS + follow(problem, _SAMPLE_EVENTS, _MOST_EVENTS)
 
@@ -108,14 +114,42 @@ def refine(
     doubtful = {problem: time for problem, time in times.items() if estimates[problem].rough}
     drawn = _draw(doubtful, step=sum(times.values()) / draws)
     size = min(max(left // (4 * len(set(drawn)) or 1), _LEAST_EVENTS), _SAMPLE_EVENTS)
-    for problem in dict.fromkeys(drawn):
-        left -= follow(problem, size, max(left, 4 * size))
-    ratios = [estimates[p].cycles / limits[p].cycles for p in drawn if not estimates[p].rough]
+    ratios: list[float] = []
+    for batch in _spread(drawn):
+        for problem in dict.fromkeys(batch):
+            if estimates[problem].rough:
+                left -= follow(problem, size, max(left, 4 * size))
+        ratios += [estimates[p].cycles / limits[p].cycles for p in batch if not estimates[p].rough]
+        if len(ratios) >= _FEWEST_DRAWS and _uncertainty(ratios) < _CLOSE_ENOUGH:
+            break
     correction = sum(ratios) / len(ratios) if ratios else 1
     return {
         problem: one._replace(cycles=one.cycles * correction) if one.rough else one
         for problem, one in estimates.items()
     }
+
+
+def _worth_following(
+    costs: Mapping[Problem, int], doubts: Mapping[Problem, float]
+) -> list[Problem]:
+    """The calls by the doubt that an event removes; none if the effort would hardly lessen it."""
+    ordered = sorted(costs, key=lambda one: -doubts[one] / costs[one])
+    spent = accumulate(costs[one] for one in ordered)
+    reached = (one for one, total in zip(ordered, spent, strict=True) if total <= _WORKLOAD_EVENTS)
+    removed = sum(doubts[one] for one in reached)
+    return ordered if removed >= _WORTHWHILE * sum(doubts.values()) else []
+
+
+def _spread(drawn: list[Problem]) -> list[list[Problem]]:
+    """Batches of the draws, each of which spans all the work."""
+    batches = ceil_div(len(drawn), _FEWEST_DRAWS)
+    return [drawn[first::batches] for first in (*range(1, batches, 2), *range(0, batches, 2))]
+
+
+def _uncertainty(ratios: list[float]) -> float:
+    """The standard error of their mean."""
+    mean, count = sum(ratios) / len(ratios), len(ratios)
+    return sqrt(sum((ratio - mean) ** 2 for ratio in ratios) / (count * (count - 1)))
 
 
 def _draw(times: Mapping[Problem, float], step: float) -> list[Problem]:
@@ -143,10 +177,9 @@ def _doubt(spec: Spec, limits: Bounds) -> float:
 
 def _hls_doubt(spec: Spec, limits: Bounds) -> float:
     """The cycles that the closed forms, which follow the RTL, may miss in the C++."""
-    windows = [feeder.reads.outstanding for feeder in hls_sizing.feeders(spec)]
+    windows, tiles_per_turn, queued_a = _hls_sizes(spec)
     arrays = len(side_arrays(spec)) + matrices_read(spec, limits.problem)
-    turns = arrays * LATENCY / hls_streams.tiles_per_turn(spec) if arrays > 1 else 0
-    queued_a = hls_streams.queues(spec)["a_queue"].depth * spec.pes / spec.a_width
+    turns = arrays * LATENCY / tiles_per_turn if arrays > 1 else 0
     doubt: float = spec.pes
     for tile in limits.tiles:
         # Short bursts empty a reader's window, and the epilogue's arrays wait for their turns.
@@ -156,6 +189,14 @@ def _hls_doubt(spec: Spec, limits: Bounds) -> float:
         hidden = min(tile.fed_cycles - tile.multiply_cycles, queued_a)
         doubt += tile.count * (max(waits) if max(waits) > tile.array_cycles / 2 else hidden)
     return doubt
+
+
+@lru_cache(maxsize=16)
+def _hls_sizes(spec: Spec) -> tuple[list[int], int, float]:
+    """The readers' open bursts, the tiles in an array's turn, and the cycles of A queued."""
+    windows = [feeder.reads.outstanding for feeder in hls_sizing.feeders(spec)]
+    queued_a = hls_streams.queues(spec)["a_queue"].depth * spec.pes / spec.a_width
+    return windows, hls_streams.tiles_per_turn(spec), queued_a
 
 
 def _events(spec: Spec, limits: Bounds) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from math import lcm
 from types import SimpleNamespace
 from typing import Any
@@ -63,9 +64,10 @@ class Sizes:
     #: `SCALAR`, or numpy.
     xp: Any = field(default_factory=lambda: SCALAR)
 
-    @classmethod
-    def of(cls, spec: Spec) -> Sizes:
-        return cls(
+    @staticmethod
+    @lru_cache(maxsize=64)
+    def of(spec: Spec) -> Sizes:
+        return Sizes(
             spec.pes,
             spec.lanes,
             spec.k_width,

@@ -65,7 +65,7 @@ WINDOW_PLAN = 24
 WINDOW_FIRST_REQUEST = JOB_START + WINDOW_PLAN + BLOCK_TO_BURST
 WINDOW_FIRST_TAP = JOB_START + WINDOW_PLAN + 5
 #: gg_window_rows takes this long to prepare a row of windows.
-WINDOW_ROW = 5
+WINDOW_ROW = 6
 #: From a row's having room in the line buffer to its first request on AXI.
 WINDOW_REQUEST = 5
 #: From the arrival of the last word that a row of windows needs to their first tap.

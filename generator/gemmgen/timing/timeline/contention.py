@@ -66,16 +66,23 @@ class Channel:
 
     def serve(self, time: float, words: int, ready: float) -> float:
         """Moves a burst, and returns the cycle of its first word."""
-        first = max(time, ready, self._free_from)
-        last, free_from = 0.0, self._banks.free_from
+        # Most of a prediction's time is spent here, and `max` is several times slower than `if`.
+        first = time if time > ready else ready
+        if self._free_from > first:
+            first = self._free_from
+        last, free_from, gaps = 0.0, self._banks.free_from, words - 1
+        charged = words if words > LEAST_BURST else LEAST_BURST
         for bank, word_cycles, ports in self._uses:
-            cost = max(words, LEAST_BURST) * word_cycles
-            free_from[bank] = end = max(time, free_from[bank]) + ports * cost
-            first = max(first, end - cost)
-            last = max(last, end - cost + (words - 1) * word_cycles)
-        last = max(last, first + (words - 1) * self._word_cycles)
+            cost, free = charged * word_cycles, free_from[bank]
+            free_from[bank] = end = (time if time > free else free) + ports * cost
+            if (start := end - cost) > first:
+                first = start
+            if (end := start + gaps * word_cycles) > last:
+                last = end
+        if (end := first + gaps * self._word_cycles) > last:
+            last = end
         self._free_from = last + self._word_cycles
-        self.words.extend(self.words.count + words, last, (last - first) / (words - 1 or 1))
+        self.words.extend(self.words.count + words, last, (last - first) / (gaps or 1))
         if self.most_in_flight:
             self.bursts.extend(self.bursts.count + 1, last)
         return first
