@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from gemmgen.design.spec import Spec
 from gemmgen.timing import stages
 from gemmgen.timing.memory import LATENCY
-from gemmgen_runtime.records import table_of
 
 
 def program_cycles(spec: Spec, calls: Iterable[tuple[int, bool]]) -> int:
@@ -28,6 +27,8 @@ def program_cycles(spec: Spec, calls: Iterable[tuple[int, bool]]) -> int:
 
 def fetch_cycles(spec: Spec) -> int:
     """To read a record."""
+    from gemmgen_runtime.records import table_of  # few designs run programs
+
     return stages.QUEUE_REQUEST + LATENCY + table_of(spec).record_words
 
 
