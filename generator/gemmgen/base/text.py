@@ -37,17 +37,13 @@ def read_text(path: PathLike, limit: int) -> str:
 
 def decode(path: PathLike, data: bytes, limit: int) -> str:
     """As `read_text`, from bytes already read."""
-    from charset_normalizer import from_bytes
-
     for magic, kind in _BINARY_KINDS.items():
         if re.match(magic, data):
             raise InputError(f"{path}: this is {kind}")
     if len(data) > limit:
         size = format_binary_size(limit)
         raise InputError(f"{path}: larger than {size}, the limit for such a file")
-    # The library scores prose, which tables are not. With no sample to score, the first valid wins.
-    found = from_bytes(data, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS)
-    text = re.sub(r"\r(\r?\n)?", "\n", str(found.best())).rstrip("\x1a").translate(_PLAIN)
+    text = re.sub(r"\r(\r?\n)?", "\n", _characters(data)).rstrip("\x1a").translate(_PLAIN)
     if control := re.search(r"[\x00-\x08\x0e-\x1f]", text):
         line = text.count("\n", 0, control.start()) + 1
         raise InputError(
@@ -55,3 +51,13 @@ def decode(path: PathLike, data: bytes, limit: int) -> str:
             "save it as UTF-8"
         )
     return text
+
+
+def _characters(data: bytes) -> str:
+    if data.isascii():  # as most files are, which saves loading the library
+        return data.decode()
+    from charset_normalizer import from_bytes
+
+    # The library scores prose, which tables are not. With no sample to score, the first valid wins.
+    found = from_bytes(data, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS)
+    return str(found.best())

@@ -81,9 +81,11 @@ def _conflicts(
     faults = []
     for name in sorted(files):
         path = root / name
+        if not os.path.lexists(path):
+            continue
         if path.is_dir():
             raise InputError(f"{path}: a folder stands where this file must go; move it away")
-        if not os.path.lexists(path) or holds(path, files[name]) or _is_ours(root, name, manifest):
+        if holds(path, files[name]) or _is_ours(root, name, manifest):
             continue
         if is_input(path):
             raise InputError(f"{path}: this output is also an input; choose another folder")

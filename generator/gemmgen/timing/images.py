@@ -14,7 +14,7 @@ from gemmgen.timing.bounds import bounds, slowest_unit
 from gemmgen.timing.limits import Bounds
 from gemmgen.timing.programs import queue_cycles
 from gemmgen.timing.shares import Extent, shares
-from gemmgen.timing.sizes import SCALAR, Sizes
+from gemmgen.timing.sizes import SCALAR, Number, Sizes
 from gemmgen.timing.transfers import per_word
 from gemmgen_runtime.image_split import pieces
 from gemmgen_runtime.intmath import ceil_div, round_up
@@ -67,7 +67,9 @@ def _turns(spec: Spec, problem: Problem) -> Counter[tuple[Extent, ...]]:
 
 def _in_turn(spec: Spec, turns: Sequence[tuple[int, Bounds]]) -> Bounds:
     """The calls one after the other, as a program if the design runs programs."""
-    totals = {name: sum(times * getattr(one, name) for times, one in turns) for name in _TOTALS}
+    totals: dict[str, Number] = {
+        name: sum(times * getattr(one, name) for times, one in turns) for name in _TOTALS
+    }
     totals["fill"] += queue_cycles(spec) * (sum(times for times, _ in turns) - 1)
     tiles = (replace(tile, count=times * tile.count) for times, one in turns for tile in one.tiles)
     words = {s: sum(times * one.other_words.get(s, 0) for times, one in turns) for s in _STREAMS}
@@ -92,7 +94,7 @@ def _design_by_design(spec: Spec, sizes: Sizes, problem: Problem, memory: str) -
         for width, store in (divmod(kind, spec.bus_bytes * 8) for kind in kinds.tolist())
     ]
 
-    def each(values: list[float]) -> object:
+    def each(values: list[float]) -> Number:
         return np.array(values, float)[index]
 
     totals = {name: each([getattr(one, name) for one in timed]) for name in _TOTALS}

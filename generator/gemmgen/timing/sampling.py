@@ -21,7 +21,7 @@ from gemmgen.timing.bounds import unit_bounds
 from gemmgen.timing.limits import Bounds
 from gemmgen.timing.memory import LATENCY, Wiring, wiring
 from gemmgen.timing.shares import Extent
-from gemmgen.timing.sizes import Sizes
+from gemmgen.timing.sizes import Number, Sizes
 from gemmgen.timing.transfers import matrices_read, per_word, side_arrays, storage
 from gemmgen_runtime.intmath import ceil_div
 
@@ -277,7 +277,7 @@ class _Samples:
 
     def _with_counts(self, extent: Extent, counts: Mapping[str, int], edges: set[str]) -> Extent:
         """The call with `counts` tiles. Along the axes in `edges` the last stays an edge tile."""
-        sizes = {}
+        sizes: dict[str, Number] = {}
         for axis, tile in (("batch", 1), ("n", self._spec.tile_n), ("m", self._spec.tile_m)):
             last = (getattr(extent, axis) - 1) % tile + 1 if axis in edges else tile
             sizes[axis] = (counts[axis] - 1) * tile + last

@@ -9,7 +9,7 @@ from gemmgen.timing import stages
 from gemmgen.timing.limits import Bounds, Tile
 from gemmgen.timing.memory import LATENCY, UnitMemory
 from gemmgen.timing.shares import Extent
-from gemmgen.timing.sizes import Sizes
+from gemmgen.timing.sizes import Number, Sizes
 from gemmgen.timing.transfers import (
     Feed,
     Traffic,
@@ -67,7 +67,7 @@ def engine_bounds(
     first = reading * rows_needed(windows, 0).stop / max(rows, 1)
     is_last_needed = rows_needed(windows, windows.y.out - 1).stop == rows
 
-    def work(alone: float, *with_reads: float) -> float:
+    def work(alone: float, *with_reads: float) -> Number:
         """From the first tap to the last, if an image takes `alone` cycles once it is there."""
         row = alone / windows.y.out
         paced = items * windows.y.out * _row_period(spec, windows, items, row, reading)

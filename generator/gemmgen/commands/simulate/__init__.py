@@ -22,7 +22,7 @@ from gemmgen.design.stream_block import StreamBlock
 from gemmgen.inputs import PathLike, SpecLike, Workload, as_spec
 from gemmgen.sim.cases.case import SolvedProblem, given_product, random_product
 from gemmgen.sim.cases.layers import layer_products, random_layer
-from gemmgen.sim.device.driving import epilogue_fields
+from gemmgen.sim.cases.options import epilogue_fields
 from gemmgen.sim.foreign import find_kernel
 from gemmgen.timing import predict
 from gemmgen_runtime.driver.options import sizes_of

@@ -1,18 +1,18 @@
 """The simulators that a backend stands for, and the two ways in which a problem reaches one."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from gemmgen.base.progress import Progress
 from gemmgen.design.spec import Spec
 from gemmgen.inputs import PathLike
-from gemmgen.sim import hls
 from gemmgen.sim.cases.case import Round, SolvedProblem, Verdict
-from gemmgen.sim.device.driving import drive, drive_layer
-from gemmgen.sim.device.runtime import SessionRuntime
 from gemmgen.sim.foreign import ForeignKernel
 from gemmgen.sim.session import Session, run_images
-from gemmgen_runtime.driver.accelerator import Accelerator
 from gemmgen_runtime.driver.request import Request
+
+if TYPE_CHECKING:
+    from gemmgen_runtime.driver.accelerator import Accelerator
 
 #: The outputs that each backend runs.
 BACKENDS = {"both": ("hls", "rtl"), "rtl": ("rtl",), "hls": ("hls",), "numpy": ()}
@@ -53,6 +53,8 @@ def simulators_of(
 
     simulators: dict[str, Simulator] = {}
     if "hls" in BACKENDS[backend]:
+        from gemmgen.sim import hls
+
         simulators["HLS C++"] = lambda _: hls.open_session(spec, progress=progress)
         simulators[CLOCKED_HLS] = lambda _: hls.open_session(
             spec, mode="bounded", progress=progress
@@ -90,10 +92,11 @@ def _through_driver(
     simulator: Simulator, request: Request, solved: SolvedProblem, progress: Progress | None
 ) -> Results:
     """A user's own matrices go the way that they will go on a board."""
+    from gemmgen.sim.device.driving import drive
+
     spec, problem = solved.spec, solved.problem
     units = len(spec.sharing.split(problem.batch, problem.n, problem.k, problem.m))
-    runtime = SessionRuntime(spec, simulator(units), progress=progress)
-    with Accelerator(spec.design, runtime) as device:
+    with _driver(spec, spec, simulator(units), progress) as device:
         return [(drive(device, request, solved), device.counters)]
 
 
@@ -101,16 +104,27 @@ def _with_layers(
     simulator: Simulator, solved: Sequence[SolvedProblem], seed: int, progress: Progress | None
 ) -> Results:
     """The driver cuts a layer on images into calls. It would refuse random data that wraps."""
+    from gemmgen.sim.device.driving import drive_layer
+
     spec, results = solved[0].spec, []
     session = simulator(spec.units)
-    runtime = SessionRuntime(spec, session, progress=progress)
-    with Accelerator(spec.replace(allow_wrap=True).design, runtime) as device:
+    with _driver(spec, spec.replace(allow_wrap=True), session, progress) as device:
         for one in solved:
             if one.problem.windows:
                 results.append((drive_layer(device, one), device.counters))
             else:
                 results += _judged(session, [one.round(seed=seed)], progress)
     return results
+
+
+def _driver(
+    built: Spec, driven: Spec, session: Session, progress: Progress | None
+) -> "Accelerator":
+    """Random products do without it, and so without the time that it takes to load."""
+    from gemmgen.sim.device.runtime import SessionRuntime
+    from gemmgen_runtime.driver.accelerator import Accelerator
+
+    return Accelerator(driven.design, SessionRuntime(built, session, progress=progress))
 
 
 def _on_test_images(

@@ -9,7 +9,7 @@ from gemmgen.base.errors import InputError
 from gemmgen.commands.simulate import given
 from gemmgen.design.spec import Spec
 from gemmgen.design.stream_block import StreamBlock
-from gemmgen.sim.device.driving import epilogue_fields
+from gemmgen.sim.cases.options import epilogue_fields
 from gemmgen.sim.stream.frames import Weights, weights_of
 from gemmgen_runtime.driver.request import Request
 from gemmgen_runtime.driver.values import elements_of, is_on

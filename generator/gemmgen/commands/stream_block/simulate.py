@@ -20,7 +20,7 @@ from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.inputs import PathLike
 from gemmgen.sim.cases.case import SolvedProblem, compare, given_product, random_product
-from gemmgen.sim.device.driving import epilogue_fields
+from gemmgen.sim.cases.options import epilogue_fields
 from gemmgen.sim.foreign import sources_in
 from gemmgen.sim.stream import simulators
 from gemmgen.sim.stream.exercise import framing_fault

@@ -10,7 +10,6 @@ from gemmgen.sim.device.runtime import SessionRuntime
 from gemmgen_runtime.driver.accelerator import Accelerator
 from gemmgen_runtime.driver.byte_steps import RESIDUAL_NUMBERS, RESIDUAL_SCALES
 from gemmgen_runtime.driver.image_request import ImageRequest
-from gemmgen_runtime.driver.options import SIDE_ARRAYS
 from gemmgen_runtime.driver.request import Request
 from gemmgen_runtime.driver.spread_storage import has_one_memory
 from gemmgen_runtime.driver.values import elements_of
@@ -18,20 +17,6 @@ from gemmgen_runtime.image_split import pieces
 from gemmgen_runtime.interface import RESIDUAL_FRACTION_BITS
 from gemmgen_runtime.machine import Machine
 from gemmgen_runtime.reference.fixed import reals
-
-
-def epilogue_fields(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Options as the driver has checked them, in the form that the reference's `Epilogue` takes."""
-    fields = dict(options)
-    for name in SIDE_ARRAYS.keys() & options.keys():
-        fields[name] = options[name][:, 0] if len(options[name]) != 1 else options[name][0, 0]
-    if "table" in options:
-        fields["table"] = options["table"][0, 0]
-    if len(options.get("residual", ())) == 1:
-        fields["residual"] = options["residual"][0]
-    for name in options.keys() & {"c_zero", *RESIDUAL_NUMBERS}:
-        fields[name] = int(options[name])
-    return fields
 
 
 def as_given(spec: Machine, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -69,7 +69,7 @@ class _Engine:
         queued = self._queues["window_sums"].depth + ahead * call.sum_words // cycles
         yield self.weights, call.filter_words
         # The sums wait for the filter, and the taps for the sums once their queue is full.
-        summed = self.weights.at(call.filter_words) + HOP - 2 * HOP
+        summed = self.weights.at(call.filter_words) - HOP
         for item in range(call.items):
             origin, end = item * rows * row_words, min(item + 2, call.items) * rows * row_words
             for row, pixels in enumerate(call.result_rows):
@@ -92,9 +92,9 @@ class _Engine:
                     yield from self._run(length, limit)
                     summed = max(summed + cycles, self._now)
                     drain.rounds_done.extend(drain.rounds_done.count + 1, summed)
-                    word = drain.rounds_done.count * call.sum_words - queued
-                    yield drain.queue_left, word
-                    self._now = max(self._now, drain.queue_left.at(word), summed - ahead)
+                    oldest_sum = drain.rounds_done.count * call.sum_words - queued
+                    yield drain.queue_left, oldest_sum
+                    self._now = max(self._now, drain.queue_left.at(oldest_sum), summed - ahead)
         left = call.items * rows * row_words - self._stored
         yield from self._run(left, self._stored + left)
         drain.outlast(self._now + _SETTLING + 2 * HOP)
