@@ -137,3 +137,14 @@ def test_the_report_shows_the_engine_and_its_layers(work):
     html = gemmgen.report(WIDE, workload=work).html
     assert "line buffer 64 KiB" in html and "3x3 max_pool" in html
     assert ("The tiling of C" in html) == (work is LAYERS)
+
+
+def test_a_first_layer_that_folds_to_a_product_needs_no_convolution(tmp_path):
+    net = Net((1, 3, 24, 24))
+    x = net.conv(net.conv("x", 16, 3, strides=[2, 2]), 16, 3, group=16)
+    path = saved(tmp_path, net.quantized(x))
+    spec = gemmgen.explore(workload=path, **ARRAY, window_lanes=8, programs=True).best.spec
+    first, depthwise = work_for(spec, workload=path)
+    assert not spec.convolution and (first.k, first.phases) == (32, depthwise.phases)
+    assert gemmgen.check(spec, workload=path).rule("layers").severity == "info"
+    assert gemmgen.run(spec, path, net.input()).ok

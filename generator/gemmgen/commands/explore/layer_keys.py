@@ -55,16 +55,14 @@ def keys_for_layers(work: Sequence[Problem], pins: Mapping[str, Any]) -> Keys:
 
 def _open_parts(design: Spec, pins: Mapping[str, Any]) -> list[str]:
     """Those that are not pinned, and that the device has room for."""
-    assert design.board is not None
+    board = design.board
+    assert board is not None
     free = [part for part in PARTS if ("epilogue" if part in OWN_STEPS else part) not in pins]
 
     def share(part: str) -> float:
-        assert design.board is not None
         with_it = equipped(design, [part])
         least = with_it.replace(window_lanes=min(with_it.window_lanes, 1))
-        before, after = (
-            load(estimate(x, x.main_output), design.board.chip) for x in (design, least)
-        )
+        before, after = (load(estimate(x, x.main_output), board.chip) for x in (design, least))
         return after - before
 
     return [part for part in free if share(part) <= _AFFORDABLE]

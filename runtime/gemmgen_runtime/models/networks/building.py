@@ -35,10 +35,10 @@ class Builder:
         #: For an image that a table makes: the image that it is made of, and the table.
         self._origins: dict[Image, tuple[Image, Array]] = {}
 
-    def product(self, product: Product, x: Curve) -> Unrounded:
+    def product(self, product: Product, x: Curve, is_sent: bool) -> Unrounded:
         design, geometry, node = self._design, product.geometry, product.layer.node
         by = _quantization(x)
-        windows, groups = sliding.of_product(design, product, x.image)
+        windows, groups = sliding.of_product(design, product, x.image, is_sent)
         self._require_room(windows.terms(design) if windows else geometry.k)
 
         def make(to: Quantization) -> Image:

@@ -6,7 +6,6 @@ put the channels last anyway, lays a patch of pixels side by side as the channel
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -28,25 +27,39 @@ _MOST_GROWTH = 3
 
 def folded(design: Machine, layer: DeviceLayer) -> DeviceLayer:
     """The layer on a folded image of its own, if that pays."""
-    windows, word = layer.windows, design.per_word(design.a)
+    windows = layer.windows
     if not (windows and windows.on_array and layer.groups == 1):
         return layer
-    if windows.y.dilation * windows.x.dilation > 1:
+    if not (form := _best_fold(design, windows, layer.input_zero)):
         return layer
-    forms = []
+    rest, fold = form
+    source = Image((layer.source.shape[0], rest.y.size, rest.x.size, rest.channels))
+    return replace(layer, source=source, windows=rest if rest.taps > 1 else None, fold=fold)
+
+
+def folds_to_a_product(design: Machine, windows: Windows) -> bool:
+    """Whether the fold leaves the kernel no windows to walk."""
+    form = _best_fold(design, windows, 0)
+    return form is not None and form[0].taps == 1
+
+
+def _best_fold(design: Machine, windows: Windows, zero: int) -> tuple[Windows, Fold] | None:
+    """With the windows over the folded image."""
+    if windows.y.dilation * windows.x.dilation > 1:
+        return None
+    forms, word = [], design.per_word(design.a)
     for (patch_y, y), (patch_x, x) in product(_cuts(windows.y), _cuts(windows.x)):
         channels = round_up(windows.channels * patch_y.taps * patch_x.taps, word)
         rest = Windows("convolution", y, x, channels)
-        forms.append((rest, Fold(patch_y, patch_x, layer.input_zero)))
-    room = max(_MOST_GROWTH * math.prod(layer.source.shape[1:]), _size(forms[0][0]))
+        forms.append((rest, Fold(patch_y, patch_x, zero)))
+    room = max(_MOST_GROWTH * _size(windows), _size(forms[0][0]))
     rest, fold = min(
         (form for form in forms if _size(form[0]) <= room),
         key=lambda form: (form[0].terms(design), _size(form[0])),
     )
     if rest.terms(design) > _WORTHWHILE * windows.terms(design) or rest.past_limits(design):
-        return layer
-    source = Image((layer.source.shape[0], rest.y.size, rest.x.size, rest.channels))
-    return replace(layer, source=source, windows=rest if rest.taps > 1 else None, fold=fold)
+        return None
+    return rest, fold
 
 
 def _cuts(axis: Axis) -> list[tuple[Axis, Axis]]:

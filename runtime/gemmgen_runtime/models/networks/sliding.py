@@ -16,6 +16,7 @@ from ..errors import Unsupported
 from ..geometry import Convolution, Shape
 from ..operands import Product
 from ..weights import Array
+from .folding import folds_to_a_product
 from .parts import Image
 
 #: Where Resize looks for a result's pixel, from its index and the scale.
@@ -55,7 +56,9 @@ def require_limits(design: Machine, windows: Windows) -> Windows:
     return windows
 
 
-def of_product(design: Machine, product: Product, source: Image) -> tuple[Windows | None, int]:
+def of_product(
+    design: Machine, product: Product, source: Image, is_sent: bool
+) -> tuple[Windows | None, int]:
     """With its groups. A matrix product after Flatten has one window, of the whole image."""
     geometry = product.geometry
     if not isinstance(geometry, Convolution):
@@ -65,6 +68,10 @@ def of_product(design: Machine, product: Product, source: Image) -> tuple[Window
     if geometry.reads_in_place:
         return None, 1
     if (windows := geometry.windows_on(design)) is None:
+        if is_sent and geometry.axes and geometry.groups == 1:
+            windows = Windows("convolution", *geometry.axes, source.channels)
+            if folds_to_a_product(design, windows):
+                return windows, 1
         raise Unsupported("the design walks no such windows")
     return require_limits(design, windows), geometry.groups if windows.on_array else 1
 

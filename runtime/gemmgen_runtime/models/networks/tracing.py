@@ -58,7 +58,9 @@ class Tracer:
             x = self._curve(layer.a.data)
             if layer.a.scale and x.values.dtype in BYTES and self._takes(product, x):
                 by = self._quantization(layer.a.scale, layer.a.zero, x.values.dtype)
-                sums = self.builder.product(product, curves.dequantized(x, by))
+                sums = self.builder.product(
+                    product, curves.dequantized(x, by), x.image in self.sent
+                )
                 if layer.y_scale:
                     self._quantize(layer.node, sums, layer.output, layer.y_scale, layer.y_zero)
                 else:
