@@ -16,7 +16,6 @@ from support.random_models import RandomModel
 
 import gemmgen
 from gemmgen_runtime.models import Runner
-from gemmgen_runtime.models.cpu import saturates
 
 SEEDS = int(os.environ.get("GEMMGEN_MODEL_SEEDS", 60))
 STATIC = {"epilogue": "bias,requantize,relu"}
@@ -44,8 +43,6 @@ DESIGNS = [
 ]
 #: What one value that is rounded to the next quantised step may do to a small tensor.
 ONE_STEP = 0.03
-
-pytestmark = pytest.mark.skipif(saturates(), reason="onnxruntime clips uint8 x int8 on this CPU")
 
 
 @pytest.fixture(scope="module")

@@ -195,16 +195,6 @@ def test_convolutions_are_right_where_onnxruntime_cannot_load_the_model(rng, ima
         assert abs(run.outputs["y"].astype(int) - wanted).max() <= 1
 
 
-def test_a_processor_that_saturates_gets_the_optimisers_help(rng, monkeypatch):
-    monkeypatch.setattr("gemmgen_runtime.models.cpu.saturates", lambda: True)
-    x, w = np.full((2, 8), 255, np.uint8), np.full((8, 2), 127, np.int8)
-    run = gemmgen.run(
-        design(), model("(uint8[2,8] x) => (y) { y = MatMulInteger(x, w) }", w=w), {"x": x}
-    )
-    assert (run.ok, run.offloaded, run.inference.reference) == (True, 0, "onnxruntime")
-    assert (run.outputs["y"] == 8 * 255 * 127).all()
-
-
 def test_an_operator_that_nothing_can_run_is_named(rng):
     proto = model("(float[2,2] x) => (y) { q = qonnx.custom_op.general.Quant(x) y = MatMul(q, x) }")
     proto.opset_import.append(onnx.OperatorSetIdProto(domain="qonnx.custom_op.general", version=1))

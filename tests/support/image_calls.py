@@ -2,15 +2,12 @@
 
 import numpy as np
 import onnx.helper
-import onnxruntime
+from support.models import expected
 
 from gemmgen.sim.cases.stimulus import random_values
 from gemmgen.sim.device.numpy_session import NumpySession
 from gemmgen.sim.device.runtime import SessionRuntime
 from gemmgen_runtime.driver.accelerator import Accelerator
-
-_OPTIONS = onnxruntime.SessionOptions()
-_OPTIONS.intra_op_num_threads = 1
 
 
 def by_onnxruntime(operator, inputs, out_type, **attributes):
@@ -25,7 +22,7 @@ def by_onnxruntime(operator, inputs, out_type, **attributes):
     model = onnx.helper.make_model_gen_version(
         graph, opset_imports=[onnx.helper.make_opsetid("", 17)]
     )
-    [result] = onnxruntime.InferenceSession(model.SerializeToString(), _OPTIONS).run(None, inputs)
+    [result] = expected(model, inputs)
     return result.transpose(0, 2, 3, 1)
 
 

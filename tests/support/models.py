@@ -7,6 +7,7 @@ from onnx import numpy_helper
 
 import gemmgen
 from gemmgen_runtime.models.cpu import saturates
+from gemmgen_runtime.models.unsigned import with_unsigned_operands
 
 TINY = {"pes": 2, "lanes": 2, "tile_n": 8, "tile_m": 8}
 
@@ -26,14 +27,12 @@ def model(text, opset=21, **constants):
 
 
 def expected(proto, inputs):
-    """The outputs with no optimiser, unless that must keep uint8 x int8 from saturating on x86."""
+    """The outputs with no optimiser, and with exact integer sums on any processor."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
-    if saturates():
-        options.add_session_config_entry("session.x64quantprecision", "1")
-        options.add_session_config_entry("session.disable_quant_qdq", "1")
-    else:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if saturates() and (exact := with_unsigned_operands(proto)):
+        proto = exact.model
     return onnxruntime.InferenceSession(proto.SerializeToString(), options).run(None, inputs)
 
 

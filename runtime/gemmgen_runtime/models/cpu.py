@@ -24,11 +24,13 @@ from .errors import ModelError
 from .gelu import with_gelu
 from .graph import Model, reads
 from .lowering import MICROSOFT
+from .unsigned import with_unsigned_operands
 from .weights import SMALL, Array, is_native
 
 #: The newest format that a part of a model needs, which onnxruntime has read since 1.18.
 _IR_VERSION = 10
 _ERRORS_ONLY_AS_EXCEPTIONS = 4
+_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 #: Smaller inputs are done before other threads would wake.
 _WORTH_THREADS = 1 << 17
 _ELEMENTWISE = {"Add", "Sub", "Mul", "Div", "Relu", "LeakyRelu", "Clip", "Sigmoid", "Tanh", "Erf"}
@@ -169,23 +171,21 @@ def _are_channels_last(values: list[Any]) -> bool:
 
 
 def _open(model: Model, use: Use, threads: int) -> Any:
+    with suppress(Exception):  # the model as it is gives the better message
+        if saturates() and (exact := with_unsigned_operands(model)):
+            options = _options(use, threads)
+            options.add_session_config_entry(_DATA_FOLDER, exact.folder)
+            return _session(exact.model.SerializeToString(), options)
     source = model.SerializeToString() if isinstance(model, ModelProto) else os.fspath(model)
-    if use in ("product", "whole") and saturates():
-        # Only the optimiser can move the weights to uint8, and it fails to on some models.
-        options = _options(use, threads)
-        options.graph_optimization_level = GraphOptimizationLevel.ORT_ENABLE_EXTENDED
-        options.add_session_config_entry("session.disable_quant_qdq", "1")
-        with suppress(Exception):
-            return _session(source, options, disabled_optimizers=["MatMulIntegerToFloatFusion"])
     return _session(source, _options(use, threads))
 
 
 def _options(use: Use, threads: int) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = _ERRORS_ONLY_AS_EXCEPTIONS, threads
-    if use != "between" and saturates():
-        options.add_session_config_entry("session.x64quantprecision", "1")
     if use == "whole, optimized":  # it is timed, so it runs as it would for a user
+        if saturates():  # for the integer products that the optimiser makes
+            options.add_session_config_entry("session.x64quantprecision", "1")
         return options
     options.graph_optimization_level = GraphOptimizationLevel.ORT_DISABLE_ALL
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")

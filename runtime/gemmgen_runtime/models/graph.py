@@ -117,7 +117,7 @@ def load_graph(model: Model, *, weights: bool = True, given: Collection[str] = (
     nodes = list(bare.graph.node)
     if len(nodes) > MODEL_NODES:
         raise ModelError(f"it has {len(nodes):,} nodes, but the limit is {MODEL_NODES:,}")
-    for tensor in _inner_tensors(nodes):
+    for tensor in inner_tensors(nodes):
         if tensor.data_location == TensorProto.EXTERNAL:
             tensor.CopyFrom(onnx.numpy_helper.from_array(reader.read(tensor), tensor.name))
     for node in nodes:
@@ -221,7 +221,7 @@ def _inlined(model: ModelProto) -> ModelProto:
         raise ModelError(f"its functions are damaged: {cause}") from None
 
 
-def _inner_tensors(nodes: Iterable[NodeProto]) -> Iterator[TensorProto]:
+def inner_tensors(nodes: Iterable[NodeProto]) -> Iterator[TensorProto]:
     for node in all_nodes(nodes):
         for entry in node.attribute:
             yield from [entry.t] if entry.HasField("t") else entry.tensors
