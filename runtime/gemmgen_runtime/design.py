@@ -43,6 +43,15 @@ class Design(Machine):
         """Of all the units together."""
         return self.all_multipliers
 
+    @property
+    def resident_axis(self) -> str | None:
+        """How the units share images that stay on the device. None leaves every cut open.
+
+        Neighbouring rows and all channels feed a pixel, so separate banks need whole images.
+        """
+        are_apart = any(own[name] != self.banks[0][name] for own in self.banks for name in "ac")
+        return "items" if are_apart else None
+
     def to_json(self) -> str:
         banks = [{name: [span.start, span.stop] for name, span in u.items()} for u in self.banks]
         fields = {

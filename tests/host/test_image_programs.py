@@ -1,5 +1,6 @@
 """Programs of calls on images. The emulator runs a unit until it must wait, so no wait can lack."""
 
+from dataclasses import astuple
 from random import Random
 
 import numpy as np
@@ -8,8 +9,12 @@ from support.image_calls import emulated
 from support.images import APART, BYTES, FLOATS, WIDE
 
 import gemmgen
+from gemmgen.inputs import work_for
 from gemmgen.sim.cases.image_draws import draw_image_spec
 from gemmgen.sim.device.random_image_program import run_random_image_program
+from gemmgen.timing import predict
+from gemmgen.timing.bounds import bounds
+from gemmgen.timing.sizes import Sizes
 from gemmgen_runtime.driver import accesses, program, queue
 
 SHARED = BYTES.replace(units=3, banks=[0] * 9, epilogue=[*BYTES.epilogue, "accumulate"])
@@ -95,6 +100,20 @@ def test_in_separate_banks_each_unit_keeps_its_own_images():
         y = device.pool(y, "sum", out=device.empty((3, 1, 1, 5), "image"))
     recorded.run()
     assert (device.launches, y.numpy()[:, 0, 0, 0].tolist()) == (3, [0, 72, 127])
+
+
+@pytest.mark.parametrize("name", ["shared", "separate banks"])
+@pytest.mark.parametrize("batch", [1, 2])
+def test_check_times_the_cut_that_the_driver_makes(name, batch):
+    spec, shape = DESIGNS[name], {"height": 24, "width": 8, "filter_height": 3, "filter_width": 3}
+    [layer] = work_for(spec, workload=[{**shape, "channels": 8, "filters": 16, "batch": batch}])
+    with gemmgen.accelerator(spec) as device:
+        x = device.upload(np.ones((batch, 24, 8, 8)), "image")
+        device.convolve(x, np.ones((3, 3, 8, 16)), on_device=True)
+        assert device.launches == (3 if name == "shared" else batch)
+        assert predict(spec, layer).cycles == pytest.approx(device.cycles, rel=0.05)
+    many = Sizes(*(np.array([size]) for size in astuple(Sizes.of(spec))[:-1]), xp=np)
+    assert bounds(spec, layer, sizes=many).cycles == pytest.approx([device.cycles], rel=0.1)
 
 
 def test_a_program_that_reuses_its_memory_runs_again_after_a_time_out():

@@ -56,7 +56,8 @@ def _turns(spec: Spec, problem: Problem) -> Counter[tuple[Extent, ...]]:
         m = ceil_div(m, repeats)
         windows = windows._replace(channels=m)
     by_unit: list[list[Extent]] = [[] for _ in range(spec.units)]
-    for piece in pieces(spec, windows, round(problem.images), m, groups):
+    axis = spec.design.resident_axis if spec.units > 1 else None
+    for piece in pieces(spec, windows, round(problem.images), m, groups, axis):
         own = piece.windows
         n = own.pixels - (windows.pixels - problem.n) * (piece.rows.stop == windows.y.out)
         call = Extent(len(piece.items), n, own.terms(spec), len(piece.columns), own)

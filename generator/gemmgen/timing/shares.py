@@ -45,6 +45,8 @@ def shares(spec: Spec, problem: Problem, sizes: Sizes, most: int | None = None) 
     if whole.windows:  # an image is cut between its rows
         units = units._replace(row_grain=lcm(spec.word_grains[0], whole.windows.x.out))
     fastest = units.fastest_index(*whole[:4], xp.minimum, xp.maximum)
+    if whole.windows and (axis := spec.design.resident_axis):
+        fastest = 0 * fastest + AXES.index(axis)
     parts = []
     for index, length in enumerate((whole.m, whole.batch, whole.n)):
         ends = range(1, (most or spec.units) + 1)

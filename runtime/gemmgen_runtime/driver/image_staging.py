@@ -8,7 +8,7 @@ from gemmgen_runtime.driver.arrays import DeviceArray
 from gemmgen_runtime.driver.image_request import ImageRequest
 from gemmgen_runtime.driver.memory import DeviceMemory
 from gemmgen_runtime.driver.request import Request
-from gemmgen_runtime.driver.spread_storage import SpreadStorage, has_one_memory
+from gemmgen_runtime.driver.spread_storage import SpreadStorage
 from gemmgen_runtime.driver.staging import Staging
 from gemmgen_runtime.driver.storage import Place, PlainStorage, Storage
 from gemmgen_runtime.driver.values import remembered
@@ -27,10 +27,8 @@ def staged(
     """The jobs of any call. `axis` is a cut for a product."""
     if not isinstance(request, ImageRequest):
         return Staging(memory, request, out, axis)
-    # Neighbouring rows and all channels feed a pixel, so only whole images stay in one bank.
     stays = on_device or any(isinstance(array, DeviceArray) for array in (request.a, out))
-    is_private = stays and not has_one_memory(memory.design)
-    return _ImageStaging(memory, request, out, "items" if is_private else None)
+    return _ImageStaging(memory, request, out, memory.design.resident_axis if stays else None)
 
 
 class _ImageStaging(Staging):

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from gemmgen_runtime.blocks import Blocks
-from gemmgen_runtime.design import Design
 from gemmgen_runtime.driver.memory import DeviceMemory
 from gemmgen_runtime.driver.packed_storage import PackedStorage
 from gemmgen_runtime.driver.stacks import part_of
@@ -64,11 +63,6 @@ def shared_storage(
     storage = SpreadStorage(memory, name, shape, transposed, shares, pooled)
     storage.axis = axis
     return storage
-
-
-def has_one_memory(design: Design) -> bool:
-    """Whether all the units read their A from the same banks, and likewise write their C."""
-    return all(own[name] == design.banks[0][name] for own in design.banks for name in "ac")
 
 
 def image_storage(memory: DeviceMemory, shape: tuple[int, ...]) -> Storage:

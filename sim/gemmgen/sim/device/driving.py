@@ -11,7 +11,6 @@ from gemmgen_runtime.driver.accelerator import Accelerator
 from gemmgen_runtime.driver.byte_steps import RESIDUAL_NUMBERS, RESIDUAL_SCALES
 from gemmgen_runtime.driver.image_request import ImageRequest
 from gemmgen_runtime.driver.request import Request
-from gemmgen_runtime.driver.spread_storage import has_one_memory
 from gemmgen_runtime.driver.values import elements_of
 from gemmgen_runtime.image_split import pieces
 from gemmgen_runtime.interface import RESIDUAL_FRACTION_BITS
@@ -52,9 +51,10 @@ def drive_layer(device: Accelerator, layer: SolvedProblem) -> Verdict:
     """As `drive`. A layer of several calls a unit runs as a program, where the design has those."""
     spec, problem, windows = layer.spec, layer.problem, layer.problem.windows
     assert windows is not None
-    cut = pieces(spec, windows, problem.images, problem.m, problem.groups)
+    axis = spec.design.resident_axis
+    cut = pieces(spec, windows, problem.images, problem.m, problem.groups, axis)
     has_turns = len(cut) > len({piece.unit for piece in cut})
-    if not (spec.programs and has_turns and has_one_memory(device.design)):
+    if not (spec.programs and has_turns) or (axis and layer.epilogue.c is not None):
         return drive(device, layer_request(device, layer), layer)
     shape = (problem.images, windows.y.out, windows.x.out, problem.m * problem.groups)
     given = as_given(spec, {"a": layer.a, "c": layer.epilogue.c})
@@ -67,7 +67,7 @@ def drive_layer(device: Accelerator, layer: SolvedProblem) -> Verdict:
 
     def run() -> Any:
         program.run(timeout=None)
-        return result.on_host("C is being compared")
+        return result
 
     return _judged(device, run, layer)
 
@@ -76,9 +76,7 @@ def drive(device: Accelerator, request: Request, solved: SolvedProblem) -> Verdi
     """Holds the driver's C to the reference. If the call fails, every element counts as wrong."""
 
     def run() -> Any:
-        is_fixed = solved.spec.is_fixed_point  # floats would hide the last bits of a wide C
-        c = device.submit(request, on_device=is_fixed, timeout=None).wait()
-        return c.on_host("C is being compared") if is_fixed else c
+        return device.submit(request, on_device=True, timeout=None).wait()
 
     return _judged(device, run, solved)
 
@@ -86,7 +84,7 @@ def drive(device: Accelerator, request: Request, solved: SolvedProblem) -> Verdi
 def _judged(device: Accelerator, run: Callable[[], Any], solved: SolvedProblem) -> Verdict:
     expected = solved.expected
     try:
-        c = run()
+        c = run().on_host("C is being compared")  # floats would hide fixed point's last bits
     except RuntimeError as error:
         if type(error) is not RuntimeError:  # such as a tool that broke
             raise
