@@ -66,20 +66,23 @@ def test_the_header_is_c_and_holds_the_contract(tmp_path):
     [
         (
             {"device": "u250", "banks": [3, 0, 2]},
-            ["a:DDR[3]", "b:DDR[0]", "c:DDR[2]", "bias:DDR[2]"],
+            ["gmem0:DDR[3]", "gmem1:DDR[0]", "gmem2:DDR[2]"],
         ),
         (
             {"device": "u55c", "clock_mhz": 250},
-            ["b:HBM[1]", "=xilinx_u55c", "\nkernel_frequency=250\n"],
+            ["gmem1:HBM[1]", "=xilinx_u55c", "\nkernel_frequency=250\n"],
         ),
-        ({"device": "u250", "b_ports": 4}, ["b:DDR[1]", "b1:DDR[3]", "b2:DDR[0]", "b3:DDR[2]"]),
+        (
+            {"device": "u250", "b_ports": 4},
+            ["gmem1:DDR[1]", "gmem3:DDR[3]", "gmem4:DDR[0]", "gmem5:DDR[2]"],
+        ),
         (
             {"device": "u250", "units": 4},
-            ["nk=gemm:4\n", "slr=gemm_4:SLR3", "gemm_4.a:DDR[3]", "gemm_1.b:DDR[0]"],
+            ["nk=gemm:4\n", "slr=gemm_4:SLR3", "_4.m_axi_gmem0:DDR[3]", "_1.m_axi_gmem1:DDR[0]"],
         ),
         (
             {"device": "u55c", "units": 2, "b_ports": 2, "banks": [0, "4:11", 1]},
-            ["gemm_1.b:HBM[4:7]", "gemm_1.b1:HBM[8:11]", "gemm_2.b1:HBM[16:19]", "gemm_2:SLR1"],
+            ["gmem1:HBM[4:7]", "_1.m_axi_gmem3:HBM[8:11]", "_2.m_axi_gmem3:HBM[16:19]", "_2:SLR1"],
         ),
     ],
 )
@@ -88,10 +91,17 @@ def test_the_link_options_follow_the_spec(keys, wanted):
     assert [part for part in wanted if part not in text] == []
 
 
+def test_the_link_names_each_master_and_no_pointer():
+    """Vitis would know the pointer `table` as `table_r`, since that is a keyword of Verilog."""
+    spec = SPEC.replace(out_dtype="int8", epilogue=["requantize", "table"], programs=True)
+    linked = re.findall(r"^sp=gemm_1\.(\w+):", host.files(spec)["link.cfg"], re.MULTILINE)
+    assert linked == ["m_axi_gmem0", "m_axi_gmem1", "m_axi_gmem2"]
+
+
 def test_a_zynq_with_a_vitis_platform_is_linked_to_the_processors_ports(tmp_path):
     (tmp_path / "d.yaml").write_text("like: zcu104\nplatform: xilinx_zcu104_base\n")
     text = host.files(SPEC.replace(device=tmp_path / "d.yaml", name="mm"))["link.cfg"]
-    wanted = ["=xilinx_zcu104_base", "nk=mm:1:mm_1", "sp=mm_1.a:HP0", "Hz=200000000"]
+    wanted = ["=xilinx_zcu104_base", "nk=mm:1:mm_1", "sp=mm_1.m_axi_gmem0:HP0", "Hz=200000000"]
     assert [part for part in wanted if part not in text] == []
 
 

@@ -21,8 +21,10 @@ def xclbin(spec, link_cfg):
         for index, unit in enumerate(units)
     ]
     connections = [
-        struct.pack("<iii", arguments.index(pointer), units.index(unit), banks.index(bank))
-        for unit, pointer, bank in links
+        struct.pack("<iii", arguments.index(name), units.index(unit), banks.index(bank))
+        for unit, master, bank in links
+        for name, pointer in spec.interface.pointers.items()
+        if master == f"m_axi_{pointer.port.bundle}"
     ]
     return _container(
         {

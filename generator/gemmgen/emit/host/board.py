@@ -27,7 +27,8 @@ class Unit:
     name: str
     #: None where it is left to the tools.
     die: int | None
-    #: The bank, or the Zynq's port, of each pointer.
+    #: The bank, or the Zynq's port, of each master. Pointers would not do, since Vitis renames
+    #: those that are keywords of Verilog, such as `table`.
     memories: dict[str, str]
 
 
@@ -46,12 +47,11 @@ def board_context(spec: Spec) -> dict[str, Any]:
     is_card = not board or board.bank_kind != "PS"
     memories = _card_banks(spec) if is_card else _zynq_ports(spec)
     has_floorplan = spec.units > 1 and board is not None and board.dies > 1
-    pointers = spec.interface.pointers
     units = [
         Unit(
             f"{spec.name}_{unit + 1}",
             die if has_floorplan else None,
-            {name: memories[unit, pointer.port.index] for name, pointer in pointers.items()},
+            {f"m_axi_{port.bundle}": memories[unit, port.index] for port in spec.interface.ports},
         )
         for unit, die in enumerate(spec.unit_dies)
     ]
