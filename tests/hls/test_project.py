@@ -61,6 +61,14 @@ def test_make_passes_without_a_warning(tmp_path, spec, target, flags):
     assert finished.output.count("\nok: ") >= 5 and "\nPASSED\n" in finished.output
 
 
+@pytest.mark.skipif(not shutil.which("clang++"), reason="there is no clang++")
+@pytest.mark.parametrize("spec", [images.BYTES, slow(images.FLOATS)])
+def test_clang_gives_no_warning(tmp_path, spec):
+    flags = "CXXFLAGS=-Werror -fsyntax-only"
+    command = ["make", "CXX=clang++", flags, "AMD_HEADERS=", "build/testbench_bounded"]
+    assert "-Wall -Wextra" in process.run(command, cwd=write_project(tmp_path, spec)).output
+
+
 def test_the_testbench_takes_a_size_and_fails_on_a_stray_write(tmp_path):
     write_project(tmp_path, SMALL, edit("kernel/writer.h", "byte < count", "byte <= count"))
     whole_words = make(tmp_path, "SIZE=7 3 16")

@@ -58,7 +58,8 @@ class alignas(bytes_of(Bits)) SizedInteger {
   template <typename T, typename = std::enable_if_t<std::is_convertible<T, Int128>::value>>
   SizedInteger(T value) {
     const auto plain = +value;
-    for (auto &limb : limbs_) limb = Limb<Bits>(plain > 0 || plain == 0 ? 0 : -1);
+    const bool is_negative = plain != 0 && !(plain > 0);  // `< 0` would warn if it is unsigned
+    for (auto &limb : limbs_) limb = Limb<Bits>(is_negative ? -1 : 0);
     limbs_[0] = Limb<Bits>(plain);
     if (kLimbs > 1) limbs_[kLimbs > 1] = Limb<Bits>(Uint128(plain) >> 64);
   }
