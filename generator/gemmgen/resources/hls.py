@@ -40,6 +40,8 @@ _CUTTER = Resources(lut=400, ff=500)
 _CONTROL = Resources(lut=1500, ff=1800)
 #: The counters and addresses of plan_convolution, as Yosys finds them in the RTL.
 _CONVOLUTION_WALK = Resources(lut=1900, ff=1700)
+#: The product of a matrix's pitch and the rows of a tile.
+_ROW_ADDRESS = Resources(dsp=2)
 #: A product of two of an image's sizes, in LUTs.
 _SIZE_PRODUCT = Resources(lut=110, ff=30)
 
@@ -73,6 +75,8 @@ def by_block(spec: Spec) -> dict[str, Resources]:
         _LOOP * (1 + inputs),
         (_LOOP * 2 + Resources(lut=bus // 3, ff=bus)) * ("table" in spec.epilogue),
         *(_adapter(direction, bus) for direction in adapters["c"]),
+        # The port's reads have the multipliers for one matrix's rows. A second needs its own.
+        _ROW_ADDRESS * (sizing.reads_old_c(spec) and "residual" in spec.epilogue),
         bound_ram(storage["column_row"], slices, hls_streams.slice_bits(spec)) * columns,
         epilogue_lane(spec, fabric) * spec.store_elements,
         _window_engine(spec, fabric),
@@ -233,7 +237,7 @@ def _adapter(direction: sizing.Direction, bus: int) -> Resources:
     words = direction.burst * direction.outstanding
     if direction == sizing.IDLE:
         return logic + bound_ram("srl", words, bus)
-    return logic + Resources(dsp=2) + bound_ram("bram", words, bus)
+    return logic + _ROW_ADDRESS + bound_ram("bram", words, bus)
 
 
 def queue_cost(queue: hls_streams.Queue) -> Resources:
