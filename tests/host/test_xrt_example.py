@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import images
 from support.xclbin import xclbin
 
 import gemmgen
@@ -21,6 +22,7 @@ WHOLE_BOARD = PLAIN.replace(
     dtype="int4", b_dtype="int4", layouts="TN", units=3, b_ports=2, k_width=2, device="u55c"
 )
 BLOCKS = PLAIN.replace(dtype="nbits8", b_dtype="nbits4", units=2, bus_bytes=32)
+IMAGES = images.WIDE.replace(device="u250")
 
 
 def run(*command, cwd, **environment):
@@ -136,7 +138,7 @@ def test_a_later_call_does_not_hide_the_fault_of_an_earlier_one(tmp_path):
     not (os.environ.get("CI") or Path("/usr/include/xrt").is_dir()),
     reason="needs Debian's libxrt-dev",
 )
-@pytest.mark.parametrize("spec", [PLAIN, WHOLE_BOARD], ids=["plain", "whole board"])
+@pytest.mark.parametrize("spec", [PLAIN, WHOLE_BOARD, IMAGES], ids=["plain", "board", "images"])
 def test_the_example_runs_on_the_real_xrt(tmp_path, spec):
     """In noop mode XRT checks the units' names, banks and arguments. It computes nothing."""
     build(spec, tmp_path, f"CXXFLAGS={STRICT}", "CXX=g++")
@@ -149,7 +151,7 @@ def test_the_example_runs_on_the_real_xrt(tmp_path, spec):
     finished = example(tmp_path, 11, 75, 41, **noop)
     assert (finished.returncode, finished.stderr) == (0, "")
     assert finished.stdout.endswith("GOp/s\n") and "WARNING" not in finished.stdout
-    assert (tmp_path / "c.bin").stat().st_size == 11 * 41 * 4
+    assert (tmp_path / "c.bin").stat().st_size == 11 * 41 * spec.out.bits // 8
 
     (tmp_path / "x.xclbin").write_bytes(xclbin(spec.replace(name="other"), link_cfg))
     assert example(tmp_path, 11, 75, 41, **noop).returncode == 1
