@@ -74,7 +74,7 @@ def test_there_is_no_gap_between_pixels_rows_or_images():
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        ("loaded.at[kLineCycles - 1] -", "loaded.at[kLineCycles - 2] -"),
+        ("loaded.at[kLineCycles - 2]", "loaded.at[kLineCycles - 3]"),
         ("y.stride()), kLineEntries)", "y.stride()), 2 * kLineEntries)"),
     ],
 )
