@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 import onnx
 import pytest
-from support.images import BYTES, FLOATS, WIDE
+from support.images import APART, BYTES, FLOATS, WIDE
 from support.networks import Net, RandomNet
 
 import gemmgen
@@ -148,3 +148,14 @@ def test_a_first_layer_that_folds_to_a_product_needs_no_convolution(tmp_path):
     assert not spec.convolution and (first.k, first.phases) == (32, depthwise.phases)
     assert gemmgen.check(spec, workload=path).rule("layers").severity == "info"
     assert gemmgen.run(spec, path, net.input()).ok
+
+
+def test_units_in_separate_banks_cannot_share_an_image(network):
+    rule = gemmgen.check(APART, workload=network[0]).rule("layers")
+    assert rule.severity == "warning" and rule.fixes[0] == {"banks": [0] * 9}
+    on_card = [
+        read_task({"device": "u250", "dtype": "int8"}, None, None, None, work, None, None, False)
+        for work in (network[0], LAYERS[:1])
+    ]
+    assert on_card[0].pins["units"] == 1 and on_card[0].pins["convolution"]
+    assert not {"units", "convolution"} & on_card[1].pins.keys()

@@ -8,6 +8,7 @@ from gemmgen.design.keys import WINDOW_LANES
 from gemmgen.rules.finding import Finding, Proposal, Rule, Subject
 from gemmgen.rules.parts import (
     PARTS,
+    has_one_memory,
     has_part,
     pads_too_much,
     uses_of_parts,
@@ -46,6 +47,17 @@ def _wanted(subject: Subject) -> Counter[str]:
 
 def layers(subject: Subject) -> Finding:
     spec, wanted = subject.spec, _wanted(subject)
+    images = min((one.images for one in subject.work if one.windows), default=spec.units)
+    if images < spec.units and not has_one_memory(spec):
+        message = (
+            f"the {spec.units} units have banks of their own, so they cannot share "
+            f"{plural(images, 'image')}; the work will take longer than predicted"
+        )
+        ways = (
+            Proposal({"banks": spec.banks[:3] * spec.units}, "all units on the same banks"),
+            Proposal({"units": images}, "a unit for each image"),
+        )
+        return Finding("warning", message, ways)
     if lacking := [part for part in PARTS if wanted[part] and not has_part(spec, part)]:
         chores = (f"{_ON_HOST[part]} for {plural(wanted[part], 'layer')}" for part in lacking)
         message = f"the host must do {'; '.join(chores)}. The prediction leaves that out"

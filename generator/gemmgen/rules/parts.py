@@ -46,6 +46,11 @@ def equipped(spec: Spec, parts: Sequence[str] = PARTS) -> Spec:
     return spec
 
 
+def has_one_memory(spec: Spec) -> bool:
+    """Whether the units can share an image. In separate banks each takes whole ones."""
+    return len({(a, c) for a, _, c, *_ in spec.port_banks}) == 1
+
+
 def uses_of_parts(work: Sequence[Problem]) -> Counter[str]:
     """The calls that use each part, of work in the form in which a design runs it."""
     uses = Counter[str]()

@@ -11,7 +11,14 @@ from gemmgen.design.spec import Spec
 from gemmgen.inputs.model import Model
 from gemmgen.resources import estimate
 from gemmgen.rules.fit import load
-from gemmgen.rules.parts import PARTS, equipped, pads_too_much, uses_of_parts, with_parts
+from gemmgen.rules.parts import (
+    PARTS,
+    equipped,
+    has_one_memory,
+    pads_too_much,
+    uses_of_parts,
+    with_parts,
+)
 
 #: A part is left out if the least of it would take more than this share of the chip.
 _AFFORDABLE = 0.25
@@ -30,7 +37,9 @@ def keys_for_network(
     plan = model.planner(full, quantize)
     calls = [call for call in plan.calls if not call.refusal(full, quantize)]
     work = [call.problem for call in calls]
-    chosen = with_parts(design, _paying(full, work, plan.is_network))
+    chosen = with_parts(design, _paying(full, work, plan.is_network, keys))
+    if plan.is_network and any(one.windows for one in work) and _may_lie_apart(keys):
+        chosen |= {} if "units" in pins else {"units": 1}
     steps = chosen.get("epilogue", design.epilogue)
     if plan.is_network and "relu" not in steps and any("relu" in call.steps for call in calls):
         chosen["epilogue"] = (*steps, "relu")
@@ -47,7 +56,7 @@ def keys_for_layers(work: Sequence[Problem], pins: Mapping[str, Any]) -> Keys:
         keys = {"epilogue": ("bias", "requantize"), "out_dtype": design.dtype}
     requantized = design.replace(**keys)
     full = equipped(requantized, _open_parts(requantized, pins))
-    parts = _paying(full, [own for one in work if (own := one.as_run_on(full))], is_network=False)
+    parts = _paying(full, [own for one in work if (own := one.as_run_on(full))], False, pins)
     if set(parts).isdisjoint(OWN_STEPS):
         return with_parts(design, parts)
     return keys | with_parts(requantized, parts)
@@ -68,9 +77,18 @@ def _open_parts(design: Spec, pins: Mapping[str, Any]) -> list[str]:
     return [part for part in free if share(part) <= _AFFORDABLE]
 
 
-def _paying(full: Spec, work: Sequence[Problem], is_network: bool) -> list[str]:
+def _may_lie_apart(keys: Mapping[str, Any]) -> bool:
+    """Whether the search may choose units that cannot share an image."""
+    return not has_one_memory(outline({"units": 2, **keys}))
+
+
+def _paying(
+    full: Spec, work: Sequence[Problem], is_network: bool, keys: Mapping[str, Any]
+) -> list[str]:
     """A network needs its convolutions, however narrow, to stay on the device."""
     used = set(uses_of_parts(work))
-    if not is_network and pads_too_much(full, work):
+    if not is_network and _may_lie_apart(keys):
+        used -= {"convolution", "window_lanes"}
+    elif not is_network and pads_too_much(full, work):
         used.discard("convolution")
     return [part for part in PARTS if part in used]
