@@ -1,5 +1,5 @@
-// Takes gg_reader's place for an A that may be an image. A matrix comes as blocks, as it does there.
-// A convolution's words are listed here, and those inside the image are read through the same queue.
+// Takes gg_reader's place for an A that may be an image. A matrix still comes as blocks. A
+// convolution's words are listed here, and those inside the image are read through the same queue.
 //
 //   blocks ----------- gg_block_bursts -+- gg_burst_reader -+- words
 //   gg_conv_walker -+- gg_burst_merger -+                   |

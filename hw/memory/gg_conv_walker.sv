@@ -1,9 +1,9 @@
 // Lists the words of a convolution's A, one a cycle: for each tile and each block along K, the
 // block's words from each of the tile's windows.
 //
-// A block is consecutive in memory. It has at most a_burst words, and ends with a row of the filter.
-// It ends with each tap if the next tap is elsewhere, or if that makes the parts of neighbouring
-// windows adjoin, so that a whole row of the image is read as one run.
+// A block is consecutive in memory. It has at most a_burst words, and ends with a row of the
+// filter. It ends with each tap if the next tap is elsewhere, or if that makes the parts of
+// neighbouring windows adjoin, so that a whole row of the image is read as one run.
 module gg_conv_walker #(
   parameter gg_pkg::shape_t Shape   = gg_pkg::DefaultShape,
   parameter int unsigned    PerWord = 16
