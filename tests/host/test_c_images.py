@@ -179,6 +179,14 @@ def test_a_start_refuses_what_the_kernel_would(driver):
     assert "bus words" in start(driver, args)
 
 
+def test_a_pad_value_that_no_pixel_can_hold_is_refused(driver):
+    a, operation = driver.spec.a, operations_of(driver.spec)[0]
+    least, most = (0, 0) if a.is_float else (a.min, a.max)
+    for value in (least - 1, least, most, most + 1):
+        answer = start(driver, planned(driver, operation, [9], [9], 4, pad_value=value))
+        assert ("no fault" if least <= value <= most else "pad_value") in answer
+
+
 def test_sums_that_might_wrap_are_refused(driver):
     if driver.spec.refuses_wrapping and driver.spec.convolution:
         most = driver.spec.safe_terms // 9

@@ -1,13 +1,16 @@
 """The driver's calls on images, against onnxruntime, and what it refuses."""
 
 from random import Random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support.image_calls import calls_of, check_random_call, emulated
+from support.emulated import Emulated
+from support.image_calls import by_onnxruntime, calls_of, check_random_call, emulated
 from support.images import APART, BYTES, FLOATS, WIDE
 
 import gemmgen
+from gemmgen_runtime.driver.accelerator import Accelerator
 
 DESIGNS = {
     "bytes": BYTES,
@@ -67,7 +70,7 @@ def test_each_image_may_have_its_own_values_and_an_old_c():
     rng = np.random.default_rng(0)
     image, bias = rng.integers(0, 99, (3, 4, 2, 40)), rng.integers(-99, 99, (3, 40))
     scales = 2.0 ** rng.integers(-2, 3, (3, 8))
-    y = device.pool(image, "max", 1, alpha=2, bias=bias, row_scale=scales)
+    y = device.pool(image, "max", 1, alpha=2, bias=bias[:, None, None], row_scale=scales)
     np.testing.assert_array_equal(y, (2 * image + bias[:, None, None]) * scales.reshape(3, 4, 2, 1))
     device = emulated(WIDE.replace(epilogue=steps[:2], out_dtype="int32"))
     y = device.convolve(image, 3 * ones(1, 1, 1, 40), groups=40, c=bias[0], beta=-1)
@@ -96,8 +99,47 @@ def test_a_nan_stays_in_its_group(name):
     device, image = emulated(DESIGNS[name]), np.arange(20.0).reshape(1, 2, 2, 5)
     image[0, 0, 0, 1:3] = np.nan, np.inf
     bias, out = device.upload(np.arange(5), "bias"), device.empty(image.shape)
-    device.convolve(image, 2 * ones(1, 1, 1, 5), groups=5, bias=bias, out=out)
-    np.testing.assert_array_equal(out.numpy(), 2 * image + np.arange(5))
+    spoilt = device.upload(np.ones(image.shape), "image")
+    spoilt[0, 0] = image[0, 0]
+    spoilt[0, 1] = image[0, 1]
+    for given in (image, device.upload(image, "image"), spoilt):
+        out[...] = 0
+        device.convolve(given, 2 * ones(1, 1, 1, 5), groups=5, bias=bias, out=out)
+        np.testing.assert_array_equal(out.numpy(), 2 * image + np.arange(5))
+
+
+@pytest.mark.parametrize("programs", [False, True])
+def test_an_overflow_inside_a_program_stays_in_its_group(programs):
+    device, image = emulated(FLOATS.replace(programs=programs)), np.ones((1, 2, 2, 6), np.float32)
+    x, weights = device.upload(image, "image"), np.full((1, 1, 1, 6), 4)
+    with device.record() as first:
+        y = device.convolve(x, weights, groups=6, on_device=True)
+    with device.record() as both:
+        z = device.convolve(x, weights, groups=6, on_device=True)
+        z = device.convolve(z, weights, groups=6, on_device=True)
+    for value in (2, 2.0**127, np.nan, 3):
+        x[...] = image[...] = np.where(np.arange(6) == 2, value, 1)
+        fetched = device.transferred["from_device"]
+        first.run()
+        assert (device.transferred["from_device"] > fetched) == np.isnan(value)
+        both.run()
+        with np.errstate(over="ignore"):
+            np.testing.assert_array_equal([y.numpy(), z.numpy()], [4 * image, 16 * image])
+
+
+@pytest.mark.parametrize("groups", [1, 2, 6])
+def test_a_layer_with_zero_points_equals_onnxruntime(groups):
+    rng, device = np.random.default_rng(groups), emulated(WIDE)
+    image = rng.integers(0, 256, (2, 5, 4, 6), np.uint8)
+    weights = rng.integers(0, 256, (3, 3, 6 // groups, 6), np.uint8)
+    inputs = {"x": image.transpose(0, 3, 1, 2), "w": weights.transpose(3, 2, 0, 1)}
+    inputs |= {"a_zero": np.array(90, np.uint8), "b_zero": np.array(128, np.uint8)}
+    sums = by_onnxruntime("ConvInteger", inputs, np.int32, group=groups, pads=[1] * 4)
+    scales = {"a_scale": 1, "b_scale": 1, "c_scale": 1024}
+    layer = gemmgen.requantization(weights, **scales, a_zero=90, b_zero=128, c_zero=99)
+    x = device.upload(image, "image")
+    y = device.convolve(x, weights, groups=groups, padding=1, pad_value=90, **layer.options())
+    np.testing.assert_array_equal(y, (np.rint(sums / 1024) + 99).clip(0, 255))
 
 
 X, W = ones(1, 4, 4, 16), ones(3, 3, 16, 8)
@@ -121,7 +163,9 @@ REFUSALS = {
     "have 4,900 pixels, but the window engine holds": lambda d: d.pool(ones(1, 70, 70, 1), "sum"),
     "pad_value is 128, but int8 holds": lambda d: d.convolve(X, W, pad_value=128),
     "kind is 'mean', but": lambda d: d.pool(X, "mean"),
-    "subtract it from the filter": lambda d: d.convolve(X, W, b_zero=1),
+    "runs from 128 to 128, which int8 cannot hold": lambda d: d.convolve(X, W, b_zero=-127),
+    "one for each of the 8 columns": lambda d: d.convolve(X, W, b_zero=[1, 2]),
+    "b_zero changes the filter": lambda d: d.convolve(X, d.upload(W, "filter"), b_zero=1),
     "from a multiple of 8": lambda d: d.pool(d.upload(X, "image")[..., 3:], "max"),
     "out is a slice whose rows do not start on bus words": lambda d: d.convolve(
         X, W, out=d.empty((1, 2, 2, 12), "image")[..., 4:]
@@ -174,3 +218,24 @@ def test_the_calls_of_a_wide_layer_add_up_and_can_be_awaited_again():
         device.pool(image, "max", 1)
         assert device.launches - launches == 3
         assert device.cycles - cycles == device.counters["total"] > 2 * one
+
+
+def test_a_board_that_has_stopped_after_a_time_out_is_not_called_busy():
+    runtime = Emulated(BYTES.design)
+    runtime.queues_calls = False
+    device, image = Accelerator(BYTES.design, runtime), np.arange(80).reshape(1, 1, 2, 40)
+    has_time = []
+
+    def start(job):
+        """A call needs some time, unless it has had that while the host was not waiting."""
+        run = Emulated.start(runtime, job)
+        return SimpleNamespace(wait=lambda left: run.wait(has_time.pop() if has_time else left))
+
+    runtime.start = start
+    out = device.empty(image.shape, "image")
+    with pytest.raises(TimeoutError):
+        device.pool(image, "max", 1, out=out, timeout=0)
+    with pytest.raises(RuntimeError, match="still busy"):
+        device.pool(image, "max", 1)
+    has_time.append(1)
+    np.testing.assert_array_equal(device.pool(out, "max", 1), image)

@@ -47,15 +47,16 @@ def requantization(
 ) -> Requantization:
     """The epilogue of a quantised layer, where a real value is `scale * (stored - zero)`.
 
-    `b` is the K×M integer weights. `b_scale`, `b_zero` and `bias` are one value or one per column;
-    `bias` is in integers of scale `a_scale * b_scale`, as both formats store it. The zero point of
-    A is folded into the bias. The term of B's needs A, so `b_zero` stays among the options, and
-    `simulate` or `matmul` folds it into the operands of each call.
+    `b` is the K×M integer weights, or the HWIO filter of a convolution whose `pad_value` is
+    `a_zero`. `b_scale`, `b_zero` and `bias` are one value or one per column; `bias` is in integers
+    of scale `a_scale * b_scale`, as both formats store it. The zero point of A is folded into the
+    bias. The term of B's needs A, so `b_zero` stays among the options, and `simulate` or the driver
+    folds it into the operands of each call.
     """
     weights = _whole("b", b)
-    if weights.ndim != 2:
-        raise InputError(f"b has shape {weights.shape}, but it must be K x M")
-    columns = weights.shape[1]
+    if weights.ndim not in (2, 4):
+        raise InputError(f"b has shape {weights.shape}, but it must be K x M, or an HWIO filter")
+    columns = weights.shape[-1]
     scale = (
         _sized("a_scale", _scale("a_scale", a_scale), 1)
         * _sized("b_scale", _scale("b_scale", b_scale), columns)
@@ -63,7 +64,7 @@ def requantization(
     )
     b_zeros = _sized("b_zero", _whole("b_zero", b_zero), columns)
     a_zero = _sized("a_zero", _whole("a_zero", a_zero), 1).item()
-    column_sums = (weights - b_zeros).sum(axis=0).astype(object)
+    column_sums = (weights - b_zeros).sum(axis=tuple(range(weights.ndim - 1))).astype(object)
     folded = _sized("bias", _whole("bias", bias, 64), columns).astype(object) - a_zero * column_sums
     if not np.all(scale < SCALE_LIMIT):
         raise InputError(f"a_scale * b_scale / c_scale is {scale.max():g}, but must be below 2**31")

@@ -26,6 +26,7 @@ from gemmgen_runtime.driver.request import Request, checked_layout
 from gemmgen_runtime.driver.spread_storage import image_storage, shared_storage
 from gemmgen_runtime.driver.storage import Storage
 from gemmgen_runtime.driver.values import as_numbers, gguf_type_of, is_on, on_host
+from gemmgen_runtime.driver.wrapping import data_of
 from gemmgen_runtime.driver.writing import write
 from gemmgen_runtime.platforms.base import Runtime
 
@@ -97,7 +98,8 @@ class Accelerator:
         `stride` and `dilation` are numbers or (vertical, horizontal). So is `padding`, or it is
         ((top, bottom), (left, right)), "same" or "valid". It holds `pad_value`, such as the
         image's zero point. `groups` is that of an uploaded filter, and else 1. The other options
-        are those of `start`, with a column for each channel of the result.
+        are those of `start`, with a column for each channel of the result. `b_zero` is taken from
+        a filter on the host.
         """
         self._admit({"image": image, "filter": filter, **epilogue})
         request = image_request.convolution(
@@ -164,6 +166,8 @@ class Accelerator:
         # A call that timed out may never end, so nothing is uploaded while it runs.
         if self._memory.running and self._memory.running.timed_out:
             self._memory.finish_running(timeout)
+        if isinstance(request, image_request.ImageRequest) and request.needs_values:
+            request = request.for_values(data_of(request.a))
         staging = staged(self._memory, request, out, on_device)
         self._memory.finish_running(timeout)
         for storage in staging.inputs:
@@ -262,7 +266,8 @@ class Accelerator:
         try:
             if running := self._memory.running:
                 with contextlib.suppress(TimeoutError):
-                    running.settle(0 if running.timed_out else None)
+                    running.require_stopped()
+                    running.settle()
         finally:
             self._memory.close(everything=self._memory not in HELD_FOR_KERNEL)
             self._memory.runtime.close()

@@ -13,6 +13,7 @@ from gemmgen_runtime.driver.spread_storage import unit_storage
 from gemmgen_runtime.driver.storage import PlainStorage, Storage
 from gemmgen_runtime.driver.values import as_numbers, fit
 from gemmgen_runtime.driver.views import View
+from gemmgen_runtime.driver.weight_zero import centred_filter
 from gemmgen_runtime.image_split import merged_groups
 from gemmgen_runtime.reference.fixed import reals
 from gemmgen_runtime.windows import MOST_WEIGHTED_TAPS
@@ -24,7 +25,9 @@ class DeviceFilter:
     It keeps its values on the host too, since a call's image decides how the units share them.
     """
 
-    def __init__(self, memory: DeviceMemory, values: Any, groups: Any, pooled: bool) -> None:
+    def __init__(
+        self, memory: DeviceMemory, values: Any, groups: Any, pooled: bool, b_zero: Any = None
+    ) -> None:
         design = memory.design
         if isinstance(values, DeviceArray):
             raise ValueError('filter is a device array; upload it in the role "filter"')
@@ -41,6 +44,8 @@ class DeviceFilter:
                 f"groups is {groups!r}, but it must be a whole number that divides the filter's "
                 f"{values.shape[3]} channels of the result"
             )
+        if b_zero is not None:
+            values = centred_filter(design, values, b_zero)
         self.memory, self.groups, self.shape = memory, int(groups), values.shape
         #: As the kernel's type stores them.
         self.values: np.ndarray = fit("filter", values, memory.elements["b"]).copy()
@@ -88,10 +93,8 @@ class DeviceFilter:
                 storage = unit_storage(memory, "b", values.shape, transposed, unit, self._pooled)
             storage.write(values)
             self._storages[key] = storage
-        whole = storage.whole
-        return storage, whole.part(
-            (range(1), range(whole.shape[1]), columns)
-        ) if is_plain else whole
+        rows = range(storage.whole.shape[1])
+        return storage, storage.whole.part((range(1), rows, columns)) if is_plain else storage.whole
 
     def _unfolded(self, columns: range) -> np.ndarray:
         """A row for each term of a window. Groups that share the call lie along a diagonal."""

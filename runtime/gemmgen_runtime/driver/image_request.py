@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ class ImageRequest(Request):
     """
 
     name_of_a = "image"
+    #: Whether groups that start inside a bus word share a call, with zeros between their filters.
+    merges = True
 
     def __init__(
         self,
@@ -43,13 +46,12 @@ class ImageRequest(Request):
         merged = merged_groups(design, windows.channels, m // self.groups, self.groups)
         if cause := windows._replace(channels=merged * windows.channels).past_limits(design):
             raise ValueError(cause)
-        #: Whether groups may share a call. The zeros between them would spread a NaN or infinity.
-        self.merges = merged == 1 or not (design.a.is_float and _holds_non_finite(image))
+        #: Whether those zeros would turn a NaN or an infinity of one group into NaN in the others.
+        self.mixes_groups = merged > 1 and design.a.is_float and image.size > 0
         shape = (batch, windows.y.out, windows.x.out, m)
-        self.sizes = Sizes((batch,), shape, batch, windows.pixels, windows.terms(design), m)
-        options = dict(options)
-        if options.pop("b_zero", None) is not None:
-            raise ValueError("b_zero is for matmul; subtract it from the filter instead")
+        self.sizes = Sizes((batch, 1), shape, batch, windows.pixels, windows.terms(design), m)
+        if "b_zero" in options:
+            raise TypeError("there is no option 'b_zero' without a filter")
         reader = Reader(design, elements)
         self.options = reader.options(options, self.sizes)
         reader.complete(self.options, self.sizes)
@@ -57,6 +59,20 @@ class ImageRequest(Request):
         self.layout, self.gguf_type = design.image_layout, None
         self.sums = ImageSums(design, image, weights and weights.values, self.options, windows)
         self.largest = self.sums.require_unwrapped() if design.refuses_wrapping else 0
+
+    @property
+    def needs_values(self) -> bool:
+        """Whether only the image's values can show that its groups may share calls."""
+        is_known = isinstance(self.a, DeviceArray) and self.a.storage.is_known_finite
+        return self.mixes_groups and not is_known
+
+    def for_values(self, image: np.ndarray) -> ImageRequest:
+        """Itself, or one that uploads each group of these values for a call of its own."""
+        if np.isfinite(image).all():
+            return self
+        apart = copy(self)
+        apart.a, apart.merges = image, False
+        return apart
 
 
 def convolution(
@@ -69,8 +85,14 @@ def convolution(
     options: Mapping[str, Any],
 ) -> ImageRequest:
     """`steps` are the stride, the dilation and the padding."""
+    options = dict(options)
+    b_zero = options.pop("b_zero", None)
     if not isinstance(weights, DeviceFilter):
-        weights = DeviceFilter(memory, weights, 1 if groups is None else groups, True)
+        weights = DeviceFilter(memory, weights, 1 if groups is None else groups, True, b_zero)
+    elif b_zero is not None and as_numbers("b_zero", b_zero).any():
+        raise ValueError(
+            "b_zero changes the filter, so it must be on the host; upload it less that"
+        )
     elif weights.memory is not memory:
         raise ValueError("filter belongs to another accelerator; pass its .numpy()")
     elif groups not in (None, weights.groups):
@@ -155,7 +177,3 @@ def checked_image(memory: DeviceMemory, image: Any) -> Any:
 def _require_engine(memory: DeviceMemory, call: str) -> None:
     if not memory.design.window_lanes:
         raise ValueError(f"{call} needs the window engine, which is not built in; set window_lanes")
-
-
-def _holds_non_finite(image: Any) -> bool:
-    return isinstance(image, np.ndarray) and not np.isfinite(image).all()

@@ -130,6 +130,11 @@ class Launch:
         if not self._errors:
             self._tally.add(self._with_earlier_rounds())
 
+    def require_stopped(self) -> None:
+        """Raises TimeoutError at once if a unit that timed out is still busy. It starts nothing."""
+        if self.timed_out:
+            self._await_round(0, 0, 0)
+
     def _start_next_round(self) -> None:
         self._errors = {job.unit: None for job in self._later_rounds[0]}
         jobs = self._later_rounds.pop(0)

@@ -77,10 +77,11 @@ class DeviceMemory:
             running.settle(timeout)
         else:
             try:
-                running.settle(0)
+                running.require_stopped()
             except TimeoutError:
                 busy = f"{self.design.name} is still busy; wait, or load the overlay again"
                 raise RuntimeError(busy) from None
+            running.settle(timeout)
 
     def banks_of(self, name: str, unit: int) -> tuple[range, ...]:
         """The banks of the ports through which a unit reads an array."""

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gemmgen_runtime.driver.arrays import DeviceArray
+from gemmgen_runtime.driver.calls import Call
 from gemmgen_runtime.driver.filters import DeviceFilter
+from gemmgen_runtime.driver.image_request import ImageRequest
 from gemmgen_runtime.driver.image_staging import staged
 from gemmgen_runtime.driver.launch import Launch, Tally, checked_timeout
 from gemmgen_runtime.driver.memory import DeviceMemory, needs_host
@@ -76,6 +78,8 @@ class Program:
         self._uses: dict[Storage, list[tuple[View, bool]]] = {}
         #: The steps whose jobs rest on values that may change.
         self._refreshed: list[Step] = []
+        #: The calls whose groups share the kernel's calls only while their images are finite.
+        self._mixing: dict[Step, ImageRequest] = {}
         #: With a queue: the records of each launch, once they are on the device.
         self._tables: list[Tables] | None = None
         #: The storages whose bounds the steps read or set, and bounds that a run does not move.
@@ -119,6 +123,8 @@ class Program:
         self._steps.append(step)
         if step.staging.sources:
             self._refreshed.append(step)
+        if isinstance(request, ImageRequest) and request.mixes_groups:
+            self._mixing[step] = request
         if self._memory.design.refuses_wrapping:
             addends = [request.options.get(name) for name in ("c", "bias")]
             storages = [array.storage for array in addends if isinstance(array, DeviceArray)]
@@ -144,8 +150,11 @@ class Program:
                 self._tables = None
                 step.refresh()
         self.load()
+        needs_values = any(
+            [one.needs_values or one.a.storage in self.written for one in self._mixing.values()]
+        )
         try:
-            if self._tables is not None and self._move_bounds():
+            if self._tables is not None and not needs_values and self._move_bounds():
                 self._run_in_queue(self._tables, timeout)
             else:
                 self._run_one_by_one(timeout)
@@ -202,14 +211,24 @@ class Program:
                 largest = request.sums.require_unwrapped() if step.is_guarded else request.largest
             except ValueError as error:
                 raise _Refused(f"call {number} of the program: {error}") from None
+            launch = self._launch_of(step, timeout)
             storage.changes(view, largest)
-            used = [*step.staging.inputs, storage]
             try:
-                Launch(self._memory, self._tally, step.staging.jobs, used, timeout).run()
+                launch.run()
             except (RuntimeError, TimeoutError) as error:
                 error.args = (f"call {number} of the program: {error}",)
                 raise
             storage.has_changed(view, None)
+
+    def _launch_of(self, step: Step, timeout: float) -> Launch:
+        request = self._mixing.get(step)
+        if request is not None and request.needs_values:
+            request = request.for_values(request.a.storage.read(request.a.view))
+            if not request.merges:
+                staging = staged(self._memory, request, step.result, True)
+                return Call(self._memory, self._tally, staging, step.result, True, 0, timeout)
+        used = [*step.staging.inputs, step.result.storage]
+        return Launch(self._memory, self._tally, step.staging.jobs, used, timeout)
 
 
 def _reads_a_failed_write(storage: Storage, uses: list[tuple[View, bool]]) -> bool:

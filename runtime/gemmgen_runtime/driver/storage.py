@@ -47,6 +47,8 @@ class Storage:
     largest = 0
     #: Counts the changes to its values.
     version = 0
+    #: The last version that is known to hold no NaN and no infinity. It is kept only for images.
+    finite_version = -1
     #: The GGUF type of weights that the kernel reads with a longer K.
     gguf_type: str | None = None
 
@@ -99,6 +101,10 @@ class Storage:
         if self.failures:
             failure = next(iter(self.failures.values()))
             raise RuntimeError(f"the call that was to write this array failed: {failure}")
+
+    @property
+    def is_known_finite(self) -> bool:
+        return self.finite_version == self.version
 
     def is_all(self, view: View) -> bool:
         return math.prod(view.shape) == math.prod(self.whole.shape)

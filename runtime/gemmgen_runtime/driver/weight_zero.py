@@ -17,6 +17,33 @@ def checked_b_zero(
     design: Machine, element: Element, a: Any, b: Any, b_zero: Any
 ) -> np.ndarray | None:
     """One value, or one for each column, in B's type. None if all are 0."""
+    zero = _by_column(design, b_zero, b.shape[-1])
+    if zero is None:
+        return None
+    if isinstance(a, DeviceArray) or isinstance(b, DeviceArray):
+        raise ValueError(
+            "b_zero changes both operands, so they must be on the host; to keep the weights on "
+            "the device, upload b - b_zero to a design whose b_dtype holds that"
+        )
+    return np.ravel(fit("b_zero", zero, element))
+
+
+def centred_filter(design: Machine, weights: np.ndarray, b_zero: Any) -> np.ndarray:
+    """`weights - b_zero`. Only that must fit B's type, so int8 takes uint8 weights around 128."""
+    zero = _by_column(design, b_zero, weights.shape[-1])
+    if zero is None:
+        return weights
+    centred: np.ndarray = weights.astype(np.float64) - zero.ravel()
+    if centred.min() < design.b.min or centred.max() > design.b.max:
+        raise ValueError(
+            f"filter - b_zero runs from {centred.min():g} to {centred.max():g}, which "
+            f"{design.b_dtype} cannot hold; choose a b_dtype that does, or quantise the weights "
+            "symmetrically"
+        )
+    return centred
+
+
+def _by_column(design: Machine, b_zero: Any, columns: int) -> np.ndarray | None:
     zero = as_numbers("b_zero", b_zero)
     if not zero.any():
         return None
@@ -25,17 +52,12 @@ def checked_b_zero(
             "b_zero is for sums of products of integers of up to 32 bits, but the design has "
             f"{design.map_op}/{design.reduce_op} of {design.dtype} and {design.b_dtype}"
         )
-    if isinstance(a, DeviceArray) or isinstance(b, DeviceArray):
-        raise ValueError(
-            "b_zero changes both operands, so they must be on the host; to keep the weights on "
-            "the device, upload b - b_zero to a design whose b_dtype holds that"
-        )
-    if zero.size not in (1, b.shape[-1]) or zero.squeeze().ndim > 1:
+    if zero.size not in (1, columns) or zero.squeeze().ndim > 1:
         raise ValueError(
             f"b_zero has shape {zero.shape}, but it needs one value, "
-            f"or one for each of the {b.shape[-1]} columns of B"
+            f"or one for each of the {columns} columns of B"
         )
-    return np.ravel(fit("b_zero", zero, element))
+    return zero
 
 
 def without_b_zero(

@@ -48,6 +48,8 @@ def write(storage: Storage, view: View, values: Any) -> None:
         values = fit(name, values, element) if element.format.block else values
     elif element.format.block:
         values, is_whole = _with_new_blocks(storage, view, values), True
+    may_be_image = memory.design.convolution and name == "a" and element.format.is_float
+    is_rest_finite = may_be_image and (is_whole or storage.is_known_finite)
     storage.changes(view, largest)
     storage.has_changed(view, "it was being written from the host")
     if is_whole:
@@ -55,6 +57,8 @@ def write(storage: Storage, view: View, values: Any) -> None:
     else:
         storage.assign(view, values)
     storage.has_changed(view, None)
+    if is_rest_finite and np.isfinite(values).all():
+        storage.finite_version = storage.version
 
 
 def _with_new_blocks(storage: Storage, view: View, values: np.ndarray) -> Blocks:

@@ -24,8 +24,8 @@ _PROGRAM_RESULTS = {
     "not_cleared": "the table still holds the last run's report; no register was written",
     "table_full": "the table has no room for another call",
 }
-_RESIDUAL_RESULTS = {
-    "out_of_range": "a zero point or a scale of the residual is out of range; memory untouched"
+_RANGE_RESULTS = {
+    "out_of_range": "pad_value, a zero point or a scale is out of range; memory untouched"
 }
 
 
@@ -66,7 +66,7 @@ def files(spec: Spec) -> dict[str, str]:
         "faults": registers["fault_bits"],
         "counters": registers["counters"],
         "further_results": (_PROGRAM_RESULTS if spec.programs else {})
-        | (_RESIDUAL_RESULTS if "residual" in spec.epilogue else {}),
+        | (_RANGE_RESULTS if spec.walks_images or "residual" in spec.epilogue else {}),
         "scale_one": 1 << RESIDUAL_FRACTION_BITS,
         "image_flags": sum(bit.mask for bit in IMAGE_FLAGS.values() if bit.name in flag_bits),
         "limits": windows,

@@ -71,10 +71,11 @@ def layer_products(
     """A convolution's A and B for each run of groups that share a call.
 
     The zeros between those groups are kept, since they decide which floats are summed together.
+    They would spread a NaN or an infinity, so the driver then gives each group a call.
     """
     assert problem.windows is not None
     channels, m = problem.windows.channels, problem.m
-    merged = merged_groups(spec, channels, m, problem.groups)
+    merged = merged_groups(spec, channels, m, problem.groups) if np.isfinite(image).all() else 1
     for first in range(0, problem.groups, merged):
         count = min(merged, problem.groups - first)
         windows = problem.windows._replace(channels=count * channels)
