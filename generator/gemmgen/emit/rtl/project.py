@@ -44,6 +44,8 @@ def _with_own_names(spec: Spec, sources: dict[str, str]) -> dict[str, str]:
 def test_files(spec: Spec) -> dict[str, str]:
     """What `make test` runs, by its path below rtl/."""
     folder = resources.files("gemmgen.templates") / "rtl/project/test"
+    own: tuple[str, ...]
+    imported: tuple[str, ...]
     own, imported = _BLOCK_MODULES if spec.is_stream_block else (_TEST_MODULES, _RUNTIME_MODULES)
     if spec.walks_images:
         own, imported = (*own, "test_images.py"), (*imported, "reference.windows")
