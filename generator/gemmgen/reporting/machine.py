@@ -92,8 +92,8 @@ def array(figure: Figure, spec: Spec) -> None:
     drain_bits = spec.drain_elements * spec.acc.bits
     drain = f"drain: {spec.drain_elements} {spec.acc_dtype}, {drain_bits:,} bits"
     if spec.window_lanes:
-        lines = format_binary_size(LINE_ENTRIES * spec.window_entry)
-        engine = f"{plural(spec.window_lanes, 'lane')}, line buffer {lines}"
+        held = format_binary_size(LINE_ENTRIES * spec.window_entry)
+        engine = f"{plural(spec.window_lanes, 'lane')}, line buffer {held}"
         axes.set_ylim(-7, 40)
         box(66, -6.5, 26, 7, A, "window engine", engine)
         axes.plot([66, 63, 63], [-3, -3, 4], color=C, lw=2, solid_joinstyle="miter")

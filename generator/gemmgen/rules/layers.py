@@ -51,7 +51,7 @@ def layers(subject: Subject) -> Finding:
     if images < spec.units and not has_one_memory(spec):
         message = (
             f"the {spec.units} units have banks of their own, so they cannot share "
-            f"{plural(images, 'image')}; the work will take longer than predicted"
+            f"{plural(images, 'image')}, and some stay idle"
         )
         ways = (
             Proposal({"banks": spec.banks[:3] * spec.units}, "all units on the same banks"),

@@ -17,7 +17,8 @@ def measure(point: Point) -> int:
     from gemmgen.commands.simulate import simulate
 
     work = [call | {"windows": _windows(call["windows"])} for call in point["workload"]]
-    result = simulate(**point | {"workload": work}, backend="rtl")
+    point = {**point, "workload": work}
+    result = simulate(**point, backend="rtl")
     if not result.ok or result.cycles is None:
         raise GemmgenError(str(result))
     return result.cycles
