@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from heapq import heappop, heappush
+from math import inf
 
 from gemmgen.timing.memory import LEAST_BURST, UnitMemory
 from gemmgen.timing.timeline.events import Log
@@ -23,12 +24,13 @@ class Banks:
 
     def serve_next(self) -> bool:
         """Serves the earliest claim, and those that nothing could get ahead of."""
-        claims, horizon = self.claims, None
-        while claims and (horizon is None or claims[0][0] <= horizon):
+        claims, horizon = self.claims, inf
+        while claims and claims[0][0] <= horizon:
             time, _, _, words, ready, channel = heappop(claims)
-            first = channel.serve(time, words, ready)
-            horizon = horizon or first + _SOONEST_EFFECT
-        return horizon is not None
+            # A burst that waits for its own port may start after one that is served later.
+            if (effect := channel.serve(time, words, ready) + _SOONEST_EFFECT) < horizon:
+                horizon = effect
+        return horizon < inf
 
 
 class Channel:
