@@ -33,6 +33,7 @@ DESIGN = gemmgen.Spec(
     programs=True,
     device="kv260",
     clock_mhz=300,
+    allow_overfit=True,
 )
 #: No constant of the model was fitted to this design, or to the work of this seed.
 SEED, LAYERS = 4000, 30

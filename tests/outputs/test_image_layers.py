@@ -46,7 +46,7 @@ def test_simulate_runs_a_workloads_layers():
     assert result.ok, result
     for run in result.runs:
         assert len(run.comparisons) == 3
-        assert run.cycles == pytest.approx(run.predicted_cycles, rel=0.15), run.label
+        assert run.cycles == pytest.approx(run.predicted_cycles, rel=0.02, abs=50), run.label
 
 
 def test_the_c_of_a_layer_has_a_row_for_each_pixel():

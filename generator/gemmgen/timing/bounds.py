@@ -18,7 +18,7 @@ from gemmgen.timing import stages
 from gemmgen.timing.limits import Bounds, Tile
 from gemmgen.timing.memory import LATENCY, UnitMemory, wiring
 from gemmgen.timing.shares import Extent, shares
-from gemmgen.timing.sizes import Number, Sizes
+from gemmgen.timing.sizes import SCALAR, Number, Sizes
 from gemmgen.timing.transfers import Feed, Transfers, table_words
 from gemmgen_runtime.intmath import ceil_div
 
@@ -66,8 +66,10 @@ def slowest_unit(
 ) -> Bounds:
     """`cut` has a share for each unit, the largest first."""
     xp, wires, found = sizes.xp, wiring(spec, memory), []
-    # Of an image, a later unit may have as many results and more rows to read.
-    for unit in range(spec.units) if problem.windows else wires.distinct_units:
+    units = set(wires.distinct_units)
+    if problem.windows and xp is SCALAR:  # a later unit may have as many results, from more rows
+        units.update(cut.index(share) for share in cut if share.elements >= cut[0].elements)
+    for unit in sorted(units):
         own = cut[unit].elements
         if xp.max(own == 0):
             continue

@@ -10,8 +10,9 @@ import pytest
 from gemmgen import Problem, Spec
 from gemmgen.timing import call_cycles, predict, predict_work, sampling, timeline
 from gemmgen.timing.bounds import bounds
-from gemmgen.timing.memory import wiring
+from gemmgen.timing.memory import Bank, UnitMemory, wiring
 from gemmgen.timing.sizes import Sizes
+from gemmgen.timing.timeline.contention import Banks, Channel
 
 SPEC = Spec(dtype="int32", pes=32, lanes=8, tile_n=256, tile_m=256, layouts="NN,NT,TN,TT")
 CUBE = Problem(512, 512, 512)
@@ -245,3 +246,35 @@ def test_the_closed_forms_count_the_sums_that_the_drain_buffers():
     problem = Problem(100, 90, 70)
     whole = followed_whole(spec, problem, "device")
     assert bounds(spec, problem, "device").cycles == pytest.approx(whole, rel=0.02)
+
+
+CARD = Spec(dtype="int8", pes=96, lanes=32, k_width=4, tile_n=384, tile_m=384, a_width=8)
+
+
+def test_a_long_workload_is_sampled_only_until_its_total_is_known():
+    rng = random.Random(0)
+    work = [Problem(*(rng.randint(1, 4096) for _ in "nkm")) for _ in range(200)]
+    total = predict_work(CARD, work, "ddr")
+    assert sum(one.events > 0 for _, one in total.calls) < 13
+
+
+def test_only_the_rtl_waits_after_a_short_last_block():
+    problem = Problem(384, 1024 + 40, 4 * 384)
+    for output, waits in (("rtl", True), ("hls", False)):
+        spec = CARD.as_output(output)
+        closed = bounds(spec, problem)
+        assert (closed.supplied > 1.02 * closed.array) == waits
+        assert closed.cycles == pytest.approx(followed_whole(spec, problem, "ideal"), rel=0.02)
+
+
+def test_a_port_with_a_backlog_does_not_put_its_reads_ahead_of_earlier_writes():
+    banks, memory = Banks(), UnitMemory((Bank("shared", 4, {"a": 1, "c": 1}),), 1, None)
+    reads, writes = Channel(banks, memory, "a", 0), Channel(banks, memory, "c", 1)
+    reads.claim(0, 200)
+    banks.serve_next()
+    for channel, time in ((reads, 60), (writes, 61), (reads, 150)):
+        channel.claim(time, 4)
+    banks.serve_next()
+    writes.claim(80, 4)  # as the write before makes room
+    banks.serve_next()
+    assert writes.words.at(8) == 83
