@@ -34,7 +34,7 @@ _CLOSE_BANK = 0.2
 def bounds(
     spec: Spec, problem: Problem, memory: str = "ideal", sizes: Sizes | None = None
 ) -> Bounds:
-    """Those of the slowest unit. `sizes` replace the spec's own.
+    """Those of the slowest unit. `sizes` replace the spec's own, except in the window engine.
 
     Every built-in step is on, but for those that a problem switches itself.
     """

@@ -10,27 +10,25 @@ from itertools import zip_longest
 
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
-from gemmgen.timing.bounds import bounds, slowest_unit
+from gemmgen.timing.bounds import slowest_unit
 from gemmgen.timing.limits import Bounds
 from gemmgen.timing.programs import queue_cycles
 from gemmgen.timing.shares import Extent, shares
 from gemmgen.timing.sizes import SCALAR, Number, Sizes
 from gemmgen.timing.transfers import per_word
 from gemmgen_runtime.image_split import pieces
-from gemmgen_runtime.intmath import ceil_div, round_up
+from gemmgen_runtime.intmath import ceil_div
 
 #: Work with more calls for each unit than about this is timed as repeats of a part of it.
-_MOST_TURNS = 256
+_MOST_TURNS = 64
 _TOTALS = ("compute", "fed", "array", "supplied", "drained", "fill", "tail", "contested")
-_STREAMS = ("a", "b", "c", "out")
 
 
 def image_bounds(spec: Spec, sizes: Sizes, problem: Problem, memory: str) -> Bounds:
     """`problem` is `as_timed`."""
     assert problem.windows is not None
     if sizes.xp is not SCALAR:
-        if not problem.windows.on_array:
-            return _design_by_design(spec, sizes, problem, memory)
+        assert problem.windows.on_array, "the window engine is timed a design at a time"
         if problem.groups == 1:
             return slowest_unit(spec, sizes, problem, shares(spec, problem, sizes), memory)
     pixel, row = problem.pitches
@@ -73,38 +71,8 @@ def _in_turn(spec: Spec, turns: Sequence[tuple[int, Bounds]]) -> Bounds:
     }
     totals["fill"] += queue_cycles(spec) * (sum(times for times, _ in turns) - 1)
     tiles = (replace(tile, count=times * tile.count) for times, one in turns for tile in one.tiles)
-    words = {s: sum(times * one.other_words.get(s, 0) for times, one in turns) for s in _STREAMS}
+    words = {s: sum(times * one.other_words.get(s, 0) for times, one in turns) for s in "bc"}
     return turns[0][1]._replace(tiles=tuple(tiles), other_words=words, turns=turns, **totals)
-
-
-def _design_by_design(spec: Spec, sizes: Sizes, problem: Problem, memory: str) -> Bounds:
-    """The window engine in many designs at once, without tiles.
-
-    Few sizes matter to it, so it is timed once for each set of them. Of the rest, the tile's height
-    says only how often the epilogue reads its arrays, and is taken at its median.
-    """
-    np = sizes.xp
-    widths = np.minimum(sizes.tile_m, round_up(problem.m, spec.window_entry * spec.window_grain))
-    widths = np.maximum(widths // spec.window_grain, 1) * spec.window_grain
-    stores = np.minimum(sizes.drain_elements, spec.per_word(spec.out))
-    kinds, index = np.unique(widths * spec.bus_bytes * 8 + stores - 1, return_inverse=True)
-    call = replace(problem, batch=round(problem.batch))
-    keys = {"pes": 1, "lanes": 1, "tile_n": round_up(int(np.median(sizes.tile_n)), 16)}
-    timed = [
-        bounds(spec.replace(**keys, tile_m=width, drain_width=store + 1), call, memory)
-        for width, store in (divmod(kind, spec.bus_bytes * 8) for kind in kinds.tolist())
-    ]
-
-    def each(values: list[float]) -> Number:
-        return np.array(values, float)[index]
-
-    totals = {name: each([getattr(one, name) for one in timed]) for name in _TOTALS}
-    words = {stream: each([one.words(stream) for one in timed]) for stream in _STREAMS}
-    cut = [
-        Extent(each([one.cut[unit].elements for one in timed]), 1, problem.k, 1)
-        for unit in range(spec.units)
-    ]
-    return timed[0]._replace(tiles=(), cut=cut, other_words=words, turns=(), **totals)
 
 
 def call_count(spec: Spec, problem: Problem) -> tuple[int, int]:

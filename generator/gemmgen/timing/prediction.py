@@ -17,7 +17,7 @@ from gemmgen.timing import stages
 from gemmgen.timing.bounds import bounds, slowest_unit, unit_bounds
 from gemmgen.timing.limits import Bounds, Tile
 from gemmgen.timing.memory import PORTS, validate_memory
-from gemmgen.timing.programs import queue_cycles
+from gemmgen.timing.programs import program_cycles, queue_cycles
 from gemmgen.timing.sampling import Estimate, refine
 from gemmgen.timing.shares import Extent
 from gemmgen.timing.sizes import Sizes
@@ -165,7 +165,7 @@ def predict(
     By default they are all on, but for those that a problem switches itself.
     """
     used, passing = _with_steps(spec, steps)
-    one = predict_work(used, [_with_own_steps(problem, steps)], memory).calls[0][1]
+    one = replace(predict_work(used, [_with_own_steps(problem, steps).call], memory), calls=())
     if not passing or not one.traffic_bytes:
         return one
     breakdown = one.breakdown | {"tail": one.breakdown["tail"] + passing}
@@ -217,6 +217,8 @@ def predict_work(
 
     # Each call may need all that the one before wrote, so the units wait for each other.
     queue = queue_cycles(spec, spec.units > 1) * max(counts.total() - 1, 0)
+    if spec.programs and (counts.total() > 1 or any(one.turns for one in limits.values())):
+        queue += program_cycles(spec, [(0, False)])  # to fetch the first record
     breakdown = total("breakdown")
     breakdown["fill"] += queue
     return replace(

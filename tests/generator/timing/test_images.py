@@ -78,7 +78,7 @@ def test_the_bounds_of_many_designs_at_once_are_those_of_each(base):
     specs = [base.replace(**dict(zip(keys, row, strict=True))) for row in rows]
     names = [field.name for field in fields(Sizes)][:-1]
     many = Sizes(*(np.array([getattr(Sizes.of(s), name) for s in specs]) for name in names), xp=np)
-    for problem in network(28, 16):
+    for problem in (one for one in network(28, 16) if one.windows.on_array):
         each = [bounds(spec, problem, "device").cycles for spec in specs]
         assert bounds(base, problem, "device", many).cycles == pytest.approx(each, rel=0.02)
 

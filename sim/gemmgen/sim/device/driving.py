@@ -54,11 +54,15 @@ def drive_layer(device: Accelerator, layer: SolvedProblem) -> Verdict:
     axis = spec.design.resident_axis
     cut = pieces(spec, windows, problem.images, problem.m, problem.groups, axis)
     has_turns = len(cut) > len({piece.unit for piece in cut})
-    if not (spec.programs and has_turns) or (axis and layer.epilogue.c is not None):
+    as_program = spec.programs and has_turns and not (axis and layer.epilogue.c is not None)
+    # An image from the host would be cut or copied otherwise than the cycle model assumes.
+    if not (as_program or (axis and spec.units > 1) or any(piece.first_channel for piece in cut)):
         return drive(device, layer_request(device, layer), layer)
     shape = (problem.images, windows.y.out, windows.x.out, problem.m * problem.groups)
     given = as_given(spec, {"a": layer.a, "c": layer.epilogue.c})
     arrays = {"a": device.upload(given["a"], "image")}
+    if not as_program:
+        return drive(device, layer_request(device, layer, **arrays), layer)
     if "c" in given:
         arrays["c"] = device.upload(given["c"].reshape(shape), "c")
     request = layer_request(device, layer, **arrays)
