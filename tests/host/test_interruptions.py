@@ -8,6 +8,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from support.image_calls import emulated
+from support.images import WIDE
 from support.runtimes import Board, HlsRegisters, fake_pynq, fake_pyxrt, load_driver
 
 import gemmgen
@@ -105,3 +107,18 @@ def test_ctrl_c_never_leaves_the_old_c_in_out_as_if_it_were_a_result():
         with contextlib.suppress(RuntimeError):
             assert out.numpy().tolist() in ((X @ W).tolist(), (X - X @ W).tolist()), line_count
     assert out.numpy().tolist() == (X - X @ W).tolist()
+
+
+def test_ctrl_c_between_the_calls_of_a_layer_leaves_no_half_result():
+    device, image = emulated(WIDE), np.arange(1, 131).reshape(1, 1, 1, 130)
+    x, out = device.upload(image, "image"), device.empty(image.shape, "image")
+    for line_count in itertools.count():
+        out[...] = 0
+        launches = device.launches
+        with contextlib.suppress(KeyboardInterrupt), ctrl_c_at(line_count):
+            device.pool(x, "max", out=out)
+            break
+        with contextlib.suppress(RuntimeError):
+            assert out.numpy().tolist() in (image.tolist(), (0 * image).tolist()), line_count
+    assert device.launches - launches > WIDE.units
+    np.testing.assert_array_equal(out.numpy(), image)

@@ -90,9 +90,7 @@ def convolution(
     if not isinstance(weights, DeviceFilter):
         weights = DeviceFilter(memory, weights, 1 if groups is None else groups, True, b_zero)
     elif b_zero is not None and as_numbers("b_zero", b_zero).any():
-        raise ValueError(
-            "b_zero changes the filter, so it must be on the host; upload it less that"
-        )
+        raise ValueError("b_zero changes the filter, which is uploaded; upload filter - b_zero")
     elif weights.memory is not memory:
         raise ValueError("filter belongs to another accelerator; pass its .numpy()")
     elif groups not in (None, weights.groups):

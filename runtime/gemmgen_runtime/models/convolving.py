@@ -82,14 +82,14 @@ def sliding_geometry(design: Design, product: Product, plan: Plan) -> Sliding | 
     if windows is None or windows.past_limits(design) or not geometry.m:
         return None
     # An image on the device stays in one memory, so units that have their own need one each.
-    if len({banks["c"] for banks in design.banks}) > 1 and geometry.shape[0] < design.units:
+    if design.resident_axis and geometry.shape[0] < design.units:
         return None
     if isinstance(plan, IntegerPlan):
         is_centred = product.form("b").zero == plan.b.shift
         is_whole = plan.terms >= geometry.k and (plan.gives_sums or is_centred)
         is_suited = is_whole and not plan.a.is_quantized
     else:
-        # Groups that share a call would pass a NaN to each other.
+        # Where groups share a call, the driver would fetch each image to look for a NaN.
         are_apart = merged_groups(design, windows.channels, geometry.m, geometry.batch) == 1
         is_suited = are_apart and {design.dtype, design.b_dtype} <= set(WIDE_FLOATS)
     shapes = product.shape_of(layer.a.data), product.shape_of(layer.b.data)
