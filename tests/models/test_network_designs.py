@@ -73,6 +73,17 @@ def test_a_float_convolution_is_timed_as_one_where_the_design_walks_it(tmp_path)
     ]
 
 
+@pytest.mark.parametrize("spec", [BYTES, FLOATS])
+def test_a_window_past_a_limit_is_not_timed(tmp_path, spec):
+    net = Net((1, 8, 4, 4))
+    far = net.conv(net.conv("x", 8, 3), 8, [1, 3], dilations=[1, 256], pads=[0, 256] * 2)
+    y = net.conv(far, 8, 3)
+    path = saved(tmp_path, net.quantized(y) if spec is BYTES else net.model(y))
+    layers = gemmgen.run(spec, path, net.input()).layers
+    assert [layer.where for layer in layers] == ["kernel", "cpu", "kernel"]
+    assert cycles_by_name(spec, path).keys() == {layers[0].name, layers[2].name}
+
+
 def test_the_design_that_explore_saves_runs_the_network_whole(network, tmp_path):
     path, feeds = network
     best = gemmgen.explore(workload=path, output=tmp_path / "best.yaml", **ARRAY).best

@@ -115,6 +115,46 @@ def test_floats_that_the_quantiser_leaves_before_a_pooling(on):
     assert run.launches == 1
 
 
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
+def test_the_exports_of_tensorflow_and_pytorch(on, form):
+    """The one pads with nodes of its own, and the other averages with ReduceMean."""
+    net, valid = Net((2, 8, 6, 7)), {"pads": [0] * 4, "strides": [2, 2]}
+
+    def padded(x):
+        return net.add("Pad", net.add("Relu", x), [0, 0, 0, 1, 0, 0, 1, 2])
+
+    x = net.add("MaxPool", padded(net.conv("x", 8)), kernel_shape=[3, 3])
+    x = net.conv(padded(net.conv(x, 8)), 8, 3, group=8, **valid)
+    x = net.conv(padded(x), 16, 3, **valid)
+    y = net.dense(net.add("ReduceMean", x, [-1, -2], keepdims=0), 4)
+    run = checked(on(), net, net.quantized(y, form=form))
+    ops = [layer.op.removeprefix("QLinear").removeprefix("Q") for layer in run.layers]
+    assert ops == ["Conv", "MaxPool", "Conv", "Conv", "Conv", "ReduceMean", "Gemm"]
+    assert run.launches == 1
+
+
+@pytest.mark.parametrize("lanes", [4, 0])
+def test_padding_with_another_value_is_a_pass(on, lanes):
+    net = Net((1, 5, 6))
+    y = net.conv(net.add("Pad", net.conv("x", 5), [3, 1], 0.5, [-1]), 4, 3)
+    run = checked(on(BYTES.replace(window_lanes=lanes)), net, net.quantized(y))
+    assert [layer.op for layer in run.layers] == ["Conv", "Pad", "Conv"] and run.launches == 1
+
+
+def test_ceil_mode_starts_no_window_in_the_padding(on):
+    net, pool = Net((1, 8, 4, 5)), {"kernel_shape": [2, 2], "strides": [2, 2], "ceil_mode": 1}
+    y = net.conv(net.add("MaxPool", net.conv("x", 8), pads=[0, 0, 1, 0], **pool), 8)
+    run = checked(on(), net, net.quantized(y))
+    assert (run.outputs[y].shape, run.launches) == ((1, 8, 2, 3), 1)
+
+
+def test_three_dimensions_are_unfolded_by_the_host(on):
+    net = Net((1, 4, 3, 4, 4))
+    y = net.conv(net.add("MaxPool", net.conv("x", 8, 3), kernel_shape=[2] * 3), 4)
+    run = checked(on(), net, net.quantized(y))
+    assert [layer.where for layer in run.layers] == ["kernel", "cpu", "kernel"]
+
+
 @pytest.mark.parametrize("lanes", [4, 0])
 def test_steps_that_cannot_fuse_get_a_pass_of_their_own(on, lanes):
     net = Net((1, 8, 4, 4))
@@ -162,6 +202,14 @@ LEFT = {
     "Resize": (
         lambda net, x: net.add("Resize", x, "", np.float32([1, 1, 1, 1]), mode="linear"),
         "it interpolates, but the kernel only repeats the nearest pixel",
+    ),
+    "Reshape": (
+        lambda net, x: net.add("Reshape", net.add("Reshape", x, [1, 4, 8, 4]), [1, 8, 4, 4]),
+        "it mixes channels and pixels",
+    ),
+    "Pad": (
+        lambda net, x: net.add("Pad", x, [0, 0, 1, 0, 0, 0, -1, 0], mode="edge"),
+        "the kernel pads only with a constant",
     ),
     "Conv": (
         lambda net, x: net.conv(x, 8, [1, 3], dilations=[1, 256], pads=[0, 256] * 2),
@@ -296,3 +344,52 @@ def test_floats_between_a_product_and_its_quantiser_and_a_computed_shape(on):
     run = checked(on(), None, proto, feeds)
     assert placed(run) == [("Conv", (*SUMS, "table")), ("ReduceMean", SUMS)]
     assert np.abs(run.outputs["y"].astype(int) - expected(proto, feeds)[0]).max() <= 1
+
+
+#: Nodes between `sums` and the output's quantiser, and the layer after the product's, if any.
+BEFORE_ROUNDING = {
+    "r = Relu(sums) last = MaxPool<kernel_shape = [2, 2]>(r)": "MaxPool",
+    'last = Resize(sums, "", twice)': "Resize",
+    "last = Pad(sums, margins, low)": "Pad",
+    "last = Concat<axis = 1>(sums, real)": "Concat",
+    "last = ReduceMax(sums, pixels)": "ReduceMax",
+    """q = QuantizeLinear(sums, s, signed) d = DequantizeLinear(q, s, signed) g = Gelu(d)
+       p = MaxPool<kernel_shape = [2, 2], pads = [1, 1, 0, 0]>(g) last = Tanh(p)""": "MaxPool",
+    "f = Flatten(sums) last = Concat<axis = 1>(f, f)": None,
+}
+
+
+@pytest.mark.parametrize("nodes", BEFORE_ROUNDING)
+def test_nodes_that_select_values_may_come_before_the_quantiser(on, nodes):
+    rng = np.random.default_rng(0)
+    proto = model(
+        f"""(uint8[2, 8, 3, 4] x) => (y) {{
+            real = DequantizeLinear(x, s, z)
+            wide = DequantizeLinear(w, fine)
+            sums = Conv<pads = [1, 1, 1, 1]>(real, wide)
+            {nodes}
+            y = QuantizeLinear(last, s, signed)
+        }}""",
+        w=rng.integers(-127, 128, (8, 8, 3, 3), np.int8),
+        **{"twice": np.float32([1, 1, 2, 2]), "margins": [0, 0, 1, 2, 0, 0, 3, 0], "low": -1.0},
+        **{"s": 0.05, "z": np.uint8(120), "signed": np.int8(-9), "fine": 0.001, "pixels": [2, 3]},
+    )
+    run = checked(on(), None, proto, {"x": rng.integers(0, 256, (2, 8, 3, 4), np.uint8)})
+    on_device = [layer.op for layer in run.layers if layer.where == "kernel"]
+    assert on_device == (["Conv", after] if (after := BEFORE_ROUNDING[nodes]) else [])
+    assert run.errors["y"].max_error <= 1
+
+
+def test_a_random_number_is_not_built_into_a_table(on):
+    proto = model(
+        """(uint8[1, 8, 2, 2] x) => (y) {
+            most = MaxPool<kernel_shape = [2, 2]>(x)
+            real = DequantizeLinear(most, s)
+            drawn = RandomUniform<shape = [1]>()
+            scaled = Mul(real, drawn)
+            y = QuantizeLinear(scaled, s)
+        }""",
+        s=1.0,
+    )
+    runner, feeds = Runner(proto, on()), {"x": np.full((1, 8, 2, 2), 255, np.uint8)}
+    assert len({runner.run(feeds, compare=False).outputs["y"].max() for _ in range(6)}) > 1

@@ -41,14 +41,30 @@ def _twice(net, model, device):
     return run
 
 
+def _float_averages(model):
+    """Those whose input is no tensor of bytes, nor such a one's pixels moved about."""
+    makers, found = {node.output[0]: node for node in model.graph.node}, set()
+    for node in model.graph.node:
+        if node.op_type in ("AveragePool", "GlobalAveragePool", "ReduceMean"):
+            maker = makers[node.input[0]]
+            while maker.op_type in ("MaxPool", "Resize", "Slice", "Split", "Relu"):
+                maker = makers[maker.input[0]]
+            found |= {node.name} if maker.op_type != "DequantizeLinear" else set()
+    return found
+
+
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_on_the_emulator(devices, seed):
     net = RandomNet(seed)
     model, device = net.quantized(*net.outputs, **net.form), devices[seed % 2]
     run = _twice(net, model, device)
-    assert {(layer.where, layer.reason) for layer in run.layers} == {("kernel", None)}, run
-    assert {layer.steps_off for layer in run.layers} <= {0, 1}
-    assert run.is_warm and run.launches <= device.design.units
+    reasons = {layer.name: layer.reason for layer in run.layers if layer.where == "cpu"}
+    if averages := _float_averages(model):
+        assert all(reasons[name].startswith("its input is not quantised") for name in averages)
+        assert all("not quantised" in reason for reason in reasons.values()), run
+    else:
+        assert not reasons and run.is_warm and run.launches <= device.design.units, run
+    assert {layer.steps_off for layer in run.layers if layer.where == "kernel"} <= {0, 1}
     _twice(net, model, devices[2 + seed % len(PARTIAL)])
 
 

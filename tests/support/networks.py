@@ -97,13 +97,13 @@ ACTIVATIONS += ["written-out hard swish", "written-out GELU"]
 
 
 class RandomNet(Net):
-    """Every node of it is one that the device takes."""
+    """The device takes all of it, unless the quantiser leaves floats before an average."""
 
     def __init__(self, seed):
         super().__init__((), seed)
         self.shapes["x"] = (self._of(1, 1, 2), self._of(1, 3, 8), self._of(5, 8, 9), self._of(6, 7))
         steps = [self._conv, self._conv, self._depthwise, self._activation, self._activation]
-        steps += [self._residual, self._pool, self._upsample, self._concat, self._split]
+        steps += [self._residual, self._pool, self._upsample, self._concat, self._split, self._pad]
         self._images = [self._conv("x")]
         for _ in range(self.rng.integers(3, 9)):
             self._images.append(self._of(*steps)(self._of(*self._images[-2:], self._images[-1])))
@@ -153,12 +153,14 @@ class RandomNet(Net):
 
     def _pool(self, x):
         size, options = self._window(x)
-        # After some activations, the quantiser leaves floats until a product reads them.
-        if not x.startswith(("Conv", "Add")):
-            return self.conv(self.add("MaxPool", x, kernel_shape=size, **options), 8)
         if self._of(0, 1):
             return self.add("MaxPool", x, kernel_shape=size, **options)
         return self.add("AveragePool", x, kernel_shape=size, count_include_pad=1, **options)
+
+    def _pad(self, x):
+        top, left, bottom, right = self.rng.integers(3, size=4)
+        y = self.add("Pad", x, [0, 0, top, left, 0, 0, bottom, right], self._of(0.0, 0.0, 0.25))
+        return self._of(self._conv, self._depthwise, self._pool, str)(y)
 
     def _upsample(self, x):
         scales = [1, 1, *(self._of(1, 2, 3) if side < 10 else 1 for side in self.shapes[x][2:])]
@@ -179,7 +181,8 @@ class RandomNet(Net):
         return second
 
     def _head(self, x):
-        x = self.add("GlobalAveragePool", x) if self._of(0, 1) else x
+        if kind := self._of("GlobalAveragePool", "ReduceMean", None, None):
+            x = self.add(kind, x, *[[2, 3]] * (kind == "ReduceMean"))
         x = self.add("Flatten", x) if self._of(0, 1) else self.add("Reshape", x, [0, -1])
         if self._of(0, 1):
             return self.dense(x, 10)

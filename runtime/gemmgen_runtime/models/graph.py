@@ -32,6 +32,7 @@ from .weights import Array, Weights
 #: Protocol buffers hold no more. Larger weights are kept as external data.
 MODEL_BYTES = 2 << 30
 MODEL_NODES = 100_000
+RANDOM = ("Random", "Bernoulli", "Multinomial")
 
 Model = str | os.PathLike[str] | ModelProto
 
@@ -162,6 +163,11 @@ def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
         yield node
         for graph in subgraphs(node):
             yield from all_nodes(graph.node)
+
+
+def draws(node: NodeProto) -> bool:
+    """Whether its outputs may be random."""
+    return any(one.op_type.startswith((*RANDOM, "Dropout")) for one in all_nodes([node]))
 
 
 def reads(nodes: Iterable[NodeProto]) -> list[str]:

@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 from onnx import NodeProto
 
 from .cpu import Segment
-from .graph import Graph, all_nodes, reads
+from .graph import Graph, draws, reads
 from .layers import Layer, nodes_of, outputs_of, plan
 from .networks.parts import Stage, Work
 from .unclaimed import Unclaimed, has_products
-from .verdict import RANDOM
 
 _Work = Layer | NodeProto
 
@@ -129,5 +128,4 @@ def phases_of(work: list[_Work]) -> list[int]:
 
 
 def _may_fold(node: NodeProto) -> bool:
-    draws = any(one.op_type.startswith((*RANDOM, "Dropout")) for one in all_nodes([node]))
-    return not (draws or has_products(node))
+    return not (draws(node) or has_products(node))

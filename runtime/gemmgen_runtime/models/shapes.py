@@ -19,13 +19,15 @@ from onnxruntime.capi import onnxruntime_pybind11_state as runtime_core
 from .cpu import Segment
 from .errors import ModelError
 from .feeds import declared_shape, declared_type
-from .graph import Graph, attributes, label, reads, subgraphs
+from .graph import Graph, attributes, draws, label, reads, subgraphs
 from .weights import SMALL, Array, zeros
 
 #: A node whose shape only running it can tell is not run on inputs larger than this.
 _PROBED_BYTES = 1 << 30
 _IR_VERSION = 10
 _FATAL_ERRORS_ONLY = 4
+#: From here on, `ceil_mode` starts no window in the padding. In onnxruntime it never does.
+_POOLING_OPSET = 22
 #: Microsoft's operators whose shapes depend on their data, so that a run on zeros would mislead.
 _SHAPED_BY_DATA = ("Unique", "RemovePadding", "Tokenizer")
 
@@ -103,7 +105,7 @@ class Shapes:
         is_standard = node.domain == "" and onnx.defs.has(node.op_type, self._opsets.get("", 1))
         blanks = self._by_onnx(node, values) if is_standard else self._by_onnxruntime(node, values)
         found = [value for value in blanks if value is not None]
-        is_known = all(name in self.values for name in values)
+        is_known = all(name in self.values for name in values) and not draws(node)
         is_computable = is_known and sum(value.size for value in found) <= SMALL
         lacks_rule = len(found) < len(blanks) and not is_standard
         if is_computable or (lacks_rule and node.op_type not in _SHAPED_BY_DATA):
@@ -140,7 +142,8 @@ class Shapes:
     def _by_onnx(self, node: NodeProto, values: dict[str, Array]) -> list[Array | None]:
         types = {name: _described(name, value).type for name, value in values.items()}
         data = {tensor.name: tensor for tensor in self._true_values(values)}
-        schema = onnx.defs.get_schema(node.op_type, self._opsets.get("", 1))
+        oldest = _POOLING_OPSET if node.op_type in ("MaxPool", "AveragePool") else 1
+        schema = onnx.defs.get_schema(node.op_type, max(self._opsets.get("", 1), oldest))
         try:
             found = onnx.shape_inference.infer_node_outputs(
                 schema, node, types, data, None, self._opset_imports()

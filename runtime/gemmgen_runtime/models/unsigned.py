@@ -108,7 +108,7 @@ def _relocate(model: ModelProto, path: Path) -> str:
     tensors = (*model.graph.initializer, *inner_tensors(model.graph.node))
     places = [entry for x in tensors for entry in x.external_data if entry.key == "location"]
     files = [(path.parent / place.value).resolve() for place in places]
-    folder = os.path.commonpath([file.parent for file in files] or [path.parent])
+    folder: str = os.path.commonpath([file.parent for file in files] or [path.parent])
     for place, file in zip(places, files, strict=True):
         place.value = os.fspath(file.relative_to(folder))
     return folder

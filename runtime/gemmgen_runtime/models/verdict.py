@@ -14,7 +14,7 @@ from onnx import NodeProto, TensorProto
 from gemmgen_runtime.machine import Machine
 
 from .feeds import declared_type
-from .graph import Graph, all_nodes, reads
+from .graph import RANDOM, Graph, all_nodes, reads
 
 #: The relative error that always passes, by the coarsest numbers on the way to an output.
 _ROUNDING = {"float64": 1e-9, "float32": 1e-4, "float16": 0.005, "bfloat16": 0.03}
@@ -33,7 +33,6 @@ _VALUES_PER_TIE = 1000
 _QUANTIZES = re.compile(r"Q[A-Z].*|.*Quantize[A-Z].*")
 _CASTS = {TensorProto.DOUBLE: ["float64"], TensorProto.FLOAT: ["float32"]}
 _CASTS |= {TensorProto.FLOAT16: ["float16"], TensorProto.BFLOAT16: ["bfloat16"]}
-RANDOM = ("Random", "Bernoulli", "Multinomial")
 
 
 @dataclass(frozen=True)

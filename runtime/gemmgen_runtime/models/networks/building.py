@@ -16,11 +16,12 @@ from gemmgen_runtime.machine import Machine
 from gemmgen_runtime.windows import Windows
 
 from ..errors import Unsupported
+from ..geometry import Shape
 from ..graph import label
 from ..operands import Product
 from ..weights import Array
 from . import sliding
-from .curves import Curve, Unrounded, floor_of, quantized
+from .curves import Curve, Unrounded, Value, floor_of, quantized
 from .parts import LEVELS, DeviceLayer, Image, Quantization, Residual, pointwise
 
 _MOST_RATIO = 1 << RESIDUAL_SCALE_BITS - RESIDUAL_FRACTION_BITS
@@ -34,10 +35,12 @@ class Builder:
         self.layers: list[DeviceLayer] = []
         #: For an image that a table makes: the image that it is made of, and the table.
         self._origins: dict[Image, tuple[Image, Array]] = {}
+        #: The layer that makes each padded image.
+        self._paddings: dict[Image, DeviceLayer] = {}
 
     def product(self, product: Product, x: Curve, is_sent: bool) -> Unrounded:
         design, geometry, node = self._design, product.geometry, product.layer.node
-        by = _quantization(x)
+        _, by = _quantized(x)
         windows, groups = sliding.of_product(design, product, x.image, is_sent)
         self._require_room(windows.terms(design) if windows else geometry.k)
 
@@ -50,29 +53,39 @@ class Builder:
         return Unrounded(geometry.shape, make, node, (0 if product.layer.relu else -np.inf, np.inf))
 
     def maximum(self, node: NodeProto, x: Image, windows: Windows) -> Image:
-        sliding.require_limits(self._design, windows)
         return self._add(node, x, _result(x, windows), windows).output
 
-    def average(
-        self, node: NodeProto, x: Curve, windows: Windows, shape: tuple[int, ...]
-    ) -> Unrounded:
-        by = _quantization(x)
-        sliding.require_limits(self._design, windows)
+    def in_order(self, x: Curve, node: NodeProto) -> Curve:
+        """The same values, with a higher level for each higher one."""
+        order = np.argsort(x.values, kind="stable")
+        image = self.mapped(x.node or node, x.image, np.argsort(order))
+        return x._replace(image=image, values=x.values[order])
+
+    def average(self, node: NodeProto, x: Value, windows: Windows, shape: Shape) -> Unrounded:
+        image, by = _quantized(x)
         self._require_room(windows.taps)
 
         def make(to: Quantization) -> Image:
-            layer = self._add(node, x.image, _result(x.image, windows), windows, by, to)
+            layer = self._add(node, image, _result(image, windows), windows, by, to)
             layer.gain /= windows.taps
             return layer.output
 
         return Unrounded(shape, make, node)
+
+    def padded(self, node: NodeProto, x: Image, windows: Windows, level: int) -> Image:
+        """A layer that reads the result with the same padding of its own reads `x` instead."""
+        same = Quantization(1, level)
+        layer = self._add(node, x, _result(x, windows), windows, same, same)
+        layer.picks = tuple(range(x.channels * windows.on_array))
+        self._paddings[layer.output] = layer
+        return layer.output
 
     def sum(self, node: NodeProto, a: Curve, b: Curve) -> Unrounded:
         if "residual" not in self._design.epilogue:
             raise Unsupported("it needs a design with the residual step")
         if (a.shape, a.image.shape) != (b.shape, b.image.shape):
             raise Unsupported("the kernel adds only images of one shape")
-        term, own = _quantization(a), _quantization(b)
+        (_, term), (_, own) = _quantized(a), _quantized(b)
 
         def make(to: Quantization) -> Image:
             if max(term.scale, own.scale) >= _MOST_RATIO * to.scale:
@@ -85,16 +98,16 @@ class Builder:
 
     def offset(self, node: NodeProto, x: Curve, addend: Array) -> Unrounded:
         """Adds a real number to each channel."""
-        by = _quantization(x)
+        image, by = _quantized(x)
 
         def make(to: Quantization) -> Image:
-            layer = self._add(node, x.image, Image(x.image.shape), None, by, to)
+            layer = self._add(node, image, Image(x.image.shape), None, by, to)
             layer.picks, layer.addend = tuple(range(x.image.channels)), addend / by.scale
             return layer.output
 
         return Unrounded(x.shape, make, node)
 
-    def rounded(self, x: Curve | Unrounded, to: Quantization, node: NodeProto) -> Image:
+    def rounded(self, x: Value, to: Quantization, node: NodeProto) -> Image:
         """What QuantizeLinear makes of floats."""
         if isinstance(x, Curve):
             return self.mapped(x.node or node, x.image, quantized(x.values, to))
@@ -159,18 +172,31 @@ class Builder:
         layer = DeviceLayer(label(node), node.op_type, source, output, windows)
         if by and to:
             layer = replace(layer, gain=by.scale / to.scale, input_zero=by.zero, zero=to.zero)
+        padding = self._paddings.get(source)
+        if padding and padding.zero == layer.input_zero and (both := self._over(padding, layer)):
+            layer.source, layer.windows = padding.source, both
         self.layers.append(layer)
         return layer
+
+    def _over(self, padding: DeviceLayer, reader: DeviceLayer) -> Windows | None:
+        """The reader's windows on the image before it was padded, if the design can walk those."""
+        own, margins = reader.windows, padding.windows
+        if not (own and margins) or reader.is_copy or own.y.repeat * own.x.repeat > 1:
+            return None
+        pairs = (own.y, margins.y), (own.x, margins.x)
+        y, x = (axis._replace(size=inner.size, pad=axis.pad + inner.pad) for axis, inner in pairs)
+        both = own._replace(y=y, x=x)
+        return None if both.past_limits(self._design) else both
 
     def _require_room(self, terms: int) -> None:
         if terms > (self._design.safe_terms or math.inf):
             raise Unsupported(f"its sums may not fit the design's {self._design.acc_dtype}")
 
 
-def _quantization(x: Curve) -> Quantization:
-    if x.quantization is None:
+def _quantized(x: Value) -> tuple[Image, Quantization]:
+    if not isinstance(x, Curve) or x.quantization is None:
         raise Unsupported("its input is not quantised")
-    return x.quantization
+    return x.image, x.quantization
 
 
 def _result(x: Image, windows: Windows) -> Image:

@@ -46,6 +46,9 @@ class Unrounded(NamedTuple):
     limits: tuple[float, float] = (-np.inf, np.inf)
 
 
+Value = Curve | Unrounded
+
+
 def bytes_in(image: Image, shape: Shape, dtype: np.dtype[Any]) -> Curve:
     return Curve(image, shape, (LEVELS + np.iinfo(dtype).min).astype(dtype))
 

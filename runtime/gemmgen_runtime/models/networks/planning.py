@@ -11,7 +11,7 @@ from onnx import NodeProto
 
 from gemmgen_runtime.machine import Machine
 
-from ..graph import Graph, reads
+from ..graph import Graph, draws, reads
 from ..layers import Layer, nodes_of, outputs_of, plan
 from ..operands import Product
 from ..shapes import Shapes, blank
@@ -19,10 +19,7 @@ from ..weights import Array
 from .folding import folded
 from .fusing import fused, needed_for
 from .parts import DeviceLayer, Image, Network, Stage, Tensor, Work
-from .tracing import RESHAPES, Tracer
-
-#: The host does these around any of its work, so they need no reason.
-_PLUMBING = (*RESHAPES, "QuantizeLinear", "DequantizeLinear", "Shape", "Size")
+from .tracing import Tracer
 
 
 class _AnyDesign(Machine):
@@ -86,9 +83,7 @@ def plan_network(
     reasons = {
         one.output[0]: tracer.reasons[one.output[0]]
         for one in on_host
-        if isinstance(one, NodeProto)
-        and one.op_type not in _PLUMBING
-        and one.output[0] in tracer.reasons
+        if isinstance(one, NodeProto) and one.output[0] in tracer.reasons
     }
     written = {layer.output.root for layer in layers}
     held = [tensor for tensor in tracer.made.values() if tensor.image.root in written]
@@ -107,7 +102,7 @@ def _traced(
     for one in work:
         if not isinstance(one, Layer):
             shapes.add(one)
-            if constants.issuperset(reads([one])):
+            if constants.issuperset(reads([one])) and not draws(one):
                 constants.update(one.output)
             tracer.add_node(one)
         elif all(isinstance(shapes.tensors.get(name), np.ndarray) for name in reads(one.nodes)):

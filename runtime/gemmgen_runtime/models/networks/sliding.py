@@ -64,7 +64,7 @@ def of_product(
     if not isinstance(geometry, Convolution):
         if source.shape[1:3] == (1, 1):
             return None, 1
-        return require_limits(design, whole("convolution", source)), 1
+        return require_limits(design, whole("convolution", source.shape)), 1
     if geometry.reads_in_place:
         return None, 1
     if (windows := geometry.windows_on(design)) is None:
@@ -76,8 +76,8 @@ def of_product(
     return require_limits(design, windows), geometry.groups if windows.on_array else 1
 
 
-def whole(operation: str, source: Image) -> Windows:
-    _, height, width, channels = source.shape
+def whole(operation: str, image: Shape) -> Windows:
+    _, height, width, channels = image
     return Windows(operation, Axis(height, 1, height), Axis(width, 1, width), channels)
 
 
@@ -93,13 +93,30 @@ def of_pooling(operation: str, options: dict[str, Any], x: Shape, y: Shape) -> W
     is_same = options.get("auto_pad", b"").startswith(b"SAME")
     for axis in (down, across):
         is_odd = is_same and (axis.dilation > 1 or axis.stride > axis.taps)
-        if is_odd or axis.pad >= axis.taps or axis.start(axis.out - 1) >= axis.size:
+        starts = np.arange(axis.out) * axis.stride - axis.pad
+        places = np.add.outer(starts, np.arange(0, axis.span, axis.dilation))
+        sees_image = ((places >= 0) & (places < axis.size)).any(1).all()
+        if is_odd or axis.pad >= axis.taps or not sees_image:
             raise Unsupported("runtimes disagree on where its windows lie; give it plain pads")
         is_padded = axis.pad or axis.start(axis.out - 1) + axis.span > axis.size
         counts_all = options.get("count_include_pad") and geometry.shape == y
         if operation == "sum_pool" and is_padded and not counts_all:
             raise Unsupported("it averages fewer pixels at the edges, but the kernel has one scale")
     return Windows(operation, down, across, x[1])
+
+
+def of_padding(
+    design: Machine, pads: Sequence[int], axes: Sequence[int], x: Shape, y: Shape
+) -> Windows:
+    """Of one tap. `pads` has those before each of `axes`, and then those after."""
+    if x[:2] != y[:2] or min(pads) < 0:
+        raise Unsupported("the kernel only adds pixels around an image")
+    before = dict(zip([axis % len(x) for axis in axes] or range(len(x)), pads, strict=False))
+    firsts = (0, 0, *(before.get(axis, 0) for axis in range(2, len(x))))[-2:]
+    sides = zip(image_shape(x)[1:3], image_shape(y)[1:3], firsts, strict=True)
+    down, across = (Axis(size, out, pad=pad) for size, out, pad in sides)
+    operation = "sum_pool" if design.window_lanes else "convolution"
+    return require_limits(design, Windows(operation, down, across, x[1]))
 
 
 def of_resizing(
@@ -128,7 +145,7 @@ def of_resizing(
     return Windows("max_pool", down, across, x[1])
 
 
-def averages_pixels(axes: Sequence[int], rank: int) -> bool:
+def are_pixels(axes: Sequence[int], rank: int) -> bool:
     return rank > 2 and sorted(axis % rank for axis in axes) == list(range(2, rank))
 
 

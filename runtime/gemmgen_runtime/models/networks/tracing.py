@@ -7,8 +7,9 @@ any tensor that is needed and not held.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -25,14 +26,14 @@ from ..shapes import Shapes
 from ..weights import Array
 from . import curves, sliding
 from .building import Builder
-from .curves import BYTES, Curve, Unrounded
+from .curves import BYTES, Curve, Unrounded, Value
 from .parts import LEVELS, Image, Quantization, Tensor
 
-Value = Curve | Unrounded
-
-RESHAPES = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
-_POOLINGS = {"MaxPool": "max_pool", "GlobalMaxPool": "max_pool", "ReduceMean": "sum_pool"}
-_POOLINGS |= {"AveragePool": "sum_pool", "GlobalAveragePool": "sum_pool"}
+_RESHAPES = ("Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
+#: The host does these around any of its work, so they need no reason.
+_PLUMBING = ("QuantizeLinear", "DequantizeLinear", "Shape", "Size")
+_POOLINGS = dict.fromkeys(("MaxPool", "GlobalMaxPool", "ReduceMax"), "max_pool")
+_POOLINGS |= dict.fromkeys(("AveragePool", "GlobalAveragePool", "ReduceMean"), "sum_pool")
 #: Where the quantised form of each operator has its first operand, and its result's scale. An
 #: operand is three inputs: its bytes, its scale and its zero point.
 _QLINEAR = {"Add": (0, 6), "AveragePool": (0, 3), "GlobalAveragePool": (0, 3), "Concat": (2, 0)}
@@ -58,9 +59,8 @@ class Tracer:
             x = self._curve(layer.a.data)
             if layer.a.scale and x.values.dtype in BYTES and self._takes(product, x):
                 by = self._quantization(layer.a.scale, layer.a.zero, x.values.dtype)
-                sums = self.builder.product(
-                    product, curves.dequantized(x, by), x.image in self.sent
-                )
+                is_sent = x.image in self.sent
+                sums = self.builder.product(product, curves.dequantized(x, by), is_sent)
                 if layer.y_scale:
                     self._quantize(layer.node, sums, layer.output, layer.y_scale, layer.y_zero)
                 else:
@@ -71,6 +71,8 @@ class Tracer:
         follows_device = any(map(self._is_made, read))
         try:
             self._follow(node)
+            if node.op_type in _RESHAPES:
+                return
             reason = "its result is not quantised to bytes"
         except Unsupported as refusal:
             reason = str(refusal)
@@ -78,7 +80,8 @@ class Tracer:
                 node = read[0].node
         except (ValueError, TypeError, LookupError):  # onnxruntime judges an odd node
             reason = "the device does not take this form of it"
-        if node.output and (follows_device or node.op_type.endswith("Pool")):
+        is_layer = follows_device or node.op_type.endswith("Pool")
+        if node.output and is_layer and node.op_type not in _PLUMBING:
             self.reasons[node.output[0]] = reason
 
     def _takes(self, product: Product, x: Curve) -> bool:
@@ -127,24 +130,26 @@ class Tracer:
 
     def _operate(self, op: str, node: NodeProto, operands: Sequence[Value | Array]) -> list[Value]:
         x, shape = operands[0], self._shape(node.output[0])
-        if op in _POOLINGS and isinstance(x, Curve):
+        if op in _POOLINGS and not isinstance(x, np.ndarray):
             return [self._pooled(op, node, x, shape)]
-        if op in ("Resize", "Upsample") and isinstance(x, Curve):
+        if op in ("Resize", "Upsample") and not isinstance(x, np.ndarray):
             return [self._resized(node, x, shape)]
         if not any(self._is_made(one) for one in operands if not isinstance(one, np.ndarray)):
             raise Unsupported("its inputs are on the host")
-        if op in RESHAPES and not isinstance(x, np.ndarray):
+        if op in _RESHAPES and not isinstance(x, np.ndarray):
             image = x.image if isinstance(x, Curve) else Image(sliding.image_shape(x.shape))
             if not sliding.is_view(image, shape):
                 raise Unsupported("it mixes channels and pixels")
             return [x._replace(shape=shape)]
+        if op == "Pad" and not isinstance(x, np.ndarray):
+            return [self._padded(node, x, shape)]
         if op in ("Add", "Sum") and len(operands) == 2:
             return [self._added(node, operands, shape)]
         if op == "Concat":
             return [self._joined(node, operands, shape)]
         if op in ("Split", "Slice") and isinstance(x, Curve):
             return self._sliced(node, x)
-        if op in (*_POOLINGS, "Resize", "Upsample", "Split", "Slice") or isinstance(x, Unrounded):
+        if op in ("Split", "Slice", *curves.ELEMENTWISE) and isinstance(x, Unrounded):
             raise Unsupported("its input is not quantised")
         if op in curves.ELEMENTWISE:
             raise Unsupported("a table has only one input, and is the same for all channels")
@@ -183,37 +188,70 @@ class Tracer:
         least, most = np.clip(limits, given.get("min", -np.inf), given.get("max", np.inf))
         return least, most
 
-    def _pooled(self, op: str, node: NodeProto, x: Curve, shape: Shape) -> Value:
-        options, operation = sliding.options_of(node), _POOLINGS[op]
+    def _pooled(self, op: str, node: NodeProto, x: Value, shape: Shape) -> Value:
+        options, operation, builder = sliding.options_of(node), _POOLINGS[op], self.builder
         _require_unflattened(x)
         if options.get("channels_last") or any(node.output[1:]):
             raise Unsupported("the kernel gives no indices, and takes models with channels first")
-        if op == "ReduceMean":
+        if op.startswith("Reduce"):
             axes = self._listed(node, 1) or options.get("axes", ())
-            if not sliding.averages_pixels(axes, len(x.shape)):
-                raise Unsupported("the kernel averages only over pixels")
+            if not sliding.are_pixels(axes, len(x.shape)):
+                raise Unsupported("the kernel reduces only over all pixels")
         if op in ("MaxPool", "AveragePool"):
             windows = sliding.of_pooling(operation, options, x.shape, shape)
         else:
-            windows = sliding.whole(operation, x.image)
-        if operation == "sum_pool":
-            return self.builder.average(node, x, windows, shape)
-        if (x.values[:-1] <= x.values[1:]).all():
-            return x._replace(image=self.builder.maximum(node, x.image, windows), shape=shape)
+            windows = sliding.whole(operation, sliding.image_shape(x.shape))
         sliding.require_limits(self._design, windows)
+        if operation == "sum_pool":
+            return builder.average(node, x, windows, shape)
+        if isinstance(x, Curve):
+            x = builder.in_order(x, node)
+        return self._moved(node, [x], shape, lambda xs: builder.maximum(node, xs[0], windows))
 
-        def make(to: Quantization) -> Image:
-            """The quantiser keeps the order of values, so it may come first."""
-            return self.builder.maximum(node, self.builder.rounded(x, to, node), windows)
-
-        return Unrounded(shape, make, node)
-
-    def _resized(self, node: NodeProto, x: Curve, shape: Shape) -> Curve:
-        _require_unflattened(x)
+    def _resized(self, node: NodeProto, x: Value, shape: Shape) -> Value:
         names = node.input[1:2] if len(node.input) == 2 else node.input[2:3]
         scales = [self._shapes.values[name] for name in names if name]
         windows = sliding.of_resizing(node, self._opsets.get("", 1), scales, x.shape, shape)
-        return x._replace(image=self.builder.maximum(node, x.image, windows), shape=shape)
+        sliding.require_limits(self._design, windows)
+        return self._moved(node, [x], shape, lambda xs: self.builder.maximum(node, xs[0], windows))
+
+    def _padded(self, node: NodeProto, x: Value, shape: Shape) -> Value:
+        _require_unflattened(x)
+        options, name = sliding.options_of(node), "".join(node.input[2:3])
+        if options.get("mode", b"constant") != b"constant":
+            raise Unsupported("the kernel pads only with a constant")
+        pads = options.get("pads") or self._listed(node, 1)
+        windows = sliding.of_padding(self._design, pads, self._listed(node, 3), x.shape, shape)
+        value = self._shapes.values[name].item() if name else options.get("value", 0)
+        if isinstance(x, Curve) and value in x.values:
+            image = self.builder.padded(node, x.image, windows, int((x.values == value).argmax()))
+            return x._replace(image=image, shape=shape)
+
+        def make(to: Quantization) -> Image:
+            level = int(curves.quantized(value, to))
+            return self.builder.padded(node, self._rounded(x, to, node), windows, level)
+
+        return Unrounded(shape, make, node)
+
+    def _moved(
+        self,
+        node: NodeProto,
+        parts: Sequence[Value],
+        shape: Shape,
+        move: Callable[[list[Image]], Image],
+    ) -> Value:
+        """For a node that only selects values, so that its quantiser may come first."""
+        for part in parts:
+            _require_unflattened(part)
+        held = [x for x in parts if isinstance(x, Curve)]
+        if len(held) == len(parts) and all(np.array_equal(x.values, held[0].values) for x in held):
+            return held[0]._replace(image=move([x.image for x in held]), shape=shape)
+        return Unrounded(shape, lambda to: move([self._rounded(x, to, node) for x in parts]), node)
+
+    def _rounded(self, x: Value, to: Quantization, node: NodeProto) -> Image:
+        image = self.builder.rounded(x, to, node)
+        _require_unflattened(Curve(image, x.shape, LEVELS))
+        return image
 
     def _added(self, node: NodeProto, operands: Sequence[Value | Array], shape: Shape) -> Unrounded:
         a, b = sorted(operands, key=lambda one: isinstance(one, np.ndarray))
@@ -228,21 +266,12 @@ class Tracer:
         return self.builder.offset(node, a, b.ravel().astype(np.float64))
 
     def _joined(self, node: NodeProto, operands: Sequence[Value | Array], shape: Shape) -> Value:
-        parts = [one for one in operands if isinstance(one, Curve)]
+        parts = [one for one in operands if not isinstance(one, np.ndarray)]
         if len(parts) < len(operands):
             raise Unsupported("not all its inputs are quantised images")
         if sliding.options_of(node)["axis"] % len(shape) != 1:
             raise Unsupported("the kernel joins only channels")
-        for part in parts:
-            _require_unflattened(part)
-        if all(np.array_equal(part.values, parts[0].values) for part in parts):
-            image = self.builder.joined(node, [part.image for part in parts])
-            return parts[0]._replace(image=image, shape=shape)
-
-        def make(to: Quantization) -> Image:
-            return self.builder.joined(node, [self.builder.rounded(x, to, node) for x in parts])
-
-        return Unrounded(shape, make, node)
+        return self._moved(node, parts, shape, partial(self.builder.joined, node))
 
     def _sliced(self, node: NodeProto, x: Curve) -> list[Value]:
         _require_unflattened(x)
@@ -259,7 +288,8 @@ class Tracer:
             axes = [axis for axis, span in by_axis.items() if span != range(x.shape[axis])]
             spans = [by_axis.get(1, range(x.shape[1]))]
         are_whole = all(
-            len(span) == shape[1] > 0 for span, shape in zip(spans, shapes, strict=True)
+            span and shape == (x.shape[0], len(span), *x.shape[2:])
+            for span, shape in zip(spans, shapes, strict=True)
         )
         if any(axis % rank != 1 for axis in axes) or not are_whole:
             raise Unsupported("the kernel cuts only channels")
@@ -333,6 +363,6 @@ class Tracer:
         return list(self._shapes.values[name].tolist()) if name else []
 
 
-def _require_unflattened(x: Curve) -> None:
-    if sliding.image_shape(x.shape) != x.image.shape:
+def _require_unflattened(x: Value) -> None:
+    if isinstance(x, Curve) and sliding.image_shape(x.shape) != x.image.shape:
         raise Unsupported("its input is a flattened image")
