@@ -15,7 +15,8 @@ module gg_hazard_checker
   int id = gg_name_checker($sformatf("%m"));
 
   longint cycle = 0;
-  longint readable_from[2**AddrBits] = '{default: 0};
+  // It starts at 0 by itself. A large tile's initial value would overflow the simulator's stack.
+  longint readable_from[2**AddrBits];
 
   always @(posedge clk_i) begin
     if (!rst_i && reads_i && cycle < readable_from[addr_i]) begin
