@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from support.images import BYTES
 
 from gemmgen import Spec
 from gemmgen.sim.rtl import run_cocotb
@@ -18,8 +19,8 @@ SPEC = Spec(
 )
 
 
-def assert_pass(module, count, **options):
-    results = run_cocotb(SPEC, Path(__file__).with_name(module), **options)
+def assert_pass(module, count, spec=SPEC, **options):
+    results = run_cocotb(spec, Path(__file__).with_name(module), **options)
     assert len(results) == count
     assert not any(results.values()), "\n".join(filter(None, results.values()))
 
@@ -27,6 +28,10 @@ def assert_pass(module, count, **options):
 @pytest.mark.parametrize(("memory", "seed"), [("ideal", 0), ("hostile", 1)])
 def test_faults_at_run_time_end_in_a_defined_state(memory, seed):
     assert_pass("faults_cocotb.py", 8, memory=memory, seed=seed)
+
+
+def test_faults_in_calls_on_images_end_in_a_defined_state():
+    assert_pass("image_faults_cocotb.py", 4, BYTES, memory="hostile")
 
 
 def test_the_kernel_works_between_independent_axi_models():
