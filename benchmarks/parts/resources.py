@@ -49,6 +49,30 @@ HELD_OUT = {
     "fused float16": design("u250", "float16", "12x4", "96x128", k_width=8),
     "mxfp8 x mxfp4": design("kv260", "mxfp8", "4x2", "64x64", b_dtype="mxfp4"),
     "float16": design("ecp5-85f", "float16", "4x4", "64x64", epilogue=["bias"]),
+    "uint8 for images": design(
+        "zcu102",
+        "uint8",
+        "6x4",
+        "78x96",
+        b_dtype="int8",
+        out_dtype="uint8",
+        k_width=4,
+        bus_bytes=32,
+        epilogue=["bias", "requantize", "table", "residual", "relu"],
+        convolution=True,
+        window_lanes=16,
+    ),
+    "int8 windows": design(
+        "ecp5-85f",
+        "int8",
+        "3x2",
+        "45x40",
+        out_dtype="int8",
+        bus_bytes=4,
+        epilogue=["requantize", "residual"],
+        window_lanes=4,
+    ),
+    "int16 convolution": design("kv260", "int16", "5x4", "60x64", bus_bytes=8, convolution=True),
 }
 
 
