@@ -18,6 +18,13 @@ PLAIN = gemmgen.Spec(
 DESIGNS = {
     "int8": PLAIN,
     "int8, requantised": PLAIN.replace(out_dtype="int8", epilogue=["bias", "requantize", "relu"]),
+    "int8, for images": PLAIN.replace(
+        out_dtype="int8",
+        epilogue=["bias", "requantize", "table", "residual", "relu"],
+        convolution=True,
+        window_lanes=4,
+        tile_n=98,
+    ),
 }
 
 

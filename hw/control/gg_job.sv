@@ -62,6 +62,7 @@ module gg_job #(
   gg_pkg::args_t args_q;
   gg_format_pkg::steps_t steps_q;
   logic [Arith.acc.bits-1:0] beta_magnitude;
+  logic [63:0] c_step_n;
   logic batched_q, empty_q, runs, side_misaligned, share_misaligned;
   logic image_misaligned, is_well_formed, is_bad_image, is_bad_for_all, for_window_q, decides;
 
@@ -111,6 +112,8 @@ module gg_job #(
     end
   end
 
+  gg_times #(.Factor(TileN)) u_c_step (.clk_i, .value_i(job_o.c.pitch), .product_o(c_step_n));
+
   always_ff @(posedge clk_i) begin
     if (state_q == Idle) args_q <= args_i;
 
@@ -120,7 +123,7 @@ module gg_job #(
     empty_q    <= args_q.extent.n == 0 || args_q.extent.m == 0 || args_q.extent.batch == 0;
     no_terms_o <= args_q.k == 0;
     last_k_o   <= args_q.k - 1;
-    c_step_n_o <= 64'(job_o.c.pitch) * 64'(TileN);
+    c_step_n_o <= c_step_n;
 
     for_window_q <= Shape.window_lanes != 0 && (args_q.image.operation.depthwise ||
         args_q.image.operation.sum_pool || args_q.image.operation.max_pool);

@@ -31,13 +31,13 @@ module gg_operand_blocks #(
 
   logic [gg_pkg::index_bits(TileN)-1:0] tile_last_row;
   logic [gg_pkg::index_bits(TileM)-1:0] tile_last_col;
-  logic [63:0] tile_addr, block_addr, step_q;
+  logic [63:0] tile_addr, block_addr, rows_step, step_q;
   logic [31:0] last_index, last_in_row, offset_q, words_left_q;
   logic tile_valid, tile_ends_job, ends_tile, ends_tile_q, unused_ends_m, unused_ends_item;
 
-  always_ff @(posedge clk_i) begin
-    step_q <= along_k_i ? 64'(matrix_i.pitch) * 64'(Tile) : 64'(Tile) / 64'(PerWord);
-  end
+  gg_times #(.Factor(Tile)) u_rows (.clk_i, .value_i(matrix_i.pitch), .product_o(rows_step));
+
+  always_ff @(posedge clk_i) step_q <= along_k_i ? rows_step : 64'(Tile) / 64'(PerWord);
 
   gg_tile_addresser #(
     .TileN(TileN),

@@ -96,13 +96,7 @@ module gg_side_reader #(
     logic [RowBits+ColBits+3:0] unused_tile;
     logic in_residual_q;
 
-    // The pitch times TileN, in adders, since the DSP blocks are scarcer.
-    always_comb begin
-      step_n = '0;
-      for (int i = 0; i <= int'(RowBits); i++) begin
-        if (TileN[i]) step_n += 64'(residual_i.pitch) << i;
-      end
-    end
+    gg_times #(.Factor(TileN)) u_step (.clk_i, .value_i(residual_i.pitch), .product_o(step_n));
 
     always_ff @(posedge clk_i) begin
       step_n_q <= step_n;

@@ -1,5 +1,5 @@
 // Lists the tiles like gg_tile_walker, each with the word address of its corner in one matrix.
-// It only adds, so that address arithmetic needs no multiplier.
+// It only adds, and first looks at its steps in the second cycle after reset.
 module gg_tile_addresser #(
   parameter  int unsigned TileN   = 16,
   parameter  int unsigned TileM   = 16,

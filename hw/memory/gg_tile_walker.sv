@@ -19,9 +19,10 @@ module gg_tile_walker #(
 );
   logic [31:0] rows_left_q, cols_left_q, items_left;
   logic [31:0] items_inverted_q;  // so that it counts up, which takes no LUT before the carry chain
-  logic settling_q, stepping_q, at_bottom, at_right, many_items_q;
+  logic settling_q, stepping_q, at_bottom, at_right, many_items_q, in_last_item_q;
 
   assign items_left = ~items_inverted_q;
+  assign ends_job_o = ends_item_o && in_last_item_q;
 
   // In two parts, since one 32-bit comparison would be a slow carry chain.
   assign at_bottom = rows_left_q[31:RowBits+1] == 0 && rows_left_q[RowBits:0] <= TileN[RowBits:0];
@@ -35,7 +36,8 @@ module gg_tile_walker #(
       last_col_o  <= at_right ? ColBits'(cols_left_q) - 1'b1 : ColBits'(TileM - 1);
       ends_m_o    <= at_right;
       ends_item_o <= at_right && at_bottom;
-      ends_job_o  <= at_right && at_bottom && !many_items_q && items_left[1:0] == 1;
+
+      in_last_item_q <= !many_items_q && items_left[1:0] == 1;
     end
 
     // The counts move on in a tile's first cycle on offer, so that they do not wait for ready_i.

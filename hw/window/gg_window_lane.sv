@@ -41,8 +41,10 @@ module gg_window_lane #(
     end
   end
 
-  always_ff @(posedge clk_i) begin
-    product_q <= 17'(signed'(halves_q[0])) + {halves_q[1], 4'b0};
-    sum_o     <= $bits(sum_o)'(product_q) + (forgets_sum_i ? '0 : sum_o);
-  end
+  // The lowest bits have only been delayed, and would otherwise end in a shift register.
+  gg_fast_delay #(.Width(17)) u_product (
+    .clk_i, .data_i(17'(signed'(halves_q[0])) + {halves_q[1], 4'b0}), .data_o(product_q)
+  );
+
+  always_ff @(posedge clk_i) sum_o <= $bits(sum_o)'(product_q) + (forgets_sum_i ? '0 : sum_o);
 endmodule

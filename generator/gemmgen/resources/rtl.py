@@ -13,9 +13,9 @@ from gemmgen.design.hls_streams import filter_entries
 from gemmgen.design.resource_count import Resources, total
 from gemmgen.design.spec import Spec
 from gemmgen.resources import arithmetic, costs, dot
-from gemmgen.resources.fabric import Fabric, delay, fabric_of, multiplier, mux, ram
+from gemmgen.resources.fabric import Fabric, delay, fabric_of, mux, ram
 from gemmgen_runtime.interface import CHANNELS, IMAGE_SCALARS, REPEAT
-from gemmgen_runtime.intmath import ceil_div, clog2, is_pow2, next_pow2
+from gemmgen_runtime.intmath import ceil_div, clog2, next_pow2
 from gemmgen_runtime.stream import Stream
 from gemmgen_runtime.windows import LINE_ENTRIES
 
@@ -121,7 +121,7 @@ def _feeder(
     if True in along_k:
         parts += [
             fabric.price(costs.FEEDER_ALONG_K),
-            _times_tile(fabric, tile),
+            _times_tile(tile),
             transposer(fabric, bus, width, k_width * bits, 2 * tile * burst),
         ]
     if False in along_k and k_width == 1:
@@ -204,7 +204,7 @@ def _epilogue(spec: Spec, fabric: Fabric) -> Resources:
         words = spec.tile_n * ceil_div(spec.tile_m, spec.per_word(spec.out))
         parts.append(fifo(fabric, max(next_pow2(words), 2), bus))
     if "residual" in steps:
-        parts.append(fabric.price(costs.RESIDUAL_READER))
+        parts += [fabric.price(costs.RESIDUAL_READER), _times_tile(spec.tile_n)]
     if "table" in steps:
         parts += [fabric.price(costs.TABLE_LOADER), mux(fabric, bus // 32, 32)]
     return total(parts) + side_arrays(spec, fabric)
@@ -236,7 +236,7 @@ def _control(spec: Spec, fabric: Fabric) -> Resources:
     bits += 64 * (spec.b_ports - 1)
     bits += sum(argument.bits for argument in arguments if argument.name in _OF_IMAGES)
     logic = fabric.price(costs.CONTROL + costs.ARGUMENT_BIT * bits)
-    return logic + _times_tile(fabric, spec.tile_n) + _programs(spec, fabric)
+    return logic + _times_tile(spec.tile_n) + _programs(spec, fabric)
 
 
 def _programs(spec: Spec, fabric: Fabric) -> Resources:
@@ -264,6 +264,7 @@ def skid(bits: int) -> Resources:
     return Resources(lut=bits + 3, ff=2 * bits + 2)
 
 
-def _times_tile(fabric: Fabric, tile: int) -> Resources:
-    """A row pitch times the rows of a tile: the only product in the address arithmetic."""
-    return Resources(dsp=0 if is_pow2(tile) else multiplier(fabric, 32, tile.bit_length() + 1))
+def _times_tile(tile: int) -> Resources:
+    """gg_times, for a row pitch times the rows of a tile."""
+    adders, bits = (3 * tile ^ tile).bit_count() - 1, 32
+    return Resources(lut=adders * bits, ff=min(max(adders - 1, 0), 3) * bits)
