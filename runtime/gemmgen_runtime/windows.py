@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gemmgen_runtime.interface import IMAGE_FLAGS
 from gemmgen_runtime.intmath import ceil_div, round_up
@@ -99,6 +99,23 @@ class Windows(NamedTuple):
     def held_pixels(self) -> int:
         """Those that the line buffer must hold at once: the rows that a window spans."""
         return min(self.y.span, self.y.size) * self.x.size
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**self._asdict(), "y": self.y._asdict(), "x": self.x._asdict()}
+
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> Windows:
+        """Raises ValueError, TypeError or KeyError unless it is what `to_dict` gives."""
+        y, x = Axis(**fields["y"]), Axis(**fields["x"])
+        windows = cls(**{**fields, "y": y, "x": x})
+        counts = [
+            n for axis in (y, x) for n in (axis.taps, axis.stride, axis.dilation, axis.repeat)
+        ]
+        sizes = (*y, *x, windows.channels)
+        are_whole = all(isinstance(n, int) and n >= 0 for n in sizes)
+        if windows.operation not in IMAGE_FLAGS or not are_whole or 0 in counts:
+            raise ValueError("no image has these windows")
+        return windows
 
     def is_built_in(self, design: Machine) -> bool:
         return self.operation in design.interface.flag_bits

@@ -152,12 +152,23 @@ def test_pooling_and_the_steps_that_only_some_layers_have(read):
     assert product == Problem(1, 2, 3, residual=True)
     assert work_for(BYTES, workload=work) == work
     assert resolve_work(workload=[vars(problem) for problem in work]) == work
-    with pytest.warns(UserWarning, match="left out 1 pooling layer.*window_lanes is 0"):
+    with pytest.warns(UserWarning, match="left out 1 pooling layer.*takes only int8 and uint8"):
         assert work_for(FLOATS, workload=work) == (Problem(1, 2, 3),)
-    with pytest.raises(InputError, match="the work is all pooling"):
-        work_for(FLOATS, workload=[pool])
+    with pytest.raises(InputError, match=r"the work is all pooling.*window_lanes is 0"):
+        work_for(BYTES.replace(window_lanes=0), workload=[pool])
     with pytest.raises(InputError, match="pooling keeps its channels, so it has no filters"):
         read(f"- {POOL[:-1]}, filters: 3}}", "w.yaml")
+
+
+def test_a_convolution_past_a_limit_is_timed_as_a_product_with_a_note(read):
+    work = read("name,h,w,kh,kw,c,filters,stride\nfar,301,1,1,1,2,3,300\n")
+    with pytest.warns(UserWarning, match=r"1 convolution after im2col.*far: the stride"):
+        assert work_for(BYTES, workload=work) == (Problem(2, 2, 3, name="far"),)
+
+
+def test_a_convolution_is_told_what_it_lacks(read):
+    with pytest.raises(InputError, match="has no filter_height or filter_width"):
+        read("- {height: 8, width: 8, channels: 2, filters: 3}", "w.yaml")
 
 
 def test_a_column_named_like_one_of_those_keys_is_the_users_own(read):

@@ -1,7 +1,6 @@
 """`check`, `explore` and `report` see a network as `run` does."""
 
 import json
-from dataclasses import asdict
 
 import onnx
 import pytest
@@ -9,9 +8,11 @@ from support.images import APART, BYTES, FLOATS, WIDE
 from support.networks import Net, RandomNet
 
 import gemmgen
-from gemmgen.commands.explore.point import _windows
+from gemmgen.commands.explore.point import _problem
 from gemmgen.commands.explore.task import read_task
 from gemmgen.inputs import work_for
+from gemmgen.inputs.run_record import read_run
+from gemmgen.timing.prediction import problem_dict
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*left out")
 PLAIN = BYTES.replace(convolution=False, window_lanes=0, epilogue=["bias", "requantize"])
@@ -109,7 +110,7 @@ def test_explore_sizes_the_engine_for_a_workload_file():
     narrow = gemmgen.explore(workload=LAYERS, dtype="int8", window_lanes=2, **ARRAY).best
     assert narrow.spec.window_lanes == 2 and narrow.cycles > 2 * found.best.cycles
     for problem, _ in found.best.predicted.calls:  # as `--verify` sends them
-        assert _windows(json.loads(json.dumps(asdict(problem)))["windows"]) == problem.windows
+        assert _problem(json.loads(json.dumps(problem_dict(problem)))) == problem
 
 
 def test_im2col_serves_better_than_taps_that_are_mostly_padding():
@@ -170,3 +171,48 @@ def test_units_in_separate_banks_cannot_share_an_image(network):
     ]
     assert on_card[0].pins["units"] == 1 and on_card[0].pins["convolution"]
     assert not {"units", "convolution"} & on_card[1].pins.keys()
+
+
+@pytest.mark.parametrize("spec", [BYTES, FLOATS])
+def test_the_record_of_a_run_has_the_calls_that_check_times(tmp_path, spec):
+    net = Net((1, 8, 6, 6))
+    x = net.conv(net.activation(net.conv("x", 8, 3), "SiLU"), 8, 3, group=8)
+    y = net.add("MaxPool", net.add("Add", net.conv(x, 8, 3, group=2), x), kernel_shape=[2, 2])
+    path = saved(tmp_path, net.quantized(y) if spec is BYTES else net.model(y))
+    recorded = read_run(gemmgen.run(spec, path, net.input()), spec).work
+    assert [one.call for one in recorded] == [one.call for one in work_for(spec, workload=path)]
+    assert recorded[0].windows and recorded[-1].is_for_engine == (spec is BYTES)
+
+
+@pytest.mark.parametrize("damage", [{"groups": 0}, {"m": "many"}, {"windows": {"y": {}}}])
+def test_a_damaged_walk_in_a_record_is_refused(tmp_path, damage):
+    net = Net((1, 4, 4, 4))
+    ran = gemmgen.run(FLOATS, saved(tmp_path, net.model(net.conv("x", 4, 3))), net.input())
+    ran.layers[0].walk.update(damage)
+    with pytest.raises(gemmgen.InputError):
+        gemmgen.report(FLOATS, run=ran)
+
+
+@pytest.mark.parametrize("key", ["count", "batch"])
+def test_a_layer_that_is_never_run_uses_no_part(key):
+    work = [LAYERS[2] | {key: 0}, {"n": 8, "k": 8, "m": 8}]
+    checked = gemmgen.check(APART, workload=work)
+    assert "window" not in [rule.name for rule in checked.rules]
+    assert "never uses convolution or window_lanes" in checked.rule("layers").message
+
+
+def test_parts_are_proposed_with_what_lets_the_units_share_an_image():
+    spec = APART.replace(convolution=False, window_lanes=0)
+    fixes = gemmgen.check(spec, workload=LAYERS).rule("layers").fixes
+    assert fixes
+    for fix in fixes:
+        after = gemmgen.check(spec.replace(**fix), workload=LAYERS).rule("layers")
+        assert after.message == "the work never uses table"
+
+
+def test_a_wider_engine_must_pay_for_itself():
+    def lanes(count):
+        work = [{"n": 64, "k": 512, "m": 512, "count": count}, LAYERS[2]]
+        return gemmgen.explore(workload=work, dtype="int8", **ARRAY).best.spec.window_lanes
+
+    assert lanes(20) < 8 < lanes(1)

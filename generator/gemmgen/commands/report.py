@@ -69,7 +69,7 @@ def report(
     """Draws a design at work, from the model alone, and writes the page to `output` if given.
 
     A design that only `feed`, `fit` or `capacity` refuses still gets its page; `ok` is false.
-    `run`, the result of `gemmgen.run` or its folder, adds that run's table. Its products on the
+    `run`, the result of `gemmgen.run` or its folder, adds that run's table. Its layers on the
     kernel are the work, unless other work is given.
     """
     spec = as_spec(spec)
@@ -79,10 +79,8 @@ def report(
         size = (_STREAM_ROWS, *spec.weights)
     record = None if run is None else read_run(run, spec)
     if record and size is None and workload is None:
-        work, whole = (
-            work_for(spec, None, layout, batch, record.work or None, letters, dims, quantize),
-            None,
-        )
+        work = work_for(spec, None, layout, batch, record.work or None, letters, dims, quantize)
+        whole = None
     else:
         work, whole = work_and_whole(spec, size, layout, batch, workload, letters, dims, quantize)
     if not any(problem.count * problem.macs for problem in work):

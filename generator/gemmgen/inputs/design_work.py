@@ -52,20 +52,26 @@ def given_work(
 
 def done_by(spec: Spec, work: Sequence[Problem]) -> tuple[Problem, ...]:
     """The work in the form in which the design does it, with a note of what the host must do."""
-    own = [problem.as_run_on(spec) for problem in work]
-    if left := [problem for problem, part in zip(work, own, strict=True) if part is None]:
+    pairs = [(problem, problem.as_run_on(spec)) for problem in work]
+    if left := [problem for problem, own in pairs if own is None]:
         why = _why_on_host(spec, left[0])
         if len(left) == len(work):
             raise InputError(f"the work is all pooling, which this design cannot do ({why})")
         note(f"left out {plural(len(left), 'pooling layer')}, which the host must do ({why})")
-    return tuple(problem for problem in own if problem)
+    unfolded = [problem for problem, own in pairs if problem.windows and own and not own.windows]
+    if unfolded and spec.convolution:
+        layers, why = plural(len(unfolded), "convolution"), _why_on_host(spec, unfolded[0])
+        note(f"timed {layers} after im2col on the host ({why})")
+    return tuple(own for _, own in pairs if own)
 
 
 def _why_on_host(spec: Spec, problem: Problem) -> str:
     assert problem.windows is not None
-    if not spec.window_lanes:
-        return "window_lanes is 0; set it to build the window engine"
-    return f"{problem.name or 'the first'}: {problem.windows.past_limits(spec)}"
+    if problem.windows.is_built_in(spec):
+        return f"{problem.name or 'the first'}: {problem.windows.past_limits(spec)}"
+    if not spec.has_byte_operands:
+        return "the window engine takes only int8 and uint8"
+    return "window_lanes is 0; set it to build the window engine"
 
 
 def quantize_option(quantize: object, model: Model | None) -> bool:

@@ -75,7 +75,9 @@ def field_name(heading: str) -> str | None:
 def parse_fields(fields: Mapping[Any, Any]) -> dict[str, Any]:
     """The canonical value of each field that has one. Reports every fault at once."""
     names = {typed: field_name(str(typed)) or fold(str(typed)) for typed in fields}
-    is_image = "filter_height" in names.values() or "pool" in names.values()
+    named = set(names.values())
+    has_sizes_of_image = len(named.intersection(CONVOLUTION_SIZES)) > len(named & {*PRODUCT_SIZES})
+    is_image = has_sizes_of_image or not named.isdisjoint(("filter_height", "pool"))
     known = (*CONVOLUTION_FIELDS, *_KEYS) if is_image else (*PRODUCT_FIELDS, *OWN_STEPS)
     parsed: dict[str, Any] = {}
     faults = []

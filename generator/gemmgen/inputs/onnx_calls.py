@@ -15,7 +15,6 @@ from gemmgen.inputs.model import ModelProduct, Plan
 from gemmgen_runtime.intmath import ceil_div
 from gemmgen_runtime.models.convolving import sliding_geometry
 from gemmgen_runtime.models.errors import ModelError
-from gemmgen_runtime.models.geometry import Convolution
 from gemmgen_runtime.models.graph import Graph, label
 from gemmgen_runtime.models.layers import Layer, plan
 from gemmgen_runtime.models.networks import DeviceLayer, Network, Stage, plan_network
@@ -89,12 +88,7 @@ class Planner:
             return own
         if sliding is None:
             return own
-        assert isinstance(product.geometry, Convolution)
-        windows = product.geometry.windows_on(spec)
-        assert windows is not None
-        windows = sliding.walked(windows)
-        m, groups = (sliding.m, sliding.groups) if windows.on_array else (windows.channels, 1)
-        walked = Problem.of_images(windows, m, sliding.shape[0], groups)
+        walked = Problem.of_images(*sliding.walk())
         return replace(own, problem=replace(walked, name=layer.name, phases=own.problem.phases))
 
 

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gemmgen.base import limits
 from gemmgen.base.errors import InputError
 from gemmgen.base.files import expand
 from gemmgen.base.tables import Table
 from gemmgen.base.text import read_text
-from gemmgen.design.problem import Problem
+from gemmgen.design.problem import OWN_STEPS, Problem
 from gemmgen.design.spec import Spec
 from gemmgen.inputs.extras import require_onnx
+from gemmgen_runtime.windows import Windows
+
+if TYPE_CHECKING:
+    from gemmgen_runtime.models.result import LayerResult
 
 RECORD = "run.json"
 
@@ -28,7 +32,7 @@ class RunRecord:
     table: Table
     #: The lines under the table, each with its label.
     summary: list[tuple[str, str]]
-    #: The products that the kernel did.
+    #: The layers that the kernel did.
     work: list[Problem]
 
 
@@ -41,6 +45,20 @@ def is_record(path: Path) -> bool:
     except (OSError, RecursionError, ValueError):
         return False
     return isinstance(fields, dict) and {"spec", "model", "offloaded", "layers"} <= fields.keys()
+
+
+def _problem(layer: LayerResult, spec: Spec) -> Problem | None:
+    if layer.walk:
+        windows, groups = Windows.from_dict(layer.walk["windows"]), layer.walk["groups"]
+        if not isinstance(groups, int) or groups < 1:
+            raise ValueError
+        sizes = Problem.of_images(windows, layer.walk["m"], layer.walk["images"], groups)
+    elif layer.shape:
+        sizes = Problem(*layer.shape, batch=layer.batch)
+    else:
+        return None
+    table, residual = (step in layer.fused for step in OWN_STEPS)
+    return replace(sizes, layout=spec.layouts[0], name=layer.name, table=table, residual=residual)
 
 
 def read_run(run: Any, spec: Spec) -> RunRecord:
@@ -58,11 +76,8 @@ def read_run(run: Any, spec: Spec) -> RunRecord:
         fields = json.loads(text)
         inference, ran = Inference.from_dict(fields), dict(fields["spec"])
         heading, *rows = inference.rows()
-        work = [
-            Problem(*layer.shape, spec.layouts[0], layer.batch, name=layer.name)
-            for layer in inference.layers
-            if layer.where == "kernel" and layer.shape
-        ]
+        on_kernel = (layer for layer in inference.layers if layer.where == "kernel")
+        work = [problem for layer in on_kernel if (problem := _problem(layer, spec))]
         table = Table(heading, rows, left=5)
         record = RunRecord(fields["model"], fields["backend"], table, inference.summary(), work)
         texts = [record.model, record.backend or "", *chain(*rows, *record.summary)]

@@ -1,10 +1,12 @@
 """The rules on a network's layers: `layers` and `window`. Plain products are spared them."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gemmgen.base.units import plural
 from gemmgen.design.keys import WINDOW_LANES
+from gemmgen.design.problem import Problem
+from gemmgen.design.spec import Spec
 from gemmgen.rules.finding import Finding, Proposal, Rule, Subject
 from gemmgen.rules.parts import (
     PARTS,
@@ -33,7 +35,7 @@ def layer_rules(subject: Subject) -> list[Rule]:
     has_layers = subject.whole is not None and bool(
         _wanted(subject) or any(has_part(subject.spec, part) for part in PARTS)
     )
-    has_windows = any(problem.is_for_engine for problem in subject.work)
+    has_windows = "window_lanes" in uses_of_parts(subject.work)
     return [rule for rule, applies in ((layers, has_layers), (window, has_windows)) if applies]
 
 
@@ -47,17 +49,12 @@ def _wanted(subject: Subject) -> Counter[str]:
 
 def layers(subject: Subject) -> Finding:
     spec, wanted = subject.spec, _wanted(subject)
-    images = min((one.images for one in subject.work if one.windows), default=spec.units)
-    if images < spec.units and not has_one_memory(spec):
+    if images := _too_few_images(spec, subject.work):
         message = (
             f"the {spec.units} units have banks of their own, so they cannot share "
             f"{plural(images, 'image')}, and some stay idle"
         )
-        ways = (
-            Proposal({"banks": spec.banks[:3] * spec.units}, "all units on the same banks"),
-            Proposal({"units": images}, "a unit for each image"),
-        )
-        return Finding("warning", message, ways)
+        return Finding("warning", message, _sharing(spec, images))
     if lacking := [part for part in PARTS if wanted[part] and not has_part(spec, part)]:
         chores = (f"{_ON_HOST[part]} for {plural(wanted[part], 'layer')}" for part in lacking)
         message = f"the host must do {'; '.join(chores)}. The prediction leaves that out"
@@ -70,16 +67,38 @@ def layers(subject: Subject) -> Finding:
     return Finding("info", "; ".join(uses))
 
 
+def _too_few_images(spec: Spec, work: Sequence[Problem]) -> int:
+    """The fewest images in a call, if that leaves some units without any. Else 0."""
+    images = [one.images for one in work if one.windows and one.count and one.batch]
+    fewest = min(images, default=spec.units)
+    return fewest if fewest < spec.units and not has_one_memory(spec) else 0
+
+
+def _sharing(spec: Spec, images: int) -> list[Proposal]:
+    return [
+        Proposal({"banks": spec.banks[:3] * spec.units}, "all units on the same banks"),
+        Proposal({"units": images}, "a unit for each image"),
+    ]
+
+
 def _adding(subject: Subject, parts: list[str]) -> Iterator[Proposal]:
-    keys = with_parts(subject.spec, parts)
-    yield Proposal(keys, "the device does it")
+    spec = subject.spec
+    keys = with_parts(spec, parts)
+    ways = [Proposal(keys, "the device does it")]
+    if keys.keys() - {"epilogue"} and (images := _too_few_images(spec, subject.whole or ())):
+        ways = [
+            Proposal(keys | way.changes, f"the device does it, with {way.why}")
+            for way in _sharing(spec, images)
+        ]
+    yield from ways
     if "window_lanes" in keys:
-        yield Proposal(keys | {"window_lanes": 4}, "the same with a small window engine")
+        for way in ways:
+            yield Proposal({**way.changes, "window_lanes": 4}, f"{way.why}, on a small engine")
 
 
 def window(subject: Subject) -> Finding:
     spec = subject.spec
-    calls = [(problem, limits) for problem, limits in subject.bounds if limits.is_window_engine]
+    calls = [(p, limits) for p, limits in subject.bounds if p.count and limits.is_window_engine]
     if not calls:
         return Finding("info", "the window engine has no work")
     cycles = sum(problem.count * limits.cycles for problem, limits in calls)

@@ -54,7 +54,7 @@ def has_one_memory(spec: Spec) -> bool:
 def uses_of_parts(work: Sequence[Problem]) -> Counter[str]:
     """The calls that use each part, of work in the form in which a design runs it."""
     uses = Counter[str]()
-    for one in work:
+    for one in (one for one in work if one.batch):
         parts = [step for step in OWN_STEPS if getattr(one, step)]
         if one.windows:
             parts.append("window_lanes" if one.is_for_engine else "convolution")

@@ -31,6 +31,8 @@ _BATCH = 8192
 #: To the window engine, a tile's height says only how often the epilogue reads its arrays.
 _ENGINE_TILE_N = 64
 _WIDEST_DRAIN = 1 << 15
+#: Twice the window lanes must save this share of the time, since they nearly double the engine.
+_WORTH_DOUBLING = 0.005
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,8 @@ class Timed:
     rows: Rows
     #: What designs are ranked by: the work's cycles, and `besides`.
     cycles: Any
-    #: The work's copies in other layouts, launches on a card, and bubbles that only the C++ needs.
+    #: The work's copies in other layouts, launches on a card, bubbles that only the C++ needs, and
+    #: the price of the window lanes.
     besides: Any
     #: Bus words that one unit moves.
     words: Any
@@ -97,6 +100,8 @@ class Estimator:
                     besides[part] += call.count * call_cycles
         if self._engine_calls and len(rows):
             totals += self._in_engine(for_engine)
+            doublings = np.log2(np.maximum(columns(rows)["window_lanes"], 1))
+            totals[:2] += _WORTH_DOUBLING * doublings * cycles
         return Timed(rows, *totals)
 
     def _in_engine(self, rows: Rows) -> Any:

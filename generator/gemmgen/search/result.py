@@ -282,7 +282,9 @@ class ExploreResult:
         rows = []
         for design in self.designs:
             if measured := design.measured:
-                cycles, predicted = measured.cycles, design.predicted_as("rtl").cycles
+                # Each call is simulated alone, so the cycles of a queue between them do not count.
+                calls = design.predicted_as("rtl").calls
+                cycles, predicted = measured.cycles, sum(p.count * one.cycles for p, one in calls)
                 versus = (f"{cycles:,}", f"{predicted / cycles - 1:+.2%}") if cycles else ("", "")
                 outcome = "FAILED" if measured.error else "exact"
                 name = (*self._array_cells(design), _cells(design)[0])

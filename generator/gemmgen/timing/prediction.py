@@ -316,8 +316,7 @@ def problem_dict(problem: Problem) -> dict[str, Any]:
     fields = {key: getattr(problem, key) for key in names}
     fields["merged"] = list(problem.merged)
     if windows := problem.windows:
-        axes = {"y": windows.y._asdict(), "x": windows.x._asdict()}
-        fields |= {"windows": windows._asdict() | axes, "groups": problem.groups}
+        fields |= {"windows": windows.to_dict(), "groups": problem.groups}
     return fields | {step: True for step in OWN_STEPS if getattr(problem, step)}
 
 

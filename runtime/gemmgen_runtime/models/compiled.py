@@ -88,6 +88,8 @@ class CompiledLayer:
         if key not in self._on_kernel:
             fused, seconds = fused_steps(output.calls[0]), sum(one.seconds for one in output.calls)
             result = replace(self._on_cpu, where="kernel", fused=fused, seconds=seconds)
+            if isinstance(product.geometry, Sliding):
+                result = result.with_walk(*product.geometry.walk())
             self._on_kernel = {key: result.with_cycles(cycles, kernel.design)}
         return self._on_kernel[key]
 

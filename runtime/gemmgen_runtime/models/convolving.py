@@ -27,21 +27,24 @@ class Sliding(Convolution):
 
     slides = True
 
-    def __init__(self, options: dict[str, Any], x: Shape, w: Shape, pads_on_host: bool) -> None:
+    def __init__(
+        self, options: dict[str, Any], x: Shape, w: Shape, windows: Windows, pads_on_host: bool
+    ) -> None:
         super().__init__(options, x, w)
-        axes = self.axes
-        assert axes is not None
-        self._axes, self.unfolded, self.steps = axes, 0, driver_options(*axes)
+        self._windows, self._axes = windows, (windows.y, windows.x)
+        self.unfolded, self.steps = 0, driver_options(*self._axes)
         self._margins = self.steps.pop("padding") if pads_on_host else ((0, 0), (0, 0))
         self.reads_in_place = not np.any(self._margins)
 
-    def walked(self, windows: Windows) -> Windows:
-        """The convolution's own windows, as they lie over the image that `to_a` gives."""
+    def walk(self) -> tuple[Windows, int, int, int]:
+        """The windows over the image that `to_a` gives, a group's M, the images and the groups."""
+        windows = self._windows
         y, x = (
             axis._replace(size=axis.size + before + after, pad=axis.pad - before)
             for axis, (before, after) in zip(self._axes, self._margins)
         )
-        return windows._replace(y=y, x=x)
+        m, groups = (self.m, self.groups) if windows.on_array else (windows.channels, 1)
+        return windows._replace(y=y, x=x), m, self.shape[0], groups
 
     def to_a(self, x: Any, padding: Any = 0) -> Any:
         image = (x if x.ndim == 4 else x[:, :, None]).transpose(0, 2, 3, 1)
@@ -93,7 +96,8 @@ def sliding_geometry(design: Design, product: Product, plan: Plan) -> Sliding | 
         are_apart = merged_groups(design, windows.channels, geometry.m, geometry.batch) == 1
         is_suited = are_apart and {design.dtype, design.b_dtype} <= set(WIDE_FLOATS)
     shapes = product.shape_of(layer.a.data), product.shape_of(layer.b.data)
-    return Sliding(layer.options, *shapes, isinstance(plan, IntegerPlan)) if is_suited else None
+    pads_on_host = isinstance(plan, IntegerPlan)
+    return Sliding(layer.options, *shapes, windows, pads_on_host) if is_suited else None
 
 
 def as_sliding(routine: Routine, geometry: Sliding) -> Routine:

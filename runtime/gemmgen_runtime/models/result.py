@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from gemmgen_runtime.machine import Machine
+from gemmgen_runtime.windows import Windows
 
 from .geometry import Geometry
 from .verdict import Difference
@@ -49,6 +50,9 @@ class LayerResult:
     #: For a layer of a network that was compared: the most steps by which a value of its result
     #: differs from what the graph's nodes make of the same input.
     steps_off: int | None = None
+    #: Where the kernel slid windows over an image: the `windows`, the number of `images` and
+    #: `groups`, and the `m` channels that each group gives.
+    walk: dict[str, Any] | None = None
 
     @property
     def ok(self) -> bool:
@@ -57,6 +61,10 @@ class LayerResult:
     def with_sizes(self, geometry: Geometry) -> LayerResult:
         sizes, batch = (geometry.n, geometry.k, geometry.m), geometry.batch
         return replace(self, shape=sizes, batch=batch, macs=batch * math.prod(sizes))
+
+    def with_walk(self, windows: Windows, m: int, images: int, groups: int) -> LayerResult:
+        walk = {"windows": windows.to_dict(), "m": m, "images": images, "groups": groups}
+        return replace(self, walk=walk)
 
     def with_cycles(self, cycles: int, design: Machine) -> LayerResult:
         """A kernel that has no counters gives 0."""

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from gemmgen.base.errors import GemmgenError
-from gemmgen_runtime.windows import Axis, Windows
+from gemmgen.design.problem import Problem
+from gemmgen_runtime.windows import Windows
 
 #: Keywords of `simulate`, in plain values that can travel to another machine.
 Point = dict[str, Any]
@@ -16,20 +17,17 @@ def measure(point: Point) -> int:
     """The RTL's cycles for the whole workload. Raises if C is wrong or the kernel hangs."""
     from gemmgen.commands.simulate import simulate
 
-    work = [call | {"windows": _windows(call["windows"])} for call in point["workload"]]
-    point = {**point, "workload": work}
+    point = {**point, "workload": [_problem(call) for call in point["workload"]]}
     result = simulate(**point, backend="rtl")
     if not result.ok or result.cycles is None:
         raise GemmgenError(str(result))
     return result.cycles
 
 
-def _windows(fields: Any) -> Windows | None:
-    """JSON has made lists of the tuples."""
-    if fields is None:
-        return None
-    operation, y, x, *rest = fields
-    return Windows(operation, Axis(*y), Axis(*x), *rest)
+def _problem(fields: dict[str, Any]) -> Problem:
+    """The reverse of `problem_dict`."""
+    windows = Windows.from_dict(fields["windows"]) if "windows" in fields else None
+    return Problem(**fields | {"merged": tuple(fields["merged"]), "windows": windows})
 
 
 def main(file: Path) -> None:

@@ -8,7 +8,6 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
-from dataclasses import asdict
 from hashlib import sha256
 from importlib import import_module, resources
 from pathlib import Path
@@ -22,6 +21,7 @@ from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.emit import rtl
 from gemmgen.search.result import Measurement
+from gemmgen.timing.prediction import problem_dict
 
 _STAGE = "simulating designs"
 _CONNECT_SECONDS = 10
@@ -41,7 +41,7 @@ def sweep(
 ) -> list[Measurement]:
     """Each design's cycles for the work. A success is kept in the cache as soon as it arrives."""
     report = progress or (lambda *_: None)
-    calls = [asdict(problem) for problem in work]
+    calls = [problem_dict(problem) for problem in work]
     points: list[Point] = [{"spec": s.given, "workload": calls, "memory": memory} for s in specs]
     sources = _simulator_sources()
     keys = [

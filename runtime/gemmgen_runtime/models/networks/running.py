@@ -192,6 +192,8 @@ class LoadedNetwork:
 def _row(layer: DeviceLayer) -> LayerResult:
     """A product has the model's own sizes, however the device does it."""
     row = LayerResult(layer.name, layer.op, "kernel", macs=0, fused=layer.steps)
+    if layer.windows:
+        row = row.with_walk(layer.windows, layer.sizes[2], layer.source.shape[0], layer.groups)
     return row.with_sizes(layer.product.geometry) if layer.product else row
 
 
