@@ -3,9 +3,8 @@
 from random import Random
 
 import numpy as np
-import onnx.helper
-import onnxruntime
 import pytest
+from support.image_calls import by_onnxruntime
 
 from gemmgen import Spec
 from gemmgen.sim.cases.call import Ending
@@ -28,21 +27,6 @@ def draw_axis(rng, repeat=1):
     return axis._replace(out=places * repeat, pad=before), after
 
 
-def by_onnxruntime(operator, inputs, out_type, **attributes):
-    make, type_of = onnx.helper.make_tensor_value_info, onnx.helper.np_dtype_to_tensor_dtype
-    graph = onnx.helper.make_graph(
-        [onnx.helper.make_node(operator, list(inputs), ["y"], **attributes)],
-        "one",
-        [make(name, type_of(value.dtype), None) for name, value in inputs.items()],
-        [make("y", type_of(np.dtype(out_type)), None)],
-    )
-    model = onnx.helper.make_model_gen_version(
-        graph, opset_imports=[onnx.helper.make_opsetid("", 17)]
-    )
-    [result] = onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
-    return result.transpose(0, 2, 3, 1).reshape(len(result), -1, result.shape[1])
-
-
 @pytest.mark.parametrize("seed", range(20))
 def test_each_operation_equals_onnxruntime(seed):
     rng, draw = Random(seed), np.random.default_rng(seed)
@@ -62,7 +46,7 @@ def test_each_operation_equals_onnxruntime(seed):
     def convolved(w, **more):
         inputs = {"x": nchw, "w": w, "z": np.array(zero, np.int8)}
         sums = by_onnxruntime("ConvInteger", inputs, np.int32, **shape, **more)
-        return sums + zero * w.sum((1, 2, 3))
+        return sums.reshape(2, n, -1) + zero * w.sum((1, 2, 3))
 
     b = np.ones((y.taps, x.taps, windows.tap_terms(SPEC), 5), np.int64)
     b[:, :, :channels] = weights.transpose(2, 3, 1, 0)
@@ -77,7 +61,8 @@ def test_each_operation_equals_onnxruntime(seed):
     sums = window_sums(SPEC, windows._replace(operation="sum_pool"), image, n)
     assert np.array_equal(sums, convolved(np.ones_like(filters), group=channels))
     largest = window_sums(SPEC, windows._replace(operation="max_pool", pad_value=-128), image, n)
-    assert np.array_equal(largest, by_onnxruntime("MaxPool", {"x": nchw}, np.int8, **shape))
+    pooled = by_onnxruntime("MaxPool", {"x": nchw}, np.int8, **shape)
+    assert np.array_equal(largest, pooled.reshape(2, n, -1))
 
 
 @pytest.mark.parametrize("seed", range(15))

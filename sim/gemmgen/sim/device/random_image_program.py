@@ -12,6 +12,7 @@ from gemmgen.sim.cases.case import SolvedProblem, compare
 from gemmgen.sim.cases.layers import layer_sums, random_layer
 from gemmgen.sim.cases.stimulus import random_values
 from gemmgen.sim.device.driving import as_given, layer_request
+from gemmgen.sim.device.random_program import fault_of, unless_it_needs_the_host
 from gemmgen.sim.device.runtime import SessionRuntime
 from gemmgen_runtime.driver.accelerator import Accelerator
 from gemmgen_runtime.interface import IMAGE_FLAGS
@@ -52,18 +53,11 @@ def run_random_image_program(spec: Spec, device: Accelerator, seed: int, calls: 
     drawing, recorded = _Drawing(spec, device, Random(seed)), []
     with device.record() as program:
         for _ in range(calls):
-            try:
+            with unless_it_needs_the_host():
                 recorded.append(drawing.call())
-            except ValueError as error:
-                if "needs the host" not in str(error):
-                    raise
     for _ in range(2):
-        try:
-            program.run(timeout=None)
-        except RuntimeError as error:
-            if type(error) is not RuntimeError:  # such as a tool that broke
-                raise
-            return str(error)
+        if fault := fault_of(program):
+            return fault
         for call in recorded:
             call.apply(isinstance(device.runtime, SessionRuntime) and device.runtime.flushes)
         for number, (on_device, values) in enumerate(drawing.results):

@@ -1,5 +1,7 @@
 """A random program, in which calls read and overwrite what earlier ones wrote or read."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from random import Random
 from typing import Any, NamedTuple
@@ -13,6 +15,7 @@ from gemmgen.sim.device.driving import as_given
 from gemmgen.sim.device.runtime import SessionRuntime
 from gemmgen_runtime import reference
 from gemmgen_runtime.driver.accelerator import Accelerator
+from gemmgen_runtime.driver.program import Program
 from gemmgen_runtime.reference.epilogue import Epilogue, finish
 
 
@@ -31,6 +34,27 @@ class _Call(NamedTuple):
     epilogue: Epilogue
 
 
+@contextmanager
+def unless_it_needs_the_host() -> Iterator[None]:
+    """Skips a drawn call that no program can hold."""
+    try:
+        yield
+    except ValueError as error:
+        if "needs the host" not in str(error):
+            raise
+
+
+def fault_of(program: Program) -> str:
+    """Runs it, and returns the kernel's fault, if there is one."""
+    try:
+        program.run(timeout=None)
+    except RuntimeError as error:
+        if type(error) is not RuntimeError:  # such as a tool that broke
+            raise
+        return str(error)
+    return ""
+
+
 def run_random_program(spec: Spec, device: Accelerator, seed: int, calls: int = 6) -> str:
     """Runs one twice, and holds it to the reference, call by call. Returns what went wrong."""
     rng, recorded = Random(seed), list[_Call]()
@@ -41,18 +65,11 @@ def run_random_program(spec: Spec, device: Accelerator, seed: int, calls: int = 
             if recorded and rng.random() < 0.6:
                 n, k = recorded[-1].c.on_device.shape
             problem = Problem(n, k, m, rng.choice(spec.layouts))
-            try:
+            with unless_it_needs_the_host():
                 recorded.append(_record_call(spec, device, problem, rng, recorded))
-            except ValueError as error:
-                if "needs the host" not in str(error):
-                    raise
     for _ in range(2):
-        try:
-            program.run(timeout=None)
-        except RuntimeError as error:
-            if type(error) is not RuntimeError:  # such as a tool that broke
-                raise
-            return str(error)
+        if fault := fault_of(program):
+            return fault
         flush = isinstance(device.runtime, SessionRuntime) and device.runtime.flushes
         for a, b, c, epilogue in recorded:
             sums = reference.product(spec, a.values, b.values, flush=flush)
