@@ -393,3 +393,13 @@ def test_a_random_number_is_not_built_into_a_table(on):
     )
     runner, feeds = Runner(proto, on()), {"x": np.full((1, 8, 2, 2), 255, np.uint8)}
     assert len({runner.run(feeds, compare=False).outputs["y"].max() for _ in range(6)}) > 1
+
+
+def test_a_depthwise_layer_of_bytes_names_the_window_engine():
+    net = Net((1, 16, 8, 8))
+    proto, feeds = net.quantized(net.conv(net.conv("x", 16, 3, group=16), 32)), net.input()
+    plain = BYTES.replace(epilogue=SUMS, convolution=False, window_lanes=0)
+    depthwise, _ = gemmgen.run(plain, proto, feeds).layers
+    assert depthwise.reason.endswith("--window-lanes 4 would move it")
+    moved = gemmgen.run(plain.replace(**depthwise.fix), proto, feeds)
+    assert moved.ok and moved.offloaded == 1

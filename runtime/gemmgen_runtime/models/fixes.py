@@ -11,12 +11,15 @@ from typing import Any
 from gemmgen_runtime.formats import FORMATS
 from gemmgen_runtime.machine import Machine
 
+from .geometry import Convolution, Geometry
 from .weights import integer_range
 
 #: The widest `k_width` of a float design.
 _FUSED_TERMS = 16
 #: The narrowest and the widest `k_width` of a design for four-bit weights.
 _LEAST_GROUP, _MOST_GROUP = 8, 32
+#: A small window engine.
+_WINDOW_LANES = 4
 
 
 def for_floats(design: Machine, name: str) -> dict[str, Any]:
@@ -52,6 +55,14 @@ def for_integers(design: Machine, a: str, b: str) -> dict[str, Any]:
 
 def for_sums(design: Machine, name: str) -> dict[str, Any]:
     return {"acc_dtype": name, "out_dtype": name} | _without(design, "dequantize")
+
+
+def for_depthwise(design: Machine, geometry: Geometry) -> dict[str, Any]:
+    """The window engine where it takes the layer, or else no more lanes than the layer fills."""
+    slides = isinstance(geometry, Convolution) and geometry.axes and not geometry.reads_in_place
+    if slides and geometry.m == 1 and design.has_byte_operands:
+        return {"window_lanes": _WINDOW_LANES}
+    return {"lanes": geometry.m}
 
 
 def holding(name: str) -> str:

@@ -104,7 +104,7 @@ def place(machine: Machine, product: Product, quantize: bool) -> Plan:
     if geometry.is_depthwise and geometry.m < machine.lanes and not is_on_engine:
         raise Unsupported(
             f"it is depthwise, and would use only {geometry.m} of the {machine.lanes} lanes",
-            lanes=geometry.m,
+            **fixes.for_depthwise(machine, geometry),
         )
     sizes = {math.prod(product.shape_of(name)) for name in (layer.y_scale, layer.y_zero)}
     if layer.y_scale and (sizes != {1} or product.dtype.kind not in "iu"):
