@@ -93,6 +93,18 @@ def test_a_project_holds_and_needs_only_its_targets_folder(root, device, target,
         assert all(script.with_name(name).exists() for name in re.findall(r"\w+\.tcl\b", text))
 
 
+def test_the_readme_tells_of_images_only_where_the_design_takes_them(tmp_path):
+    def words(**keys):
+        gemmgen.generate(SPEC.replace(dtype="int8", target="rtl", **keys), tmp_path)
+        return set(
+            re.findall(r"convolve|`pool|window engine", (tmp_path / "README.md").read_text())
+        )
+
+    assert words() == set()
+    assert words(convolution=True) == {"convolve"}
+    assert words(window_lanes=4) == {"convolve", "`pool", "window engine"}
+
+
 def test_no_port_or_macro_can_be_the_kernels_name(root):
     ports = re.findall(r"(?m)^ *(?:input|output) .*?(\w+),?$", (root / "rtl/gemm.sv").read_text())
     cpp = b"".join(contents(root / "hls").values()).decode()

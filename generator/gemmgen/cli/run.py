@@ -8,7 +8,7 @@ from gemmgen.base.progress import Progress
 from gemmgen.cli import options
 
 HELP = """
-run an ONNX model, with its products on a design and all else in onnxruntime
+run an ONNX model on a design, and what that cannot do in onnxruntime
 
 gemmgen run [SPEC] MODEL.onnx --input NAME=FILE.npy [--out DIR]
 

@@ -139,8 +139,8 @@ def _dividing(spec: Spec, key: str, tile: str) -> Iterator[Proposal]:
 def bus(subject: Subject) -> Finding:
     spec, board = subject.spec, subject.spec.board
     summary = (
-        f"a {spec.bus_bytes}-byte word holds {plural(spec.per_word(spec.a), 'element')} of A, of "
-        f"which the chain takes {spec.a_width * spec.k_width} a cycle; tiles start on words"
+        f"each {spec.bus_bytes}-byte word holds {plural(spec.per_word(spec.a), 'element')} of A, "
+        f"of which the chain takes {spec.a_width * spec.k_width} a cycle; tiles start on words"
     )
     if board and board.masters and _masters(spec) > 3:
         summary += f"; the ports take {_masters(spec)} of {board.name}'s {board.masters} masters"
