@@ -62,3 +62,15 @@ async def a_reset_in_mid_run_leaves_the_kernel_idle(dut, operation):
         assert (bench.memory.failure, bench.memory.in_flight) == (None, "")
         assert np.array_equal(bench.c, before)
         await assert_next_run_is_right(bench, OPERATIONS[seed % 2], seed)
+
+
+@cocotb.test()
+async def every_argument_reads_back(dut):
+    bench = Bench(dut)
+    await bench.reset()
+    arguments = [each for each in bench.spec.interface.arguments.values() if each.used]
+    offsets = [offset for argument in arguments for offset in argument.word_offsets]
+    for offset in offsets:
+        await bench.write(offset, offset * 0x10001)
+    found = {offset: await bench.read(offset) for offset in offsets}
+    assert not {offset: word for offset, word in found.items() if word != offset * 0x10001}

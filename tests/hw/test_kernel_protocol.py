@@ -31,7 +31,7 @@ def test_faults_at_run_time_end_in_a_defined_state(memory, seed):
 
 
 def test_faults_in_calls_on_images_end_in_a_defined_state():
-    assert_pass("image_faults_cocotb.py", 4, BYTES, memory="hostile")
+    assert_pass("image_faults_cocotb.py", 5, BYTES, memory="hostile")
 
 
 def test_the_kernel_works_between_independent_axi_models():
