@@ -102,3 +102,33 @@ def test_narrow_floats_round_once_though_they_compute_in_float32(dtype):
     products = make_case(spec, problem, column, row)
     sums = make_case(spec, problem, column, np.ones_like(row), Epilogue(bias=values))
     verify("hls", spec, [products, sums])
+
+
+@pytest.mark.parametrize(
+    ("rounding", "acc", "out"),
+    [
+        ("half_even", "int32", "uint8"),
+        slow("half_up", "int32", "int32"),
+        slow("tflite_double", "int32", "int32"),
+        slow("half_even", "int64", "int8"),
+        slow("tflite_double", "int48", "int16"),
+    ],
+)
+def test_requantize_keeps_every_bit_that_a_zero_point_can_bring_back(rounding, acc, out):
+    """At every shift: ties, their neighbours, and quotients around 2^31 to 2^36."""
+    keys = dict(dtype="int8", acc_dtype=acc, out_dtype=out, rounding=rounding)
+    spec = Spec(**SHAPE, **keys, epilogue=["bias", "requantize"])
+    rng, count = np.random.default_rng(0), 64 * 200
+
+    def near_powers(bits):
+        values = rng.choice([-3, -2, -1, 1, 2, 3], count) << rng.integers(0, bits - 2, count)
+        return values + rng.choice([-1, 0, 0, 1], count)
+
+    steps = dict(
+        bias=near_powers(spec.acc.bits).astype(spec.acc.dtype),
+        multiplier=near_powers(32).astype(np.int32),
+        shift=np.arange(count, dtype=np.int32) % 64,
+    )
+    a, b = np.zeros((1, 1), np.int8), np.zeros((1, count), np.int8)
+    epilogues = [Epilogue(**steps, c_zero=zero) for zero in (100, -(2**31), 2**31 - 1)]
+    verify("hls", spec, [make_case(spec, Problem(1, 1, count), a, b, each) for each in epilogues])

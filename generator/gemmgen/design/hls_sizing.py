@@ -23,9 +23,9 @@ _MERGED_WORDS = 8
 OPEN_WRITES = 32
 #: Vitis packs a stream's word into one integer, and refuses one that is wider than this.
 MAX_STREAM_BITS = 4096
-#: The most PEs in one process, and the most products that it makes in a cycle. Each bit of B feeds
-#: all those PEs, and one stall signal stops all their registers, so a larger one risks the clock.
-_SEGMENT_PES, _SEGMENT_INTEGER_PRODUCTS, _SEGMENT_FLOAT_PRODUCTS = 8, 512, 128
+#: The most PEs in one process, and the most multipliers of integers or products of floats. Each bit
+#: of B feeds all those PEs, and one stall signal stops them all, so a larger one risks the clock.
+_SEGMENT_PES, _SEGMENT_MULTIPLIERS, _SEGMENT_FLOAT_PRODUCTS = 8, 512, 128
 #: The fewest cycles from a store to the window engine's line buffer to a read of that entry.
 LINE_CYCLES = 4
 #: Of the signed sum of the largest window's bytes. No weighted sum is larger.
@@ -230,8 +230,11 @@ def skew_words(spec: Spec) -> int:
 def segments(spec: Spec) -> Segments:
     """As few as the limits allow, and as even as they can be."""
     of_floats = spec.acc.is_float and not widths.integer_operands(spec)
-    products = _SEGMENT_FLOAT_PRODUCTS if of_floats else _SEGMENT_INTEGER_PRODUCTS
-    most = min(max(products // (spec.lanes * spec.k_width), 1), _SEGMENT_PES)
+    if of_floats:
+        fit = _SEGMENT_FLOAT_PRODUCTS // (spec.lanes * spec.k_width)
+    else:
+        fit = _SEGMENT_MULTIPLIERS // (ceil_div(spec.lanes, dsp_use(spec).products) * spec.k_width)
+    most = min(max(fit, 1), _SEGMENT_PES)
     count = ceil_div(spec.pes, most)
     pes = ceil_div(spec.pes, count)
     return Segments(count, pes, spec.pes - (count - 1) * pes)
@@ -253,8 +256,18 @@ def chain_bits(spec: Spec) -> dict[str, int]:
     if spec.acc.is_float and not widths.is_fused(spec):
         a = b = spec.acc.bits
     row = spec.lanes * b
-    if widths.integer_operands(spec) and use.products > 1:
-        word = packed_bits(spec) + (0 if use.cascade else use.products)
+    if (integers := widths.integer_operands(spec)) and use.products > 1:
+        # A cascade's word travels without the signs between its values, each of which may borrow.
+        values = use.products * integers[1].bits if use.cascade else packed_bits(spec)
+        word = values + use.products
         scale = dot.unpacked_bits(spec.b.block.full_scale) if spec.b.block else 0
         row = ceil_div(spec.lanes, use.products) * (spec.k_width * word + use.products * scale)
     return {"A": spec.a_width * a, "B": row, "drain": spec.drain_elements * spec.acc.bits}
+
+
+def requantize_bits(spec: Spec) -> tuple[int, int]:
+    """Of a sum times a multiplier, and of the quotients that any zero point can bring into C."""
+    whole, widest = max(spec.acc.bits, 32) + 32, max(spec.out.bits, 32)
+    if spec.rounding == "tflite_double":  # its first quotient is shifted again
+        widest = max(widest, spec.acc.bits)
+    return whole, min(widest + 3, whole)

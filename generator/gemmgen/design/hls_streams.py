@@ -62,7 +62,7 @@ def storage(spec: Spec) -> dict[str, str]:
     return {
         "sums": ram_impl(spec, spec.step_cycles, spec.acc.bits, "lutram"),
         "b_row": ram_impl(spec, spec.inner_m, b_row_bits(spec), "lutram"),
-        "column_row": ram_impl(spec, slices, slice_bits(spec), "lutram"),
+        "column_row": ram_impl(spec, slices, _widest_slice(spec), "lutram"),
         "lines": ram_impl(spec, LINE_ENTRIES, 8 * spec.bus_bytes, "lutram"),
         "filter": ram_impl(spec, filter_entries(spec), 8 * spec.bus_bytes, "lutram"),
     }
@@ -75,16 +75,21 @@ def filter_entries(spec: Spec) -> int:
 
 def banks(spec: Spec) -> dict[str, int]:
     """The RAMs side by side that hold a row, so that none is wider than Vitis's widest integer."""
-    bits = {"b_row": b_row_bits(spec), "column_row": max(slice_bits(spec), 1)}
+    bits = {"b_row": b_row_bits(spec), "column_row": _widest_slice(spec)}
     return {name: next_pow2(ceil_div(n, sizing.MAX_STREAM_BITS)) for name, n in bits.items()}
 
 
-def slice_bits(spec: Spec) -> int:
-    """One cycle's values of the widest per-column array."""
-    formats = (
-        spec.acc if p.array.dtype == "acc_dtype" else p.format for p in sizing.per_column(spec)
-    )
-    return spec.store_elements * max((fmt.bits for fmt in formats), default=0)
+def slice_bits(spec: Spec) -> dict[str, int]:
+    """One cycle's values of each per-column array. Of a shift, only a byte is kept."""
+    found = {}
+    for pointer in sizing.per_column(spec):
+        fmt = spec.acc if pointer.array.dtype == "acc_dtype" else pointer.format
+        found[pointer.name] = spec.store_elements * (8 if pointer.name == "shift" else fmt.bits)
+    return found
+
+
+def _widest_slice(spec: Spec) -> int:
+    return max(slice_bits(spec).values(), default=1)
 
 
 def jobs(spec: Spec) -> dict[str, str]:
@@ -141,10 +146,10 @@ def queues(spec: Spec) -> dict[str, Queue]:
     inputs = int(sizing.reads_old_c(spec) or bool(spec.interface.side_arrays))
 
     plain_jobs = len(core_jobs(spec)) + 1 + bool(spec.window_lanes)
-    add("jobs", 2, _JOB_BITS, "one for each call", control=plain_jobs)
+    add("jobs", 1, _JOB_BITS, "a call sends one, so a register holds it", control=plain_jobs)
     if image_jobs(spec):
-        add("image_jobs", 2, _IMAGE_JOB_BITS, control=len(image_jobs(spec)))
-    add("matrix_jobs", 2, _MATRIX_JOB_BITS, control=len(jobs(spec)))
+        add("image_jobs", 1, _IMAGE_JOB_BITS, control=len(image_jobs(spec)))
+    add("matrix_jobs", 1, _MATRIX_JOB_BITS, control=len(jobs(spec)))
     add("blocks", _LINK, _BLOCK_BITS, "planned ahead", feeders=2, drain=1 + inputs)
     add("bursts", _LINK, _BURST_BITS, "cut ahead", feeders=1 + spec.b_ports, drain=1 + inputs)
     for feeder in sizing.feeders(spec):
@@ -209,7 +214,9 @@ def queues(spec: Spec) -> dict[str, Queue]:
         depth = 2 * tiles * sizing.column_words(spec) if tiles > 1 else _SHALLOW
         add("column_words", depth, bus, "reads ahead", drain=columns)
         depth = 2 * ceil_div(spec.tile_m, spec.store_elements)
-        add("slices", depth, slice_bits(spec), "the next tile's values arrive early", drain=columns)
+        add("slices", depth, _widest_slice(spec), "the next tile's values arrive early")
+        for name, bits in slice_bits(spec).items():
+            add(f"{name}_slices", depth, bits, drain=1)
     if rows := len(sizing.per_row(spec)):
         depth = max(2 * tiles_per_turn(spec) * sizing.row_words(spec), _SHALLOW)
         add("row_words", depth, bus, "two turns; less than one would deadlock", drain=rows)

@@ -40,8 +40,8 @@ _CUTTER = Resources(lut=400, ff=500)
 _CONTROL = Resources(lut=1500, ff=1800)
 #: The counters and addresses of plan_convolution, as Yosys finds them in the RTL.
 _CONVOLUTION_WALK = Resources(lut=1900, ff=1700)
-#: The product of a matrix's pitch and the rows of a tile.
-_ROW_ADDRESS = Resources(dsp=2)
+#: An allowance, for each port, for the product that gives a packed tile its length.
+_PACKED_ADDRESS = Resources(dsp=2)
 #: A product of two of an image's sizes, in LUTs.
 _SIZE_PRODUCT = Resources(lut=110, ff=30)
 
@@ -61,13 +61,18 @@ def by_block(spec: Spec) -> dict[str, Resources]:
     ]
     for feeder in sizing.feeders(spec):
         feeders += [_CUTTER, (_LOOP + _adapter(adapters[feeder.name].read, bus)) * feeder.ports]
+        lines = spec.tile_n if feeder.spans_rows else spec.tile_m
+        feeders += [
+            _tile_pitch(lines) * feeder.along_k,
+            _PACKED_ADDRESS * feeder.ports * bool(feeder.stream),
+        ]
     if spec.convolution:  # its reader chooses padding or zero for each bit
         feeders += [_CONVOLUTION_WALK, _LOOP * 2, Resources(lut=bus, ff=bus)]
 
     columns = len(sizing.per_column(spec))
     inputs = len(spec.interface.side_arrays) + sizing.reads_old_c(spec)
     inputs += "residual" in spec.epilogue
-    slices = ceil_div(spec.tile_m, spec.store_elements)
+    slices, slice_bits = ceil_div(spec.tile_m, spec.store_elements), hls_streams.slice_bits(spec)
     drain = [
         _TILE_WALK * (2 + inputs + columns),
         Resources(lut=bus // 3, ff=bus) * len(sizing.per_row(spec)),
@@ -75,9 +80,8 @@ def by_block(spec: Spec) -> dict[str, Resources]:
         _LOOP * (1 + inputs),
         (_LOOP * 2 + Resources(lut=bus // 3, ff=bus)) * ("table" in spec.epilogue),
         *(_adapter(direction, bus) for direction in adapters["c"]),
-        # The port's reads have the multipliers for one matrix's rows. A second needs its own.
-        _ROW_ADDRESS * (sizing.reads_old_c(spec) and "residual" in spec.epilogue),
-        bound_ram(storage["column_row"], slices, hls_streams.slice_bits(spec)) * columns,
+        _tile_pitch(spec.tile_n) * (1 + sizing.reads_old_c(spec) + ("residual" in spec.epilogue)),
+        *(bound_ram(storage["column_row"], slices, bits) for bits in slice_bits.values()),
         epilogue_lane(spec, fabric) * spec.store_elements,
         _window_engine(spec, fabric),
     ]
@@ -182,7 +186,9 @@ def epilogue_lane(spec: Spec, fabric: Fabric) -> Resources:
         Resources(lut=acc.bits, ff=acc.bits) * len(steps),
     ]
     if "requantize" in steps:
-        rounding = Resources(lut=300, ff=250) * (ceil_div(acc.bits, 32) + 1)
+        # A kept bit is shifted, rounded and added to. The others are only tested.
+        whole, kept = sizing.requantize_bits(spec)
+        rounding = Resources(lut=9, ff=8) * kept + Resources(lut=1, ff=1) * (whole - kept)
         parts += [rounding, Resources(dsp=multiplier(fabric, acc.bits, 32))]
     if "table" in steps:
         parts.append(bound_ram("lutram", 64, 32))
@@ -211,8 +217,7 @@ def _window_engine(spec: Spec, fabric: Fabric) -> Resources:
     lane = [
         Resources(lut=8 + 9 + 8 * 9, ff=2 * (8 + 9)),  # two choices of a factor, and their product
         Resources(lut=bits, ff=bits),  # the sum
-        Resources(lut=2 * 8, ff=8),  # the maximum
-        mux(fabric, 2, bits),
+        Resources(lut=8),  # the comparison for a maximum, which the sum's register holds
         mux(fabric, spec.window_entry // lanes, 8) * 2,
     ]
     word, store = max(lanes, spec.store_elements), spec.store_elements
@@ -231,17 +236,24 @@ def _programs(spec: Spec) -> Resources:
 
 
 def _adapter(direction: sizing.Direction, bus: int) -> Resources:
-    """One direction of an m_axi port, with a buffer for all its outstanding bursts, and the
-    multipliers that turn a row into an address."""
+    """One direction of an m_axi port, with a buffer for all its outstanding bursts."""
     logic = Resources(lut=800 + bus, ff=1200 + 3 * bus)
     words = direction.burst * direction.outstanding
     if direction == sizing.IDLE:
         return logic + bound_ram("srl", words, bus)
-    return logic + _ROW_ADDRESS + bound_ram("bram", words, bus)
+    return logic + bound_ram("bram", words, bus)
+
+
+def _tile_pitch(lines: int) -> Resources:
+    """A pitch times a constant: an adder for each set bit after the first."""
+    return Resources(lut=32, ff=32) * (lines.bit_count() - 1)
 
 
 def queue_cost(queue: hls_streams.Queue) -> Resources:
-    return bound_ram(queue.impl, queue.depth, queue.bits) + Resources(lut=20, ff=10)
+    flags = Resources(lut=20, ff=10)
+    if queue.depth == 1:  # there is no word to choose
+        return flags + Resources(ff=queue.bits)
+    return flags + bound_ram(queue.impl, queue.depth, queue.bits)
 
 
 def bound_ram(impl: str, depth: int, bits: int) -> Resources:

@@ -49,6 +49,11 @@ class _Array(NamedTuple):
     step: str | None
     shape: str = "matrix"
 
+    @property
+    def kept(self) -> str:
+        """The format of a per-column value on chip."""
+        return "Shift" if self.name == "shift" else self.format
+
 
 class _Factor(NamedTuple):
     """A scalar of the epilogue."""
@@ -169,6 +174,7 @@ def _epilogue(spec: Spec) -> dict[str, Any]:
         "reads_old_c": bool(old_c),
         "fetched": side_arrays + old_c + on_bytes,
         "byte_arrays": [array.name for array in on_bytes],
+        "requantize_bits": sizing.requantize_bits(spec),
         "residual_bits": {"scale": RESIDUAL_SCALE_BITS, "fraction": RESIDUAL_FRACTION_BITS},
         "tiles_per_turn": hls_streams.tiles_per_turn(spec),
         "factors": factors,
