@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import onnx
 import pytest
 from support.images import APART, BYTES, FLOATS, WIDE
@@ -54,10 +55,19 @@ def test_check_predicts_the_calls_of_run(tmp_path, spec, seed):
     names = [name for problem in work_for(spec, workload=path) for name in problem.merged]
     assert sorted(names) == sorted(layer.name for layer in ran.layers)
     predicted = cycles_by_name(spec, path)
-    # `check` takes bias and requantize to be on, so it gives a maximum a few more cycles.
     for layer in ran.layers:
-        if "requantize" in layer.fused and names.count(layer.name) == 1:
+        if names.count(layer.name) == 1:
             assert predicted[layer.name] == pytest.approx(layer.cycles, rel=0.03), layer.name
+
+
+def test_a_copy_is_timed_without_the_steps_that_it_leaves_off(tmp_path):
+    net = Net((1, 64, 4, 4))
+    larger = net.add("Resize", net.conv("x", 64), "", np.float32([1, 1, 2, 2]))
+    path = saved(tmp_path, net.quantized(net.conv(larger, 8)))
+    copy = gemmgen.run(WIDE, path, net.input()).layers[1]
+    assert cycles_by_name(WIDE, path)[copy.name] == pytest.approx(copy.cycles, rel=0.01)
+    simulated = gemmgen.simulate(WIDE, workload=path, backend="numpy").runs[1]
+    assert simulated.predicted_cycles == pytest.approx(copy.cycles, rel=0.01)
 
 
 def test_a_float_convolution_is_timed_as_one_where_the_design_walks_it(tmp_path):

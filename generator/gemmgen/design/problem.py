@@ -37,6 +37,8 @@ class Problem:
     #: The elements from one pixel of the image to the next, and from one row of C to the next,
     #: where that is a slice of a wider one. Only the cycle model looks at them.
     pitches: tuple[int, int] = (0, 0)
+    #: Whether no step is on but `table` and `residual`, as for a maximum or a copy of an image.
+    is_bare: bool = False
 
     @classmethod
     def of_images(cls, windows: Windows, m: int, images: int = 1, groups: int = 1) -> Problem:
@@ -64,7 +66,7 @@ class Problem:
         """With only what decides the cycles of one call."""
         windows = self.windows and self.windows._replace(pad_value=0)
         shape = self.n, self.k, self.m, self.layout, self.batch
-        more = self.groups, self.table, self.residual, self.pitches
+        more = self.groups, self.table, self.residual, self.pitches, self.is_bare
         return Problem(*shape, 1, "", (), (), windows, *more)
 
     def as_run_on(self, design: Machine) -> Problem | None:

@@ -43,7 +43,7 @@ _NAMES = {
 
 #: These are keys only. In a table, a column with such a heading is the user's own.
 _KEYS = ("pool", *OWN_STEPS)
-_OF_IMAGES = ("windows", "groups", "pitches")
+_OF_IMAGES = ("windows", "groups", "pitches", "is_bare")
 
 PRODUCT_SIZES = ("n", "k", "m")
 CONVOLUTION_SIZES = ("height", "width", "filter_height", "filter_width", "channels", "filters")
@@ -165,7 +165,7 @@ def _layer(given: dict[str, Any]) -> Problem:
         raise InputError(f"groups is {groups}, but it must divide both channels and filters")
     windows = Windows(f"{pool}_pool" if pool else "convolution", y, x, layer["channels"] // groups)
     sizes = Problem.of_images(windows, layer["filters"] // groups, given.pop("batch", 1), groups)
-    return checked(replace(sizes, **given))
+    return checked(replace(sizes, is_bare=pool == "max", **given))
 
 
 def _axis(layer: Mapping[str, int], side: str) -> Axis:

@@ -116,6 +116,7 @@ def _call(layer: DeviceLayer, spec: Spec) -> ModelProduct:
         table=layer.table is not None,
         residual=layer.residual is not None,
         pitches=(_pitch(layer.source), _pitch(layer.output)),
+        is_bare="requantize" not in layer.steps,
     )
     types = spec.dtype, spec.b_dtype, spec.out_dtype
     return ModelProduct(problem, "requantize", types, frozenset(layer.steps))

@@ -53,6 +53,7 @@ def _problem(layer: LayerResult, spec: Spec) -> Problem | None:
         if not isinstance(groups, int) or groups < 1:
             raise ValueError
         sizes = Problem.of_images(windows, layer.walk["m"], layer.walk["images"], groups)
+        sizes = replace(sizes, is_bare=not (windows.has_weights or "requantize" in layer.fused))
     elif layer.shape:
         sizes = Problem(*layer.shape, batch=layer.batch)
     else:

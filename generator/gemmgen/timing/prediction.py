@@ -185,7 +185,7 @@ def _with_steps(spec: Spec, steps: Collection[str] | None) -> tuple[Spec, int]:
 def _with_own_steps(problem: Problem, steps: Collection[str] | None) -> Problem:
     if steps is None:
         return problem
-    return replace(problem, table="table" in steps, residual="residual" in steps)
+    return replace(problem, table="table" in steps, residual="residual" in steps, is_bare=False)
 
 
 def predict_work(
@@ -317,7 +317,7 @@ def problem_dict(problem: Problem) -> dict[str, Any]:
     fields["merged"] = list(problem.merged)
     if windows := problem.windows:
         fields |= {"windows": windows.to_dict(), "groups": problem.groups}
-    return fields | {step: True for step in OWN_STEPS if getattr(problem, step)}
+    return fields | {key: True for key in (*OWN_STEPS, "is_bare") if getattr(problem, key)}
 
 
 def suppliers(limits: Bounds, tile: Tile) -> dict[str, float]:

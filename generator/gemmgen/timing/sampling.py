@@ -178,7 +178,7 @@ def _doubt(spec: Spec, limits: Bounds) -> float:
 def _hls_doubt(spec: Spec, limits: Bounds) -> float:
     """The cycles that the closed forms, which follow the RTL, may miss in the C++."""
     windows, tiles_per_turn, queued_a = _hls_sizes(spec)
-    arrays = len(side_arrays(spec)) + matrices_read(spec, limits.problem)
+    arrays = len(side_arrays(spec, limits.problem)) + matrices_read(spec, limits.problem)
     turns = arrays * LATENCY / tiles_per_turn if arrays > 1 else 0
     doubt: float = spec.pes
     for tile in limits.tiles:

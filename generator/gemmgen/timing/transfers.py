@@ -75,15 +75,16 @@ def per_word(spec: Spec, fmt: Format) -> int:
     return max(spec.per_word(fmt), 1)
 
 
-def side_arrays(spec: Spec) -> list[tuple[bool, int]]:
+def side_arrays(spec: Spec, problem: Problem) -> list[tuple[bool, int]]:
     """For each array that the epilogue reads: whether it goes by rows, and its values in a word."""
-    pointers = spec.interface.side_arrays
+    pointers = () if problem.is_bare else spec.interface.side_arrays
     return [(one.array.shape == "rows", per_word(spec, one.format)) for one in pointers]
 
 
 def matrices_read(spec: Spec, problem: Problem) -> int:
     """Those shaped like C that the epilogue reads: the old C, and the residual."""
-    return any(step.reads_old_c for step in spec.interface.steps) + problem.residual
+    reads_old_c = any(step.reads_old_c for step in spec.interface.steps)
+    return (reads_old_c and not problem.is_bare) + problem.residual
 
 
 def table_words(spec: Spec, problem: Problem) -> int:
@@ -145,7 +146,8 @@ class Transfers:
         self.k, self.steps = extent.k, ceil_div(extent.k, sizes.k_width)
         self._windows = extent.windows
         self.out_per_word = per_word(spec, spec.out)
-        self.side_arrays, self.matrices_read = side_arrays(spec), matrices_read(spec, problem)
+        self.side_arrays = side_arrays(spec, problem)
+        self.matrices_read = matrices_read(spec, problem)
         blocks = len(self.side_arrays) + self.matrices_read
         self.side_turn = blocks * stages.SIDE_BLOCK + stages.SIDE_TILE
         wide_word = spec.b_ports * per_word(spec, spec.b)

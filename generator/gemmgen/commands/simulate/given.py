@@ -116,8 +116,8 @@ def fixed_options(
 def drawn_steps(spec: Spec, problem: Problem, options: Mapping[str, Any]) -> list[str]:
     """With random data: all but those that a problem switches itself, unless options are given."""
     named = {OPTION_STEPS[name] for name in options}
-    off = {step for step in OWN_STEPS if not getattr(problem, step)} - named
-    return [step for step in spec.epilogue if step not in off]
+    is_on = {step: getattr(problem, step) for step in OWN_STEPS}
+    return [step for step in spec.epilogue if step in named or is_on.get(step, not problem.is_bare)]
 
 
 def active_steps(spec: Spec, options: Mapping[str, Any], drawn: Collection[str] = ()) -> list[str]:

@@ -30,7 +30,7 @@ class TiledCall:
         self.steps = ceil_div(extent.k, spec.k_width)
         #: The channels in each word of sums that reaches the epilogue.
         self.slot_elements = spec.drain_elements
-        self.side_arrays = transfers.side_arrays(spec)
+        self.side_arrays = transfers.side_arrays(spec, whole)
         self.matrices_read = transfers.matrices_read(spec, whole)
         self.table_words = transfers.table_words(spec, whole)
         self.reads_memory = bool(self.side_arrays or self.matrices_read or self.table_words)
