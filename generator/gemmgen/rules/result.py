@@ -29,7 +29,7 @@ def as_flags(changes: Mapping[str, Any]) -> str:
         if isinstance(value, list | tuple):
             words.append(",".join(map(str, value)) or "[]")
         elif value is not True:
-            words.append(str(value))
+            words.append("false" if value is False else str(value))
     return shlex.join(words)
 
 
