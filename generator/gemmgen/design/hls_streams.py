@@ -215,8 +215,8 @@ def queues(spec: Spec) -> dict[str, Queue]:
         add("column_words", depth, bus, "reads ahead", drain=columns)
         depth = 2 * ceil_div(spec.tile_m, spec.store_elements)
         add("slices", depth, _widest_slice(spec), "the next tile's values arrive early")
-        for name, bits in slice_bits(spec).items():
-            add(f"{name}_slices", depth, bits, drain=1)
+        for array, bits in slice_bits(spec).items():
+            add(f"{array}_slices", depth, bits, drain=1)
     if rows := len(sizing.per_row(spec)):
         depth = max(2 * tiles_per_turn(spec) * sizing.row_words(spec), _SHALLOW)
         add("row_words", depth, bus, "two turns; less than one would deadlock", drain=rows)

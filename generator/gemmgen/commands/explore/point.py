@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ def measure(point: Point) -> int:
 def _problem(fields: dict[str, Any]) -> Problem:
     """The reverse of `problem_dict`."""
     windows = Windows.from_dict(fields["windows"]) if "windows" in fields else None
-    return Problem(**fields | {"merged": tuple(fields["merged"]), "windows": windows})
+    return replace(Problem(**fields), merged=tuple(fields["merged"]), windows=windows)
 
 
 def main(file: Path) -> None:
