@@ -107,18 +107,7 @@ module gg_control #(
 
   // ---- Reads: each group of registers picks its word, then the groups are merged ----
 
-  localparam int unsigned GroupWords = 64;
-  localparam int unsigned ArgGroups = (ArgWords + GroupWords - 1) / GroupWords;
-
-  logic [ArgGroups-1:0][31:0] arg_words_q;
-  logic [31:0] control_word_q, arg_word, status_word_q, place;
-
-  assign place = 32'(read_word_q) % GroupWords;
-
-  always_comb begin
-    arg_word = '0;
-    for (int g = 0; g < ArgGroups; g++) arg_word |= arg_words_q[g];
-  end
+  logic [31:0] control_word_q, arg_word_q, status_word_q;
 
   assign ar_ready_o = reading_q == 0 && !r_valid_o;
 
@@ -126,7 +115,7 @@ module gg_control #(
     if (ar_ready_o) read_word_q <= ar_addr_i[AddrBits-1:2];
 
     if (reading_q[0]) begin
-      {control_word_q, arg_words_q, status_word_q} <= '0;
+      {control_word_q, arg_word_q, status_word_q} <= '0;
       case (32'(read_word_q))
         Ctrl: begin
           control_word_q[3:0] <= {done_q, !start_o, done_q, start_o};  // ready, idle, done, start
@@ -138,16 +127,14 @@ module gg_control #(
         Isr:     control_word_q[1:0] <= isr_q;
         default: ;
       endcase
-      for (int g = 0; g < ArgGroups; g++) begin
-        if (32'(read_word_q) < ArgWords && 32'(read_word_q) / GroupWords == g) begin
-          arg_words_q[g] <= args_o[$clog2(ArgWords)'(g * GroupWords | place)];
-        end
+      if (32'(read_word_q) < ArgWords) begin
+        arg_word_q <= args_o[read_word_q[$clog2(ArgWords)-1:0]];
       end
       if (32'(read_word_q ^ word_t'(StatusBase)) < StatusWords) begin
         status_word_q <= status_i[read_word_q[$clog2(StatusWords)-1:0]];
       end
     end
-    if (reading_q[1]) r_data_o <= control_word_q | arg_word | status_word_q;
+    if (reading_q[1]) r_data_o <= control_word_q | arg_word_q | status_word_q;
 
     if (rst_i) begin
       {reading_q, r_valid_o} <= '0;

@@ -47,8 +47,8 @@ module gg_window_taps #(
 
   assign steps        = valid_i && has_room_i;
   assign ends_line    = steps && last_x;
-  assign ends_window  = steps && (last_x && last_y);
-  assign ends_pixel   = steps && (last_x && last_y && last_group);
+  assign ends_window  = ends_line && last_y;
+  assign ends_pixel   = ends_window && last_group;
   assign ready_o      = ends_pixel;
   assign takes_room_o = ends_window && (last_group || 32'(group_q) % PerWord == PerWord - 1);
 
