@@ -9,18 +9,23 @@ import os
 import random
 import re
 import resource
+import tempfile
 import time
 import traceback
-from functools import cache
+from functools import cache, partial
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support.damage import flipped, retyped, rewired
+from support.gguf_files import write_gguf
+from support.images import BYTES
 from support.models import design, floats, integers, model
+from support.networks import Net
 
 import gemmgen
+from gemmgen.design.keys import LAYOUTS
 from gemmgen.emit import rtl
 from gemmgen.inputs import load_matrix
 from gemmgen.inputs.gemm_hls import convert
@@ -72,19 +77,49 @@ def integer_model():
     return model(text, **constants).SerializeToString()
 
 
+def qonnx_model():
+    text = """(float[1,2,4,4] x) => (y) {
+        q = qonnx.custom_op.general.Quant <signed = 0, narrow = 0> (x, s, z, bits)
+        v = qonnx.custom_op.general.BipolarQuant(w, s)
+        y = Conv(q, v) }"""
+    proto = model(text, s=0.5, z=0.0, bits=3.0, w=floats(RNG, 2, 2, 3, 3))
+    proto.opset_import.add(domain="qonnx.custom_op.general", version=1)
+    return proto.SerializeToString()
+
+
+def network(form):
+    net = Net(X.shape)
+    first = net.activation(net.conv("x", 2, 3), "SiLU")
+    summed = net.add("Add", net.conv(first, 2, 3, group=2), first)
+    pooled = net.add("MaxPool", summed, kernel_shape=[2, 2], strides=[2, 2])
+    joined = net.add(
+        "Concat", net.add("Resize", pooled, "", np.float32([1, 1, 2, 2])), first, axis=1
+    )
+    logits = net.dense(net.add("Flatten", net.add("GlobalAveragePool", joined)), 3)
+    return net.quantized(logits, form=form).SerializeToString()
+
+
+def gguf_model():
+    names = ("token_embd", "blk.0.attn_qkv", "blk.0.attn_output", "blk.0.ffn_up", "blk.0.ffn_down")
+    types = ("q8_0", "q4_0", "q5_0", "q4_1", "q4_0")
+    tensors = {f"{name}.weight": (kind, (2, 32)) for name, kind in zip(names, types, strict=True)}
+    keys = {"embedding_length": 32, "attention.head_count": 4, "block_count": 1}
+    with tempfile.TemporaryDirectory() as folder:
+        return Path(write_gguf(Path(folder, "model.gguf"), tensors, keys, tokens=2)).read_bytes()
+
+
 @cache
-def device(dtype):
-    return gemmgen.accelerator(design(dtype=dtype, epilogue="bias,relu"))
+def device(spec):
+    return gemmgen.accelerator(spec)
 
 
-def read_model(path):
+def read_model(path, specs, judged=None):
     """Both readers get their turn, even where the first refuses the file."""
     try:
-        checked(workload=path, dims={"n": 1})
+        checked(judged, workload=path, dims=None if judged else {"n": 1})
     finally:
-        for dtype in ("int8", "float32"):
-            spec = design(dtype=dtype, epilogue="bias,relu")
-            gemmgen.run(spec, path, {"x": X}, accelerator=device(dtype), compare=False)
+        for spec in specs:
+            gemmgen.run(spec, path, {"x": X}, accelerator=device(spec), compare=False)
 
 
 def record():
@@ -98,7 +133,7 @@ def top():
 
 def checked(spec=None, **work):
     """What was read must also get through the rules and the models, and onto a terminal."""
-    result = gemmgen.check(spec or design(layouts="NN,NT,TN,TT"), **work)
+    result = gemmgen.check(spec or design(layouts=LAYOUTS), **work)
     (str(result) + json.dumps(result.to_dict(), allow_nan=False)).encode()
 
 
@@ -118,6 +153,11 @@ READERS = {
             "blocks.yaml": b"dtype: q8_0\nb_dtype: q4_0\npes: 2\nlanes: 2\nk_width: 32\n"
             b"inner_n: 4\ntile_m: 16\nb_ports: 2\nunits: 2\nbus_bytes: 16\nclock_mhz: 250.5\n"
             b"a_burst: 4\nallow_stall: true\nlayouts:\n- NN\n",
+            "images.yaml": b"dtype: uint8\nout_dtype: int8\npes: 2\nlanes: 4\ntile_n: 6\n"
+            b"tile_m: 32\nepilogue: [requantize, table, residual]\nconvolution: true\n"
+            b"window_lanes: 8\nprograms: true\ntarget: hls\n",
+            "stream.yaml": b"dtype: ap_fixed<8,3>\nout_dtype: ap_ufixed<6,2,AP_RND,AP_SAT>\n"
+            b"ports: stream\nweights: [16, 8]\npes: 1\nlanes: 2\ninner_n: 1\n",
         },
     ),
     "device": (
@@ -128,8 +168,14 @@ READERS = {
         },
     ),
     "workload": (
-        lambda path: checked(workload=path),
+        lambda path: (
+            checked(workload=path),
+            checked(BYTES.replace(layouts=LAYOUTS), workload=path),
+        ),
         {
+            "images.yaml": b"- {height: 9, width: 8, filter_height: 3, filter_width: 2,\n"
+            b"   channels: 4, filters: 4, groups: 4, padding: 1, residual: true, table: true}\n"
+            b"- {h: 6, w: 6, r: 2, s: 2, channels: 5, pool: max, stride: 2, dilation: 2}\n",
             "layers.yaml": b"- &a {name: q, n: 1, k: 2, m: 3}\n- {<<: *a, transB: T}\n",
             "layers.csv": b'Title\nname;M;N;K;layout;count\n#1;1.024;2;3;NT;\n"a;b";4;5;6;;2\n'
             b"Total;;;\n",
@@ -169,13 +215,30 @@ READERS = {
         {"csynth.xml": (Path(__file__).parent / "synthesis/csynth.xml").read_bytes()},
     ),
     "run": (lambda path: str(read_run(path, design()).table).encode(), {"run.json": record}),
-    "onnx": (read_model, {"float.onnx": float_model, "integer.onnx": integer_model}),
+    "onnx": (
+        partial(
+            read_model, specs=[design(dtype=t, epilogue="bias,relu") for t in ("int8", "float32")]
+        ),
+        {"float.onnx": float_model, "integer.onnx": integer_model},
+    ),
+    "network": (
+        partial(read_model, specs=[BYTES], judged=BYTES),
+        {f"{form}.onnx": partial(network, form) for form in ("QDQ", "QOperator")},
+    ),
+    "qonnx": (lambda path: checked(workload=path), {"qonnx.onnx": qonnx_model}),
+    "gguf": (
+        lambda path: checked(
+            design(dtype="nbits8", b_dtype="gguf"), workload=path, dims={"tokens": 3}
+        ),
+        {"model.gguf": gguf_model},
+    ),
     "rtl": (
         read_rtl,
         {"gemm.sv": top, "files.f": b"// sources\n+incdir+.+include\n+define+FAST=1\ngemm.sv\n"},
     ),
 }
 DAMAGE = {".onnx": [rewired] * 4 + [flipped, retyped], ".npy": [flipped, retyped]}
+DAMAGE[".gguf"] = [flipped] * 4 + [retyped]
 
 
 def rounds():

@@ -27,13 +27,13 @@ def values_of(name, data):
     return gguf.dequantize(data, kind(name))
 
 
-def write_gguf(path, tensors, keys=(), architecture="llama", **options):
+def write_gguf(path, tensors, keys=(), architecture="llama", tokens=2000, **options):
     """`tensors` has the type and the shape of each, by name. Their bytes are zeros."""
     writer = gguf.GGUFWriter(path, architecture, **options)
     for key, value in dict(keys).items():
         writer.add_uint32(f"{architecture}.{key}", value)
-    writer.add_token_list([f"token {number}" for number in range(2000)])
-    writer.add_token_scores([0.0] * 2000)
+    writer.add_token_list([f"token {number}" for number in range(tokens)])
+    writer.add_token_scores([0.0] * tokens)
     for name, (type_name, shape) in tensors.items():
         size = gguf.quant_shape_to_byte_shape(shape, kind(type_name))
         writer.add_tensor(name, np.zeros(size, np.uint8), raw_dtype=kind(type_name))
