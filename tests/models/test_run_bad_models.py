@@ -100,6 +100,14 @@ def test_a_damaged_equation_is_bad_input(rng, tmp_path):
     _refused_by_both_readers(tmp_path, proto, {"x": floats(rng, 2, 2)}, "no valid equation")
 
 
+@pytest.mark.parametrize("op", ["QLinearSigmoid", "QLinearLeakyRelu"])
+def test_a_node_that_would_abort_onnxruntime_is_bad_input(tmp_path, op):
+    proto = model(
+        f"(uint8[2,2] x) => (y) {{ y = com.microsoft.{op}(x, s, z, s) }}", s=0.5, z=np.uint8(3)
+    )
+    _refused_by_both_readers(tmp_path, proto, {"x": np.ones((2, 2), np.uint8)}, "last zero point")
+
+
 def test_dequantising_floats_is_left_to_the_cpu(rng):
     text = "(float[2,2] x) => (y) { d = DequantizeLinear(x, s) y = MatMul(d, x) }"
     run = gemmgen.run(design(), model(text, s=floats(rng, 2)), {"x": floats(rng, 2, 2)})

@@ -128,6 +128,11 @@ def load_graph(model: Model, *, weights: bool = True, given: Collection[str] = (
         equation = attributes(node).get("equation", b"?") if node.op_type == "Einsum" else b""
         if not _EQUATION.fullmatch(equation.replace(b" ", b"")):
             raise ModelError(f"it is damaged: {label(node)!r} has no valid equation")
+        if node.op_type in ("QLinearSigmoid", "QLinearLeakyRelu") and len(node.input) < 5:
+            raise ModelError(
+                f"the node {label(node)!r} leaves out its last zero point, which crashes "
+                "onnxruntime; give it one, or an empty name"
+            )
     inputs, outputs = list(bare.graph.input), [info.name for info in bare.graph.output]
     opsets = {_domain(opset.domain): opset.version for opset in bare.opset_import}
     parts = [lowered(node, opsets.get("", 1)) for node in nodes]
