@@ -49,7 +49,7 @@ def test_a_wrong_product_gives_status_1_and_no_figure(part, page, monkeypatch, c
 
 @pytest.mark.parametrize("part", benchmarks.PARTS)
 def test_a_part_finds_what_it_imports(part):
-    if part in ("models", "model_speed", "host_time"):
+    if part in ("models", "model_speed", "host_time", "whole_networks"):
         pytest.importorskip("huggingface_hub")
     assert callable(importlib.import_module(f"parts.{part}").measure)
 

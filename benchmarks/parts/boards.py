@@ -1,7 +1,4 @@
-"""The kernel's predicted time on whole boards, for the designs that `explore` finds.
-
-No rate of images is given, since the host's share of a model is not in these times.
-"""
+"""The kernel's predicted time on whole boards, for the designs that `explore` finds."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -13,7 +10,6 @@ import gemmgen
 
 WORK = {
     "8192³": {"size": (8192, 8192, 8192)},
-    "ResNet-50": {"workload": EXAMPLES / "workloads" / "resnet50.yaml"},
     "Llama 7B, a token": {"workload": EXAMPLES / "workloads" / "llama_7b_decode.yaml"},
 }
 #: The work, the board, the types of A and B, and the target.
@@ -23,8 +19,6 @@ CASES = [
     ("8192³", "u250", "float32", "float32", "hls"),
     ("8192³", "u250", "bfloat16", "bfloat16", "both"),
     ("8192³", "u250", "int8", "int8", "both"),
-    ("ResNet-50", "kv260", "int8", "int8", "rtl"),
-    ("ResNet-50", "kv260", "int8", "int8", "hls"),
 ]
 CLOCK_MHZ = 300
 

@@ -12,8 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import architectures
-import hub_models
-import networks
 import numpy as np
 import onnxruntime
 from results import Row, on_this_machine, require
@@ -32,7 +30,6 @@ MODELS = {
     "SmolLM2-135M, four bits, a token": architectures.smollm2,
     "ViT-B, dynamic int8": architectures.vit_b,
     "Whisper-tiny's encoder, dynamic int8": architectures.whisper_tiny,
-    "ResNet-50, static int8": lambda: (networks.resnet50(), {"image": hub_models.images()[0]}),
 }
 #: By the type of A. The other keys are the model's own, as `explore` takes them.
 SIZES = {

@@ -1,10 +1,9 @@
-"""Published models through `run`, beside onnxruntime, with one layer of each shape in the RTL.
+"""A published model through `run`, beside onnxruntime, with one layer of each shape in the RTL.
 
-Each runs on a small design with the types that `explore` takes from it. onnxruntime's quantisers
-make the four-bit MiniLM and the static ResNet-50. That is calibrated on eight views of one
-photograph, and must give the first of them the class that onnxruntime gives it.
+Each form runs on a small design with the types that `explore` takes from it. onnxruntime's
+quantiser makes the four-bit one.
 
-It downloads about 220 MB from the Hugging Face hub, and needs the `bench` extra.
+It downloads about 120 MB from the Hugging Face hub, and needs the `bench` extra.
 """
 
 from collections.abc import Iterator
@@ -12,9 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import hub_models
-import networks
-import numpy as np
-import onnxruntime
 from results import Row, require
 
 import gemmgen
@@ -88,16 +84,6 @@ def minilm(form: str, least: float) -> Row:
     return row
 
 
-def resnet() -> Row:
-    model, inputs = networks.resnet50(), {"image": hub_models.images()[0]}
-    run, row = _run("ResNet-50, static", model, None, inputs)
-    (alone,) = onnxruntime.InferenceSession(model).run(None, inputs)
-    ours, theirs = np.argmax(run.outputs["logits"]), np.argmax(alone)
-    require(ours == theirs, f"ResNet-50 gives class {ours}, and onnxruntime {theirs}")
-    return row
-
-
 def measure() -> Iterator[Row]:
     for form, least in LEAST_COSINE.items():
         yield minilm(form, least)
-    yield resnet()
