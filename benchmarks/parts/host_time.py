@@ -49,12 +49,15 @@ def quickest(*actions: Callable[[], object]) -> list[float]:
     return best
 
 
-@contextmanager
-def replaying_runner(model: Path, inputs: dict[str, Any]) -> Iterator[Runner]:
+def design_for(model: Path) -> gemmgen.Spec:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # it notes that attention stays on the CPU
         keys = keys_for(read_model(model, None), {})
-    spec = gemmgen.Spec(**keys, **SIZES[keys["dtype"]])
+    return gemmgen.Spec(**keys, **SIZES[keys["dtype"]])
+
+
+@contextmanager
+def replaying_runner(spec: gemmgen.Spec, model: Path, inputs: dict[str, Any]) -> Iterator[Runner]:
     runtime = SessionRuntime(spec, NumpySession(spec))
     runner = Runner(model, Accelerator(spec.design, runtime), threads=1)
     with runtime.tape.noting() as fetches:
@@ -71,7 +74,7 @@ def measure_model(name: str, model: Path, inputs: dict[str, Any]) -> Row:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model, options)
-    with replaying_runner(model, inputs) as runner:
+    with replaying_runner(design_for(model), model, inputs) as runner:
         ours, alone = quickest(
             lambda: runner.run(inputs, compare=False), lambda: session.run(None, inputs)
         )

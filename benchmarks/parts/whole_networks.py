@@ -12,6 +12,7 @@ import hub_models
 import networks
 import numpy as np
 import onnxruntime
+from parts.host_time import quickest, replaying_runner
 from results import Row, array_of, on_this_machine, require
 
 import gemmgen
@@ -58,7 +59,8 @@ def measure_network(name: str, target: str) -> Row:
     require(found.ok, found)
     spec = found.best.spec
     expected = gemmgen.run(spec, model, inputs)
-    require(expected.ok and expected.offloaded == 1, f"{name}:\n{expected}")
+    is_whole = all(layer.where == "kernel" for layer in expected.layers)
+    require(expected.ok and is_whole, f"{name}:\n{expected}")
     require(expected.launches == spec.units, f"{name}: {expected.launches} launches")
     if "logits" in expected.outputs:
         (alone,) = onnxruntime.InferenceSession(model).run(None, inputs)
@@ -66,6 +68,8 @@ def measure_network(name: str, target: str) -> Row:
     result, cycles = (in_rtl if target == "rtl" else in_hls)(spec, model, inputs)
     same = (np.array_equal(result.outputs[output], y) for output, y in expected.outputs.items())
     require(all(same), f"{name}: the {target} output differs from the reference")
+    with replaying_runner(spec, model, inputs) as runner:
+        (host_seconds,) = quickest(lambda: runner.run(inputs, compare=False))
     return {
         "network": name,
         "target": target,
@@ -74,7 +78,7 @@ def measure_network(name: str, target: str) -> Row:
         "simulated, ms": cycles / (1e3 * CLOCK_MHZ),
         "predicted, ms": 1e3 * found.best.predicted.seconds,
         "the DPU on a board, ms": published,
-        "host, ms": 1e3 * expected.host_seconds,
+        "host, ms": 1e3 * host_seconds,
         "MB moved": sum(expected.transferred.values()) / 1e6,
     }
 
