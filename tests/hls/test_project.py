@@ -81,7 +81,7 @@ def test_the_testbench_takes_a_size_and_fails_on_a_stray_write(tmp_path):
 @pytest.mark.parametrize(
     ("spec", "right", "wrong"),
     [
-        (FULL, "has_half && !is_even_tie", "has_half || (is_even_tie && false)"),
+        (FULL, "|| (value & 1) != 0", "|| true"),
         slow(FULL, "&& scaled < 0) scaled = 0", "&& scaled < -1) scaled = 0"),
         slow(ON_BYTES, "~int32_t(is_tie)", "~int32_t(is_tie && false)"),
         slow(FULL, "op_add(value, element.bias)", "op_max(value, element.bias)"),
