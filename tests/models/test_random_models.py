@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from support.images import BYTES
 from support.models import design, expected
+from support.outputs import slow
 from support.random_models import RandomModel
 
 import gemmgen
@@ -51,7 +52,7 @@ def devices():
         yield [stack.enter_context(gemmgen.accelerator(spec)) for spec, _ in DESIGNS]
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", [seed if seed < 20 else slow(seed) for seed in range(SEEDS)])
 def test_every_design_gives_onnxruntimes_outputs(devices, seed):
     model = RandomModel(seed)
     proto, sequence = model.later_inputs()

@@ -21,9 +21,9 @@ def design(name, mark=pytest.param, **keys):
 DESIGNS = [
     design("requantize", dtype="uint8", b_dtype="int8", out_dtype="int8", epilogue=EPILOGUES),
     design("bfloat16", dtype="bfloat16", out_dtype="bfloat16", epilogue=FLOAT_STEPS),
-    design("int48", dtype="int32", b_dtype="int16", acc_dtype="int48", epilogue=EPILOGUES),
+    design("int48", slow, dtype="int32", b_dtype="int16", acc_dtype="int48", epilogue=EPILOGUES),
     design("int4", dtype="int4", acc_dtype="int16"),
-    design("float8", dtype="float8_e4m3fn", b_dtype="float8_e5m2", acc_dtype="float16"),
+    design("float8", slow, dtype="float8_e4m3fn", b_dtype="float8_e5m2", acc_dtype="float16"),
     design("max-min", map_op="min", reduce_op="max", epilogue=["accumulate"]),
     design(
         "half-up", slow, dtype="int8", out_dtype="uint8", epilogue=EPILOGUES, rounding="half_up"

@@ -49,6 +49,7 @@ def test_size_memory_and_seed_need_no_rebuild_and_a_seed_repeats():
     assert verify(memory="hostile", seed=4)[0].counters == hostile[0].counters != ideal[0].counters
 
 
+@pytest.mark.slow
 def test_a_damaged_simulator_is_rebuilt():
     # A design of its own, because other tests may be running theirs.
     patch = replacing("gemm.sv", "endmodule", "endmodule  // to be damaged")
@@ -68,6 +69,7 @@ def test_the_traces_hold_the_operands_and_the_sums():
     assert streams["drain"].tolist() == [[int(total) % 2**32, 0] for total in case.expected.ravel()]
 
 
+@pytest.mark.slow
 def test_waves_are_written_whole_under_any_path(tmp_path, monkeypatch):
     folder = tmp_path / "mes ondes; é"
     folder.mkdir()
@@ -164,9 +166,10 @@ def test_every_stream_between_the_cores_parts_is_watched():
     assert streams == set(re.findall(r"bind gg_core gg_handshake_checker .* watch_(\w+)", binds))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "spec",
-    [SPEC, slow(SPEC.replace(dtype="int4", pes=3, tile_n=6, a_width=1, k_width=4, drain_width=8))],
+    [SPEC, SPEC.replace(dtype="int4", pes=3, tile_n=6, a_width=1, k_width=4, drain_width=8)],
     ids=["plain", "wide"],
 )
 def test_a_chain_of_separate_pe_models_is_the_same_cycle_for_cycle(monkeypatch, spec):

@@ -110,6 +110,7 @@ def test_a_layout_that_is_built_in_is_fast_too():
         assert cycles <= 1.02 * best.cycles
 
 
+@pytest.mark.slow
 def test_units_fill_the_dies_of_a_card_unless_one_is_pinned():
     keys = {"device": "u250", "dtype": "float64", "size": (8192, 8192, 8192), "k_width": 1}
     die = routable(load_device("u250").die)
@@ -146,6 +147,7 @@ def test_large_matrices_get_ranges_of_banks():
     assert "capacity" in explore(**keys, banks="0,1,2").error
 
 
+@pytest.mark.slow
 def test_it_says_when_its_winner_rounds_differently():
     keys = SMALL | {"dtype": "bfloat16", "size": (256, 256, 256), "lanes": 2}
     fused = explore(**keys)
