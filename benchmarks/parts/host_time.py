@@ -60,9 +60,10 @@ def design_for(model: Path) -> gemmgen.Spec:
 def replaying_runner(spec: gemmgen.Spec, model: Path, inputs: dict[str, Any]) -> Iterator[Runner]:
     runtime = SessionRuntime(spec, NumpySession(spec))
     runner = Runner(model, Accelerator(spec.design, runtime), threads=1)
-    with runtime.tape.noting() as fetches:
-        computed = runner.run(inputs)
+    computed = runner.run(inputs)
     require(computed.ok, f"{model}:\n{computed}")
+    with runtime.tape.noting() as fetches:  # a network's first inference fetches otherwise
+        runner.run(inputs, compare=False)
     with runtime.tape.playing(fetches):
         outputs = runner.run(inputs, compare=False).outputs
         same = (np.array_equal(outputs[name], y) for name, y in computed.outputs.items())

@@ -65,11 +65,11 @@ def measure_network(name: str, target: str) -> Row:
     if "logits" in expected.outputs:
         (alone,) = onnxruntime.InferenceSession(model).run(None, inputs)
         require(alone.argmax() == expected.outputs["logits"].argmax(), f"{name}: another class")
+    with replaying_runner(spec, model, inputs) as runner:
+        (host_seconds,) = quickest(lambda: runner.run(inputs, compare=False))
     result, cycles = (in_rtl if target == "rtl" else in_hls)(spec, model, inputs)
     same = (np.array_equal(result.outputs[output], y) for output, y in expected.outputs.items())
     require(all(same), f"{name}: the {target} output differs from the reference")
-    with replaying_runner(spec, model, inputs) as runner:
-        (host_seconds,) = quickest(lambda: runner.run(inputs, compare=False))
     return {
         "network": name,
         "target": target,
