@@ -105,7 +105,7 @@ def test_the_testbench_catches_a_fault_in_the_epilogue(tmp_path, spec, right, wr
 @pytest.mark.slow
 def test_the_testbench_catches_a_fault_in_the_window_engine(tmp_path):
     spec = SMALL.replace(dtype="int8", bus_bytes=8, window_lanes=2)
-    patch = edit("kernel/window_engine.h", "value > maxima", "value < maxima")
+    patch = edit("kernel/window_engine.h", "is_larger = value >", "is_larger = value <")
     finished = make(write_project(tmp_path, spec, patch))
     assert finished.returncode != 0
     assert re.findall("FAIL:.*, (.*)", finished.output) == ["repeated maxima"], finished.output

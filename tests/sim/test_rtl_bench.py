@@ -146,8 +146,8 @@ def test_a_hang_names_its_streams_and_the_next_call_runs():
         ),
         slow(
             "control/gg_memory_shell.sv",
-            ".stored_i     (stored)",
-            ".stored_i(w_valid_o && w_ready_i && w_last_o)",
+            "(stored && !window_is_reading)",
+            "(w_valid_o && w_ready_i && w_last_o)",
             "done was raised while",
         ),
     ],
