@@ -5,13 +5,16 @@ import sys
 from random import Random
 
 import pytest
+from support.images import BYTES
 
+import gemmgen
 from gemmgen import Problem
 from gemmgen.base import process
 from gemmgen.design.keys import KEYS
 from gemmgen.sim import campaign
 from gemmgen.sim.cases.draws import Trial, draw_spec, draw_trial
 from gemmgen.sim.cases.image_draws import draw_image_spec
+from gemmgen.sim.device.random_program import run_random_program
 from gemmgen.sim.stream.trial import draw_block
 from gemmgen_runtime.formats import ACCUMULATOR_FORMATS, ALL_FORMATS
 from gemmgen_runtime.interface import STEPS
@@ -101,3 +104,9 @@ def test_a_slice(options, capsys):
 def test_clang_builds_both_simulators():
     command = [sys.executable, "-m", "gemmgen.sim.campaign", "--start=7", "--designs=1"]
     assert process.run(command, env={"CXX": "clang++"}).output.rstrip().endswith("all exact")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_random_program_of_products_may_have_residuals(seed):
+    with gemmgen.accelerator(BYTES.replace(allow_wrap=True)) as device:
+        assert run_random_program(BYTES, device, seed) == ""

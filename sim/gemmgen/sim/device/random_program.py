@@ -101,6 +101,8 @@ def _record_call(
         return _Array(device.upload(given, role, layout=problem.layout), values)
 
     n, k, m = problem.n, problem.k, problem.m
+    if "residual" in options:  # it is drawn as a stack of one
+        options["residual"] = options["residual"].reshape(n, m)
     a = (spec.a == spec.out and result((n, k))) or uploaded(drawn.a, "a")
     b = (spec.b == spec.out and result((k, m))) or uploaded(drawn.b, "b")
     c = result((n, m), but=(a, b))
