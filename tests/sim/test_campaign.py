@@ -85,7 +85,16 @@ def test_a_failure_prints_how_to_repeat_it(monkeypatch, capsys):
     printed = capsys.readouterr().out
     assert "--seed 0 --start 8 --designs 1 --problems 5 --output hls" in printed
     assert "smallest: run_trials(spec, 'hls'" in printed
-    assert printed.endswith("2 designs, 10 problems: designs 7, 8 failed\n")
+    assert printed.endswith("2 kernels with 10 problems, 0 stream blocks: designs 7, 8 failed\n")
+
+
+def test_a_crash_fails_its_design_and_the_others_still_run(monkeypatch, capsys):
+    monkeypatch.setattr(campaign, "run_block", lambda *_, **__: {}["planted"])
+    monkeypatch.setattr(campaign, "run_trials", lambda *_, **__: [""])
+    assert campaign.main(["--designs=2", "--problems=2", "--start=6", "--output=hls"]) == 1
+    printed = capsys.readouterr().out
+    assert "KeyError: 'planted'" in printed
+    assert printed.endswith("1 kernels with 1 problems, 1 stream blocks: designs 6 failed\n")
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import signal
 import sys
 import textwrap
 import time
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -91,8 +92,19 @@ def draw_design(index: int, seed: int, problems: int) -> tuple[Spec, int, list[T
     return spec, memory_seed, [draw_trial(spec, rng, long=long) for _ in range(problems)]
 
 
+def _is_block(index: int) -> bool:
+    return index % _BLOCK_EVERY == _BLOCK_EVERY - 1
+
+
+def _message_of(error: Exception) -> str:
+    """An unforeseen error is one design's failure too, and must not end a run of hours."""
+    if isinstance(error, GemmgenError):
+        return str(error)
+    return "".join(traceback.format_exception(error)).rstrip()
+
+
 def run_design(index: int, seed: int, problems: int, outputs: Sequence[str] = OUTPUTS) -> Report:
-    if index % _BLOCK_EVERY == _BLOCK_EVERY - 1:
+    if _is_block(index):
         return run_stream_block(index, seed, outputs)
     started = time.monotonic()
     spec, memory_seed, trials = draw_design(index, seed, problems)
@@ -107,8 +119,8 @@ def run_design(index: int, seed: int, problems: int, outputs: Sequence[str] = OU
                 trial, message = shrink(runner, trials[first])
                 in_sequence = f"only after the calls before it, {trials[first]}: {messages[first]}"
                 findings.append(Finding(output, message or in_sequence, trial if message else None))
-        except GemmgenError as error:
-            findings.append(Finding(output, str(error)))
+        except Exception as error:
+            findings.append(Finding(output, _message_of(error)))
     return Report(index, spec, memory_seed, tuple(findings), time.monotonic() - started)
 
 
@@ -120,8 +132,8 @@ def run_stream_block(index: int, seed: int, outputs: Sequence[Any] = OUTPUTS) ->
     for output in outputs:
         try:
             message = run_block(spec, output, stall_seed, builds_in=builds_in)
-        except GemmgenError as error:
-            message = str(error)
+        except Exception as error:
+            message = _message_of(error)
         findings += [Finding(output, message)] if message else []
     return Report(index, spec, stall_seed, tuple(findings), time.monotonic() - started)
 
@@ -243,7 +255,9 @@ def describe(report: Report, seed: int, problems: int) -> str:
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m gemmgen.sim.campaign", description=__doc__)
     parser.add_argument("--designs", type=int, default=10)
-    parser.add_argument("--problems", type=int, help="in all; by default 17 for each design")
+    parser.add_argument(
+        "--problems", type=int, help="shared out over the designs; 17 each by default"
+    )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--start", type=int, default=0, help="number of the first design")
     parser.add_argument("--jobs", type=int, default=1, help="designs to run side by side")
@@ -290,7 +304,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("interrupted; go on from the next design with --start", file=sys.stderr)
         return 130
     verdict = f"designs {', '.join(map(str, failed))} failed" if failed else "all exact"
-    print(f"{options.designs} designs, {each * options.designs} problems: {verdict}")
+    blocks = sum(map(_is_block, indices))
+    kernels = options.designs - blocks
+    print(f"{kernels} kernels with {each * kernels} problems, {blocks} stream blocks: {verdict}")
     return 1 if failed else 0
 
 
