@@ -207,8 +207,6 @@ def _rtl_player(spec: Spec, bench: Bench, has_own_weights: bool, notes: list[str
     def play(frames: Sequence[Frame]) -> Played:
         sent = [frame for frame in frames if loads or frame.port == "a"]
         stalls = bench.memory == "hostile"
-        return simulators.play_rtl(
-            program, [spec], sent, stalls=stalls, seed=bench.seed, waves=waves
-        )
+        return simulators.play_rtl(program, spec, sent, stalls=stalls, seed=bench.seed, waves=waves)
 
     return play

@@ -4,9 +4,9 @@
 
 #include <cstring>
 
-#include GG_SOURCE
 #include "records.h"
 #include "scheduler.h"
+#include "sim/concurrent.cpp"
 
 using Packet = ap_axiu<8 * GG_BYTES, 1, 0, 0>;
 

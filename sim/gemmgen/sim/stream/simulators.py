@@ -46,24 +46,10 @@ def build_hls(
 ) -> Path:
     files = hls.files(spec, built_in)
     sources = {path: with_clock(text) for path, text in files.items() if "/" in path}
-    return compile_top(
-        sources, "sim/concurrent.cpp", spec.name, spec, not built_in, optimize, progress
-    )
-
-
-def compile_top(
-    sources: Mapping[str, str],
-    source: str,
-    top: str,
-    spec: Spec,
-    loads: bool,
-    optimize: bool = True,
-    progress: Progress | None = None,
-) -> Path:
-    """The simulator of the C++ function `top` in `source`. `sources` has the stand-ins in sim/."""
-    sources, compiler = {**sources, **_read("hls_main.cpp")}, toolchain.compiler(progress)
+    sources |= _read("hls_main.cpp")
+    compiler = toolchain.compiler(progress)
     command = [*compiler.command, *FLAGS, *(OPTIMIZE if optimize else ["-O0"])]
-    command += [*_defines(spec, loads), f"-DGG_TOP={top}", f'-DGG_SOURCE="{source}"']
+    command += [*_defines(spec, not built_in), f"-DGG_TOP={spec.name}"]
 
     def build(folder: Path) -> None:
         if progress:
@@ -121,23 +107,18 @@ def play_hls(program: Path, spec: Spec, frames: Sequence[Frame], *, bounded: boo
 
 def play_rtl(
     program: Path,
-    specs: Sequence[Spec],
+    spec: Spec,
     frames: Sequence[Frame],
     *,
     stalls: bool = False,
     seed: int = 0,
     waves: Path | None = None,
 ) -> Played:
-    """`specs` are the blocks that a row passes, which are usually one."""
-    first, last = StreamBlock(specs[0]), StreamBlock(specs[-1])
-    band_rows = max(spec.tile_n for spec in specs)
-    patience = _STALL_CYCLES + sum(
-        4 * frame_cycles(spec, band_rows, "rtl") + StreamBlock(spec).k * spec.tile_m
-        for spec in specs
-    )
-    rows = sum(ceil_div(len(f.words), first.a_words) for f in frames if f.port == "a")
-    options = [seed, int(stalls), patience, rows * last.c_words, *([waves] if waves else [])]
-    return _play(program, specs[0], frames, list(map(str, options)))
+    block = StreamBlock(spec)
+    patience = _STALL_CYCLES + 4 * frame_cycles(spec, spec.tile_n, "rtl") + block.k * spec.tile_m
+    rows = sum(ceil_div(len(f.words), block.a_words) for f in frames if f.port == "a")
+    options = [seed, int(stalls), patience, rows * block.c_words, *([waves] if waves else [])]
+    return _play(program, spec, frames, list(map(str, options)))
 
 
 def _play(program: Path, spec: Spec, frames: Sequence[Frame], options: list[str]) -> Played:

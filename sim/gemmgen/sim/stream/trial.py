@@ -48,6 +48,6 @@ def run_block(spec: Spec, output: Output, seed: int, *, builds_in: bool = False)
     else:
         sources = simulators.rtl_sources(spec, held)
         program = simulators.verilate_top(sources, spec.name, spec, not held, optimize=False)
-        played = simulators.play_rtl(program, [spec], frames, stalls=True, seed=seed)
+        played = simulators.play_rtl(program, spec, frames, stalls=True, seed=seed)
     answered = with_answers(spec, frames, weights, flush=output == "hls")
     return played.failure or first_fault(spec, played.frames, answered)

@@ -1,4 +1,4 @@
-// Three stream blocks, each wired straight to the next. perceptron.py generates them.
+// Three stream blocks, each wired straight to the next. ../perceptron.py generates them.
 module perceptron (
   input  logic        ap_clk,
   input  logic        ap_rst_n,

@@ -1,4 +1,4 @@
-// Three stream blocks in one dataflow region. perceptron.py generates them.
+// Three stream blocks in one dataflow region. ../perceptron.py generates them.
 #include <ap_axi_sdata.h>
 #include <hls_stream.h>
 
