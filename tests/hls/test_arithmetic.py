@@ -11,9 +11,10 @@ from support.outputs import slow, verify
 
 from gemmgen import Spec
 from gemmgen.base import process, toolchain
+from gemmgen.design.hls_sizing import dsp_use
 from gemmgen.design.problem import Problem
 from gemmgen.emit.hls.spelling import cpp_format
-from gemmgen.sim.cases.case import make_case
+from gemmgen.sim.cases.case import make_case, random_case
 from gemmgen.sim.cases.stimulus import edge_values
 from gemmgen_runtime.formats import FORMATS
 from gemmgen_runtime.reference.arithmetic import convert, from_bits, same, to_bits
@@ -132,3 +133,11 @@ def test_requantize_keeps_every_bit_that_a_zero_point_can_bring_back(rounding, a
     a, b = np.zeros((1, 1), np.int8), np.zeros((1, count), np.int8)
     epilogues = [Epilogue(**steps, c_zero=zero) for zero in (100, -(2**31), 2**31 - 1)]
     verify("hls", spec, [make_case(spec, Problem(1, 1, count), a, b, each) for each in epilogues])
+
+
+@pytest.mark.slow
+def test_a_cascade_is_exact_where_its_fields_are_no_wider_than_b():
+    """With one bit of A, `lengthen` drops the top field's sign, which reaches no lane's sum."""
+    spec = Spec(**SHAPE, k_width=2, bus_bytes=16, dtype="ap_ufixed<1,1>", b_dtype="ap_fixed<6,6>")
+    assert dsp_use(spec).cascade and dsp_use(spec).stride == spec.b.width
+    verify("hls", spec, [random_case(spec, Problem(8, 16, 96))])

@@ -11,7 +11,9 @@ import pytest
 from gemmgen import Spec
 from gemmgen.design.keys import EPILOGUES, LAYOUTS
 from gemmgen.emit import hls
+from gemmgen.emit.hls import spelling
 from gemmgen.sim.cases.draws import draw_spec
+from gemmgen_runtime.interface import FLAG_BITS
 
 WIDE_FEED = Spec(pes=128, lanes=8, tile_n=512, tile_m=512, a_width=2)
 FULL = Spec(dtype="int8", pes=4, lanes=4, tile_n=64, tile_m=64, layouts=LAYOUTS, epilogue=EPILOGUES)
@@ -307,3 +309,13 @@ def test_deep_storage_is_bound_to_ram_blocks():
     assert "variable=drain_queues type=fifo impl=uram" in wide
     assert "variable=sums type=ram_s2p impl=bram" in wide
     assert "uram" not in source(deep.replace(device="pynq-z2"))
+
+
+@each_spec
+def test_a_design_has_only_the_operators_and_flags_that_it_uses(spec):
+    text = source(spec)
+    names = set(re.findall(r"\b(?:op_[a-z]+|sort_key|is_zero|Wrapping)\b", text))
+    if not spec.epilogue:
+        flags = "|".join(map(spelling.constant, FLAG_BITS))
+        names |= set(re.findall(rf"\b(?:{flags}|Int32|Int64|Kept)\b", text))
+    assert [name for name in names if len(re.findall(rf"\b{name}\b", text)) < 2] == []

@@ -117,13 +117,17 @@ def context(spec: Spec) -> dict[str, Any]:
 def _interface(spec: Spec) -> dict[str, Any]:
     arguments, of_call = spec.interface.arguments.values(), spec.interface.call_arguments.values()
     codes = (sum(FLAG_BITS[name].mask for name in _transposes(layout)) for layout in spec.layouts)
+    unused = [a for a in arguments if isinstance(a, Pointer) and not a.used]
+    flags = {*spec.interface.flag_bits, *(pointer.step for pointer in unused)}
+    if sizing.reads_old_c(spec):  # its planner is that of the per-column arrays
+        flags.add("columns_per_item")
     return {
         "arguments": list(arguments),
         # An unused pointer is passed on too, so that it can be given an access.
         "used_arguments": [a for a in of_call if a.used or a.is_pointer],
-        "unused_pointers": [a for a in arguments if a.is_pointer and not a.used],
+        "unused_pointers": unused,
         "adapters": sizing.adapters(spec),
-        "flag_bits": FLAG_BITS.values(),
+        "flag_bits": [bit for name, bit in FLAG_BITS.items() if name in flags],
         "layout_mask": sum(1 << code for code in codes),
     }
 

@@ -40,6 +40,7 @@ def context(spec: Spec) -> dict[str, Any]:
             "FormatC": spec.out,
         },
         "hazard_cycles": datapath.hls_hazard_cycles(spec),
+        "operators": spelling.operators(spec),
         "map_function": spelling.map_function(spec),
         "bind_add": spelling.binding(spec, "add"),
         "bind_multiply": spelling.binding(spec, "mul"),

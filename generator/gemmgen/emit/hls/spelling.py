@@ -39,6 +39,20 @@ def map_function(spec: Spec) -> str:
     return f"op_{spec.map_op}"
 
 
+def operators(spec: Spec) -> set[str]:
+    """The operators on sums that the array or the epilogue calls."""
+    steps, found = set(spec.epilogue), {spec.map_op, spec.reduce_op}
+    accumulates = "accumulate" in steps and spec.is_multiply_add
+    if accumulates or "bias" in steps:
+        found.add("add")
+    if accumulates or "scale" in steps:
+        found.add("multiply")
+    # These steps have a ReLU of their own, on floats or on bytes.
+    if "relu" in steps and not steps & {"dequantize", "table", "residual"}:
+        found.add("max")
+    return found
+
+
 def binding(spec: Spec, operator: str, of_floats: bool | None = None) -> str | None:
     """The options of bind_op for `add` or `mul`, or None to leave the choice to Vitis.
 
