@@ -97,7 +97,7 @@ def _from_open_tools(spec: Spec, device: Device, progress: Progress | None) -> S
 
 def _from_vitis(spec: Spec, report: vitis.Report) -> SynthResult:
     device = spec.board
-    notes = ["our estimate for the C++ adds up AMD's published operator costs"]
+    notes = ["our estimate for the C++ is rough, and was not fitted to any report of this kernel"]
     problems: list[str] = []
     if report.top and report.top != spec.name:
         notes.append(f"the report is for {report.top!r}, but the spec's name is {spec.name!r}")

@@ -24,8 +24,7 @@ _MODELS = {"rtl": rtl.by_block, "hls": hls.by_block}
 def by_block(spec: Spec, output: Output = "rtl") -> dict[str, Resources]:
     """The estimate for each of one unit's `BLOCKS`, on the spec's device or else on UltraScale+.
 
-    The RTL's model follows Yosys. The HLS one adds up AMD's published operator costs and has never
-    been compared with Vitis.
+    The RTL's model follows Yosys. The HLS one is rough, and has never been compared with Vitis.
     """
     if output not in _MODELS:
         raise InputError(f"output is {output!r}; use rtl or hls")

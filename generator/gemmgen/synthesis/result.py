@@ -61,7 +61,7 @@ class SynthResult:
         counts = {**self.blocks, self.tool: self.resources, "our estimate": self.estimated}
         rows = [[name, *(f"{n:,}" for n in row.to_dict().values())] for name, row in counts.items()]
         used, estimated = self.resources.to_dict(), self.estimated.to_dict()
-        errors = (f"{estimated[key] / n - 1:+.0%}" if n else "-" for key, n in used.items())
+        errors = (f"{estimated[key] / n - 1:+z.0%}" if n else "-" for key, n in used.items())
         rows.append(["estimate's error", *errors])
         if self.device:
             chip = self.device.chip.to_dict()
