@@ -194,6 +194,23 @@ def test_the_record_of_a_run_has_the_calls_that_check_times(tmp_path, spec):
     assert recorded[0].windows and recorded[-1].is_for_engine == (spec is BYTES)
 
 
+def test_the_record_has_a_folded_layer_and_slices_as_they_ran(tmp_path):
+    net, spec = Net((1, 3, 8, 8)), BYTES.replace(layouts="TN,NN")
+    x = net.conv("x", 16, 2, strides=[2, 2], pads=[0] * 4)
+    y = net.conv(
+        net.add("Slice", net.conv(net.add("Slice", x, [8], [16], [1]), 8), [1], [4], [1]), 4
+    )
+    path = saved(tmp_path, net.quantized(y))
+    ran = gemmgen.run(spec, path, net.input())
+    recorded = read_run(ran, spec).work
+    assert (ran.layers[0].shape, recorded[0].k, recorded[1].pitches) == ((16, 12, 16), 16, (16, 0))
+    assert [one.call for one in recorded] == [one.call for one in work_for(spec, workload=path)]
+    for damage in ({"shape": [1, 2]}, {"shape": [1, 2, 3], "pitches": [-1, "wide"]}):
+        ran.layers[0].call.update(damage)
+        with pytest.raises(gemmgen.InputError, match="not what `gemmgen run` gave"):
+            read_run(ran, spec)
+
+
 @pytest.mark.parametrize("damage", [{"groups": 0}, {"m": "many"}, {"windows": {"y": {}}}])
 def test_a_damaged_walk_in_a_record_is_refused(tmp_path, damage):
     net = Net((1, 4, 4, 4))

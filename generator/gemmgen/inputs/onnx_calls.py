@@ -19,7 +19,6 @@ from gemmgen_runtime.models.graph import Graph, label
 from gemmgen_runtime.models.layers import Layer, plan
 from gemmgen_runtime.models.networks import DeviceLayer, Network, Stage, plan_network
 from gemmgen_runtime.models.networks.loading import is_worthwhile
-from gemmgen_runtime.models.networks.parts import Image
 from gemmgen_runtime.models.networks.planning import keeps_networks
 from gemmgen_runtime.models.operands import Product
 from gemmgen_runtime.models.placement import place
@@ -111,16 +110,12 @@ def _call(layer: DeviceLayer, spec: Spec) -> ModelProduct:
         sizes = Problem(*layer.sizes)
     problem = replace(
         sizes,
-        layout=next(layout for layout in spec.layouts if layout[0] == "N"),
+        layout=spec.image_layout,
         name=layer.name,
         table=layer.table is not None,
         residual=layer.residual is not None,
-        pitches=(_pitch(layer.source), _pitch(layer.output)),
+        pitches=layer.pitches,
         is_bare="requantize" not in layer.steps,
     )
     types = spec.dtype, spec.b_dtype, spec.out_dtype
     return ModelProduct(problem, "requantize", types, frozenset(layer.steps))
-
-
-def _pitch(image: Image) -> int:
-    return 0 if image.channels == image.root.channels else image.root.channels

@@ -47,6 +47,12 @@ def is_record(path: Path) -> bool:
     return isinstance(fields, dict) and {"spec", "model", "offloaded", "layers"} <= fields.keys()
 
 
+def _counts(values: list[int]) -> list[int]:
+    if not all(isinstance(value, int) and 0 <= value < 1 << 32 for value in values):
+        raise ValueError
+    return values
+
+
 def _problem(layer: LayerResult, spec: Spec) -> Problem | None:
     if layer.walk:
         windows, groups = Windows.from_dict(layer.walk["windows"]), layer.walk["groups"]
@@ -54,12 +60,20 @@ def _problem(layer: LayerResult, spec: Spec) -> Problem | None:
             raise ValueError
         sizes = Problem.of_images(windows, layer.walk["m"], layer.walk["images"], groups)
         sizes = replace(sizes, is_bare=not (windows.has_weights or "requantize" in layer.fused))
+    elif layer.call:
+        n, k, m = _counts(layer.call["shape"])
+        sizes = Problem(n, k, m)
     elif layer.shape:
         sizes = Problem(*layer.shape, batch=layer.batch)
     else:
         return None
+    if layer.call:
+        a, c = _counts(layer.call["pitches"])
+        sizes = replace(sizes, pitches=(a, c))
+    # A network's layers never transpose A.
+    layout = next((x for x in spec.layouts if x[0] == "N" or not layer.call), spec.layouts[0])
     table, residual = (step in layer.fused for step in OWN_STEPS)
-    return replace(sizes, layout=spec.layouts[0], name=layer.name, table=table, residual=residual)
+    return replace(sizes, layout=layout, name=layer.name, table=table, residual=residual)
 
 
 def read_run(run: Any, spec: Spec) -> RunRecord:

@@ -20,6 +20,9 @@ from .weights import Array
 
 Shape = tuple[int, ...]
 
+DISPUTED = "runtimes disagree on where its windows lie; give it plain pads"
+_SAME = (b"SAME_UPPER", b"SAME_LOWER")
+
 
 class Geometry(ABC):
     """C is `stack` products of n x k by k x m. Shapes that do not multiply raise ValueError."""
@@ -35,6 +38,8 @@ class Geometry(ABC):
     #: Whether a layer of the same kind can take the output as whole rows of C.
     writes_in_place: bool
     is_depthwise = False
+    #: Whether `auto_pad` leaves pixels over. onnxruntime then crops the image, and onnx does not.
+    is_disputed = False
     #: The elements that `to_a` allocates to unfold an image.
     unfolded = 0
     #: Whether the kernel walks an image's windows, so that `to_a` gives the image itself.
@@ -163,6 +168,8 @@ class Convolution(Geometry):
             raise ValueError("a group count, stride, dilation or filter size is below 1")
         self._reach = [d * (size - 1) + 1 for d, size in zip(self._dilations, w[2:], strict=True)]
         self._pads = self._padding(options)
+        if options.get("auto_pad") in _SAME:
+            self.is_disputed = min(self._missing()) < -1
         axes = zip(x[2:], self._pads, self._reach, self._strides, strict=True)
         self._pixels = [(size + sum(pad) - reach) // step + 1 for size, pad, reach, step in axes]
         if min(self._pixels) < 1:
@@ -203,13 +210,17 @@ class Convolution(Geometry):
     def _padding(self, options: dict[str, Any]) -> list[tuple[int, int]]:
         """Before and after, on each axis of the image."""
         mode, rank = options.get("auto_pad", b"NOTSET"), len(self._window)
-        if mode not in (b"SAME_UPPER", b"SAME_LOWER"):
+        if mode not in _SAME:
             pads = (mode != b"VALID" and options.get("pads")) or [0] * (2 * rank)
             return list(zip(pads[:rank], pads[rank:], strict=True))
-        axes = zip(self._x[2:], self._strides, self._reach, strict=True)
-        totals = [max((size - 1) // step * step + reach - size, 0) for size, step, reach in axes]
+        totals = [max(count, 0) for count in self._missing()]
         halves = [(total // 2, total - total // 2) for total in totals]
         return halves if mode == b"SAME_UPPER" else [(after, before) for before, after in halves]
+
+    def _missing(self) -> list[int]:
+        """The pixels that each axis lacks for a window at every stride. It may have some over."""
+        axes = zip(self._x[2:], self._strides, self._reach, strict=True)
+        return [(size - 1) // step * step + reach - size for size, step, reach in axes]
 
     def to_a(self, x: Any, padding: Any = 0) -> Any:
         """K runs over the window, and within that over the channels."""

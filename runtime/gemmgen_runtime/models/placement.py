@@ -15,7 +15,7 @@ from gemmgen_runtime.machine import Machine
 
 from . import fixes
 from .errors import Unsupported
-from .geometry import Convolution
+from .geometry import DISPUTED, Convolution
 from .layers import Layer
 from .operands import Form, Product, Role
 
@@ -97,6 +97,8 @@ def place(machine: Machine, product: Product, quantize: bool) -> Plan:
         )
     if machine.is_fixed_point:
         raise Unsupported("the design is for fixed point, which no ONNX operator has")
+    if geometry.is_disputed:
+        raise Unsupported(DISPUTED)
     windows = geometry.windows_on(machine) if isinstance(geometry, Convolution) else None
     if windows and (reason := windows.past_limits(machine)):
         raise Unsupported(reason)

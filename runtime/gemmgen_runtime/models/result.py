@@ -53,6 +53,9 @@ class LayerResult:
     #: Where the kernel slid windows over an image: the `windows`, the number of `images` and
     #: `groups`, and the `m` channels that each group gives.
     walk: dict[str, Any] | None = None
+    #: For a layer of a network: the `shape` that the kernel ran, which may not be the model's, and
+    #: the `pitches` of its input and its result where those are slices.
+    call: dict[str, Any] | None = None
 
     @property
     def ok(self) -> bool:

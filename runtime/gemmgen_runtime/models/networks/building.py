@@ -57,6 +57,8 @@ class Builder:
 
     def in_order(self, x: Curve, node: NodeProto) -> Curve:
         """The same values, with a higher level for each higher one."""
+        if np.isnan(x.values).any():
+            raise Unsupported("its input may be NaN, which has no place in an order")
         order = np.argsort(x.values, kind="stable")
         image = self.mapped(x.node or node, x.image, np.argsort(order))
         return x._replace(image=image, values=x.values[order])

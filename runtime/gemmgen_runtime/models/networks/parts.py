@@ -144,6 +144,13 @@ class DeviceLayer:
         return windows.pixels, windows.taps * (windows.channels if windows.on_array else 1), m
 
     @property
+    def pitches(self) -> tuple[int, int]:
+        """The channels of the buffers that its input and its result are slices of, or else 0."""
+        images = self.source, self.output
+        a, c = (0 if x.channels == x.root.channels else x.root.channels for x in images)
+        return a, c
+
+    @property
     def steps(self) -> tuple[str, ...]:
         """The epilogue steps that it has on."""
         requantizes = self.rounds or (self.relu and not self.residual)

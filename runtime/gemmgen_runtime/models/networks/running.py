@@ -167,7 +167,8 @@ class LoadedNetwork:
             options["residual"] = array(layer.residual.image)
         if (weights := arguments.weights) is not None:
             patch = layer.fold and (layer.fold.y.taps, layer.fold.x.taps)
-            key = layer.product and layer.product.layer.output, layer.picks, weights.shape, patch
+            origin = layer.product.layer.output if layer.product else weights.tobytes()
+            key = origin, weights.shape, patch
             if windows is None:
                 return partial(device.matmul, x, self._kept(key, weights, "b"), **options)
         assert windows is not None
@@ -192,6 +193,7 @@ class LoadedNetwork:
 def _row(layer: DeviceLayer) -> LayerResult:
     """A product has the model's own sizes, however the device does it."""
     row = LayerResult(layer.name, layer.op, "kernel", macs=0, fused=layer.steps)
+    row = replace(row, call={"shape": layer.sizes, "pitches": layer.pitches})
     if layer.windows:
         row = row.with_walk(layer.windows, layer.sizes[2], layer.source.shape[0], layer.groups)
     return row.with_sizes(layer.product.geometry) if layer.product else row

@@ -13,7 +13,7 @@ from gemmgen_runtime.machine import Machine
 from gemmgen_runtime.windows import Axis, Windows
 
 from ..errors import Unsupported
-from ..geometry import Convolution, Shape
+from ..geometry import DISPUTED, Convolution, Shape
 from ..operands import Product
 from ..weights import Array
 from .folding import folds_to_a_product
@@ -65,6 +65,8 @@ def of_product(
         if source.shape[1:3] == (1, 1):
             return None, 1
         return require_limits(design, whole("convolution", source.shape)), 1
+    if geometry.is_disputed:
+        raise Unsupported(DISPUTED)
     if geometry.reads_in_place:
         return None, 1
     if (windows := geometry.windows_on(design)) is None:
@@ -97,7 +99,7 @@ def of_pooling(operation: str, options: dict[str, Any], x: Shape, y: Shape) -> W
         places = np.add.outer(starts, np.arange(0, axis.span, axis.dilation))
         sees_image = ((places >= 0) & (places < axis.size)).any(1).all()
         if is_odd or axis.pad >= axis.taps or not sees_image:
-            raise Unsupported("runtimes disagree on where its windows lie; give it plain pads")
+            raise Unsupported(DISPUTED)
         is_padded = axis.pad or axis.start(axis.out - 1) + axis.span > axis.size
         counts_all = options.get("count_include_pad") and geometry.shape == y
         if operation == "sum_pool" and is_padded and not counts_all:

@@ -37,6 +37,8 @@ _POOLINGS |= dict.fromkeys(("AveragePool", "GlobalAveragePool", "ReduceMean"), "
 #: Where the quantised form of each operator has its first operand, and its result's scale. An
 #: operand is three inputs: its bytes, its scale and its zero point.
 _QLINEAR = {"Add": (0, 6), "AveragePool": (0, 3), "GlobalAveragePool": (0, 3), "Concat": (2, 0)}
+#: With a larger scale, the graph's own floats might overflow where the device's sums do not.
+_MOST_SCALE = 1e19
 
 
 class Tracer:
@@ -108,6 +110,8 @@ class Tracer:
         op, inputs = str(node.op_type), [*node.input, "", ""]
         if node.domain not in ("", MICROSOFT):
             raise Unsupported(f"the device has no {op}")
+        if op == "Cast" and self._type(inputs[0]) == self._type(node.output[0]):
+            op = "Identity"  # PyTorch writes one after each QuantizeLinear
         if op == "DequantizeLinear":
             self._values[node.output[0]] = self._dequantized(*inputs[:3])
         elif op == "QuantizeLinear":
@@ -185,7 +189,7 @@ class Tracer:
         given = sliding.options_of(node) if node.op_type == "Clip" else {"min": 0}
         pairs = zip(("min", "max"), node.input[1:], strict=False)
         given |= {key: numbers[name].item() for key, name in pairs if name}
-        least, most = np.clip(limits, given.get("min", -np.inf), given.get("max", np.inf))
+        least, most = np.fmin(np.fmax(limits, given.get("min", -np.inf)), given.get("max", np.inf))
         return least, most
 
     def _pooled(self, op: str, node: NodeProto, x: Value, shape: Shape) -> Value:
@@ -209,6 +213,8 @@ class Tracer:
         return self._moved(node, [x], shape, lambda xs: builder.maximum(node, xs[0], windows))
 
     def _resized(self, node: NodeProto, x: Value, shape: Shape) -> Value:
+        if not all(name in self._shapes.values for name in node.input[1:] if name):
+            raise Unsupported("its region or its scales are not constant")
         names = node.input[1:2] if len(node.input) == 2 else node.input[2:3]
         scales = [self._shapes.values[name] for name in names if name]
         windows = sliding.of_resizing(node, self._opsets.get("", 1), scales, x.shape, shape)
@@ -299,7 +305,7 @@ class Tracer:
         ]
 
     def _quantize(self, node: NodeProto, x: Value, output: str, scale: str, zero: str) -> None:
-        dtype = self._shapes.tensors[output].dtype
+        dtype = self._type(output)
         image = self.builder.rounded(x, self._quantization(scale, zero, dtype), node)
         self._keep(output, curves.bytes_in(image, x.shape, dtype))
         if isinstance(x, Unrounded):
@@ -332,7 +338,7 @@ class Tracer:
     def _value(self, name: str) -> Value:
         """Any tensor of bytes will do, since the host can send it."""
         if name not in self._values:
-            shape, dtype = self._shape(name), self._shapes.tensors[name].dtype
+            shape, dtype = self._shape(name), self._type(name)
             if dtype not in BYTES:
                 raise Unsupported("its input is not quantised to bytes")
             image = Image(sliding.image_shape(shape))
@@ -347,8 +353,8 @@ class Tracer:
         known, names = self._shapes.values, filter(None, (scale, zero))
         if dtype not in BYTES or not all(name in known and known[name].size == 1 for name in names):
             raise Unsupported("the kernel keeps only bytes with one constant scale")
-        if known[scale].dtype != np.float32 or not 0 < known[scale].item() < math.inf:
-            raise Unsupported("its scale is not a positive float32")
+        if known[scale].dtype != np.float32 or not 0 < known[scale].item() < _MOST_SCALE:
+            raise Unsupported(f"its scale is not a float32 between 0 and {_MOST_SCALE:g}")
         level = (int(known[zero].item()) if zero else 0) - int(np.iinfo(dtype).min)
         return Quantization(known[scale].item(), level)
 
@@ -356,6 +362,9 @@ class Tracer:
         if not isinstance(tensor := self._shapes.tensors.get(name), np.ndarray):
             raise Unsupported("its shapes depend on the data")
         return tuple(tensor.shape)
+
+    def _type(self, name: str) -> np.dtype[Any]:
+        return np.asarray(self._shapes.tensors[name]).dtype
 
     def _listed(self, node: NodeProto, at: int) -> list[int]:
         """An optional input that holds constant integers."""
