@@ -18,7 +18,7 @@ from gemmgen.sim import hls
 from gemmgen.sim.cases.call import Ending
 from gemmgen.sim.cases.case import random_case
 from gemmgen.sim.rtl import bench_build, verilate
-from gemmgen_runtime.registers import ARGUMENTS, CONTROL
+from gemmgen_runtime.registers import CONTROL
 
 conditions = on_this_machine
 
@@ -51,7 +51,8 @@ def bare_harness(spec: Spec, memory: Path) -> Cost:
     case, harness = random_case(spec, Problem(SIZE, SIZE, SIZE)), SOURCES / "bare_harness.cpp"
     sources = {**bench_build.kernel_sources(spec), harness.name: harness.read_text()}
     program = verilate.executable(sources, spec.name, options=bench_build.KERNEL_OPTIONS)
-    writes = [(ARGUMENTS[name].offset, value) for name, value in case.call.arguments.items()]
+    registers = spec.interface.arguments
+    writes = [(registers[name].offset, value) for name, value in case.call.arguments.items()]
     writes += [(CONTROL[name].offset, 1) for name in ("gie", "ier", "ctrl")]
     with memory.open("wb") as file:
         for buffer in case.call.buffers.values():

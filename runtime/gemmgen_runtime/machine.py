@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property, lru_cache
 
-from gemmgen_runtime import interface as table
+from gemmgen_runtime import design_interface
 from gemmgen_runtime.fixed_point import Fixed, Quantizer
 from gemmgen_runtime.formats import ALL_FORMATS, Format
 from gemmgen_runtime.intmath import lcm, next_pow2
@@ -120,7 +120,7 @@ class Machine:
         return self.units * self.pes * self.lanes * self.k_width
 
     @cached_property
-    def interface(self) -> table.Interface:
+    def interface(self) -> design_interface.Interface:
         """One unit's ports, arguments and epilogue steps."""
         formats = (self.dtype, self.b_dtype, self.acc_dtype, self.out_dtype)
         queues, engine = self.units * self.programs, bool(self.window_lanes)
@@ -243,9 +243,9 @@ def _interface(
     queues: int,
     convolution: bool,
     window_engine: bool,
-) -> table.Interface:
+) -> design_interface.Interface:
     """A search makes thousands of specs, which have few interfaces between them."""
     names = {"dtype": a, "b_dtype": b, "acc_dtype": acc, "out_dtype": out}
     formats = {key: ALL_FORMATS[name] for key, name in names.items()}
     formats["b_dtype"] = formats["b_dtype"].as_weights
-    return table.build(formats, epilogue, b_ports, queues, convolution, window_engine)
+    return design_interface.build(formats, epilogue, b_ports, queues, convolution, window_engine)

@@ -1,11 +1,8 @@
-"""The registers that every kernel has. interface.py gives one design's arguments."""
+"""The registers that every kernel has. design_interface.py gives one design's arguments."""
 
 from __future__ import annotations
 
-from gemmgen_runtime import interface
-from gemmgen_runtime.formats import FORMATS
-from gemmgen_runtime.interface import Bit as Bit
-from gemmgen_runtime.interface import Register as Register
+from gemmgen_runtime.interface import Bit, Register
 
 
 def _bits(*bits: Bit) -> dict[str, Bit]:
@@ -34,13 +31,6 @@ CTRL_BITS = _bits(
     Bit("ap_ready", 3, "ready for the next start; cleared by reading"),
     Bit("auto_restart", 7, "start again after each run"),
     Bit("interrupt", 9, "the state of the interrupt line"),
-)
-
-#: The arguments that every kernel begins with, in order.
-ARGUMENTS = _registers(
-    *interface.build(
-        dict.fromkeys(("dtype", "b_dtype", "acc_dtype", "out_dtype"), FORMATS["int32"])
-    ).arguments.values()
 )
 
 #: Read-only, and in the RTL only. Each describes the last run.

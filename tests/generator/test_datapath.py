@@ -2,7 +2,6 @@
 
 import pytest
 
-from gemmgen.design.datapath import products_per_dsp
 from gemmgen.design.dot import dsp_use
 from gemmgen.design.spec import Spec
 
@@ -30,18 +29,18 @@ def design(**keys):
 )
 def test_products_per_dsp_by_family(a, b, ultrascale, series_7):
     counts = [
-        products_per_dsp(design(dtype=a, b_dtype=b, device=device))
+        dsp_use(design(dtype=a, b_dtype=b, device=device)).products
         for device in (None, "u250", "pynq-z2", "ecp5-85f")
     ]
     assert counts == [ultrascale, ultrascale, series_7, 1]
 
 
 def test_no_more_products_share_a_dsp_than_there_are_lanes():
-    assert [products_per_dsp(design(dtype="int4", lanes=n)) for n in (1, 2, 4, 8)] == [1, 2, 4, 4]
+    assert [dsp_use(design(dtype="int4", lanes=n)).products for n in (1, 2, 4, 8)] == [1, 2, 4, 4]
 
 
 def test_only_products_are_packed():
-    assert products_per_dsp(design(dtype="int8", map_op="add", reduce_op="min")) == 1
+    assert dsp_use(design(dtype="int8", map_op="add", reduce_op="min")).products == 1
 
 
 @pytest.mark.parametrize(
@@ -71,4 +70,4 @@ def test_cascades_by_family(a, b, ultrascale, series_7):
 
 def test_three_products_share_a_dsp_only_where_that_saves_one():
     designs = [design(dtype="int8", b_dtype="int4", lanes=n) for n in (2, 4, 8, 16)]
-    assert [products_per_dsp(spec) for spec in designs] == [2, 2, 3, 3]
+    assert [dsp_use(spec).products for spec in designs] == [2, 2, 3, 3]

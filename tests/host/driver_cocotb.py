@@ -6,11 +6,12 @@ import cocotb
 import numpy as np
 import pytest
 from cocotb.task import bridge, resume
+from support.arguments import ARGUMENTS
 from support.runtimes import Board, fake_pynq, load_driver
 
 import gemmgen
 from gemmgen.sim.rtl.bench import Bench
-from gemmgen_runtime.registers import ARGUMENTS, CONTROL
+from gemmgen_runtime.registers import CONTROL
 
 
 class RtlRegisters:

@@ -7,11 +7,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from support.arguments import ARGUMENTS
 
 import gemmgen
 from gemmgen.base import process, toolchain
 from gemmgen.emit import host
-from gemmgen_runtime.registers import ARGUMENTS
 
 STAND_INS = Path(__file__).with_name("stand_ins")
 SPEC = gemmgen.Spec(dtype="int8", pes=4, lanes=4, tile_n=64, tile_m=64, layouts=["NT"])

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+from support.arguments import ARGUMENTS
 
 from gemmgen.base.tables import Table
 from gemmgen_runtime import registers
@@ -22,7 +23,7 @@ def bit_table(register, bits):
 
 
 TABLES = {
-    "arguments": register_table(*registers.CONTROL.values(), *registers.ARGUMENTS.values()),
+    "arguments": register_table(*registers.CONTROL.values(), *ARGUMENTS.values()),
     "ctrl": bit_table("ctrl", registers.CTRL_BITS),
     "flags": bit_table("flags", FLAG_BITS),
     "counters": register_table(registers.STATUS, *registers.COUNTERS.values()),

@@ -8,12 +8,13 @@ import cocotb
 import numpy as np
 from cocotb.triggers import ClockCycles, RisingEdge
 from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiRam
+from support.arguments import ARGUMENTS
 
 from gemmgen.design.problem import Problem
 from gemmgen.sim import session
 from gemmgen.sim.cases.call import Ending
 from gemmgen.sim.cases.case import random_case
-from gemmgen_runtime.registers import ARGUMENTS, CONTROL, COUNTERS, CTRL_BITS, STATUS
+from gemmgen_runtime.registers import CONTROL, COUNTERS, CTRL_BITS, STATUS
 
 CTRL, GIE, IER, ISR = (CONTROL[name].offset for name in ("ctrl", "gie", "ier", "isr"))
 START, DONE, IDLE, READY, RESTART, INTERRUPT = (bit.mask for bit in CTRL_BITS.values())

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import cocotb
 import numpy as np
+from support.arguments import ARGUMENTS
 
 from gemmgen.design.problem import Problem
 from gemmgen.sim.cases.case import random_case
 from gemmgen.sim.cases.image import Placement
 from gemmgen.sim.rtl.bench import Bench
 from gemmgen.sim.rtl.memory import DECERR, SLVERR
-from gemmgen_runtime.registers import ARGUMENTS, CONTROL, CTRL_BITS, STATUS, STATUS_BITS
+from gemmgen_runtime.registers import CONTROL, CTRL_BITS, STATUS, STATUS_BITS
 
 CTRL = CONTROL["ctrl"].offset
 PROBLEM = Problem(11, 9, 19, batch=2)

@@ -8,6 +8,7 @@ from support.operands import edge_classes, every_pair, every_value, random_patte
 from support.units import Bench, accepted_units, assert_same, unit, verilate
 
 from gemmgen.design import datapath
+from gemmgen.design.dot import dsp_use
 from gemmgen_runtime.operators import OPERATORS
 from gemmgen_runtime.reference.arithmetic import (
     add_with_infinity,
@@ -123,7 +124,7 @@ def check_random(bench, dut):
 
 def check_packing(bench, dut, a_values, *b_values):
     """Every combination of the values given for a and for each lane's b."""
-    assert datapath.products_per_dsp(dut.spec) == len(b_values)
+    assert dsp_use(dut.spec).products == len(b_values)
     a, *b = (grid.ravel() for grid in np.meshgrid(a_values, *b_values))
     check(bench, dut, [a], [[lane] for lane in b])
 
@@ -157,7 +158,7 @@ def test_lanes_equal_numpy(bench, dut):
 def test_full_cascades_with_every_lane_at_its_limits(tmp_path):
     bench = Bench(CASCADES, tmp_path)
     for dut in CASCADES:
-        spec, shared = dut.spec, datapath.products_per_dsp(dut.spec)
+        spec, shared = dut.spec, dsp_use(dut.spec).products
         limits = [edge_classes(fmt)[[0, 1, -3, -1]] for fmt in (spec.a, *[spec.b] * shared)]
         a, *b = (np.tile(grid.ravel(), 4 * spec.k_width) for grid in np.meshgrid(*limits))
         columns = [[b[lane % shared]] * spec.k_width for lane in range(spec.lanes)]

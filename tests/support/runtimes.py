@@ -10,10 +10,11 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+from support.arguments import ARGUMENTS
 
 from gemmgen.emit.host import driver
 from gemmgen.sim.cases.call import Buffer, CallImage
-from gemmgen_runtime.registers import ARGUMENTS, CTRL_BITS
+from gemmgen_runtime.registers import CTRL_BITS
 
 POINTERS = [name for name, register in ARGUMENTS.items() if register.bits == 64]
 

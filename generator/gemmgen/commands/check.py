@@ -61,20 +61,11 @@ def work_and_whole(
     return work, tuple(own for problem in given if (own := problem.as_run_on(full)))
 
 
-def require(
-    spec: SpecLike,
-    size: Sequence[int] | None = None,
-    layout: str | None = None,
-    batch: int | None = None,
-    workload: Workload | None = None,
-    memory: str = "ideal",
-    explain: bool = False,
-) -> CheckResult:
+def require(spec: SpecLike, workload: Workload | None = None, memory: str = "ideal") -> CheckResult:
     """As `check`, but a design that a rule refuses raises `DesignError`."""
     spec = as_spec(spec)
     validate_memory(spec, memory)
-    work = work_for(spec, size, layout, batch, workload)
-    result = judge(spec, work, memory, explain, quick=True)
+    result = judge(spec, work_for(spec, workload=workload), memory, quick=True)
     if not result.ok:
         raise DesignError(result.refusal(), result)
     return result

@@ -103,11 +103,6 @@ def epilogue_latency(spec: Spec) -> int:
     return cycles + on_bytes + (on_bytes > 0 and "relu" in steps) + bool(steps)
 
 
-def products_per_dsp(spec: Spec) -> int:
-    """How many lanes share one hard multiplier. The last one takes the lanes that are left."""
-    return dsp_use(spec).products
-
-
 def hazard_cycles(spec: Spec) -> int:
     """The RTL's shortest step: the accumulator RAM's read and write around the reduction."""
     return 3 + reduce_latency(spec)

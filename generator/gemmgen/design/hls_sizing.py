@@ -7,8 +7,9 @@ from typing import NamedTuple
 from gemmgen.design import dot
 from gemmgen.design.spec import Spec
 from gemmgen_runtime import widths
+from gemmgen_runtime.design_interface import Pointer
 from gemmgen_runtime.formats import Format
-from gemmgen_runtime.interface import Pointer, Role
+from gemmgen_runtime.interface import Role
 from gemmgen_runtime.intmath import ceil_div, next_pow2
 from gemmgen_runtime.stream import Stream
 from gemmgen_runtime.windows import LINE_ENTRIES, MOST_STEP, MOST_WEIGHTED_TAPS

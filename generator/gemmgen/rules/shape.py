@@ -10,7 +10,7 @@ from gemmgen.design.placement import default_banks
 from gemmgen.design.spec import AXES, Spec
 from gemmgen.rules.crowding import crowding_faults
 from gemmgen.rules.finding import Fault, Finding, Proposal, Subject, refuse_any
-from gemmgen_runtime import interface
+from gemmgen_runtime import design_interface
 from gemmgen_runtime.intmath import ceil_div, is_pow2, next_pow2, round_up
 
 #: The limits of the keys, which hold for a derived value as they do for a given one.
@@ -171,7 +171,7 @@ def _masters(spec: Spec) -> int:
 
 def has_masters_for(spec: Spec, units: int | None = None, b_ports: int | None = None) -> bool:
     """Whether the board takes all the ports of the design, or of one with these keys changed."""
-    needed = (units or spec.units) * len(interface.ports(b_ports or spec.b_ports))
+    needed = (units or spec.units) * len(design_interface.ports(b_ports or spec.b_ports))
     return spec.board is None or spec.board.masters is None or needed <= spec.board.masters
 
 

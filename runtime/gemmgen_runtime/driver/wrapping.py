@@ -14,16 +14,10 @@ import numpy as np
 from gemmgen_runtime.driver.arrays import DeviceArray
 from gemmgen_runtime.driver.values import largest_in
 from gemmgen_runtime.machine import Machine
+from gemmgen_runtime.reference.arithmetic import UFUNCS
 
 #: A float64 sum of K terms is off by less than K times this share of the sum of their sizes.
 _ROUNDING = 2.0**-52
-_TERMS: dict[str, Any] = {
-    "multiply": np.multiply,
-    "add": np.add,
-    "min": np.minimum,
-    "max": np.maximum,
-    "and": np.bitwise_and,
-}
 
 
 def _largest(values: Any) -> int:
@@ -104,10 +98,9 @@ class Sums:
         addends = [(factor, data_of(values)) for factor, values in self._addends()]
         x, y = a.astype(np.float64), b.astype(np.float64)
         rest = [factor * values.astype(np.float64) for factor, values in addends]
-        term = _TERMS[self.design.map_op]
-        if (
-            term is np.multiply
-        ):  # by Cauchy and Schwarz, a row's and a column's lengths bound their sum
+        term: Any = UFUNCS[self.design.map_op]
+        if term is np.multiply:
+            # By Cauchy and Schwarz, a row's and a column's lengths bound their sum.
             sizes = np.linalg.norm(x, axis=-1)[..., None] * np.linalg.norm(y, axis=-2)[..., None, :]
         else:  # no other term is larger than both operands together
             sizes = abs(x).sum(-1)[..., None] + abs(y).sum(-2)[..., None, :]

@@ -61,10 +61,10 @@ def operator(name: str, fmt: Format) -> Binary:
         return _ordering_zeros(np.minimum, np.bitwise_or)
     if fmt.is_float and name == "max":
         return _ordering_zeros(np.maximum, np.bitwise_and)
-    return lambda x, y: wrap(_UFUNCS[name](x, y), fmt)
+    return lambda x, y: wrap(UFUNCS[name](x, y), fmt)
 
 
-_UFUNCS: dict[str, Binary] = {
+UFUNCS: dict[str, Binary] = {
     "multiply": np.multiply,
     "add": np.add,
     "min": np.minimum,

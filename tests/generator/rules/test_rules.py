@@ -124,7 +124,7 @@ def test_all_errors_come_at_once_and_each_fix_mends_them_all():
         device="kv260",
     )
     with pytest.raises(gemmgen.DesignError) as refusal:
-        require(spec, size=CUBE, layout="TT")
+        require(spec, [gemmgen.Problem(*CUBE, "TT")])
     errors = refusal.value.result.errors
     assert [rule.name for rule in errors] == ["formats", "layout", "tiling", "bus", "feed", "fit"]
     assert refusal.value.to_dict()["predicted"] is None

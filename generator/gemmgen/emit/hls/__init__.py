@@ -11,6 +11,7 @@ from gemmgen.design import hls_streams
 from gemmgen.design.spec import Spec
 from gemmgen.emit.hls import arithmetic, spelling, testbench
 from gemmgen.emit.tables import table_context
+from gemmgen_runtime.design_interface import Pointer
 from gemmgen_runtime.interface import (
     CHANNELS,
     FLAG_BITS,
@@ -19,7 +20,6 @@ from gemmgen_runtime.interface import (
     REPEAT,
     RESIDUAL_FRACTION_BITS,
     RESIDUAL_SCALE_BITS,
-    Pointer,
 )
 from gemmgen_runtime.windows import LINE_ENTRIES, MOST_WEIGHTED_TAPS
 

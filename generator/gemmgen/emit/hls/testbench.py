@@ -2,8 +2,8 @@
 
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
+from gemmgen_runtime.design_interface import Pointer
 from gemmgen_runtime.formats import Format
-from gemmgen_runtime.interface import Pointer
 from gemmgen_runtime.intmath import ceil_div
 from gemmgen_runtime.records import table_of
 from gemmgen_runtime.windows import LINE_ENTRIES, Axis, Windows

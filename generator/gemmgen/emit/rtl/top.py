@@ -8,7 +8,8 @@ from gemmgen.design.dot import dsp_use
 from gemmgen.design.spec import Spec
 from gemmgen.emit.rtl.pins import control_pins, master_pins
 from gemmgen.emit.tables import table_context
-from gemmgen_runtime.interface import IMAGE_FLAGS, Port
+from gemmgen_runtime.design_interface import Port
+from gemmgen_runtime.interface import IMAGE_FLAGS
 from gemmgen_runtime.registers import ADDRESS_BITS, COUNTERS, STATUS, status_bits
 
 #: The layouts in the order of the bits of `shape_t.layouts`, highest first.

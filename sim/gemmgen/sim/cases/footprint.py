@@ -7,9 +7,10 @@ import numpy as np
 from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.sim.cases.call import Buffer, Bytes, CallImage
+from gemmgen_runtime.design_interface import Pointer
 from gemmgen_runtime.emulator import image_of, is_bad_image
 from gemmgen_runtime.formats import Format
-from gemmgen_runtime.interface import FLAG_BITS, Pointer
+from gemmgen_runtime.interface import FLAG_BITS
 from gemmgen_runtime.intmath import ceil_div, round_up
 
 

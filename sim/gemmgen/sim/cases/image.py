@@ -9,7 +9,8 @@ from gemmgen.design.problem import Problem
 from gemmgen.design.spec import Spec
 from gemmgen.sim.cases.call import Buffer, Bytes, CallImage
 from gemmgen_runtime.blocks import Blocks
-from gemmgen_runtime.interface import FLAG_BITS, STEPS, Pointer
+from gemmgen_runtime.design_interface import Pointer
+from gemmgen_runtime.interface import FLAG_BITS, STEPS
 from gemmgen_runtime.intmath import ceil_div
 from gemmgen_runtime.packing import pack_stream
 from gemmgen_runtime.reference.arithmetic import Array, to_bits

@@ -19,7 +19,8 @@ from gemmgen.sim import session
 from gemmgen.sim.cases import footprint, streams
 from gemmgen.sim.cases.call import CallImage, Ending
 from gemmgen.sim.rtl.memory import PortMemory
-from gemmgen_runtime.registers import CONTROL, COUNTERS, CTRL_BITS, STATUS, Register
+from gemmgen_runtime.interface import Register
+from gemmgen_runtime.registers import CONTROL, COUNTERS, CTRL_BITS, STATUS
 
 #: In picoseconds, as in tb/simulator.cpp.
 CLOCK_PERIOD = 4000

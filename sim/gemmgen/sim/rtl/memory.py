@@ -13,9 +13,8 @@ from gemmgen.design.spec import Spec
 from gemmgen.sim.cases import footprint
 from gemmgen.sim.cases.call import Buffer, Bytes, CallImage
 from gemmgen.sim.cases.program import ProgramImage
-from gemmgen.timing.memory import MEMORIES, channels, validate_memory
+from gemmgen.timing.memory import channels, validate_memory
 
-MODELS = MEMORIES
 SLVERR, DECERR = 2, 3
 
 #: Result and argument types of the library's functions.
@@ -51,7 +50,7 @@ _QUIET_CYCLES = 20_000
 
 @dataclass(frozen=True)
 class MemoryModel:
-    """One of `MODELS`, and the seed of its chance."""
+    """One of `MEMORIES`, and the seed of its chance."""
 
     name: str = "ideal"
     seed: int = 0
