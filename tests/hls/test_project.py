@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 from support import images
-from support.hls_project import edit, write_project
-from support.outputs import slow
+from support.hls_project import write_project
+from support.outputs import edit, slow
 
 from gemmgen import Spec
 from gemmgen.base import process, toolchain

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.hls_project import edit
-from support.outputs import run_hls, slow
+from support.outputs import edit, run_hls, slow
 
 from gemmgen import Spec
 from gemmgen.base.errors import InputError, ToolError

@@ -4,9 +4,8 @@ from random import Random
 
 import numpy as np
 import pytest
-from support.hls_project import edit
 from support.images import BYTES, WIDE
-from support.outputs import run, run_hls, slow, verify
+from support.outputs import edit, run, run_hls, slow, verify
 
 from gemmgen.design.problem import Problem
 from gemmgen.sim.cases.case import random_case

@@ -31,7 +31,7 @@ COMPLEX = {"s": "c", "d": "z"}
 TESTS = next(Path("/usr/lib").glob("*/blas/xscblat3"), Path("missing")).parent
 LAPACK = TESTS.parent / "lapack/liblapack.so.3"
 BLAS64 = TESTS.parent / "blas64/libblas64.so.3"
-ROW_MAJOR, COLUMN_MAJOR, PLAIN, TRANSPOSED = 101, 102, 111, 112
+ROW_MAJOR, COLUMN_MAJOR, PLAIN = 101, 102, 111
 STRICT = "CXXFLAGS=-Wall -Wextra -Werror"
 GIVES_UP = "gemm: the device cannot be used, so your BLAS computes every product from here on: "
 

@@ -11,6 +11,7 @@ import jinja2
 import numpy as np
 import pytest
 from support.icarus import icarus
+from support.outputs import edit
 
 from gemmgen import Spec
 from gemmgen.base import process
@@ -135,10 +136,6 @@ def test_c_is_known_and_right_on_images(tmp_path):
     ids=["lanes-past-m", "values-past-k"],
 )
 def test_x_is_seen_without_the_zeroing(design, layout, name, mask, tmp_path):
-    def patch(files):
-        assert files[name].count(mask) == 1
-        return {**files, name: files[name].replace(mask, "")}
-
-    build(DESIGNS[design], tmp_path, patch)
+    build(DESIGNS[design], tmp_path, edit(name, mask, ""))
     unknown, _ = simulate(case_of(DESIGNS[design], SIZES[0], layout), tmp_path)
     assert unknown > 0

@@ -6,15 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from support.images import BYTES, WIDE
-from support.outputs import both_outputs, run, run_hls, run_rtl, slow, verify
+from support.outputs import both_outputs, edit, emulate, run, run_hls, run_rtl, slow, verify
 
 import gemmgen
 from gemmgen import Problem, Spec
 from gemmgen.sim import hls, rtl
-from gemmgen.sim.cases.call import CallImage, Ending
+from gemmgen.sim.cases.call import CallImage
 from gemmgen.sim.cases.case import make_case, random_case, random_round
 from gemmgen.sim.session import run_images
-from gemmgen_runtime.emulator import ArrayMemory, EmulatedCall
 from gemmgen_runtime.interface import RESIDUAL_FRACTION_BITS, RESIDUAL_SCALE_BITS
 from gemmgen_runtime.reference.epilogue import Epilogue
 from gemmgen_runtime.registers import STATUS_BITS
@@ -141,17 +140,11 @@ def test_a_misaligned_array_is_refused_unless_its_step_is_off(output):
 
 @both_outputs
 def test_the_registers_high_bits_are_ignored_as_in_the_emulator(output):
-    case, memory = random_case(BYTES, Problem(5, 3, 9), 3), ArrayMemory()
+    case = random_case(BYTES, Problem(5, 3, 9), 3)
     for name in ("term_zero", "term_scale", "residual_zero", "residual_scale", "sum_zero"):
         case.call.arguments[name] ^= 1 << (8 if name.endswith("zero") else RESIDUAL_SCALE_BITS)
     verify(output, BYTES, [case])
-    arguments, places = dict(case.call.arguments), {}
-    for name, buffer in case.call.buffers.items():
-        places[name] = memory.allocate(buffer.data.size)
-        memory.write(places[name], buffer.data)
-        arguments[name] += places[name] - buffer.address
-    status = EmulatedCall(BYTES, memory, arguments).run()
-    case.verify(Ending(status=status, c=memory.read(places["c"], case.call.buffers["c"].data.size)))
+    case.verify(emulate(case))
 
 
 @pytest.mark.slow
@@ -185,15 +178,9 @@ FAULTS = {
 @pytest.mark.slow
 @pytest.mark.parametrize(("output", "name", "old", "new"), FAULTS.values(), ids=FAULTS)
 def test_a_planted_fault_is_reported(output, name, old, new):
-    def plant(files):
-        assert files[name].count(old) == 1
-        return {**files, name: files[name].replace(old, new)}
-
-    simulator, halves = (
-        rtl if output == "rtl" else hls,
-        {"term_scale": ONE // 2, "residual_scale": ONE},
-    )
+    simulator = rtl if output == "rtl" else hls
+    halves = {"term_scale": ONE // 2, "residual_scale": ONE}
     case = random_round(SMALL, Problem(7, 5, 19), options=halves)
-    with simulator.open_session(SMALL, patch=plant, optimize=False) as session:
+    with simulator.open_session(SMALL, patch=edit(name, old, new), optimize=False) as session:
         [endings] = run_images(session, [case.calls])
     assert case.judge(endings).mismatches > 0

@@ -6,7 +6,7 @@ from random import Random
 import numpy as np
 import pytest
 from support.images import BYTES, FLOATS, WIDE
-from support.outputs import both_outputs, run, slow, verify
+from support.outputs import both_outputs, edit, run, slow, verify
 
 from gemmgen import Problem, Spec
 from gemmgen.sim import hls, rtl
@@ -141,11 +141,7 @@ def test_a_transposed_image_is_refused(output):
     ids=["spare-channels-kept", "padding-with-zero"],
 )
 def test_a_planted_fault_is_reported(simulator, name, old, new):
-    def plant(files):
-        assert files[name].count(old) == 1
-        return {**files, name: files[name].replace(old, new)}
-
     case = random_case(NIBBLES, edge_cases(NIBBLES)[0])
-    with simulator.open_session(NIBBLES, patch=plant, optimize=False) as session:
+    with simulator.open_session(NIBBLES, patch=edit(name, old, new), optimize=False) as session:
         [endings] = run_images(session, [{0: case.call}])
     assert case.judge(endings[0]).mismatches > 0

@@ -1,6 +1,7 @@
 """Random data shows a fault in the ports, the scales, the dot products and `dequantize`."""
 
 import pytest
+from support.outputs import edit
 
 from gemmgen import Problem, Spec
 from gemmgen.sim import hls, rtl
@@ -54,13 +55,10 @@ FAULTS = {
 @pytest.mark.slow
 @pytest.mark.parametrize(("output", "spec", "name", "old", "new"), FAULTS.values(), ids=FAULTS)
 def test_a_planted_fault_is_reported(output, spec, name, old, new):
-    def plant(files):
-        assert files[name].count(old) == 1
-        return {**files, name: files[name].replace(old, new)}
-
     options = {"memory": "hostile"} if output == "rtl" else {}
     simulator = rtl if output == "rtl" else hls
     case = random_round(spec, Problem(3, 256, 7))
-    with simulator.open_session(spec, patch=plant, optimize=False, **options) as session:
+    patch = edit(name, old, new)
+    with simulator.open_session(spec, patch=patch, optimize=False, **options) as session:
         [endings] = run_images(session, [case.calls])
     assert case.judge(endings).mismatches > 0

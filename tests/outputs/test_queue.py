@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.outputs import slow
+from support.outputs import edit, slow
 from support.queues import SPEC, record_chain
 
 import gemmgen
@@ -121,11 +121,7 @@ FAULTS = {
 @pytest.mark.slow
 @pytest.mark.parametrize(("output", "name", "old", "new"), FAULTS.values(), ids=FAULTS)
 def test_a_planted_fault_is_reported(output, name, old, new):
-    def plant(files):
-        assert files[name].count(old) == 1
-        return {**files, name: files[name].replace(old, new)}
-
-    with connect(output, patch=plant) as device:
+    with connect(output, patch=edit(name, old, new)) as device:
         assert any(run_random_program(SPEC, device, seed) for seed in range(12))
 
 

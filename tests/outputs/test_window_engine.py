@@ -6,7 +6,7 @@ from random import Random
 import numpy as np
 import pytest
 from support import images
-from support.outputs import run, slow, verify
+from support.outputs import edit, run, slow, verify
 
 from gemmgen import Problem, Spec
 from gemmgen.sim.cases import footprint
@@ -164,12 +164,6 @@ FAULTS = {
 
 @pytest.mark.slow
 def test_a_planted_fault_is_reported(output):
-    name, old, new = FAULTS[output]
-
-    def plant(files):
-        assert files[name].count(old) == 1
-        return {**files, name: files[name].replace(old, new)}
-
     cases = [random_case(BARE, each) for each in fills_the_line_buffer(BARE)]
-    endings = run(output, BARE, cases, patch=plant)
+    endings = run(output, BARE, cases, patch=edit(*FAULTS[output]))
     assert any(case.judge(ending).mismatches for case, ending in zip(cases, endings, strict=True))

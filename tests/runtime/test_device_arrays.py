@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 import pytest
-from support.emulated import assert_same, connect
+from support.emulated import assert_same, connect, numbers
 
 BLAS = dict(
     dtype="int32",
@@ -24,10 +24,6 @@ INT8 = dict(dtype="int8", pes=4, lanes=4, tile_n=16, tile_m=16, epilogue=["bias"
 def device():
     with connect(BLAS) as device:
         yield device
-
-
-def numbers(*shape, seed=0):
-    return np.random.default_rng([seed, *shape]).integers(-8, 8, shape, np.int32)
 
 
 def moved_by(device, action):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.emulated import assert_same, connect
+from support.emulated import assert_same, connect, numbers
 
 from gemmgen_runtime.blocks import Blocks
 
@@ -22,10 +22,6 @@ DESIGNS = {
     "four ports": dict(SMALL, b_dtype="int4", b_ports=4, k_width=4),
     "both": dict(SMALL, b_dtype="int4", b_ports=2, units=3, k_width=2),
 }
-
-
-def numbers(*shape, seed=0):
-    return np.random.default_rng([seed, *shape]).integers(-8, 8, shape, np.int32)
 
 
 @pytest.mark.parametrize("design", DESIGNS)

@@ -5,11 +5,10 @@ from random import Random
 import numpy as np
 import pytest
 from support.image_calls import by_onnxruntime
+from support.outputs import emulate
 
 from gemmgen import Spec
-from gemmgen.sim.cases.call import Ending
 from gemmgen.sim.cases.image_draws import draw_image_spec, draw_image_trial
-from gemmgen_runtime.emulator import ArrayMemory, EmulatedCall
 from gemmgen_runtime.image_split import pieces
 from gemmgen_runtime.reference.windows import unfolded, window_sums
 from gemmgen_runtime.windows import Axis, Windows
@@ -70,15 +69,8 @@ def test_the_emulator_reads_what_a_case_lays_out(seed):
     rng = Random(seed)
     spec = draw_image_spec(rng)
     for _ in range(6):
-        case, memory = draw_image_trial(spec, rng).case(spec), ArrayMemory()
-        arguments, places = dict(case.call.arguments), {}
-        for name, buffer in case.call.buffers.items():
-            places[name] = memory.allocate(buffer.data.size)
-            memory.write(places[name], buffer.data)
-            arguments[name] += places[name] - buffer.address
-        status = EmulatedCall(spec, memory, arguments).run()
-        c = memory.read(places["c"], case.call.buffers["c"].data.size)
-        case.verify(Ending(status=status, c=c))
+        case = draw_image_trial(spec, rng).case(spec)
+        case.verify(emulate(case))
 
 
 @pytest.mark.parametrize("seed", range(30))

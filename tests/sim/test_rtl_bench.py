@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.outputs import run_rtl, slow
+from support.outputs import edit, run_rtl, slow
 
 from gemmgen import InputError, Spec, ToolError
 from gemmgen.base import cache
@@ -31,14 +31,6 @@ def verify(cases=CASES, **options):
     return outcomes
 
 
-def replacing(name, old, new):
-    def patch(files):
-        assert files[name].count(old) == 1
-        return {**files, name: files[name].replace(old, new)}
-
-    return patch
-
-
 def test_size_memory_and_seed_need_no_rebuild_and_a_seed_repeats():
     ideal, reports = verify(), []
     hostile = verify(memory="hostile", seed=4, progress=lambda *report: reports.append(report))
@@ -52,7 +44,7 @@ def test_size_memory_and_seed_need_no_rebuild_and_a_seed_repeats():
 @pytest.mark.slow
 def test_a_damaged_simulator_is_rebuilt():
     # A design of its own, because other tests may be running theirs.
-    patch = replacing("gemm.sv", "endmodule", "endmodule  // to be damaged")
+    patch = edit("gemm.sv", "endmodule", "endmodule  // to be damaged")
     simulator = bench_build.build(SPEC, patch=patch, optimize=False)
     simulator.write_bytes(simulator.read_bytes()[:1000])
     verify(patch=patch)
@@ -111,7 +103,7 @@ def test_ctrl_c_keeps_the_old_waves(tmp_path):
 
 
 def test_a_hang_names_its_streams_and_the_next_call_runs():
-    patch = replacing(
+    patch = edit(
         "array/gg_core.sv", "(row_drained),\n    .row_queued_o", "('0),\n    .row_queued_o"
     )
     hung, *others = run(patch=patch)
@@ -156,7 +148,7 @@ def test_a_hang_names_its_streams_and_the_next_call_runs():
 def test_each_checker_can_fail(name, old, new, report):
     # Long enough to fill every queue; with stride 0 an endless batch stays within its buffers.
     case = random_case(SPEC, Problem(8, 600, 1), 1)
-    [outcome] = run([case], memory="hostile", patch=replacing(name, old, new))
+    [outcome] = run([case], memory="hostile", patch=edit(name, old, new))
     assert re.search(report, outcome.failure)
 
 
@@ -188,9 +180,7 @@ def test_a_chain_of_separate_pe_models_is_the_same_cycle_for_cycle(monkeypatch, 
 @pytest.mark.parametrize("link", ["b", slow("a"), slow("control"), slow("drain")])
 def test_a_cut_link_is_reported_where_the_pes_are_separate_models(monkeypatch, link):
     monkeypatch.setattr(bench_build, "_is_large", lambda spec: True)
-    patch = replacing(
-        "array/gg_array.sv", f"= g_pe[p-1].{link};", f"= p == 2 ? '0 : g_pe[p-1].{link};"
-    )
+    patch = edit("array/gg_array.sv", f"= g_pe[p-1].{link};", f"= p == 2 ? '0 : g_pe[p-1].{link};")
     [outcome] = run(CASES[:1], patch=patch)
     assert "elements of C differ from numpy" in CASES[0].judge(outcome).message
 

@@ -14,9 +14,9 @@ Slave = namedtuple("Slave", "arready awready wready rvalid rlast bvalid rresp br
 class Master:
     """Each channel of each port has a queue of offers. RREADY and BREADY follow `ready`."""
 
-    def __init__(self, spec, call, model="ideal", seed=0, unit=0):
+    def __init__(self, spec, call, model="ideal", seed=0):
         self.spec, self.ports = spec, range(len(spec.interface.ports))
-        self.memory = PortMemory(memory_library(), spec, memory_model(spec, model, seed), unit)
+        self.memory = PortMemory(memory_library(), spec, memory_model(spec, model, seed))
         self.c = self.memory.load(call)
         self.offers = {(name, port): [] for name in ("AR", "AW", "W") for port in self.ports}
         self.ready = [True for _ in self.ports]

@@ -79,3 +79,7 @@ def assert_same(got, expected):
     """Equal in values, shape and type."""
     assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
     np.testing.assert_array_equal(got, expected)
+
+
+def numbers(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).integers(-8, 8, shape, np.int32)

@@ -1,4 +1,4 @@
-"""Writes and edits the HLS output."""
+"""Writes the HLS output."""
 
 from gemmgen.emit import hls
 
@@ -9,13 +9,3 @@ def write_project(folder, spec, patch=None):
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_text(text)
     return folder
-
-
-def edit(path, old, new):
-    """A patch that replaces the one occurrence of `old` in a generated file."""
-
-    def patch(files):
-        assert files[path].count(old) == 1, f"{old!r} must occur once in {path}"
-        return {**files, path: files[path].replace(old, new)}
-
-    return patch

@@ -6,7 +6,9 @@ import pytest
 
 from gemmgen.commands.check import require
 from gemmgen.sim import hls, rtl
+from gemmgen.sim.cases.call import Ending
 from gemmgen.sim.session import run_images
+from gemmgen_runtime.emulator import ArrayMemory, EmulatedCall
 
 both_outputs = pytest.mark.parametrize("output", ["hls", "rtl"])
 
@@ -39,5 +41,26 @@ def verify(output, spec, cases, **options):
     return outcomes
 
 
+def emulate(case):
+    """The case's ending on the numpy kernel."""
+    memory, arguments, places = ArrayMemory(), dict(case.call.arguments), {}
+    for name, buffer in case.call.buffers.items():
+        places[name] = memory.allocate(buffer.data.size)
+        memory.write(places[name], buffer.data)
+        arguments[name] += places[name] - buffer.address
+    status = EmulatedCall(case.spec, memory, arguments).run()
+    return Ending(status=status, c=memory.read(places["c"], case.call.buffers["c"].data.size))
+
+
 def slow(*values, **options):
     return pytest.param(*values, marks=pytest.mark.slow, **options)
+
+
+def edit(path, old, new):
+    """A patch that replaces the one occurrence of `old` in a generated file."""
+
+    def patch(files):
+        assert files[path].count(old) == 1, f"{old!r} must occur once in {path}"
+        return {**files, path: files[path].replace(old, new)}
+
+    return patch

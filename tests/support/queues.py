@@ -20,10 +20,10 @@ SPEC = Spec(
 )
 
 
-def record_chain(device, calls, rows=2, size=16):
+def record_chain(device, calls, size=16):
     """A program of layers that each need all of the last, its result, and the right values."""
     rng = np.random.default_rng(calls)
-    values, w = (rng.integers(-99, 99, shape, np.int16) for shape in ((rows, size), (size, size)))
+    values, w = (rng.integers(-99, 99, shape, np.int16) for shape in ((2, size), (size, size)))
     x, weights = device.upload(values, "a"), device.upload(w, "b")
     with device.record() as program:
         for _ in range(calls):

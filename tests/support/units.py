@@ -8,11 +8,12 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from gemmgen.base import cache, process, toolchain
+from gemmgen.base import process, toolchain
 from gemmgen.design.spec import Spec
 from gemmgen.emit.rtl.top import arith_counts
 from gemmgen.rules.arithmetic import formats
 from gemmgen.rules.finding import Subject
+from gemmgen.sim.rtl.verilate import runtime as verilator_runtime
 from gemmgen_runtime.formats import FORMATS
 from gemmgen_runtime.operators import OPERATORS
 from gemmgen_runtime.reference.arithmetic import from_bits, same, to_bits
@@ -89,8 +90,10 @@ class Bench:
         finished = verilate(self.units, folder, "--cc", "--Mdir", ".", "--x-initial", "unique")
         assert finished.returncode == 0, finished.output
         model = [*sorted(folder.glob("Vbench*.cpp")), BENCH / "main.cpp"]
-        command = [*_compiler(), "-Og" if optimize else "-O0", "-I.", _runtime(), "-o", "bench"]
-        process.run([*command, *_as_one_file(model)], cwd=folder)
+        include = toolchain.verilator().root / "include"
+        flags = ["-std=c++17", "-w", "-pthread", "-Og" if optimize else "-O0"]
+        inputs = ["-I.", f"-I{include}", *_as_one_file(model), verilator_runtime()]
+        process.run([*toolchain.compiler().command, *flags, *inputs, "-o", "bench"], cwd=folder)
 
     def run(self, unit, columns, latency, fmt, results=1):
         """The unit's outputs `latency` cycles after each row, as `results` columns of `fmt`."""
@@ -118,20 +121,6 @@ def assert_same(got, expected, fmt, *inputs):
     assert not lines, f"{len(wrong)} of {len(got)} differ:\n" + "\n".join(lines)
 
 
-def _compiler():
-    include = toolchain.verilator().root / "include"
-    return [*toolchain.compiler().command, "-std=c++17", "-w", "-pthread", f"-I{include}"]
-
-
 def _as_one_file(sources):
     """Options that compile several sources at once, so that their headers are read only once."""
     return [*(word for source in sources[1:] for word in ("-include", source)), sources[0]]
-
-
-def _runtime():
-    include = toolchain.verilator().root / "include"
-    sources = [include / "verilated.cpp", include / "verilated_threads.cpp"]
-    command = [*_compiler(), "-O1", "-c", "-o", "runtime.o", *_as_one_file(sources)]
-    key = [command, toolchain.verilator().version, toolchain.compiler()]
-    folder = cache.entry("unit-tests", key, lambda folder: process.run(command, cwd=folder))
-    return folder / "runtime.o"

@@ -1,6 +1,7 @@
 """The rules that hold a design against its board: ports, banks, dies and their sizes."""
 
 import pytest
+from support.fixes import assert_fixes_mend
 
 from gemmgen import Problem, Spec, check, explore
 
@@ -8,14 +9,6 @@ HBM = Spec(device="u50", pes=8, lanes=8, tile_n=128, tile_m=128, banks=[1, 1, 1]
 DECODE = Spec(device="u55c", dtype="int8", b_dtype="int4", pes=1, lanes=8, tile_n=1, tile_m=512)
 #: 1 GiB of four-bit weights, in calls of 32 MiB.
 LAYERS = [Problem(1, 8192, 8192, count=32)]
-
-
-def assert_cured(spec, name, **work):
-    fixes = check(spec, **work).rule(name).fixes
-    assert fixes
-    for fix in fixes:
-        after = check(spec.replace(**fix), **work)
-        assert after.ok and after.rule(name).ok, fix
 
 
 def test_a_call_must_fit_its_banks():
@@ -27,7 +20,7 @@ def test_a_call_must_fit_its_banks():
     assert rule.fixes == ({"banks": [0, 1, 2]},)
     cube = {"size": (16384, 16384, 16384)}
     assert check(HBM, **cube).rule("capacity").fixes == ({"banks": ["0:3", "4:7", "8:11"]},)
-    assert_cured(HBM, "capacity", **cube)
+    assert_fixes_mend(HBM, "capacity", **cube)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +59,7 @@ def test_weights_that_cannot_stay_on_the_board_are_a_warning():
 def test_block_scales_take_room_too():
     blocks = DECODE.replace(dtype="q8_0", b_dtype="q4_0", b_ports=2)
     assert "576 MiB for B" in check(blocks, workload=LAYERS).rule("capacity").message
-    assert_cured(blocks, "capacity", workload=LAYERS)
+    assert_fixes_mend(blocks, "capacity", workload=LAYERS)
 
 
 def test_a_bus_wider_than_the_port_is_slow_and_says_so():
@@ -75,7 +68,7 @@ def test_a_bus_wider_than_the_port_is_slow_and_says_so():
     assert result.predicted_on_device.cycles >= 4096 * 4096 * 4 // 16
     assert result.rule("bus").severity == "warning"
     assert "each word takes 4 cycles" in result.rule("bus").message
-    assert_cured(spec, "bus", size=(4, 4096, 4096))
+    assert_fixes_mend(spec, "bus", size=(4, 4096, 4096))
 
 
 @pytest.mark.parametrize(
@@ -90,7 +83,7 @@ def test_a_board_takes_only_so_many_masters(device, most, too_many):
     assert check(DECODE.replace(device=device, **most)).rule("bus").ok
     rule = check(spec := DECODE.replace(device=device, **too_many)).rule("bus")
     assert rule.severity == "error" and "AXI masters" in rule.message
-    assert_cured(spec, "bus")
+    assert_fixes_mend(spec, "bus")
 
 
 @pytest.mark.parametrize(
@@ -108,7 +101,7 @@ def test_a_ddr_bank_takes_fifteen_masters(keys, masters):
     rule = check(spec := DECODE.replace(device="u250", **keys)).rule("bus")
     assert rule.severity == "error"
     assert f"puts {masters} AXI masters on DDR bank" in rule.message and "takes 15" in rule.message
-    assert_cured(spec, "bus")
+    assert_fixes_mend(spec, "bus")
 
 
 @pytest.mark.parametrize("keys", [{"units": 5, "banks": [2] * 15}, {"b_ports": 16}])
@@ -150,7 +143,7 @@ def test_a_zynq_holds_what_linux_allocates_in_one_piece(device, megabytes, tmp_p
 def test_more_ports_are_a_fix_for_weights_that_come_too_slowly():
     spec = DECODE.replace(device="kv260", k_width=16, lanes=4)
     result = check(spec, size=(1, 4096, 4096))
-    assert "the B port" in result.rule("bandwidth").message or "feeder" in str(result)
+    assert "the B port" in result.rule("bandwidth").message
     assert {"b_ports": 2} in result.rule("bandwidth").fixes
 
 
@@ -167,7 +160,7 @@ def test_each_unit_must_fit_its_own_die():
     assert check(spec, target="rtl").rule("fit").ok
     rule = check(spec.replace(units=3)).rule("fit")
     assert rule.severity == "error" and "on die 1 of vcu1525" in rule.message
-    assert_cured(spec.replace(units=3), "fit")
+    assert_fixes_mend(spec.replace(units=3), "fit")
 
 
 def test_the_small_die_of_a_u250_holds_less_and_is_called_unconfirmed():
@@ -181,7 +174,7 @@ def test_the_small_die_of_a_u250_holds_less_and_is_called_unconfirmed():
 def test_a_chain_across_dies_is_offered_units_that_fill_them():
     spec = Spec(device="u250", pes=96, lanes=8, inner_n=2, inner_m=32)
     assert check(spec).rule("fit").fixes[0]["units"] == 7
-    assert_cured(spec, "fit")
+    assert_fixes_mend(spec, "fit")
 
 
 def test_fit_warns_above_the_routable_share_of_either_output(tmp_path):
@@ -218,4 +211,4 @@ def test_limits_hold_for_derived_sizes(keys, words):
     spec = Spec(**{"dtype": "int32", "pes": 1, "lanes": 1} | keys)
     rule = check(spec).rule("tiling")
     assert rule.severity == "error" and words in rule.message
-    assert_cured(spec, "tiling")
+    assert_fixes_mend(spec, "tiling")

@@ -5,6 +5,7 @@ import sys
 from itertools import product
 
 import pytest
+from support.fixes import assert_fixes_mend
 
 import gemmgen
 from gemmgen import Spec, check
@@ -18,15 +19,6 @@ CUBE = (512, 512, 512)
 
 def broken(result):
     return {rule.name: rule.severity for rule in result.rules if not rule.ok}
-
-
-def assert_fixes_mend(spec, name, **work):
-    """There is a fix, and with each the rule holds and nothing refuses the design."""
-    fixes = check(spec, **work).rule(name).fixes
-    assert fixes
-    for fix in fixes:
-        after = check(spec.replace(**fix), **work)
-        assert after.ok and after.rule(name).ok, fix
 
 
 def test_a_broken_feed_says_what_it_means_and_offers_the_nearest_designs():

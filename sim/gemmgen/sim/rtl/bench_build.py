@@ -108,8 +108,8 @@ def build(
         sources = {**_read("pe_proxy.vlt"), **sources, _PE: _pe_proxy(sources[_PE])}
         options += ["--expand-limit", "4"]  # a link is then one copy, not one for each 32 bits
     if waves:
-        options += [WAVES[waves], "--trace-structs", "--trace-max-width", "4096"]
-        defines += ["-DVM_TRACE=1", f"-DVM_TRACE_{waves.upper()}=1"]
+        options += waves_options(waves)
+        defines += waves_defines(waves)
         libraries.append(waves_library(waves, progress))
     try:
         return verilate.executable(
@@ -189,6 +189,14 @@ def _main_loop(progress: Progress | None) -> Path:
         libraries=[verilate.runtime(progress), vpi, "-Xlinker", f"-rpath={vpi.parent}"],
         progress=progress,
     )
+
+
+def waves_options(kind: str) -> list[str]:
+    return [WAVES[kind], "--trace-structs", "--trace-max-width", "4096"]
+
+
+def waves_defines(kind: str) -> list[str]:
+    return ["-DVM_TRACE=1", f"-DVM_TRACE_{kind.upper()}=1"]
 
 
 def waves_library(kind: str, progress: Progress | None) -> Path:

@@ -86,8 +86,8 @@ def verilate_top(
         kind = waves.suffix.lower()[1:]
         if kind not in bench_build.WAVES:
             raise InputError(f"waves is {str(waves)!r}, but its name must end in .vcd or .fst")
-        options += [bench_build.WAVES[kind], "--trace-structs", "--trace-max-width", "4096"]
-        defines += ["-DVM_TRACE=1", f"-DVM_TRACE_{kind.upper()}=1"]
+        options += bench_build.waves_options(kind)
+        defines += bench_build.waves_defines(kind)
         libraries.append(bench_build.waves_library(kind, progress))
     return verilate.executable(
         {**sources, **_read("rtl_main.cpp")},
