@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.hls_project import write_project
+from support.operands import every_value
 from support.outputs import slow, verify
 
 from gemmgen import Spec
@@ -22,12 +23,6 @@ from gemmgen_runtime.reference.epilogue import Epilogue
 
 FLOATS = [fmt for fmt in FORMATS.values() if fmt.is_float]
 SHAPE = dict(pes=2, lanes=4, tile_n=16, tile_m=32)
-
-
-def every_value(fmt):
-    if fmt.is_float:
-        return from_bits(np.arange(1 << fmt.bits), fmt)
-    return np.arange(fmt.min, fmt.max + 1).astype(fmt.dtype)
 
 
 def sample(fmt, count):
