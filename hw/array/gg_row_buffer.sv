@@ -18,7 +18,7 @@ module gg_row_buffer #(
   input  logic                                    in_ends_step_i,
 
   output logic                                    step_valid_o,
-  input  logic                                    step_ready_i,  // frees its row
+  input  logic                                    step_ready_i,  // only if valid; frees its row
   output logic [WordBits-1:0]                     step_last_word_o,
   output logic                                    step_first_o,
   output logic                                    step_last_o,
@@ -102,12 +102,12 @@ module gg_row_buffer #(
       write_bank_q <= write_bank_q + 1'b1;
     end
 
-    freed_q <= !rst_i && step_valid_o && step_ready_i;
+    freed_q <= !rst_i && step_ready_i;
     if (rst_i) begin
       {write_slot_q, read_slot_q} <= '0;
     end else begin
       if (filled) write_slot_q <= write_slot_q + 1'b1;
-      if (step_valid_o && step_ready_i) read_slot_q <= read_slot_q + 1'b1;
+      if (step_ready_i) read_slot_q <= read_slot_q + 1'b1;
     end
   end
 

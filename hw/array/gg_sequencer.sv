@@ -60,7 +60,7 @@ module gg_sequencer #(
   logic [GroupBits-1:0] group_q;
   logic [SumBits-1:0] sum_addr_q;
   logic [QueueBits-1:0] queue_row_q;
-  logic staged_q, in_row_q, started_q, finished_q;
+  logic staged_q, in_row_q, at_last_word_q, started_q, finished_q;
   logic send_a, ends_round, written_back, sums_ready, queue_free;
   logic hazard_free, drain_free, start_row, issue, ends_row, announces;
   ends_t staged_ends_q, row_ends_q, row_ends;
@@ -69,7 +69,7 @@ module gg_sequencer #(
   assign drain_free   = !step_last_i || queue_free;
   assign start_row    = !in_row_q && step_valid_i && staged_q && hazard_free && drain_free;
   assign issue        = in_row_q || start_row;
-  assign ends_row     = word_o == step_last_word_i;
+  assign ends_row     = in_row_q ? at_last_word_q : step_last_word_i == 0;
   assign row_ends     = in_row_q ? row_ends_q : staged_ends_q;
   assign step_ready_o = issue && ends_row && row_ends.step;
 
@@ -83,7 +83,8 @@ module gg_sequencer #(
 
   always_ff @(posedge clk_i) begin
     if (a_ready_o) staged_ends_q <= '{step: a_ends_step_i, job: a_ends_job_i};
-    row_ends_q <= row_ends;
+    row_ends_q     <= row_ends;
+    at_last_word_q <= word_o + 1'b1 == step_last_word_i;  // if the row goes on
     if (rst_i) begin
       {group_q, staged_q, in_row_q, word_o, sum_addr_q, queue_row_q} <= '0;
       {started_q, finished_q} <= '0;

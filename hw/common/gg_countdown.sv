@@ -19,16 +19,17 @@ module gg_countdown #(
   endfunction
 
   logic [Bits-1:0] left_q;
+  logic restarts;
 
+  assign restarts = rst_i || last_o;
+
+  // next_i is late, so it only enables the registers, and chooses none of their inputs.
   always_ff @(posedge clk_i) begin
-    if (rst_i || (next_i && last_o)) begin
-      left_q  <= last_i;
-      first_o <= 1'b1;
-      last_o  <= is_below(last_i, LowBits'(Stride));
-    end else if (next_i) begin
-      left_q  <= left_q - Bits'(Stride);
-      first_o <= 1'b0;
-      last_o  <= is_below(left_q, LowBits'(2 * Stride));
+    if (rst_i || next_i) begin
+      left_q  <= restarts ? last_i : left_q - Bits'(Stride);
+      first_o <= restarts;
+      last_o  <= restarts ? is_below(last_i, LowBits'(Stride)) :
+                            is_below(left_q, LowBits'(2 * Stride));
     end
   end
 endmodule

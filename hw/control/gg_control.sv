@@ -107,15 +107,46 @@ module gg_control #(
 
   // ---- Reads: each group of registers picks its word, then the groups are merged ----
 
-  logic [31:0] control_word_q, arg_word_q, status_word_q;
+  // More arguments than a group holds would make a slow multiplexer.
+  localparam int unsigned FirstArg = Isr + 1, GroupWords = 32;
+  localparam int unsigned ArgGroups = (ArgWords - FirstArg + GroupWords - 1) / GroupWords;
+
+  logic [ArgGroups-1:0][31:0] arg_words_q;
+  logic [31:0] control_word_q, status_word_q, merged;
 
   assign ar_ready_o = reading_q == 0 && !r_valid_o;
+
+  for (genvar g = 0; g < ArgGroups; g++) begin : g_group
+    localparam int unsigned First = FirstArg + g * GroupWords;
+
+    logic [GroupWords-1:0][31:0] words;  // by the low bits of their addresses
+    logic is_addressed;
+
+    for (genvar i = First; i < First + GroupWords; i++) begin : g_place
+      if (i < ArgWords) begin : g_argument
+        assign words[i%GroupWords] = args_o[i];
+      end else begin : g_unmapped
+        assign words[i%GroupWords] = '0;
+      end
+    end
+
+    assign is_addressed = 32'(read_word_q) >= First && 32'(read_word_q) < First + GroupWords;
+
+    always_ff @(posedge clk_i) begin
+      if (reading_q[0]) arg_words_q[g] <= is_addressed ? words[32'(read_word_q)%GroupWords] : '0;
+    end
+  end
+
+  always_comb begin
+    merged = control_word_q | status_word_q;
+    for (int g = 0; g < ArgGroups; g++) merged |= arg_words_q[g];
+  end
 
   always_ff @(posedge clk_i) begin
     if (ar_ready_o) read_word_q <= ar_addr_i[AddrBits-1:2];
 
     if (reading_q[0]) begin
-      {control_word_q, arg_word_q, status_word_q} <= '0;
+      {control_word_q, status_word_q} <= '0;
       case (32'(read_word_q))
         Ctrl: begin
           control_word_q[3:0] <= {done_q, !start_o, done_q, start_o};  // ready, idle, done, start
@@ -127,14 +158,11 @@ module gg_control #(
         Isr:     control_word_q[1:0] <= isr_q;
         default: ;
       endcase
-      if (32'(read_word_q) < ArgWords) begin
-        arg_word_q <= args_o[read_word_q[$clog2(ArgWords)-1:0]];
-      end
       if (32'(read_word_q ^ word_t'(StatusBase)) < StatusWords) begin
         status_word_q <= status_i[read_word_q[$clog2(StatusWords)-1:0]];
       end
     end
-    if (reading_q[1]) r_data_o <= control_word_q | arg_word_q | status_word_q;
+    if (reading_q[1]) r_data_o <= merged;
 
     if (rst_i) begin
       {reading_q, r_valid_o} <= '0;

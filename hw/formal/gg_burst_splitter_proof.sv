@@ -52,7 +52,8 @@ module gg_burst_splitter_proof #(
         stays_in_its_page : assert (16'(out_addr_o % PageWords) + words <= PageWords);
 
         // For the induction.
-        assert (16'(u_splitter.end_q) == 16'(next_q[LenBits-1:0]) + left_q - 1'b1);
+        assert (16'(signed'(u_splitter.end_q)) ==
+                16'(next_q[LenBits-1:0]) + left_q - 1'b1 - 16'(MaxBurst));
         assert (left_q <= 2 ** WordBits);
       end
     end

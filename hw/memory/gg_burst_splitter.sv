@@ -23,10 +23,11 @@ module gg_burst_splitter #(
 );
   localparam int unsigned EndBits = (WordBits > LenBits ? WordBits : LenBits) + 1;
 
-  // The run's last word, counted from the boundary at or below out_addr_o.
+  // The run's last word, counted from the next boundary above out_addr_o. So it is negative in the
+  // last burst.
   logic [EndBits-1:0] end_q;
 
-  assign out_last_o = end_q[EndBits-1:LenBits] == 0;
+  assign out_last_o = end_q[EndBits-1];
   assign out_len_o  = (out_last_o ? end_q[LenBits-1:0] : '1) - out_addr_o[LenBits-1:0];
   assign in_ready_o = !out_valid_o || (out_ready_i && out_last_o);
 
@@ -35,7 +36,7 @@ module gg_burst_splitter #(
       if (!out_valid_o || out_last_o) begin
         out_addr_o <= in_addr_i;
         out_tag_o  <= in_tag_i;
-        end_q      <= EndBits'(in_addr_i[LenBits-1:0]) + EndBits'(in_last_word_i);
+        end_q      <= EndBits'(signed'({1'b1, in_addr_i[LenBits-1:0]})) + EndBits'(in_last_word_i);
       end else begin
         out_addr_o <= {out_addr_o[AddrBits-1:LenBits] + 1'b1, LenBits'(0)};
         end_q      <= end_q - EndBits'(MaxBurst);
