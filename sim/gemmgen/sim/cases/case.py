@@ -103,6 +103,7 @@ class Case:
 class Round:
     """A problem as the units share it: a case for each, and all are started together."""
 
+    problem: Problem
     expected: Array
     shares: tuple[tuple[Share, Case], ...]
 
@@ -149,11 +150,11 @@ class SolvedProblem:
         p, shares = self.problem, []
         if p.windows:
             whole = Share(0, range(p.batch), range(p.n), range(p.m))
-            return Round(self.expected, ((whole, self.case(placement, seed)),))
+            return Round(p, self.expected, ((whole, self.case(placement, seed)),))
         for share in self.spec.sharing.split(p.batch, p.n, p.k, p.m):
             origin = (share.items.start, share.rows.start, share.columns.start)
             shares.append((share, replace(self._share(share).case(placement, seed), origin=origin)))
-        return Round(self.expected, tuple(shares))
+        return Round(p, self.expected, tuple(shares))
 
     def _share(self, share: Share) -> "SolvedProblem":
         items, rows, columns = _part(share.items), _part(share.rows), _part(share.columns)
