@@ -6,7 +6,7 @@ batch, and then costs its designs from the fastest on, until enough of them fit.
 
 from __future__ import annotations
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -103,7 +103,13 @@ class CoarseSearch:
     @cached_property
     def prospect(self) -> float:
         """Roughly the fewest cycles that this space can reach, for a small part of a survey."""
-        if not (arrays := self._arrays(longest=1, powers=1)):
+        arrays = [
+            (pes, *pe)
+            for pe, chains in self._chains.items()
+            if chains
+            for pes in sorted({self._stretched(chains[-1], pe), *[*filter(is_pow2, chains)][-1:]})
+        ]
+        if not arrays:
             return float("inf")
         rows = self._within_memory(self.space.survey(arrays, richest=True), share=0.7)
         return float(self._estimator.roughly(rows).cycles.min(initial=np.inf))
@@ -114,7 +120,7 @@ class CoarseSearch:
             self.weighed += len(rows := self.space.everything())
             list(self._fitting(self._estimator.by_bounds(rows).fastest_first()))
             return
-        if not (arrays := self._arrays(_LONGEST_CHAINS)):
+        if not (arrays := self._arrays()):
             return
         self.weighed += len(rows := self._within_memory(self.space.survey(arrays)))
         grid = self._estimator.by_bounds(self._shortlist(rows)).fastest_first()
@@ -160,15 +166,15 @@ class CoarseSearch:
             self.weighed += len(knobs)
             list(islice(self._fitting(self._estimator.by_bounds(knobs).fastest_first(), 100), 30))
 
-    def _arrays(self, longest: int, powers: int = 0) -> list[Row]:
-        """For each kind of PE its `longest` chains, and all or the last `powers` powers of two.
+    def _arrays(self) -> list[Row]:
+        """For each kind of PE its longest chains, and all the powers of two.
 
         Powers of two divide most real sizes, and allow the widest A path.
         """
         return [
             (pes, *pe)
             for pe, chains in self._chains.items()
-            for pes in sorted({*chains[-longest:], *[*filter(is_pow2, chains)][-powers:]})
+            for pes in sorted({*chains[-_LONGEST_CHAINS:], *filter(is_pow2, chains)})
         ]
 
     @cached_property
@@ -185,6 +191,12 @@ class CoarseSearch:
             pe: lengths[: bisect_left(lengths, True, key=lambda pes: too_long(pes, *pe))]
             for pe in product(values["lanes"], values["k_width"])
         }
+
+    def _stretched(self, pes: int, pe: tuple[int, int]) -> int:
+        """A coarse length with the PEs that surely fit besides, which may be a fifth more."""
+        lengths = self.space.values["pes"]
+        most = round(pes / load(self._array_cost(pes, *pe), self.room), 6)
+        return lengths[bisect_right(lengths, max(most, pes)) - 1]
 
     def _within_memory(self, rows: Rows, share: float = 1) -> Rows:
         """Drops the tiles that exceed a share of all RAM together, or twice the largest C."""

@@ -129,6 +129,15 @@ def test_a_small_die_is_used_where_luts_are_the_limit():
     assert explore(**keys).best.cycles <= 1.02 * explore(**keys, units=7).best.cycles
 
 
+@pytest.mark.slow
+def test_units_are_judged_by_the_longest_chain_that_fits_and_not_by_a_round_one():
+    """A die has the DSPs for two chains of 18 PEs, or for three of 12."""
+    keys = {"device": "u250", "dtype": "int8", "size": (8192, 8192, 8192), "top": 1}
+    keys |= {"lanes": 8, "k_width": 16, "b_ports": 1, "bus_bytes": 64, "target": "rtl"}
+    best = explore(**keys).best.spec
+    assert (best.units, best.pes) == (7, 18)
+
+
 @pytest.mark.parametrize(("device", "tokens"), [("u55c", 85), ("kv260", 4.6)])
 def test_decoding_reads_its_weights_through_many_ports(device, tokens):
     work = WORKLOADS / "llama_7b_decode.yaml"
