@@ -76,49 +76,53 @@ class _Formatter(argparse.RawDescriptionHelpFormatter):
 
 def parse_arguments(words: Sequence[str]) -> argparse.Namespace:
     """The parsed command line; `run` is its command's function."""
-    parser, commands = _build()
     words = _normalise(words)
     name = next((word for word in words if not word.startswith("-")), None)
-    if name is None or name not in commands:
+    if name is None or name not in COMMANDS:
         if {"-h", "--help", "--version"} & set(words):
-            parser.parse_args(["--version" if "--version" in words else "--help"])
-        guess = closest(name or "", commands)
+            _overview().parse_args(["--version" if "--version" in words else "--help"])
+        guess = closest(name or "", COMMANDS)
         fault = "no command is given" if name is None else f"unknown command {show(name)}"
         hint = (
-            f"did you mean {guess!r}?" if guess else f"use one of {', '.join(commands)}, or --help"
+            f"did you mean {guess!r}?" if guess else f"use one of {', '.join(COMMANDS)}, or --help"
         )
         raise InputError(f"{fault}; {hint}")
     words.remove(name)
-    command = commands[name]
+    command = _command(name)
     args, extra = command.parse_known_intermixed_args(words)
     if extra:
         raise InputError(_unknown(extra, command))
     return args
 
 
-def _build() -> tuple[_Parser, dict[str, _Parser]]:
+def _overview() -> _Parser:
+    """Only for `--help` and `--version`, so it has none of the commands' options."""
     parser = _Parser(
         "gemmgen", description=_DESCRIPTION, epilog=_EPILOG, formatter_class=_Formatter
     )
     parser.add_argument("--version", action="version", version=f"gemmgen {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
-    commands = {}
     for name, module in COMMANDS.items():
-        summary, usage, examples = module.HELP.strip().split("\n\n")
-        command = commands[name] = subparsers.add_parser(
-            name,
-            help=summary,
-            usage=f"{usage} [options]",
-            description=f"{summary[0].upper()}{summary[1:]}.",
-            epilog="examples:\n" + textwrap.indent(examples, "  "),
-            formatter_class=_Formatter,
-            allow_abbrev=False,
-        )
-        module.configure(command)
-        for option, meaning in _COMMON_FLAGS.items():
-            command.add_argument(option, action="store_true", help=meaning)
-        command.set_defaults(run=module.run)
-    return parser, commands
+        subparsers.add_parser(name, help=module.HELP.strip().partition("\n\n")[0])
+    return parser
+
+
+def _command(name: str) -> _Parser:
+    module = COMMANDS[name]
+    summary, usage, examples = module.HELP.strip().split("\n\n")
+    command = _Parser(
+        f"gemmgen {name}",
+        usage=f"{usage} [options]",
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        epilog="examples:\n" + textwrap.indent(examples, "  "),
+        formatter_class=_Formatter,
+        allow_abbrev=False,
+    )
+    module.configure(command)
+    for option, meaning in _COMMON_FLAGS.items():
+        command.add_argument(option, action="store_true", help=meaning)
+    command.set_defaults(run=module.run)
+    return command
 
 
 def _normalise(words: Sequence[str]) -> list[str]:
