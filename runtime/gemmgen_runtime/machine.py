@@ -131,6 +131,20 @@ class Machine:
         return self.convolution or bool(self.window_lanes)
 
     @property
+    def keeps_networks(self) -> bool:
+        """Whether one call's bytes can be the next one's, and it does more than products."""
+        steps = set(self.epilogue)
+        return bool(
+            (self.walks_images or steps & {"table", "residual"})
+            and steps >= {"bias", "requantize"}
+            and self.dtype == self.out_dtype in ("int8", "uint8")
+            and self.b_dtype in ("int8", "uint8", "int16")
+            and self.sums_integers
+            and self.acc.is_signed
+            and any(layout[0] == "N" for layout in self.layouts)
+        )
+
+    @property
     def image_layout(self) -> str:
         """The layout of calls that walk images, whose A is never transposed."""
         return next(layout for layout in self.layouts if layout[0] == "N")

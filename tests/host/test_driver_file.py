@@ -57,6 +57,34 @@ def printed_without_site(program, *folders):
     return done.stdout.strip()
 
 
+RUNS_A_PRODUCT = """
+import numpy as np, onnx.parser, gemm_runner, gemmgen
+model = onnx.parser.parse_model(
+    '<ir_version: 8, opset_import: ["": 17]> g (int8[2,3] x, int8[3,2] w) => (int32[2,2] y)'
+    '{ y = MatMulInteger(x, w) }'
+)
+with gemmgen.accelerator(SPEC, backend="numpy") as device:
+    ones = {"x": np.ones((2, 3), "int8"), "w": np.ones((3, 2), "int8")}
+    result = gemm_runner.Runner(model, device).run(ones)
+print(result.layers[0].where, result.outputs["y"].sum())
+print([name for name in sys.modules if "networks" in name])
+"""
+
+
+def test_only_a_design_that_keeps_networks_gets_their_planner(tmp_path):
+    pytest.importorskip("onnxruntime")
+    steps = {"epilogue": "bias,requantize", "out_dtype": "int8", "convolution": True}
+    assert any("/networks/" in name for name in host.files(PLAIN.replace(**steps)))
+    assert not any("/networks/" in name for name in gemmgen.generate(PLAIN, tmp_path).files)
+    program = f"import sys; SPEC = {str(tmp_path / 'spec.yaml')!r}{RUNS_A_PRODUCT}"
+    # Another design in the same process finds the planner in the installed runtime.
+    program += "import gemmgen_runtime.networks.loading"
+    done = subprocess.run(
+        [sys.executable, "-c", program], cwd=tmp_path / "host", capture_output=True, text=True
+    )
+    assert (done.stdout, done.stderr) == ("kernel 12\n[]\n", "")
+
+
 def test_a_copy_of_the_runtime_hides_no_module_of_another(tmp_path):
     """Each project holds a part of the runtime, and Python imports the first that it finds."""
     designs = {"paths": PLAIN.replace(name="paths", map_op="add", reduce_op="min"), "gemm": PLAIN}

@@ -15,7 +15,7 @@ from gemmgen_runtime.models import Runner
 from gemmgen_runtime.models.errors import DriverError
 from gemmgen_runtime.models.graph import load_graph
 from gemmgen_runtime.models.kernel import Kernel
-from gemmgen_runtime.models.networks import loading, plan_network
+from gemmgen_runtime.networks import loading, plan_network
 
 SUMS = ("bias", "requantize")
 

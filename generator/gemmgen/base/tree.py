@@ -45,7 +45,7 @@ def write_tree(
     state = root / STATE
     with writing(root):
         # Refuse a folder that no run has touched before leaving a lock in it.
-        if not state.exists():
+        if root.exists() and not state.exists():
             _refuse(root, _conflicts(root, files, {}, force))
         state.mkdir(parents=True, exist_ok=True)
         with FileLock(state / "lock"):

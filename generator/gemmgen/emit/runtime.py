@@ -2,48 +2,60 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from importlib import resources
 from importlib.resources.abc import Traversable
 
 PACKAGE = "gemmgen_runtime"
 
-#: The runtime imports its own modules by their full names.
-_IMPORT = re.compile(
-    rf"^ *(?:from|import) ({PACKAGE}[\w.]*)(?: import (\([^)]*|.*))?", re.MULTILINE
-)
+#: A module imports by its full name whatever must be copied with it from outside its package.
+_IMPORT = re.compile(rf"from ({PACKAGE}[\w.]*) import (\([^)]*|.*)")
+_NAME = re.compile(r"\w+")
 
 
 def files(*modules: str) -> dict[str, str]:
     """The text of each file, by its path from the folder that holds the package.
 
-    `modules`, such as "design" or "reference.epilogue", limits the copy to those modules and all
-    that they import. A package comes with all its modules.
+    The copy holds `modules`, such as "design" or "reference.epilogue", and all that they import. A
+    package comes with all its modules.
     """
-    sources = dict(_sources(resources.files(PACKAGE), PACKAGE))
-    if not modules:
-        return sources
-    paths = {
-        path.removesuffix(".py").removesuffix("/__init__").replace("/", "."): path
-        for path in sources
-    }
-    needed: set[str] = set()
+    library = _library()
     named = tuple(f"{PACKAGE}.{module}." for module in modules)
-    waiting = [module for module in paths if f"{module}.".startswith(named)]
+    waiting = [module for module in library if f"{module}.".startswith(named)]
+    needed: set[str] = set()
     while waiting:
         module = waiting.pop()
-        if paths[module] in needed:
-            continue
-        needed.add(paths[module])
-        imported = [module.rpartition(".")[0]]
-        for parent, names in _IMPORT.findall(sources[paths[module]]):
-            imported += [parent, *(f"{parent}.{name}" for name in re.findall(r"\w+", names))]
-        waiting += [name for name in imported if name in paths]
-    return {path: text for path, text in sources.items() if path in needed}
+        if module in library and module not in needed:
+            needed.add(module)
+            waiting += _imports(module)
+    return {path: _text(module) for module, (path, _) in library.items() if module in needed}
 
 
-def _sources(folder: Traversable, path: str) -> Iterator[tuple[str, str]]:
+@cache
+def _library() -> dict[str, tuple[str, Traversable]]:
+    """The path and the file of every module, by its full name."""
+    return {
+        path.removesuffix(".py").removesuffix("/__init__").replace("/", "."): (path, file)
+        for path, file in _sources(resources.files(PACKAGE), PACKAGE)
+    }
+
+
+@cache
+def _text(module: str) -> str:
+    return _library()[module][1].read_text(encoding="utf-8")
+
+
+def _imports(module: str) -> Iterator[str]:
+    """Its own package, and each name that it imports from the runtime."""
+    yield module.rpartition(".")[0]
+    for parent, names in _IMPORT.findall(_text(module)):
+        yield parent
+        yield from (f"{parent}.{name}" for name in _NAME.findall(names))
+
+
+def _sources(folder: Traversable, path: str) -> Iterator[tuple[str, Traversable]]:
     for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
-        if entry.is_dir():
+        if entry.name.endswith(".py"):
+            yield f"{path}/{entry.name}", entry
+        elif entry.name != "__pycache__" and entry.is_dir():
             yield from _sources(entry, f"{path}/{entry.name}")
-        elif entry.name.endswith(".py"):
-            yield f"{path}/{entry.name}", entry.read_text(encoding="utf-8")

@@ -17,13 +17,12 @@ from gemmgen_runtime.models.convolving import sliding_geometry
 from gemmgen_runtime.models.errors import ModelError
 from gemmgen_runtime.models.graph import Graph, label
 from gemmgen_runtime.models.layers import Layer, plan
-from gemmgen_runtime.models.networks import DeviceLayer, Network, Stage, plan_network
-from gemmgen_runtime.models.networks.loading import is_worthwhile
-from gemmgen_runtime.models.networks.planning import keeps_networks
 from gemmgen_runtime.models.operands import Product
 from gemmgen_runtime.models.placement import place
 from gemmgen_runtime.models.schedule import phases_of
 from gemmgen_runtime.models.weights import Array
+from gemmgen_runtime.networks import DeviceLayer, Network, Stage, plan_network
+from gemmgen_runtime.networks.loading import is_worthwhile
 
 
 class Planner:
@@ -60,7 +59,7 @@ class Planner:
 
     def _network(self, spec: Spec) -> Network | None:
         """None where `run` places the products one by one."""
-        if not keeps_networks(spec):
+        if not spec.keeps_networks:
             return None
         # Planning is slow, and sees nothing of the array.
         engine = spec.window_lanes and ceil_div(spec.window_grain, spec.window_entry)

@@ -13,6 +13,10 @@ class DriverError(ValueError):
     """The driver refused a call. This ends the run, and never moves a layer to the CPU."""
 
 
+class Misplanned(Exception):
+    """A tensor's shape depends on the data, though a network's plan took it to be fixed."""
+
+
 class Unsupported(ValueError):
     """The design cannot do a product, which then runs on the CPU.
 

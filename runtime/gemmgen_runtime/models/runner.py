@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,18 +17,20 @@ from gemmgen_runtime.driver.memory import DeviceFull
 
 from .compiled import CompiledLayer, run_segment
 from .cpu import Session
-from .errors import DriverError, ModelError
+from .errors import DriverError, Misplanned, ModelError
 from .feeds import Declared, check_feeds, describe_inputs
 from .graph import Graph, Model, load_graph
 from .kernel import Kernel
 from .layers import Layer
-from .networks.checking import steps_off
-from .networks.loading import Loader
-from .networks.running import LoadedNetwork, Misplanned
 from .result import Inference, LayerResult
 from .routines import Pending, on_host
 from .schedule import StageStep, Step, schedule, without_constant_work
 from .verdict import Difference, Judge, as_other_terms, rounded_otherwise
+
+# A project holds networks/ only if its design `keeps_networks`, so it is imported late.
+if TYPE_CHECKING:
+    from ..networks.loading import Loader
+    from ..networks.running import LoadedNetwork
 
 #: Called with (stage, done, total).
 Progress = Callable[[str, int, int], None]
@@ -110,7 +112,11 @@ class Runner:
         self._crowding_size = math.inf
         self._declared = {info.name: Declared(info) for info in graph.inputs}
         work = without_constant_work(graph)
-        self._loader = Loader(self._kernel, graph, work)
+        self._loader: Loader | None = None
+        if self._kernel.design.keeps_networks:
+            from ..networks import loading
+
+            self._loader = loading.Loader(self._kernel, graph, work)
         self._plain = self._schedule = _Schedule(schedule(graph, work, self._threads, {}))
         #: For a model that is planned as a network: by its inputs' shapes, the last one used last.
         self._by_shapes: dict[Any, _Schedule] = {}
@@ -155,13 +161,14 @@ class Runner:
                     raise
             self._crowding_size, self._schedule = size, self._plain
             self._by_shapes.clear()
-            self._loader.clear()
+            if self._loader:
+                self._loader.clear()
             gc.collect()  # the error's traceback holds device arrays
         self._kernel.begin(will_repeat, is_frugal=True)
         return self._measured(feeds, progress, will_compare)
 
     def _schedule_for(self, feeds: dict[str, Any]) -> _Schedule:
-        if self._kernel.is_frugal or not self._loader.may_gain:
+        if self._kernel.is_frugal or not (self._loader and self._loader.may_gain):
             return self._plain
         shapes = _shapes_of(feeds)
         found = self._by_shapes.pop(shapes, None)
@@ -297,6 +304,8 @@ class Runner:
         return replace(result, errors=errors, onnxruntime_seconds=alone)
 
     def _with_layers_checked(self, result: Inference, network: LoadedNetwork) -> Inference:
+        from ..networks.checking import steps_off
+
         found = steps_off(self.graph, network.plan, network.held(), self._threads)
         by_row = {id(network.row(layer)): steps for layer, steps in found.items()}
         rows = (replace(row, steps_off=by_row.get(id(row))) for row in result.layers)

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from onnx import NodeProto
 
 from .cpu import Segment
 from .graph import Graph, draws, reads
 from .layers import Layer, nodes_of, outputs_of, plan
-from .networks.parts import Stage, Work
 from .unclaimed import Unclaimed, has_products
+
+if TYPE_CHECKING:
+    from ..networks.parts import Stage, Work
 
 _Work = Layer | NodeProto
 
@@ -45,17 +47,17 @@ def schedule(
         return isinstance(one, Layer) or has_products(one) or one.output[0] in reasons
 
     groups: list[list[_Work] | Stage] = []
-    for _, turn in groupby(work, lambda one: isinstance(one, Stage)):
+    for _, turn in groupby(work, lambda one: isinstance(one, _Work)):
         together = list(turn)
-        groups += [one for one in together if isinstance(one, Stage)]
-        rest = [one for one in together if not isinstance(one, Stage)]
+        groups += [one for one in together if not isinstance(one, _Work)]
+        rest = [one for one in together if isinstance(one, _Work)]
         rest = [rest[at] for at in sorted(range(len(rest)), key=phases_of(rest).__getitem__)]
         for alone, run in groupby(rest, has_row):
             alike = list(run)
             groups += [[one] for one in alike] if alone else [alike]
     needed, steps = {*graph.outputs, *graph.constants}, list[Step | StageStep]()
     for group in reversed(groups):
-        if isinstance(group, Stage):
+        if not isinstance(group, list):
             sent = {tensor.name for tensor in group.inputs}
             steps.append(StageStep(group, sorted(sent - needed)))
             needed.update(sent)

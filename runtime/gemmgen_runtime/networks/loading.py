@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto
 
-from ..errors import ModelError
-from ..graph import Graph
-from ..kernel import Kernel
-from ..layers import Layer
-from ..shapes import blank
+from gemmgen_runtime.models.errors import ModelError
+from gemmgen_runtime.models.graph import Graph
+from gemmgen_runtime.models.kernel import Kernel
+from gemmgen_runtime.models.layers import Layer
+from gemmgen_runtime.models.shapes import blank
+
 from .arguments import Arguments, arguments_of
 from .parts import DeviceLayer, Network
-from .planning import keeps_networks, plan_network
+from .planning import plan_network
 from .running import LoadedNetwork
 
 
@@ -23,7 +24,7 @@ class Loader:
     def __init__(self, kernel: Kernel, graph: Graph, work: Sequence[Layer | NodeProto]) -> None:
         self._kernel, self._graph, self._work = kernel, graph, work
         #: False once it is clear that the layers are as well planned one by one.
-        self.may_gain = keeps_networks(kernel.design) and bool(_quantized(work) or _pools(work))
+        self.may_gain = bool(_quantized(work) or _pools(work))
         self._weights: dict[Hashable, Any] = {}
 
     def load(self, feeds: Mapping[str, Any]) -> LoadedNetwork | None:

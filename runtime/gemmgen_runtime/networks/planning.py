@@ -10,12 +10,12 @@ import numpy as np
 from onnx import NodeProto
 
 from gemmgen_runtime.machine import Machine
+from gemmgen_runtime.models.graph import Graph, draws, reads
+from gemmgen_runtime.models.layers import Layer, nodes_of, outputs_of, plan
+from gemmgen_runtime.models.operands import Product
+from gemmgen_runtime.models.shapes import Shapes, blank
+from gemmgen_runtime.models.weights import Array
 
-from ..graph import Graph, draws, reads
-from ..layers import Layer, nodes_of, outputs_of, plan
-from ..operands import Product
-from ..shapes import Shapes, blank
-from ..weights import Array
 from .folding import folded
 from .fusing import fused, needed_for
 from .parts import DeviceLayer, Image, Network, Stage, Tensor, Work
@@ -34,20 +34,6 @@ class _AnyDesign(Machine):
     convolution = programs = True
 
 
-def keeps_networks(design: Machine) -> bool:
-    """Whether one call's bytes can be the next one's, and the design does more than products."""
-    steps = set(design.epilogue)
-    return bool(
-        (design.walks_images or steps & {"table", "residual"})
-        and steps >= {"bias", "requantize"}
-        and design.dtype == design.out_dtype in ("int8", "uint8")
-        and design.b_dtype in ("int8", "uint8", "int16")
-        and design.sums_integers
-        and design.acc.is_signed
-        and any(layout[0] == "N" for layout in design.layouts)
-    )
-
-
 def plan_network(
     graph: Graph,
     inputs: Mapping[str, Array],
@@ -62,7 +48,7 @@ def plan_network(
     are left to be planned alone.
     """
     design, work = design or _AnyDesign(), plan(graph) if work is None else work
-    if not keeps_networks(design):
+    if not design.keeps_networks:
         return Network(list(work), {}, [], set(), {})
     shapes = Shapes(graph, inputs)
     tracer = _traced(Tracer(design, shapes, graph.opsets), shapes, graph, work, refused)

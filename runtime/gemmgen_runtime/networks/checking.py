@@ -13,9 +13,10 @@ from collections.abc import Collection, Mapping
 import numpy as np
 from onnx import NodeProto
 
-from ..cpu import Segment
-from ..graph import Graph, reads
-from ..weights import Array
+from gemmgen_runtime.models.cpu import Segment
+from gemmgen_runtime.models.graph import Graph, reads
+from gemmgen_runtime.models.weights import Array
+
 from .curves import levels_of
 from .parts import DeviceLayer, Network, Tensor
 

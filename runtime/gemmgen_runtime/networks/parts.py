@@ -13,12 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import NodeProto
 
+from gemmgen_runtime.models.geometry import Shape
+from gemmgen_runtime.models.layers import Layer
+from gemmgen_runtime.models.operands import Product
+from gemmgen_runtime.models.weights import Array
 from gemmgen_runtime.windows import Axis, Windows
-
-from ..geometry import Shape
-from ..layers import Layer
-from ..operands import Product
-from ..weights import Array
 
 LEVELS = np.arange(256)
 

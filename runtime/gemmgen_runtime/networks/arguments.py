@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gemmgen_runtime.machine import Machine
+from gemmgen_runtime.models.errors import Unsupported
+from gemmgen_runtime.models.geometry import Convolution
+from gemmgen_runtime.models.weights import Array
 from gemmgen_runtime.scales import SCALE_LIMIT, multiplier_and_shift
 
-from ..errors import Unsupported
-from ..geometry import Convolution
-from ..weights import Array
 from .folding import folded_filter
 from .parts import LEVELS, DeviceLayer
 

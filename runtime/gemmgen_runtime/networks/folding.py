@@ -14,9 +14,9 @@ import numpy as np
 
 from gemmgen_runtime.intmath import ceil_div, round_up
 from gemmgen_runtime.machine import Machine
+from gemmgen_runtime.models.weights import Array
 from gemmgen_runtime.windows import Axis, Windows
 
-from ..weights import Array
 from .parts import DeviceLayer, Fold, Image, Tensor
 
 #: A fold must leave at most this share of the layer's terms.

@@ -10,12 +10,12 @@ import numpy as np
 from onnx import NodeProto, helper
 
 from gemmgen_runtime.machine import Machine
+from gemmgen_runtime.models.errors import Unsupported
+from gemmgen_runtime.models.geometry import DISPUTED, Convolution, Shape
+from gemmgen_runtime.models.operands import Product
+from gemmgen_runtime.models.weights import Array
 from gemmgen_runtime.windows import Axis, Windows
 
-from ..errors import Unsupported
-from ..geometry import DISPUTED, Convolution, Shape
-from ..operands import Product
-from ..weights import Array
 from .folding import folds_to_a_product
 from .parts import Image
 

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import NodeProto
 
-from ..cpu import Segment
-from ..geometry import Shape
-from ..weights import Array
+from gemmgen_runtime.models.cpu import Segment
+from gemmgen_runtime.models.geometry import Shape
+from gemmgen_runtime.models.weights import Array
+
 from .parts import LEVELS, Image, Quantization
 
 BYTES = (np.dtype(np.int8), np.dtype(np.uint8))

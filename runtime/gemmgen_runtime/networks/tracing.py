@@ -17,13 +17,13 @@ import numpy as np
 from onnx import NodeProto
 
 from gemmgen_runtime.machine import Machine
+from gemmgen_runtime.models.errors import Unsupported
+from gemmgen_runtime.models.geometry import Convolution, Shape
+from gemmgen_runtime.models.lowering import MICROSOFT
+from gemmgen_runtime.models.operands import Product
+from gemmgen_runtime.models.shapes import Shapes
+from gemmgen_runtime.models.weights import Array
 
-from ..errors import Unsupported
-from ..geometry import Convolution, Shape
-from ..lowering import MICROSOFT
-from ..operands import Product
-from ..shapes import Shapes
-from ..weights import Array
 from . import curves, sliding
 from .building import Builder
 from .curves import BYTES, Curve, Unrounded, Value

@@ -10,18 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from ..geometry import Shape, driver_options
-from ..kernel import Kernel
-from ..result import LayerResult
-from ..routines import on_host
-from ..weights import Array
+from gemmgen_runtime.models.errors import Misplanned
+from gemmgen_runtime.models.geometry import Shape, driver_options
+from gemmgen_runtime.models.kernel import Kernel
+from gemmgen_runtime.models.result import LayerResult
+from gemmgen_runtime.models.routines import on_host
+from gemmgen_runtime.models.weights import Array
+
 from .arguments import Arguments
 from .folding import Folder
 from .parts import DeviceLayer, Image, Network, Stage, Tensor
-
-
-class Misplanned(Exception):
-    """A tensor's shape depends on the data, though the plan took it to be fixed."""
 
 
 class LoadedNetwork:

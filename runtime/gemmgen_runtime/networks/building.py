@@ -13,13 +13,13 @@ from onnx import NodeProto
 from gemmgen_runtime.interface import RESIDUAL_FRACTION_BITS, RESIDUAL_SCALE_BITS
 from gemmgen_runtime.intmath import round_up
 from gemmgen_runtime.machine import Machine
+from gemmgen_runtime.models.errors import Unsupported
+from gemmgen_runtime.models.geometry import Shape
+from gemmgen_runtime.models.graph import label
+from gemmgen_runtime.models.operands import Product
+from gemmgen_runtime.models.weights import Array
 from gemmgen_runtime.windows import Windows
 
-from ..errors import Unsupported
-from ..geometry import Shape
-from ..graph import label
-from ..operands import Product
-from ..weights import Array
 from . import sliding
 from .curves import Curve, Unrounded, Value, floor_of, quantized
 from .parts import LEVELS, DeviceLayer, Image, Quantization, Residual, pointwise
