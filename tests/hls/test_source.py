@@ -6,13 +6,16 @@ from functools import cache
 from itertools import product
 from random import Random
 
+import numpy as np
 import pytest
 
 from gemmgen import Spec
 from gemmgen.design.keys import EPILOGUES, LAYOUTS
 from gemmgen.emit import hls
-from gemmgen.emit.hls import spelling
+from gemmgen.emit.hls import spelling, stream_block
 from gemmgen.sim.cases.draws import draw_spec
+from gemmgen.sim.stream.frames import built_in, weights_of
+from gemmgen.sim.stream.trial import draw_block
 from gemmgen_runtime.interface import FLAG_BITS
 
 WIDE_FEED = Spec(pes=128, lanes=8, tile_n=512, tile_m=512, a_width=2)
@@ -25,14 +28,20 @@ SPECS += [ENGINE, PORTS.replace(window_lanes=128, epilogue=[], programs=True)]
 SPECS += [FULL.replace(out_dtype="int8", epilogue=[*EPILOGUES, "table", "residual"], programs=True)]
 SPECS += [FULL.replace(convolution=True), ENGINE.replace(convolution=True, programs=True)]
 SPECS += [draw_spec(Random(seed)) for seed in range(8)]
-each_spec = pytest.mark.parametrize("spec", SPECS, ids=range(len(SPECS)))
-REGIONS = ["network.cpp", "core.h"]
-each_region = pytest.mark.parametrize("name", REGIONS)
+LAYER = Spec(ports="stream", weights=(40, 19), dtype="int8", pes=17, lanes=4, allow_stall=True)
+BLOCKS = [LAYER, LAYER.replace(pes=1, out_dtype="int8", epilogue=["scale", "bias", "requantize"])]
+BLOCKS += [draw_block(Random(seed)) for seed in (1, 7)]
+#: The blocks whose weights are built in.
+HELD = [spec.replace(name="held") for spec in BLOCKS[1:3]]
+BLOCKS += HELD
+each_kernel = pytest.mark.parametrize("spec", SPECS, ids=range(len(SPECS)))
+each_block = pytest.mark.parametrize("spec", BLOCKS, ids=range(len(BLOCKS)))
+each_spec = pytest.mark.parametrize("spec", SPECS + BLOCKS, ids=range(len(SPECS + BLOCKS)))
 
 #: Each pragma in use, with the whole of what may follow it.
 PRAGMAS = {
     "array_partition": r"variable=\w+(\.at)? type=complete dim=[012]",
-    "array_reshape": r"variable=\w+ type=complete dim=3",
+    "array_reshape": r"variable=\w+ type=complete dim=[23]",
     "bind_op": r"variable=\w+ (op=(add|mul) impl=(dsp|fabric)|op=[fd]add impl=(fulldsp|fabric)"
     r"|op=[fd]mul impl=(maxdsp|fabric))",
     "bind_storage": r"variable=\w+ type=(fifo impl=srl|(fifo|ram_s2p) impl=(lut|b|u)ram)",
@@ -41,11 +50,12 @@ PRAGMAS = {
     r"|variable=\w+ type=intra dependent=false",
     "expression_balance": r"off",
     "inline": r"(off)?",
-    "interface": r"mode=ap_ctrl_hs port=return"
+    "interface": r"mode=ap_ctrl_(hs|none) port=return|mode=axis port=\w+"
     r"|mode=s_axilite port=\w+ bundle=control( offset=0x\w+)?"
     r"|mode=m_axi port=\w+ bundle=gmem\d+ offset=slave depth=[1-9]\d* latency=64"
     r"( max_(read|write)_burst_length=(2|4|8|16) num_(read|write)_outstanding=\d+){2}",
     "pipeline": r"II=1 style=flp|off",
+    "reset": r"variable=\w+",
     "unroll": r"",
 }
 
@@ -53,9 +63,14 @@ PRAGMAS = {
 @cache
 def kernel(spec):
     """The kernel's files by name, without comments or continued lines."""
+    if spec in HELD:
+        weights = weights_of(spec, np.ones(spec.weights, spec.b.dtype), {})
+        files = stream_block.files(spec, built_in(spec, weights))
+    else:
+        files = (stream_block if spec.is_stream_block else hls).files(spec)
     return {
         path.removeprefix("kernel/"): re.sub(r" *//.*| *\\\n *(?= )", "", text)
-        for path, text in hls.files(spec).items()
+        for path, text in files.items()
         if path.startswith("kernel/")
     }
 
@@ -72,7 +87,8 @@ def constant(spec, name):
 
 
 def evaluate(spec, expression):
-    return eval(re.sub(r"(\w+::)?\bk[A-Z]\w*", lambda k: str(constant(spec, k[0])), expression))
+    numbers = re.sub(r"(\w+::)?\bk[A-Z]\w*", lambda k: str(constant(spec, k[0])), expression)
+    return eval(numbers.replace("/", "//"))
 
 
 def region(spec, name="network.cpp"):
@@ -104,17 +120,34 @@ def region(spec, name="network.cpp"):
     return streams, calls
 
 
-@each_spec
+def regions(spec):
+    return ["top.cpp", "block.h"] if spec.is_stream_block else ["network.cpp", "core.h"]
+
+
+each_region = pytest.mark.parametrize(
+    ("spec", "name"), [(spec, name) for spec in SPECS + BLOCKS for name in regions(spec)]
+)
+
+
 @each_region
 def test_the_region_is_canonical(spec, name):
-    assert {name for name, text in kernel(spec).items() if "HLS dataflow" in text} == set(REGIONS)
+    found = {name for name, text in kernel(spec).items() if "HLS dataflow" in text}
+    assert found == set(regions(spec))
     for function, arguments in region(spec, name)[1]:
         assert all(re.fullmatch(r"\d+|[a-z]\w*(\[\d+\])?", argument) for argument in arguments)
         assert re.search(rf"\bvoid {function}\([^{{]*{{\n#pragma HLS inline off\n", source(spec))
-    assert not re.search(r"^\s*static (?!constexpr)[^(]*;", source(spec), re.MULTILINE)
 
 
 @each_spec
+def test_only_a_process_that_is_called_once_has_static_variables(spec):
+    loads = spec.is_stream_block and spec not in HELD
+    called = [function for function, _ in region(spec, "block.h")[1]] if loads else []
+    for found in re.finditer(r"^\s*static (?!const)[^(]*;", source(spec), re.MULTILINE):
+        function = re.split(r"\n}\n", source(spec)[: found.start()])[-1]
+        assert called.count(re.findall(r"(\w+)\([^{;]*{\n#pragma HLS inline", function)[0]) == 1
+
+
+@each_kernel
 def test_the_core_knows_nothing_of_memory(spec):
     files, reached = kernel(spec), ["core.h"]
     for name in reached:
@@ -133,7 +166,6 @@ def test_the_segments_hold_every_pe(pes):
     assert sum(sizes) == pes and min(sizes) > 0 and len(sizes) == -(-pes // 8)
 
 
-@each_spec
 @each_region
 def test_each_stream_joins_exactly_two_processes(spec, name):
     """That the earlier writes and the later reads is shown by simulating in call order."""
@@ -156,7 +188,7 @@ def test_each_stream_joins_exactly_two_processes(spec, name):
     assert all(len(indices) == len(set(indices)) == 2 for indices in users.values())
 
 
-@each_spec
+@each_kernel
 def test_each_port_has_one_reader_and_only_c_a_writer(spec):
     users = {port.bundle: [] for port in spec.interface.ports}
     for function, arguments in region(spec)[1]:
@@ -173,14 +205,13 @@ def test_each_port_has_one_reader_and_only_c_a_writer(spec):
     assert readers == ["bursts.h", *["convolution.h"] * spec.convolution]
 
 
-@each_spec
 @each_region
 def test_every_stream_is_bound(spec, name):
     bound = re.findall(r"bind_storage variable=(\w+) type=fifo", kernel(spec)[name])
     assert bound == list(region(spec, name)[0])
 
 
-@each_spec
+@each_kernel
 def test_every_pointer_has_an_access(spec):
     accessed = re.findall(r"(?:keep_port|read_bursts<PortC>)\((\w+),", source(spec))
     passed = [
@@ -205,11 +236,14 @@ def test_pragmas_are_spelt_as_vitis_knows_them(spec):
 
 
 @each_spec
-def test_every_loop_is_unrolled_or_a_flushable_pipeline(spec):
+def test_every_inner_loop_is_unrolled_or_a_flushable_pipeline(spec):
     loops = re.findall(r"^(.*)\n *(?:for|while) \(.*\n(.*)", source(spec), re.MULTILINE)
     assert len(loops) > 20
+    outer = ("Await:", "Load:") if spec.is_stream_block else ("Turns:", "Records:", "Wait:")
     for label, pragma in loops:
-        if label not in ("Turns:", "Records:", "Wait:") and pragma != "#pragma HLS unroll":
+        if label in outer:
+            assert pragma == "#pragma HLS pipeline off"
+        elif pragma != "#pragma HLS unroll":
             assert pragma == "#pragma HLS pipeline II=1 style=flp"
             assert re.fullmatch(r" *\w+:", label), "reports name a loop by its label"
 
@@ -223,7 +257,19 @@ def test_the_only_dependence_pragmas_are_those_that_the_simulator_checks(spec):
     assert re.findall(r"#pragma HLS dependence variable=(.*)", source(spec)) == checked
 
 
-@each_spec
+@each_block
+def test_each_port_of_a_block_is_a_stream_with_one_process(spec):
+    top, inputs = kernel(spec)["top.cpp"], "a" if spec in HELD else "ab"
+    ports = [*(f"s_axis_{name}" for name in inputs), "m_axis_c"]
+    assert region(spec, "top.cpp") == ({}, [(f"{spec.name}_block", ports)])
+    modes = re.findall(r"interface mode=(\w+) port=(\w+)", top)
+    assert modes == [*(("axis", port) for port in ports), ("ap_ctrl_none", "return")]
+    streams, calls = region(spec, "block.h")
+    passed = [name.partition("[")[0] for _, names in calls for name in names]
+    assert [name for name in passed if name not in streams and not name.isdigit()] == [*inputs, "c"]
+
+
+@each_kernel
 def test_the_top_has_every_argument_and_pins_offsets_only_in_an_ip(spec):
     top, arguments = kernel(spec)["top.cpp"], spec.interface.arguments
     is_ip = "flow_target=vivado" in hls.files(spec)["hls_config.cfg"]
@@ -237,14 +283,15 @@ def test_the_top_has_every_argument_and_pins_offsets_only_in_an_ip(spec):
 
 @each_spec
 def test_the_kernel_needs_only_amd_headers_and_its_own(spec):
-    allowed = {"ap_int.h", "hls_stream.h", "hls_burst_maxi.h", "cstddef", "cstdint", "type_traits"}
+    allowed = {"ap_int.h", "hls_stream.h", "cstddef", "cstdint", "type_traits"}
+    allowed.add("ap_axi_sdata.h" if spec.is_stream_block else "hls_burst_maxi.h")
     assert set(re.findall(r"#include <(.*)>", source(spec))) <= allowed
     assert set(re.findall(r'#include "(.*)"', source(spec))) <= set(kernel(spec))
-    # Only the flushing of subnormals, which AMD's cores do themselves, is left out of synthesis.
-    assert re.findall(r"#\s*(?:if|define).*|gg_sim", source(spec)) in (
-        [],
-        ["#ifndef __SYNTHESIS__"],
-    )
+    # Synthesis differs only in the flushing of subnormals, which AMD's cores do themselves, and in
+    # a block's wait for a frame, which C simulation cannot do.
+    found = re.findall(r"#\s*(?:if|define)(?!.*PACKET_H).*|gg_sim", source(spec))
+    waits = ["#ifdef __SYNTHESIS__"] * (spec.is_stream_block and spec not in HELD)
+    assert sorted(found) in (waits, [*waits, "#ifndef __SYNTHESIS__"])
 
 
 @pytest.mark.parametrize("a_burst", [1, 3, 4, 40])
