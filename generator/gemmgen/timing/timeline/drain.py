@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterator
 from gemmgen.design import buffers
 from gemmgen.timing import stages
 from gemmgen.timing.memory import LATENCY
+from gemmgen.timing.sizes import larger
 from gemmgen.timing.timeline.contention import Channel
 from gemmgen.timing.timeline.events import Log, Process
 from gemmgen.timing.timeline.tiles import Tile, TiledCall, WindowCall
@@ -143,7 +144,7 @@ class Drain:
         for number, tile in enumerate(call.tiles, 1):
             if reads_memory:
                 yield self._tiles_loaded, number
-                taken = max(taken, self._tiles_loaded.at(number) + reads_matrix)
+                taken = larger(taken, self._tiles_loaded.at(number) + reads_matrix)
             row_beats, beat = ceil_div(tile.cols, spec.store_elements), 0
             for words in bursts(self._c_block(tile), buffers.WRITE_BURST):
                 beats = min(words * word_beats, row_beats - beat)
@@ -152,20 +153,20 @@ class Drain:
                 beat += beats
                 last_slot = slots_before + ceil_div(beat, slot_beats)
                 yield slots, last_slot
-                taken = max(taken, slots.at(first_slot) + to_epilogue - 1)
+                taken = larger(taken, slots.at(first_slot) + to_epilogue - 1)
 
                 # A word enters once the one a whole buffer ahead of it has been written.
                 ahead = stored - buffers.WRITE_DEPTH
                 yield written, ahead + words
-                taken = max(taken, written.at(ahead + 1) + stages.CREDIT - 1) + beats
-                taken = max(taken, written.at(ahead + words) + stages.CREDIT - 1 + last_beats)
+                taken = larger(taken, written.at(ahead + 1) + stages.CREDIT - 1) + beats
+                taken = larger(taken, written.at(ahead + words) + stages.CREDIT - 1 + last_beats)
                 if self._is_engine:  # its sums may come more slowly than they leave
                     taken = max(taken, slots.at(last_slot) + to_epilogue + (beat - 1) % slot_beats)
                 if reads_matrix:
                     word = wanted.count + words
                     yield old, word
-                    there = max(old.at(word - words + 1) + beats, old.at(word) + last_beats)
-                    taken = max(taken, there + stages.READER + stages.SKID - 1)
+                    there = larger(old.at(word - words + 1) + beats, old.at(word) + last_beats)
+                    taken = larger(taken, there + stages.READER + stages.SKID - 1)
                     wanted.extend(word, taken + 1 - _OLD_WORDS_AHEAD * beats / words, word_beats)
                 self.slots_taken.extend(last_slot, taken, slot_beats)
                 if beat == row_beats:
@@ -174,9 +175,9 @@ class Drain:
                 stored += words
                 count += 1
                 buffered = taken + to_writer
-                announced = max(announced + 1, buffered + stages.WRITE_ADDRESS)
+                announced = larger(announced + 1, buffered + stages.WRITE_ADDRESS)
                 if most and count > most:
                     yield writes.bursts, count - most
-                    announced = max(announced, writes.bursts.at(count - most) + LATENCY + 1)
+                    announced = larger(announced, writes.bursts.at(count - most) + LATENCY + 1)
                 writes.claim(announced + 1, words, buffered + stages.WRITE_DATA)
             self._tiles_taken.extend(number, taken)

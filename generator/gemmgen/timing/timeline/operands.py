@@ -8,6 +8,7 @@ from gemmgen.design import datapath
 from gemmgen.design.buffers import ROW_SLOTS
 from gemmgen.design.spec import Spec
 from gemmgen.timing import stages
+from gemmgen.timing.sizes import larger
 from gemmgen.timing.timeline.contention import Channel
 from gemmgen.timing.timeline.convolution import ConvolutionReader, Walk
 from gemmgen.timing.timeline.events import Log, Process
@@ -128,18 +129,18 @@ def buffer_rows(call: TiledCall, b: Feeder, steps_ready: Log, steps_done: Log) -
     for tile in call.tiles:
         beats = ceil_div(tile.cols, b.width)
         items, last_beats = b.items(tile.cols)
-        gap = max(beats * steps / items, 1)
+        gap = larger(beats * steps / items, 1)
         for step in range(steps):
             count += 1
             yield steps_done, count - ROW_SLOTS
             first = before + step * items // steps + 1
             last = before + ceil_div((step + 1) * items, steps)
-            filled = max(filled, steps_done.at(count - ROW_SLOTS) + stages.CREDIT - 1)
-            filled += max(beats, last - demand.count)
+            filled = larger(filled, steps_done.at(count - ROW_SLOTS) + stages.CREDIT - 1)
+            filled += larger(beats, last - demand.count)
             demand.extend(last, filled, gap)
             yield supply, last
-            there = max(supply.at(first) + beats, supply.at(last) + last_beats)
-            filled = max(filled, there + b.latency - 1)
+            there = larger(supply.at(first) + beats, supply.at(last) + last_beats)
+            filled = larger(filled, there + b.latency - 1)
             steps_ready.extend(count, filled + stages.ROW_BUFFER)
         before += items
 
@@ -184,18 +185,18 @@ def sequence(
                 beat += beats
                 last = before + ceil_div(beat * items, all_beats)
                 # A round of A is sent as soon as the round before has started.
-                sending = max(span + last_beats, last - demand.count)
+                sending = larger(span + last_beats, last - demand.count)
                 start += sending
                 demand.extend(last, start - 1, sending / (last - first + 1))
                 yield supply, last
                 tail = min(step_tail, beats) if index == len(groups) - 1 else 1
-                there = max(supply.at(first) + beats, supply.at(last) + tail)
+                there = larger(supply.at(first) + beats, supply.at(last) + tail)
                 start = max(start, free + span, there + a.latency)
                 if is_last:
                     queued += 1
                     yield rounds_drained, queued - spec.drain_rows
                     room = rounds_drained.at(queued - spec.drain_rows) + stages.CREDIT
-                    start = max(start, room)
+                    start = larger(start, room)
                 if not index:
                     yield steps_ready, count
                     start = max(start, steps_ready.at(count), sums_back)

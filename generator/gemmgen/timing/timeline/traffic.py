@@ -6,6 +6,7 @@ from typing import NamedTuple
 from gemmgen.design.buffers import READ_BURST, READ_DEPTH
 from gemmgen.timing import stages
 from gemmgen.timing.memory import LATENCY
+from gemmgen.timing.sizes import larger
 from gemmgen.timing.timeline.contention import Channel
 from gemmgen.timing.timeline.events import Log, Process
 
@@ -46,11 +47,11 @@ def read(
     asked = count = 0
     request = block_start = accepted = 0.0
     for block in blocks:
-        request = max(request, block_start + block.turn - 1) if asked else first_request - 1
+        request = larger(request, block_start + block.turn - 1) if asked else first_request - 1
         block_start = 0
         if block.after:
             yield block.after
-            request = max(request, block.after[0].at(block.after[1]) - 1)
+            request = larger(request, block.after[0].at(block.after[1]) - 1)
         for words in bursts(block, READ_BURST):
             request += 1
             # A burst is asked for once the queue has room for one of the longest.
@@ -59,13 +60,13 @@ def read(
                 taken = arrived.at(word)
                 if wanted is not None:
                     yield wanted, word
-                    taken = max(taken + stages.READER, wanted.at(word))
-                request = max(request, taken + stages.CREDIT)
+                    taken = larger(taken + stages.READER, wanted.at(word))
+                request = larger(request, taken + stages.CREDIT)
             count += 1
-            accepted = max(accepted + 1, request + stages.SKID)
+            accepted = larger(accepted + 1, request + stages.SKID)
             if most and count > most:
                 yield ended, count - most
-                accepted = max(accepted, ended.at(count - most) + 1)
+                accepted = larger(accepted, ended.at(count - most) + 1)
             channel.claim(accepted + LATENCY, words)
             asked += words
             block_start = block_start or request

@@ -4,6 +4,7 @@ from gemmgen.design import hls_sizing, hls_streams
 from gemmgen.timing import hls_stages, stages
 from gemmgen.timing.hls_stages import HOP
 from gemmgen.timing.memory import LATENCY
+from gemmgen.timing.sizes import larger
 from gemmgen.timing.timeline.contention import Channel
 from gemmgen.timing.timeline.events import Log, Process
 from gemmgen.timing.timeline.hls.reader import Reader, cut
@@ -100,12 +101,12 @@ class Drain:
                 side_words[index] += words
                 yield fetched, side_words[index]
                 cycles = 0 if per_row else ceil_div(tile.cols, min(spec.store_elements, per_word))
-                sliced[index] = max(sliced[index], fetched.at(first) + HOP) + cycles
-                now = max(now, sliced[index] + HOP - row_beats * (not per_row))
+                sliced[index] = larger(sliced[index], fetched.at(first) + HOP) + cycles
+                now = larger(now, sliced[index] + HOP - row_beats * (not per_row))
             for top in range(0, tile.rows, round_rows):
                 rounds += 1
                 yield self.rounds_done, rounds
-                now = max(now, self.rounds_done.at(rounds) + to_epilogue - early)
+                now = larger(now, self.rounds_done.at(rounds) + to_epilogue - early)
                 rows = min(round_rows, tile.rows - top)
                 for _ in range(rows):
                     left = row_beats
@@ -116,11 +117,11 @@ class Drain:
                         ends.append(ends[-1] + words)
                         if call.matrices_read:
                             yield self._old, ends[-1]
-                            now = max(now, self._old.at(ends[-1]) + HOP)
+                            now = larger(now, self._old.at(ends[-1]) + HOP)
                             self._old_room.extend(self._old_room.count + words, now, word_beats)
                         if len(ends) > most + 1:
                             yield writes.words, ends[-1 - most]
-                            now = max(now, writes.words.at(ends[-1 - most]) + 1)
+                            now = larger(now, writes.words.at(ends[-1 - most]) + 1)
                         writes.claim(now + HOP - words + 1, words)
                 if is_engine:
                     slots = rounds * ceil_div(row_beats, slot_beats)

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 
 from gemmgen.timing.memory import LATENCY
+from gemmgen.timing.sizes import larger
 from gemmgen.timing.timeline.contention import Channel
 from gemmgen.timing.timeline.events import Log, Process
 
@@ -30,10 +31,10 @@ class Reader:
         requested: deque[int] = deque()
         for words in bursts:
             self._asked += 1
-            self._accepted = max(self._accepted, self._now) + 1
+            self._accepted = larger(self._accepted, self._now) + 1
             if most and self._asked > most:
                 yield channel.bursts, self._asked - most
-                self._accepted = max(self._accepted, channel.bursts.at(self._asked - most) + 1)
+                self._accepted = larger(self._accepted, channel.bursts.at(self._asked - most) + 1)
             channel.claim(self._accepted + LATENCY, words)
             requested.append(words)
             if len(requested) < self._window:
@@ -46,9 +47,9 @@ class Reader:
     def _take(self, words: int, passed: Log, room: Log | None) -> Process:
         self._taken += words
         yield self._channel.words, self._taken
-        self._now = max(self._now + words, self._channel.words.at(self._taken))
+        self._now = larger(self._now + words, self._channel.words.at(self._taken))
         last = passed.count + words
         passed.extend(last, self._now)
         if room:  # the words that have room are passed on, so only the next burst is held up
             yield room, last
-            self._now = max(self._now, room.at(last))
+            self._now = larger(self._now, room.at(last))
