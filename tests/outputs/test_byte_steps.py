@@ -172,6 +172,8 @@ def test_the_steps_keep_a_word_of_c_a_cycle(output):
 FAULTS = {
     "a-tie-goes-up": ("rtl", "epilogue/gg_stage_residual.sv", " && total[Fraction-1:0] != '0", ""),
     "half-a-line": ("hls", "kernel/finish.h", "entry % 4", "entry % 2"),
+    "a-late-entry": ("rtl", "epilogue/gg_stage_table.sv", "[value_q[1:0]]", "[value_i[1:0]]"),
+    "a-tie-stays-odd": ("hls", "kernel/finish.h", "~int32_t(is_tie)", "~(0 * is_tie)"),
 }
 
 
