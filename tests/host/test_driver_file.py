@@ -13,6 +13,7 @@ from gemmgen.emit import host
 from gemmgen_runtime.design import Design
 
 PLAIN = gemmgen.Spec(dtype="int8", pes=4, lanes=4, tile_n=64, tile_m=64)
+IMAGES = {"epilogue": "bias,requantize", "out_dtype": "int8", "convolution": True}
 
 
 @pytest.mark.parametrize("keys", [{}, {"device": "u55c", "units": 2, "b_ports": 2}])
@@ -73,8 +74,7 @@ print([name for name in sys.modules if "networks" in name])
 
 def test_only_a_design_that_keeps_networks_gets_their_planner(tmp_path):
     pytest.importorskip("onnxruntime")
-    steps = {"epilogue": "bias,requantize", "out_dtype": "int8", "convolution": True}
-    assert any("/networks/" in name for name in host.files(PLAIN.replace(**steps)))
+    assert any("/networks/" in name for name in host.files(PLAIN.replace(**IMAGES)))
     assert not any("/networks/" in name for name in gemmgen.generate(PLAIN, tmp_path).files)
     program = f"import sys; SPEC = {str(tmp_path / 'spec.yaml')!r}{RUNS_A_PRODUCT}"
     # Another design in the same process finds the planner in the installed runtime.
@@ -83,6 +83,21 @@ def test_only_a_design_that_keeps_networks_gets_their_planner(tmp_path):
         [sys.executable, "-c", program], cwd=tmp_path / "host", capture_output=True, text=True
     )
     assert (done.stdout, done.stderr) == ("kernel 12\n[]\n", "")
+
+
+def test_a_program_that_uses_one_project_generates_another_whole(tmp_path):
+    gemmgen.generate(PLAIN, tmp_path)
+    with (tmp_path / "host/gemmgen_runtime/intmath.py").open("a") as file:
+        file.write("# an edit that belongs to this project alone")
+    program = (
+        "import gemm_driver, gemmgen;"
+        f"gemmgen.generate(gemmgen.load('../spec.yaml', **{IMAGES}), '../images')"
+    )
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path / "host", check=True)
+    files = host.files(PLAIN.replace(**IMAGES))
+    assert "gemmgen_runtime/emulator.py" not in files, "it marks the installed runtime"
+    for name in (name for name in files if name.startswith("gemmgen_runtime/")):
+        assert (tmp_path / "images/host" / name).read_text() == files[name]
 
 
 def test_a_copy_of_the_runtime_hides_no_module_of_another(tmp_path):

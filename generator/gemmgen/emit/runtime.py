@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 from functools import cache
-from importlib import resources
-from importlib.resources.abc import Traversable
+from importlib.util import find_spec
+from pathlib import Path
 
 PACKAGE = "gemmgen_runtime"
 
@@ -31,12 +31,19 @@ def files(*modules: str) -> dict[str, str]:
     return {path: _text(module) for module, (path, _) in library.items() if module in needed}
 
 
+def _installed() -> Path:
+    """The folder of the whole runtime, even if a project's part of it was imported first."""
+    found = find_spec(f"{PACKAGE}.emulator")  # which no project holds
+    assert found and found.origin
+    return Path(found.origin).parent
+
+
 @cache
-def _library() -> dict[str, tuple[str, Traversable]]:
+def _library() -> dict[str, tuple[str, Path]]:
     """The path and the file of every module, by its full name."""
     return {
         path.removesuffix(".py").removesuffix("/__init__").replace("/", "."): (path, file)
-        for path, file in _sources(resources.files(PACKAGE), PACKAGE)
+        for path, file in _sources(_installed(), PACKAGE)
     }
 
 
@@ -53,7 +60,7 @@ def _imports(module: str) -> Iterator[str]:
         yield from (f"{parent}.{name}" for name in _NAME.findall(names))
 
 
-def _sources(folder: Traversable, path: str) -> Iterator[tuple[str, Traversable]]:
+def _sources(folder: Path, path: str) -> Iterator[tuple[str, Path]]:
     for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
         if entry.name.endswith(".py"):
             yield f"{path}/{entry.name}", entry
