@@ -39,6 +39,11 @@ class Design(Machine):
         self.refuses_wrapping = refuses_wrapping
 
     @property
+    def multipliers(self) -> int:
+        """Of all the units together."""
+        return self.all_multipliers
+
+    @property
     def resident_axis(self) -> str | None:
         """How the units share images that stay on the device. None leaves every cut open.
 

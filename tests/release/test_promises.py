@@ -47,6 +47,12 @@ def test_released_matrices_open_whole():
     assert run.c.tolist() == [[10, 12], [-11, -8]]
 
 
+def test_an_accelerator_still_counts_the_multipliers_of_all_its_units():
+    spec = gemmgen.Spec(dtype="int8", pes=2, lanes=4, tile_n=16, tile_m=64, units=3)
+    with gemmgen.accelerator(spec, "numpy") as device:
+        assert device.design.multipliers == 24
+
+
 def test_released_runs_open_whole(folder):
     """Commit 3ce6049 wrote these two."""
     keys = {"dtype": "int8", "out_dtype": "int8", "epilogue": "requantize", "device": "kv260"}

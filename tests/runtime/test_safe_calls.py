@@ -34,7 +34,7 @@ def test_the_design_and_blocks_can_be_pickled():
     with connect(SPEC, units=2) as device:
         blocks = device.Blocks.quantize(np.ones((2, 32)), "q4_0")
         design, again = pickle.loads(pickle.dumps((device.design, blocks)))
-    assert design == device.design and design.all_multipliers == 8
+    assert design == device.design and design.multipliers == 8
     assert isinstance(again, Blocks) and (again.dequantize() == 1).all()
 
 
