@@ -59,7 +59,8 @@ def build_rtl(folder):
     sources = [include / "verilated.cpp", include / "verilated_threads.cpp"]
     sources += sorted(folder.glob("obj_dir/*.cpp"))
     as_one = [f"-include{source}" for source in sources]
-    run(folder, *CXX, f"-I{include}", "-Iobj_dir", *as_one, "rtl_bench.cpp", "-pthread")
+    libraries = ["-pthread", "-latomic"] if sys.platform == "linux" else ["-pthread"]
+    run(folder, *CXX, f"-I{include}", "-Iobj_dir", *as_one, "rtl_bench.cpp", *libraries)
 
 
 def stream(folder, x):
@@ -83,4 +84,6 @@ def main(backends=("hls", "rtl"), rows=101):
 
 
 if __name__ == "__main__":
+    if set(sys.argv[1:]) - {"hls", "rtl"}:
+        sys.exit("usage: perceptron.py [hls] [rtl]")
     main(sys.argv[1:] or ("hls", "rtl"))

@@ -1,6 +1,7 @@
 """The example programs on both outputs. Each compares its own result with an outside oracle."""
 
 import runpy
+import shutil
 
 import numpy as np
 import pytest
@@ -53,8 +54,12 @@ def test_shortest_paths(dtype, backend, capsys):
     assert ", 0 without a path" not in printed
 
 
-@pytest.mark.parametrize("backend", ["hls", pytest.param("rtl", marks=pytest.mark.slow)])
-def test_perceptron(backend, capsys):
+@pytest.mark.parametrize(
+    ("backend", "compiler"), [("hls", None), slow("rtl", None), slow("rtl", "clang++")]
+)
+def test_perceptron(backend, compiler, capsys, monkeypatch):
+    if compiler:
+        monkeypatch.setenv("CXX", shutil.which(compiler) or pytest.skip(f"needs {compiler}"))
     run_example("perceptron", backends=[backend])
     assert capsys.readouterr().out.startswith(f"{backend}: all 101 rows equal numpy's")
 
