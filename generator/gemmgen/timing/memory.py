@@ -75,14 +75,9 @@ def channels(spec: Spec, memory: str) -> tuple[tuple[Channel, ...], ...]:
     )
 
 
-def peak_words(spec: Spec, memory: str, roles: str = "abc") -> float:
-    """The most bus words that the ports with these roles, in all units, can read in a cycle."""
-    ports = Counter(
-        channel
-        for unit in channels(spec, memory)
-        for port, channel in zip(spec.interface.ports, unit, strict=True)
-        if port.role in roles
-    )
+def peak_words(spec: Spec, memory: str) -> float:
+    """The most bus words that the ports of all units can read in a cycle."""
+    ports = Counter(channel for unit in channels(spec, memory) for channel in unit)
     return sum(
         min(count * channel.port_rate, channel.bank_rate if channel.bank else count)
         for channel, count in ports.items()

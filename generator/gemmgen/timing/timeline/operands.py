@@ -57,12 +57,9 @@ class Feeder:
         last = (lines - 1) % self._per_word + 1
         return steps * ceil_div(lines, self._per_word), ceil_div(last, self.width)
 
-    def _lines(self, tile: Tile) -> int:
-        return tile.cols if self._role == "b" else tile.rows
-
     def _blocks(self, tile: Tile) -> Iterator[AddressBlock]:
         """gg_operand_blocks, or gg_packed_runs."""
-        call, per_word, lines = self._call, self._per_word, self._lines(tile)
+        call, per_word, lines = self._call, self._per_word, tile.lines(self._role)
         whole, burst = call.whole, call.spec.a_burst
         first, length = (tile.left, whole.m) if self._role == "b" else (tile.top, whole.n)
         if self._storage == "packed":
@@ -90,7 +87,7 @@ class Feeder:
         if self._walk:
             blocks = [words * per_word for _, _, words in self._walk.blocks]
         for tile in self._call.tiles:
-            lines = self._lines(tile)
+            lines = tile.lines(self._role)
             beats, row = ceil_div(lines, self.width), ceil_div(lines, per_word)
             for terms in blocks:
                 words = lines * ceil_div(terms, per_word) if along else terms * row

@@ -19,6 +19,10 @@ class Tile(NamedTuple):
     rows: int
     cols: int
 
+    def lines(self, role: str) -> int:
+        """Its rows of A, or its columns of B."""
+        return self.cols if role == "b" else self.rows
+
 
 class TiledCall:
     """The call that computes `extent`, in matrices with the layout and pitches of `whole`."""

@@ -60,9 +60,6 @@ class Feeder:
     def _block_words(self) -> int:
         return min(self._call.spec.a_burst, ceil_div(self._call.k, self._per_word))
 
-    def _lines(self, tile: Tile) -> int:
-        return tile.cols if self._role == "b" else tile.rows
-
     def _tile_words(self, lines: int) -> int:
         """Of an operand that is not stored along K."""
         if self._storage == "packed":
@@ -77,7 +74,7 @@ class Feeder:
         return (min(most, row - offset) for offset in range(0, row, most))
 
     def _bursts(self, tile: Tile) -> Iterator[int]:
-        lines, longest = self._lines(tile), self._sizing.reads.burst
+        lines, longest = tile.lines(self._role), self._sizing.reads.burst
         if self._storage == "along":
             for words in self._blocks():
                 yield from cut(lines, words, longest)
@@ -91,7 +88,7 @@ class Feeder:
         before = count = 0
         now = 0.0
         for tile in self._call.tiles:
-            lines = self._lines(tile)
+            lines = tile.lines(self._role)
             ahead = self._column_depth // ceil_div(lines, self._width)
             for words in self._blocks():
                 early = self._make_room(before + lines * words, now)
@@ -122,7 +119,7 @@ class Feeder:
         before = split = 0
         now = 0.0
         for tile in call.tiles:
-            lines = self._lines(tile)
+            lines = tile.lines(self._role)
             beats, items = ceil_div(lines, self._width), ceil_div(lines, self._item_lines)
             total, used = self._tile_words(lines), 0
             row = ceil_div(lines, self._per_word)
