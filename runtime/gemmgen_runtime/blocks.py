@@ -90,13 +90,16 @@ class Blocks:
             values *= scales.repeat(self.block, -1)[..., :k]
         return values.swapaxes(-1, -2) if self.transposed else values
 
-    def planes(self, k_width: int) -> dict[str, NDArray[Any]]:
-        """What the kernel is given: a scale and zero point for each group of `k_width` elements."""
+    def require_k_width(self, k_width: int) -> None:
         if self.block % k_width:
             raise ValueError(
                 f"these {self.format} blocks have {self.block} elements, but the kernel takes "
                 f"{k_width} under one scale; build it with a k_width that divides {self.block}"
             )
+
+    def planes(self, k_width: int) -> dict[str, NDArray[Any]]:
+        """What the kernel is given: a scale and zero point for each group of `k_width` elements."""
+        self.require_k_width(k_width)
         groups = -(-self.elements.shape[-1] // k_width)
         shared = {"scales": self.scales, "zeros": self.zeros}
         return {

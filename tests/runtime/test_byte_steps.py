@@ -70,6 +70,17 @@ def test_out_may_be_the_residual_but_not_lie_across_it(keys):
         device.matmul(a[1:], b, residual=c[:-1], out=c[1:], **SCALED)
 
 
+@pytest.mark.parametrize("keys", [{}, OWN])
+@pytest.mark.parametrize("where", ["host", "device", "out"])
+def test_an_old_c_does_not_replace_a_residual_that_is_out(keys, where):
+    device = connect(KEYS, **keys, epilogue=["accumulate", *KEYS["epilogue"]])
+    a, b, values = numbers(20, 5), numbers(5, 40), numbers(20, 40)
+    y, old = device.upload(values, "c"), values if where == "out" else numbers(20, 40)
+    c = {"host": old, "device": device.upload(old, "c"), "out": y}[where]
+    assert device.matmul(a, b, c=c, residual=y, out=y, **SCALED, **ADD) is y
+    assert_same(y.numpy(), added(as_bytes((a.astype(int) @ b + old) / 256), values))
+
+
 @pytest.mark.parametrize("keys", [{}, SHARED, OWN])
 def test_a_program_adds_an_earlier_result(keys):
     device, w1, w2 = connect(KEYS, **keys), numbers(8, 40), numbers(8, 40)

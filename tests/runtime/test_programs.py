@@ -220,3 +220,31 @@ def test_writing_into_blocks_leaves_the_other_blocks_alone(k_width):
     weights[40:60, 3:5] = expected[40:60, 3:5] = new
     expected[32:64, 3:5] = device.Blocks.quantize(expected[32:64, 3:5], "q4_0", -2).dequantize()
     assert_same(weights.numpy(), expected)
+
+
+@pytest.mark.parametrize("shape", [(12, 32), (6, 64), (2, 1, 3, 64), (1, 3, 128)])
+def test_blocks_can_be_written_into_a_reshaped_array(shape):
+    device = connect(BLOCKS)
+    x = device.upload(np.zeros((2, 3, 64)), "a")
+    blocks = device.Blocks.quantize(RNG.standard_normal(shape), "q8_0")
+    x.reshape(shape)[...] = blocks
+    assert_same(x.numpy(), blocks.dequantize().reshape(x.shape))
+
+
+def test_an_empty_array_of_blocks_can_be_filled_row_by_row(monkeypatch):
+    monkeypatch.setattr("gemmgen_runtime.emulator._FILLER", 0x7F)  # which makes scales NaN
+    device = connect(BLOCKS)
+    cache = device.empty((64, 4), "b")
+    for row, value in enumerate([-8.0, 2.0, 3.0]):
+        cache[row] = value
+    assert device.matmul([127, 1, 1], cache[:3]).tolist() == [-1011] * 4
+
+
+def test_blocks_that_are_refused_leave_the_array_as_it_was():
+    device = connect(BLOCKS, dtype="nbits8", b_dtype="nbits4", k_width=32)
+    weights = device.upload(RNG.standard_normal((32, 4)), "b")
+    before = weights.numpy()
+    short = device.Blocks.from_matmul_nbits(np.zeros((4, 2, 8), np.uint8), np.ones(8), k=32)
+    with pytest.raises(ValueError, match="a k_width that divides 16"):
+        weights[...] = short
+    assert_same(weights.numpy(), before)

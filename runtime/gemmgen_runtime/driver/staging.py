@@ -86,6 +86,7 @@ class Staging:
         return [self._job(share, c, len(shares) == 1, {}) for share, c in zip(shares, places)]
 
     def _checked_out(self, out: Any) -> DeviceArray | None:
+        """`out` as a stack. None if the result must reach it by way of the host."""
         sizes, element = self._request.sizes, self._memory.elements["c"]
         if not isinstance(out, (DeviceArray, np.ndarray)):
             raise TypeError(f"out is a {type(out).__name__}, but it must be an array")
@@ -98,7 +99,7 @@ class Staging:
         if out.storage.element is not element:
             held = out.storage.element.format.name
             raise ValueError(f"out is {held} on the device, but C is {element.format.name}")
-        stack = (sizes.batch, sizes.n, sizes.m)
+        stack, is_residual = (sizes.batch, sizes.n, sizes.m), False
         for name, array in self._arrays.items():
             if not (isinstance(array, DeviceArray) and _overlap(array, out)):
                 continue
@@ -106,13 +107,16 @@ class Staging:
             if name != "residual" or array.view != reshaped(out.view, stack):
                 name = self._request.name_of_a if name == "a" else name
                 raise ValueError(f"out overlaps {name}, which the kernel reads while it writes C")
-        return out.as_operand("out", stack)
+            is_residual = True
+        target, old = out.as_operand("out", stack), self._request.options.get("c")
+        # An old C that is copied into `out` would replace the residual before that is read.
+        return None if is_residual and not (old is None or _is_same(old, target)) else target
 
     def _c_to_copy(self, old: Any) -> Any:
         """The old C on the host. None if there is none, or if it is in its place already."""
         if not isinstance(old, DeviceArray):
             return old
-        if (old.storage, old.view) == (self._target.storage, self._target.view):
+        if _is_same(old, self._target):
             self.inputs.append(old.storage)
             return None
         return old.on_host("c must be copied to where the result goes; give it as out too")
@@ -254,6 +258,11 @@ def _writable_places(c: DeviceArray, shares: Sequence[Share]) -> list[Place] | N
             return None
         places.append(place)
     return places
+
+
+def _is_same(first: Any, second: Any) -> bool:
+    are_on_device = isinstance(first, DeviceArray) and isinstance(second, DeviceArray)
+    return are_on_device and (first.storage, first.view) == (second.storage, second.view)
 
 
 def _overlap(first: DeviceArray, second: DeviceArray) -> bool:

@@ -22,13 +22,21 @@ def write(storage: Storage, view: View, values: Any) -> None:
         values = fit(name, values, element)
     is_whole = storage.is_all(view) and view == reshaped(storage.whole, view.shape)
     given, held = gguf_type_of(values, element), storage.gguf_type
-    if (given or held) and not (given == held and is_whole and values.shape == view.shape):
+    keeps_blocks = (
+        isinstance(values, Blocks)
+        and is_whole
+        and values.shape == view.shape
+        and view.shape[-2:] == storage.whole.shape[-2:]
+    )
+    if (given or held) and not (given == held and keeps_blocks):
         raise ValueError(
             f"{given or held} weights are written only as a whole, over weights of that type and "
             "shape; upload a new array"
         )
-    if isinstance(values, Blocks) and not (is_whole and values.shape == view.shape):
+    if isinstance(values, Blocks) and not keeps_blocks:
         values = values.dequantize()
+    elif isinstance(values, Blocks) and not given:
+        values.require_k_width(memory.design.k_width)
     largest = 0
     if memory.design.refuses_wrapping and not element.format.is_float:
         # Weights are many and narrow, so their type is bound enough.
@@ -63,12 +71,16 @@ def write(storage: Storage, view: View, values: Any) -> None:
 
 def _with_new_blocks(storage: Storage, view: View, values: np.ndarray) -> Blocks:
     """The whole stack. Only the blocks that the view touches are quantised again."""
-    old: Blocks = storage.fetch()
+    # What an array holds before its first write must not set the scales of the new values.
+    old: Blocks | None = storage.fetch() if storage.version else None
     floats, marks = np.zeros(storage.size), np.zeros(storage.size, bool)
-    storage.whole.within(floats)[...] = old.dequantize()
+    if old is not None:
+        storage.whole.within(floats)[...] = old.dequantize()
     view.within(floats)[...], view.within(marks)[...] = values, True
     stack, touched = storage.whole.within(floats), storage.whole.within(marks)
     new: Blocks = fit(storage.name, stack, storage.element)
+    if old is None:
+        return new
 
     touched = touched.swapaxes(1, 2) if old.transposed else touched
     k, group = touched.shape[-1], old.block
