@@ -188,6 +188,36 @@ def test_the_caller_may_change_an_output(rng, device):
     assert x.all()
 
 
+def test_the_caller_may_change_a_constant_sequence(rng, device):
+    text = "(float[4,4] x) => (y, pair) { y = MatMul(x, w) pair = SequenceConstruct(w, w) }"
+    runner = Runner(model(text, w=floats(rng, 4, 4)), device)
+    for _ in range(2):
+        checked(runner, {"x": floats(rng, 4, 4)}).outputs["pair"][0][...] = 0
+
+
+def test_an_interrupted_change_of_defaults_leaves_the_runner_right(rng, device, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    text = "(float[4,4] x, float[4,4] w) => (y) { y = MatMul(x, w) }"
+    runner, x = Runner(model(text, w=floats(rng, 4, 4)), device), floats(rng, 4, 4)
+    for before, after in [({"x": x}, {"x": x, "w": x}), ({"x": x, "w": x}, {"x": x})]:
+        checked(runner, before)
+        with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+            patched.setattr("gemmgen_runtime.models.runner.schedule", interrupt)
+            runner.run(after)
+        checked(runner, after)
+
+
+def test_layers_may_unpack_the_same_weights_differently(rng, device):
+    text = """(float[1,16] x) => (y, z) {
+        y = com.microsoft.MatMulNBits <K = 16, N = 4, bits = 4, block_size = 32> (x, w, s)
+        wide = Concat <axis = 1> (x, x)
+        z = com.microsoft.MatMulNBits <K = 32, N = 4, bits = 4, block_size = 32> (wide, w, s) }"""
+    proto = model(text, w=integers(rng, np.uint8, 4, 1, 16), s=floats(rng, 4))
+    assert checked(Runner(proto, device), {"x": floats(rng, 1, WIDTH)}).offloaded == 1
+
+
 @pytest.mark.parametrize(
     "backend", ["numpy", *(pytest.param(one, marks=pytest.mark.slow) for one in ("hls", "rtl"))]
 )
@@ -270,3 +300,11 @@ def test_an_image_with_its_channels_last_meets_any_broadcast(rng, device, shape)
         y = Mul(sum, gain) }"""
     proto = model(text, w=floats(rng, 4, 4, 1, 1), gain=floats(rng, *shape))
     assert checked(Runner(proto, device), {"x": floats(rng, 1, 4, 4, 4)}).outputs["y"].flags.carray
+
+
+def test_an_input_may_lie_differently_each_time_beside_a_large_constant(rng, device):
+    text = "(float[1,80,64] x) => (y) { placed = Add(x, positions) y = MatMul(placed, w) }"
+    proto = model(text, positions=floats(rng, 1, 80, 64), w=floats(rng, 64, 4))
+    runner = Runner(proto, device)
+    for order in "CFC":
+        checked(runner, {"x": np.array(floats(rng, 1, 80, 64), order=order)})

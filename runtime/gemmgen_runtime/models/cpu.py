@@ -76,15 +76,16 @@ class Segment:
         """The kernel gives images with their channels last. Elementwise nodes leave them so."""
         if not (self._is_elementwise and _are_channels_last(list(feeds.values()))):
             return self._run(feeds)
-        outputs = self._run({name: np.moveaxis(x, 1, -1) for name, x in feeds.items()})
+        outputs = self._run({name: np.moveaxis(x, 1, -1) for name, x in feeds.items()}, True)
         return {name: np.moveaxis(y, -1, 1) if y.ndim > 2 else y for name, y in outputs.items()}
 
-    def _run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+    def _run(self, feeds: Mapping[str, Any], are_moved: bool = False) -> dict[str, Any]:
+        """A session knows the shapes of its large constants, which change when they are moved."""
         threads = self._threads
         if threads != 1 and self._use == "between":  # a product's one session holds its weights
             size = sum([getattr(feeds[name], "size", 0) for name in self._variables])
             threads = threads if size >= _WORTH_THREADS else 1
-        key = threads, *[getattr(value, "ndim", None) for value in feeds.values()]
+        key = threads, are_moved, *[getattr(value, "ndim", None) for value in feeds.values()]
         session = self._sessions.get(key)
         if session is None:
             session = self._sessions[key] = self._open(feeds, threads)

@@ -19,6 +19,8 @@ Role = Literal["a", "b"]
 
 #: The scale and the zero point of an operand that has none.
 ONE, ZERO = np.broadcast_to(np.float32(1), (1, 1)), np.broadcast_to(np.int64(0), (1, 1))
+#: The attributes that say how MatMulNBits reads its weights.
+_PACKING = ("K", "N", "bits", "block_size")
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,8 @@ class Product:
         source, is_conv = self._sources[role], "Conv" in self.layer.op
         if (is_conv and role == "a") or not all(name in self._constants for name in source.names):
             return None
-        return role, source, self.geometry.stack if is_conv else bool(self.geometry.stack)
+        packing = tuple(map(self.layer.options.get, _PACKING if role == "b" else ()))
+        return role, source, packing, self.geometry.stack if is_conv else bool(self.geometry.stack)
 
     def _form(self, role: Role) -> Form:
         source = self._sources[role]

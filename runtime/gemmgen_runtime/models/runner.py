@@ -7,6 +7,7 @@ import math
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -106,18 +107,21 @@ class Runner:
                 "it is a QONNX model, which can be a workload but cannot run in onnxruntime; "
                 "export it with QuantizeLinear and DequantizeLinear"
             )
-        self.graph, self._judge, self._kernel = graph, Judge(graph), Kernel(self._accelerator)
+        judge, kernel = Judge(graph), Kernel(self._accelerator)
+        declared = {info.name: Declared(info) for info in graph.inputs}
+        work = without_constant_work(graph)
+        loader: Loader | None = None
+        if kernel.design.keeps_networks:
+            from ..networks import loading
+
+            loader = loading.Loader(kernel, graph, work)
+        plain = _Schedule(schedule(graph, work, self._threads, {}))
+        # Nothing has changed up to here, so after an error the earlier graph still runs.
+        self.graph, self._judge, self._kernel, self._loader = graph, judge, kernel, loader
+        self._declared, self._plain, self._schedule = declared, plain, plain
         self.has_run = False
         #: Inputs of this many elements filled the device, so their layers run one at a time.
         self._crowding_size = math.inf
-        self._declared = {info.name: Declared(info) for info in graph.inputs}
-        work = without_constant_work(graph)
-        self._loader: Loader | None = None
-        if self._kernel.design.keeps_networks:
-            from ..networks import loading
-
-            self._loader = loading.Loader(self._kernel, graph, work)
-        self._plain = self._schedule = _Schedule(schedule(graph, work, self._threads, {}))
         #: For a model that is planned as a network: by its inputs' shapes, the last one used last.
         self._by_shapes: dict[Any, _Schedule] = {}
         #: The constants and, during an inference, the tensors that are still to be read.
@@ -248,10 +252,11 @@ class Runner:
     def _output(self, name: str, feeds: dict[str, Any]) -> Any:
         """An output is the caller's to change, so a constant or an input is copied."""
         value = on_host(self._tensors[name])
+        is_shared = name in feeds or name in self.graph.constants
         if not isinstance(value, np.ndarray | np.generic):
-            return value
-        is_shared = name in feeds or name in self.graph.constants or not value.flags.writeable
-        return np.array(value, order="C") if is_shared else np.asarray(value, order="C")
+            return deepcopy(value) if is_shared else value
+        is_own = value.flags.writeable and not is_shared
+        return np.asarray(value, order="C") if is_own else np.array(value, order="C")
 
     def _reference(self, feeds: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         """What ran the unchanged model with no kernel, and its outputs."""
