@@ -184,3 +184,65 @@ def test_a_format_that_is_only_near_is_named(settings, b):
 def test_what_cannot_be_counted_is_refused(fields, message):
     with pytest.raises(InputError, match=message):
         work(MIXTRAL | fields, tokens=1)
+
+
+@pytest.mark.parametrize("name", ["LlamaModel", "Qwen3Model", "Gemma3TextModel"])
+def test_an_embedding_model_has_no_head(name):
+    with pytest.warns(UserWarning, match=f"{name} has no output head"):
+        bare = macs(LLAMA | {"architectures": [name]}, tokens=1)
+    assert macs(LLAMA, tokens=1) - bare == 48 * 101
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        LLAMA | {"architectures": ["GPT2LMHeadModel"]},
+        LLAMA | {"architectures": ["GPT2DoubleHeadsModel"]},
+        {
+            "model_type": "internvl_chat",
+            "architectures": ["InternVLChatModel"],
+            "llm_config": LLAMA,
+        },
+        BART
+        | {
+            "model_type": "marian",
+            "architectures": ["MarianMTModel"],
+            "vocab_size": 7,
+            "decoder_vocab_size": 101,
+        },
+    ],
+)
+def test_other_classes_named_model_keep_their_head(fields):
+    assert Problem(1, 48, 101, name="head") in work(fields, tokens=1)
+
+
+def test_half_of_an_encoder_decoder_is_not_taken_for_the_whole():
+    tagger, encoder = (
+        {"architectures": [x]} for x in ("T5ForTokenClassification", "T5EncoderModel")
+    )
+    assert work(T5 | tagger, tokens=3) == work(T5 | encoder, tokens=3)
+    for name in ("WhisperForAudioClassification", "WhisperForCausalLM"):
+        with pytest.raises(InputError, match=f"{name}., but that is only half"):
+            work(BART | {"model_type": "whisper", "architectures": [name]}, tokens=3)
+
+
+@pytest.mark.parametrize(("name", "matrices"), [("geglu", 3), ("original", 2)])
+def test_a_bert_with_a_gate(name, matrices):
+    jina = BERT | {"model_type": "bert", "feed_forward_type": name}
+    assert macs(jina, tokens=1) == 4 * (4 * 48 * 48 + 2 * 48 + matrices * 48 * 88)
+
+
+@pytest.mark.parametrize(
+    ("kind", "meant"),
+    [
+        ("gemma", {"num_key_value_heads": 16, "head_dim": 256}),
+        ("mistral", {"num_key_value_heads": 8, "head_dim": 3}),
+        ("qwen3", {"num_key_value_heads": 16, "head_dim": 128}),  # its usual 32 are too many
+        ("glm4_moe", {"num_key_value_heads": 8, "n_shared_experts": 1, "first_k_dense_replace": 1}),
+        ("electra", {"embedding_size": 128}),
+    ],
+)
+def test_a_key_that_is_left_out_has_the_value_that_transformers_gives_it(kind, meant):
+    fields = BERT | {"model_type": kind, "num_attention_heads": 16, "n_routed_experts": 4}
+    fields |= {"num_experts_per_tok": 2, "moe_intermediate_size": 40}
+    assert work(fields, tokens=2) == work(fields | meant, tokens=2)

@@ -136,10 +136,7 @@ def _nested(path: str, config: Mapping[str, Any], key: str, kind: Any) -> Part:
         raise InputError(f"{path}: {key} is {show(own)}, but it must hold keys")
     nested = table()["nested"]
     usual = dict(zip(nested["columns"].split(), nested.get(str(kind), ()), strict=False))
-    part = _part(f"{path}: {key}", {**usual, **own, "model_type": kind})
-    if "num_key_value_heads" not in own and part("heads") % part("kv_heads", 1):
-        return replace(part, fields={**part.fields, "num_key_value_heads": None})
-    return part
+    return _part(f"{path}: {key}", {**usual, **own, "model_type": kind})
 
 
 def _part(place: str, config: Mapping[str, Any]) -> Part:
@@ -154,7 +151,11 @@ def _part(place: str, config: Mapping[str, Any]) -> Part:
         family["kv_heads"] = 1 if fields["multi_query"] else ""
     if "feed_forward_proj" in fields:
         family["gated"] = str(fields["feed_forward_proj"]).startswith("gated")
+    if "feed_forward_type" in fields:  # Jina's models call themselves bert
+        family["gated"] = str(fields["feed_forward_type"]).endswith("glu")
     part = Part(place, fields, family)
+    if "num_key_value_heads" not in config and part("heads") % part("kv_heads", 1):
+        part = replace(part, fields={**fields, "num_key_value_heads": None})
     unusual = [key for key in ("add_cross_attention", "pruned_heads") if fields.get(key)]
     if any(layer not in _PLAIN_LAYERS for layer in part.listed("layer_types")):
         unusual.append("layer_types")

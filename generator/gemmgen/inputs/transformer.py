@@ -23,6 +23,11 @@ _DIMS = {
 }
 #: The `architectures` that predict no tokens, and so have no output head.
 _WITHOUT_HEAD = re.compile(r"Classification|QuestionAnswering|Reward")
+#: Those of a bare stack, such as an embedding model.
+_BARE = re.compile(r"\w+(?<!Head)(?<!Heads)(?<!MT)Model\b")
+#: Those that are an encoder-decoder's text encoder, and those that are some other half of one.
+_ENCODER = re.compile(r"EncoderModel|T5ForTokenClassification")
+_HALF = re.compile(r"ForCausalLM|AudioClassification")
 
 
 def read_config(path: str, config: Mapping[str, Any], dims: Mapping[str, int]) -> Model:
@@ -34,18 +39,34 @@ def read_config(path: str, config: Mapping[str, Any], dims: Mapping[str, int]) -
         dims = {"source": dims.get("context", dims["tokens"]), **dims}
     if left_out:
         note(f"{path}: only the language model is timed, without {' and '.join(left_out)}")
+    architectures = str(config.get("architectures"))
+    if stack == "encoder-decoder" and _HALF.search(str(main.fields.get("architectures"))):
+        raise main.fault("architectures", "that is only half of such a model; export it to ONNX")
+    if stack == "encoder-decoder" and _ENCODER.search(architectures):
+        stack = "encoder"
+    has_head = "decoder" in stack and _has_head(main, architectures)
     kind, types, block = arithmetic(path, config, main.fields)
     steps = frozenset(["bias"] if main.has("bias") else [])
     if types[1] == "float8_e4m3fn":
         steps |= {"scale"}
 
     def forward(dims: Mapping[str, int]) -> Iterator[ModelProduct]:
-        problems = list(_forward(main, dims, str(config.get("architectures"))))
+        problems = list(_forward(main, dims, stack, has_head))
         for tower in parts[1:]:
             problems += _vision(_Stack(tower, dims.get("batch", 1), 0, "vision-"), None)
         return (ModelProduct(one, kind, types, steps, block=block) for one in problems)
 
     return Model(path, over_passes(dims, forward))
+
+
+def _has_head(part: Part, architectures: str) -> bool:
+    """Of a model of several parts, only the language model's own class shows if that is bare."""
+    if bare := _BARE.search(str(part.fields.get("architectures"))):
+        note(
+            f"{part.place}: {bare[0]} has no output head, so none is timed; if yours predicts "
+            "tokens, take architectures out"
+        )
+    return not (bare or _WITHOUT_HEAD.search(architectures))
 
 
 @dataclass(frozen=True)
@@ -87,15 +108,12 @@ class _Stack:
         yield self.linear(f"{name}down", inner, width, count)
 
 
-def _forward(part: Part, dims: Mapping[str, int], architectures: str) -> Iterator[Problem]:
-    kind, batch = part.family["stack"], dims.get("batch", 1)
-    stack = _Stack(part, batch, dims.get("tokens", 0))
+def _forward(part: Part, dims: Mapping[str, int], kind: str, has_head: bool) -> Iterator[Problem]:
+    stack = _Stack(part, dims.get("batch", 1), dims.get("tokens", 0))
     if kind == "vision":
         yield from _vision(stack, dims.get("tokens"))
         return
     context = dims.get("context", stack.tokens)
-    if kind == "encoder-decoder" and "EncoderModel" in architectures:
-        kind = "encoder"
     width = part("width")
     if (embedding := part("embedding", width)) != width or part.kind in ("albert", "rembert"):
         yield stack.once("embedding", embedding, width)
@@ -105,7 +123,7 @@ def _forward(part: Part, dims: Mapping[str, int], architectures: str) -> Iterato
         yield from _layers(stack, context)
     if kind != "encoder" and embedding != width:
         yield stack.once("embedding-out", width, embedding)
-    if kind != "encoder" and not _WITHOUT_HEAD.search(architectures):
+    if has_head:
         yield stack.once("head", embedding, part("vocabulary"))
 
 
