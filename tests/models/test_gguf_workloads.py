@@ -169,3 +169,51 @@ def test_a_file_that_is_cut_short_anywhere_is_named():
 def test_under_another_name_it_is_not_taken_for_text():
     with pytest.raises(InputError, match=r"a GGUF model, .* if its name ends in \.gguf"):
         resolve_work(workload=Path(llama()).rename("sha256-0f"))
+
+
+def names(tensors, keys=(), **dims):
+    """How often each matrix is multiplied, in a file of like matrices."""
+    path = write_gguf("m.gguf", {f"{name}.weight": ("q4_0", (64, 32)) for name in tensors}, keys)
+    counts = Counter()
+    for product in read_model(path, {"tokens": 1, **dims}).products:
+        counts[product.problem.name] += product.macs // (64 * 32)
+    return counts
+
+
+def test_experts_in_tensors_of_their_own_share_the_tokens_too():
+    tensors = [f"blk.{layer}.ffn_up.{expert}" for layer in range(3) for expert in range(8)]
+    assert names(tensors, {"expert_used_count": 2}) == {"ffn_up_exps": 3 * 2}
+
+
+def test_the_projections_around_a_short_convolution_are_products():
+    products = ["shortconv.in_proj", "shortconv.out_proj", "altup_unembd_proj"]
+    others = ["shortconv.conv", "ssm_conv1d", "ssm_conv1d_q", "per_layer_token_embd"]
+    assert names(f"blk.0.{name}" for name in products + others) == dict.fromkeys(products, 1)
+
+
+def test_layers_that_guess_further_tokens_are_skipped():
+    tensors = [f"blk.{layer}.attn_q" for layer in range(3)] + ["blk.2.nextn.embed_tokens"]
+    assert names(tensors) == {"attn_q": 2}
+
+
+def test_an_encoder_runs_once_and_has_no_head():
+    encoder = ["token_embd", "enc.blk.0.attn_q"]
+    assert names(encoder) == {"enc.attn_q": 1}
+    both = [*encoder, "dec.blk.0.cross_attn_k", "dec.blk.0.cross_attn_q"]
+    assert names(both, tokens=5, decode=3) == {
+        **dict.fromkeys(["enc.attn_q", "dec.cross_attn_k", "dec.cross_attn_q", "output"], 5),
+        **dict.fromkeys(["decode-dec.cross_attn_q", "decode-output"], 3),
+    }
+
+
+def test_a_renamed_part_is_not_taken_for_the_whole_model():
+    llama(options={"split_max_tensors": 6})
+    with pytest.raises(InputError, match=r"split\.count is 3, so it is only a part of a model"):
+        read_model(Path("model-00001-of-00003.gguf").rename("mine.gguf"), {"tokens": 1})
+
+
+def test_an_adapter_is_not_taken_for_its_model():
+    tensors = {"blk.0.attn_q.weight.lora_a": ("f16", (8, 32))}
+    path = write_gguf("lora.gguf", tensors, purpose="adapter")
+    with pytest.raises(InputError, match="it is an adapter, not a model"):
+        read_model(path, {"tokens": 1})

@@ -27,9 +27,12 @@ def values_of(name, data):
     return gguf.dequantize(data, kind(name))
 
 
-def write_gguf(path, tensors, keys=(), architecture="llama", tokens=2000, **options):
+def write_gguf(
+    path, tensors, keys=(), architecture="llama", tokens=2000, purpose="model", **options
+):
     """`tensors` has the type and the shape of each, by name. Their bytes are zeros."""
     writer = gguf.GGUFWriter(path, architecture, **options)
+    writer.add_type(purpose)
     for key, value in dict(keys).items():
         writer.add_uint32(f"{architecture}.{key}", value)
     writer.add_token_list([f"token {number}" for number in range(tokens)])

@@ -11,10 +11,11 @@ import gguf
 
 from gemmgen.base.errors import InputError
 from gemmgen.base.files import expand, opened
+from gemmgen.base.values import show
 
 #: A longer array, such as a vocabulary, is stepped over. `GGUFReader` takes seconds for each.
 _LONGEST_ARRAY = 1024
-_PART = re.compile(r"-\d{5}-of-(\d{5})\.gguf$")
+_PART = re.compile(r"-\d{5}(-of-(\d{5})\.gguf)$", re.IGNORECASE)
 
 
 class Tensor(NamedTuple):
@@ -73,10 +74,15 @@ class _Reader(gguf.GGUFReader):
 def load_gguf(path: str) -> GgufFile:
     """Of a model in several files, any one stands for them all."""
     file, split = _load(path), _PART.search(path)
-    if split is None or not file.keys.get("split.count"):
+    if (count := file.keys.get("split.count", 0)) in (0, 1):
         return file
-    numbers = range(1, int(split[1]) + 1)
-    parts = [_load(f"{path[: split.start()]}-{at:05}-of-{split[1]}.gguf") for at in numbers]
+    if split is None or int(split[2]) != count:
+        raise InputError(
+            f"{path}: split.count is {show(count)}, so it is only a part of a model, but its name "
+            "does not lead to the others; name the parts like model-00001-of-00003.gguf"
+        )
+    numbers = range(1, int(split[2]) + 1)
+    parts = [_load(f"{path[: split.start()]}-{at:05}{split[1]}") for at in numbers]
     return GgufFile(parts[0].keys, [tensor for part in parts for tensor in part.tensors])
 
 

@@ -33,12 +33,22 @@ _OWN_FORMATS = {
 _MIXED_FORMATS = ("nbits8", "gguf")
 _FLOATS = ("f16", "bf16", "f32")
 #: Tensors of two axes that are looked up, or applied element by element.
-_NO_PRODUCT = re.compile(r"embd|token_types|norm|conv|rel_b|lerp|ssm_[ad]\b|time_mix_first|\.bias$")
+_NO_PRODUCT = re.compile(
+    r"(?<!un)embd|token_types|norm|conv(?!\.(in|out)_proj)|rel_b|lerp|ssm_[ad]\b|time_mix_first"
+    r"|\.bias$"
+)
 _LAYER = re.compile(r"blk\.\d+\.|\.weight$")
+#: Older files have a tensor for each expert.
+_ONE_EXPERT = re.compile(r"(blk\.\d+\.ffn_\w+)\.\d+\.weight")
+#: What an encoder-decoder applies to its source, and so only in its first pass.
+_OF_SOURCE = re.compile(r"^enc\.|cross_attn_[kv]\b")
 
 
 def read_gguf(path: str, dims: Mapping[str, int]) -> Model:
     file = load_gguf(path)
+    if (purpose := file.keys.get("general.type")) in ("adapter", "imatrix"):
+        raise InputError(f"{path}: it is an {purpose}, not a model; give the model's own file")
+    file = file._replace(tensors=_stacked(_main_tensors(file.tensors)))
     require_dims(path, dims, DECODER_DIMS, needed=["tokens"])
     weights = _weights(file)
     if not weights:
@@ -48,7 +58,8 @@ def read_gguf(path: str, dims: Mapping[str, int]) -> Model:
     product = partial(ModelProduct, kind=kind, types=types, block=32 if kind == "blocks" else 0)
 
     def forward(dims: Mapping[str, int]) -> Iterator[ModelProduct]:
-        for tensor in weights:
+        is_first = dims.get("context", dims["tokens"]) == dims["tokens"]
+        for tensor in (one for one in weights if is_first or not _OF_SOURCE.search(one.name)):
             for problem in _problems(path, file, tensor, dims.get("batch", 1) * dims["tokens"]):
                 yield product(problem, refusal=partial(_refusal, tensor.type), stored=tensor.type)
         for problem in _attention(path, file, dims):
@@ -57,11 +68,27 @@ def read_gguf(path: str, dims: Mapping[str, int]) -> Model:
     return Model(path, over_passes(dims, forward), is_gguf=True)
 
 
+def _main_tensors(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Without the layers that only guess further tokens, which a forward pass skips."""
+    guessing = {one.name.partition("nextn.")[0] for one in tensors if ".nextn." in one.name}
+    return [one for one in tensors if not one.name.startswith(tuple(guessing))]
+
+
+def _stacked(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """With each layer's experts in one tensor, as in newer files."""
+    alike = Counter(
+        one._replace(name=_ONE_EXPERT.sub(r"\1_exps.weight", one.name)) for one in tensors
+    )
+    return [one._replace(shape=(*one.shape, n)) if n > 1 else one for one, n in alike.items()]
+
+
 def _weights(file: GgufFile) -> list[Tensor]:
     """The tensors that are multiplied. A decoder without an output layer uses its embeddings."""
     matrices = [tensor for tensor in file.tensors if math.prod(tensor.shape[1:]) > 1]
     weights = [tensor for tensor in matrices if not _NO_PRODUCT.search(tensor.name)]
     is_decoder = file.keys.get(f"{file.keys.get('general.architecture')}.attention.causal", True)
+    stacks = {tensor.name.partition(".")[0] for tensor in weights}
+    is_decoder = is_decoder and ("dec" in stacks or "enc" not in stacks)
     if is_decoder and all(tensor.name != "output.weight" for tensor in weights):
         tied = (tensor for tensor in matrices if tensor.name == "token_embd.weight")
         weights += [tensor._replace(name="output.weight") for tensor in tied]
