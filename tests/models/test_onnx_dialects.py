@@ -154,6 +154,7 @@ def test_the_widest_layer_of_a_qonnx_model_sets_the_type(read):
     assert (keys["dtype"], keys["b_dtype"]) == ("int8", "int4")
 
 
+@pytest.mark.filterwarnings("ignore:.*for floats")
 def test_qonnx_with_the_channels_last(read):
     text = """(float[1,10,8,3] x) => (y) {
         a = qonnx.custom_op.general.Quant(x, s, z, bits)
@@ -180,3 +181,40 @@ def test_qonnx_with_the_channels_last(read):
 def test_refused_qonnx(read, weights, bits, message):
     with pytest.raises(InputError, match=message.replace("of v", "of 'v'")):
         read(quantizers("BipolarQuant(x, s)", weights, bits=bits))
+
+
+def resized(step):
+    text = f"""(float[1,4,2,2] x) => (y) {{
+        a = onnx.brevitas.Quant <signed = 0> (x, s, z, bits)
+        r = {step}
+        v = onnx.brevitas.Quant(w, s, z, bits)
+        y = MatMul(r, v) }}"""
+    twice = np.array([1, 1, 2, 2], np.float32)
+    return model(text, 13, s=0.5, z=0.0, bits=4.0, twice=twice, w=floats(RNG, 4, 3))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "Resize(a, , twice)",
+        'Resize <mode = "nearest"> (a, , twice)',
+        "DepthToSpace <blocksize = 2> (a)",
+    ],
+)
+def test_integers_stay_integers_when_pixels_are_only_moved(read, step):
+    assert read(resized(step)).products[0].types[:2] == ("uint4", "int4")
+
+
+def test_a_product_of_qonnx_that_is_of_floats_is_named(read):
+    with pytest.warns(UserWarning, match=r"took y .MatMul. for floats: an operand has no integer"):
+        assert read(resized('Resize <mode = "linear"> (a, , twice)')).products[0].kind == "float"
+
+
+def test_weights_have_the_type_that_finn_noted(read):
+    text = """(float[1,16] x) => (y) {
+        a = qonnx.custom_op.general.MultiThreshold <out_dtype="UINT2"> (x, s)
+        y = MatMul(a, w) }"""
+    proto = model(text, s=0.5, w=np.sign(floats(RNG, 16, 3)))
+    noted = proto.graph.quantization_annotation.add(tensor_name="w")
+    noted.quant_parameter_tensor_names.add(key="finn_datatype", value="BIPOLAR")
+    assert read(proto).products[0].types[:2] == ("uint4", "int4")

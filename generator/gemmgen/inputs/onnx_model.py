@@ -65,7 +65,8 @@ def find_products(graph: Graph, inputs: Mapping[str, Array]) -> tuple[Model, lis
     """For inputs of these shapes and types; and what was left out, in words."""
     graph = replace(graph, nodes=list(qonnx.channels_first(graph.nodes)))
     is_runnable = not any(map(qonnx.is_quantizer, graph.nodes))
-    shapes, widths = Shapes(graph, inputs, qonnx.is_quantizer), qonnx.Widths()
+    shapes = Shapes(graph, inputs, qonnx.is_quantizer)
+    widths = qonnx.Widths({} if is_runnable else graph.finn_types)
     constants = set(graph.constants)
     products, unclaimed, unknown = {}, [], []
     steps = plan(graph)
@@ -89,6 +90,9 @@ def find_products(graph: Graph, inputs: Mapping[str, Array]) -> tuple[Model, lis
     if unknown:
         place = f" after {_listed([shapes.first_gap])}" if shapes.first_gap else ""
         left_out.append(f"left out {_listed(unknown)}: the shapes are unknown{place}")
+    floats = [step.node for step, product in products.values() if product.kind == "float"]
+    if floats and not is_runnable:
+        left_out.append(f"took {_listed(floats)} for floats: an operand has no integer type")
     planner = Planner(graph, inputs, products, shapes.tensors, constants) if is_runnable else None
     return Model("", tuple(one for _, one in products.values()), planner=planner), left_out
 

@@ -24,8 +24,9 @@ _INPUTS |= {"MultiThreshold": 2}
 #: Operators that only move or choose among the values of their first input.
 _KEEP_VALUES = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice"}
 _KEEP_VALUES |= {"Split", "Gather", "Expand", "Pad", "MaxPool", "GlobalMaxPool", "Dropout", "Relu"}
+_KEEP_VALUES |= {"DepthToSpace", "SpaceToDepth", "Tile"}
 _MOST_BITS = 64
-_THRESHOLD_TYPES = {"binary": "uint1", "bipolar": "int2", "ternary": "int2"} | {
+_FINN_TYPES = {"binary": "uint1", "bipolar": "int2", "ternary": "int2"} | {
     f"{kind}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in range(2, 33)
 }
 
@@ -71,16 +72,18 @@ def channels_first(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
 class Widths:
     """Follows a graph's nodes, in an order that works."""
 
-    def __init__(self) -> None:
+    def __init__(self, annotated: Mapping[str, str]) -> None:
+        """FINN folds a quantiser into its weights, and leaves their type `annotated`."""
+        named = ((tensor, _FINN_TYPES.get(name.lower())) for tensor, name in annotated.items())
         #: For each tensor that is integers times a scale, their type, such as "uint3".
-        self.types: dict[str, str] = {}
+        self.types = {tensor: name for tensor, name in named if name}
 
     def add(self, node: NodeProto, constants: Mapping[str, Any]) -> None:
         if is_quantizer(node):
             name = self._quantized(node, constants)
         elif node.op_type == "Concat" and all(name in self.types for name in node.input):
             name = max((self.types[name] for name in node.input), key=_bits, default=None)
-        elif node.op_type in _KEEP_VALUES and node.input:
+        elif _keeps_values(node) and node.input:
             name = self.types.get(node.input[0])
         else:
             name = None
@@ -92,7 +95,7 @@ class Widths:
             return None
         if node.op_type == "MultiThreshold":  # FINN's activation, which names its type
             named = next((a.s for a in node.attribute if a.name == "out_dtype"), b"")
-            return _THRESHOLD_TYPES.get(named.decode("latin-1").lower())
+            return _FINN_TYPES.get(named.decode("latin-1").lower())
         if node.op_type == "BipolarQuant":
             return "int2"  # -1 and 1
         widths = constants.get(node.input[-1])
@@ -108,6 +111,12 @@ class Widths:
         is_signed = next((bool(a.i) for a in node.attribute if a.name == "signed"), is_signed)
         bits = math.ceil(width)
         return f"int{max(bits, 2)}" if is_signed else f"uint{bits}"
+
+
+def _keeps_values(node: NodeProto) -> bool:
+    if node.op_type in ("Resize", "Upsample"):
+        return all(a.s == b"nearest" for a in node.attribute if a.name == "mode")
+    return node.op_type in _KEEP_VALUES
 
 
 def _bits(name: str) -> int:

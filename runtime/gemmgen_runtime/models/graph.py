@@ -69,6 +69,8 @@ class Graph:
     optional: dict[str, ValueInfoProto]
     #: The operator in the file, by the name of a product that was taken out of a fused node.
     fused_ops: dict[str, str]
+    #: The types that FINN's tools have noted, such as "INT2", by tensor.
+    finn_types: dict[str, str]
 
     def inputs_for(self, given: Collection[str]) -> list[ValueInfoProto]:
         """Those that need a value, and the optional ones among `given`."""
@@ -141,7 +143,15 @@ def load_graph(model: Model, *, weights: bool = True, given: Collection[str] = (
     }
     nodes = _in_order(list(chain(*parts)), {*constants, *(info.name for info in inputs)}, outputs)
     files = sorted(reader.files)
-    return Graph(model, nodes, constants, inputs, outputs, opsets, files, optional, fused_ops)
+    finn_types = {
+        one.tensor_name: str(entry.value)
+        for one in whole.graph.quantization_annotation
+        for entry in one.quant_parameter_tensor_names
+        if entry.key == "finn_datatype"
+    }
+    return Graph(
+        model, nodes, constants, inputs, outputs, opsets, files, optional, fused_ops, finn_types
+    )
 
 
 def attributes(node: NodeProto) -> dict[str, Any]:
