@@ -289,3 +289,13 @@ def test_refused_options(options, message):
     with pytest.raises(InputError) as refusal:
         resolve_work(**options)
     assert str(refusal.value) == message
+
+
+def test_the_stride_of_pooling_is_not_guessed():
+    def pixels(side, **more):
+        layer = {"pool": "average", "height": 8, "width": 8, "channels": 4, **more}
+        return resolve_work(workload=[layer | {"filter_height": side, "filter_width": side}])[0].n
+
+    assert (pixels(2, stride=2), pixels(2, stride=1), pixels(8)) == (16, 49, 1)
+    with pytest.raises(InputError, match=r"pooling needs a stride, .* add stride: 2 or stride: 1"):
+        pixels(2)

@@ -24,7 +24,7 @@ IMAGE = {"height": 28, "width": 28, "filter_height": 3, "filter_width": 3, "chan
 LAYERS = [
     IMAGE | {"name": "full", "filters": 32, "residual": True},
     IMAGE | {"name": "depthwise", "filters": 32, "groups": 32, "count": 30},
-    IMAGE | {"name": "pool", "pool": "max"},
+    IMAGE | {"name": "pool", "pool": "max", "stride": 1},
 ]
 
 

@@ -62,7 +62,7 @@ _PARSERS: dict[str, Parser] = {
     "layout": choice(LAYOUTS),
     "trans_a": _transposed,
     "trans_b": _transposed,
-    "pool": choice({"max": ("maximum",), "sum": ("average", "avg", "mean")}),
+    "pool": choice({"max": ("maximum",), "average": ("avg", "mean", "sum")}),
     **dict.fromkeys(OWN_STEPS, boolean),
 }
 
@@ -157,13 +157,20 @@ def _layer(given: dict[str, Any]) -> Problem:
     if missing := [field for field in CONVOLUTION_SIZES if field not in given]:
         what = "pooling" if pool else "a convolution"
         raise InputError(f"{what} needs its sizes, but this has no {' or '.join(missing)}")
+    has_stride = "stride" in given
     layer = {"stride": 1, "padding": 0, "dilation": 1, "groups": 1}
     layer |= {field: given.pop(field) for field in _CONVOLUTION if field in given}
     y, x = _axis(layer, "height"), _axis(layer, "width")
+    if pool and not has_stride and y.out * x.out > 1:
+        raise InputError(
+            "pooling needs a stride, since PyTorch and Keras step by the window but ONNX by 1; "
+            f"add stride: {layer['filter_height']} or stride: 1"
+        )
     groups = layer["groups"]
     if layer["channels"] % groups or layer["filters"] % groups:
         raise InputError(f"groups is {groups}, but it must divide both channels and filters")
-    windows = Windows(f"{pool}_pool" if pool else "convolution", y, x, layer["channels"] // groups)
+    operation = {None: "convolution", "max": "max_pool", "average": "sum_pool"}[pool]
+    windows = Windows(operation, y, x, layer["channels"] // groups)
     sizes = Problem.of_images(windows, layer["filters"] // groups, given.pop("batch", 1), groups)
     return checked(replace(sizes, is_bare=pool == "max", **given))
 
