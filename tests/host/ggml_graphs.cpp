@@ -75,10 +75,14 @@ class Graph {
     scheduler_.reset(ggml_backend_sched_new(both, nullptr, 2, GGML_DEFAULT_GRAPH_SIZE, false, true));
   }
 
+  void add(ggml_tensor *node) {
+    ggml_set_output(node);
+    ggml_build_forward_expand(graph_, node);
+  }
+
   ggml_tensor *multiply(const Weights &weights, ggml_tensor *by) {
     ggml_tensor *product = ggml_mul_mat(context.get(), weights.tensor, by);
-    ggml_set_output(product);
-    ggml_build_forward_expand(graph_, product);
+    add(product);
     products_.emplace_back(product, weights.tensor);
     return product;
   }
@@ -120,6 +124,20 @@ bool shared_input_runs_right(const Weights &first, const Weights &second) {
   graph.multiply(first, graph.input);
   graph.multiply(second, graph.input);
   return graph.runs_right();
+}
+
+// A second tensor holds some of the weights' first rows, and then their last row changes.
+bool stays_right_around_a_part() {
+  Weights whole;
+  Graph graph, other;
+  graph.multiply(whole, graph.input);
+  const bool was_right = graph.runs_right();
+  ggml_tensor *part = ggml_new_tensor_2d(other.context.get(), GGML_TYPE_Q4_0, kSide, 16);
+  ggml_backend_tensor_alloc(whole.buffer.get(), part, static_cast<char *>(whole.tensor->data) + ggml_nbytes(part));
+  other.add(ggml_mul_mat(other.context.get(), part, other.input));
+  other.runs_right();
+  whole.rewrite_from(kSide - 1);
+  return was_right && graph.runs_right();
 }
 
 // One input with outliers meets weights of each type. Returns the products end to end.
@@ -201,4 +219,5 @@ int main() {
   report("a product of a product", chain.runs_right());
   second.rewrite_from(kSide - 1);
   report("a rewritten row", chain.runs_right() && later.runs_right());
+  report("a rewritten row after a part", stays_right_around_a_part());
 }

@@ -141,8 +141,8 @@ def test_all_types_views_threads_and_changing_weights_give_right_products(backen
     linking = (f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lggml", "-lggml-base", "-pthread")
     process.run(["g++", "-std=c++17", f"-I{headers}", source, *linking, "-o", program])
     finished = llama_cpp.run(program, backend=backend, GEMM_VERBOSE="1")
-    assert (finished.returncode, finished.stdout.count(": right")) == (0, 11), finished.stdout
-    assert finished.stderr.count(" kernel\n") == 33  # all but the two of the batch with gaps
+    assert (finished.returncode, finished.stdout.count(": right")) == (0, 12), finished.stdout
+    assert finished.stderr.count(" kernel\n") == 36  # all but the two of the batch with gaps
 
 
 @needs_llama

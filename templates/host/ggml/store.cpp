@@ -70,6 +70,7 @@ std::shared_ptr<Held> Store::hold(const ggml_tensor &weights) {
   if (const auto found = held_.find(data); found != held_.end() && found->second->is_of(weights)) return found->second;
   has_news_ |= weights.buffer->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS;
   std::shared_ptr<Held> held = upload(weights);
+  forget(data, bytes_of(*held));
   return held_[data] = held;
 }
 

@@ -55,7 +55,7 @@ class Store {
   std::recursive_mutex turn_;
   bool has_tried_device_ = false, has_news_ = false;
   std::unique_ptr<gg_host::Device> device_;
-  std::map<const char *, std::shared_ptr<Held>> held_;  // by the address of their data
+  std::map<const char *, std::shared_ptr<Held>> held_;  // by the address of their data; no two overlap
   std::map<std::string, Offer> offers_;                 // by name, since a model may be loaded twice
   std::string last_report_;
 };
