@@ -64,9 +64,12 @@ def ctrl_c_at(line_count):
 
 def on_stand_in(platform, monkeypatch):
     def kernel(call):
-        a, b = (call.buffers[name].data.view(np.int8).reshape(4, -1)[:, :4] for name in "ab")
+        def matrix(name, values):
+            return values.reshape(-1, call.arguments[f"ld{name}"])[:4, :4]
+
+        a, b = (matrix(name, call.buffers[name].data.view(np.int8)) for name in "ab")
         c = call.buffers["c"].data.copy()
-        c.view(np.int32).reshape(4, -1)[:, :4] = a.astype(int) @ b
+        matrix("c", c.view(np.int32))[...] = a.astype(int) @ b
         return SimpleNamespace(c=c, failure=None)
 
     board = Board(kernel)

@@ -1,6 +1,7 @@
 """What is particular to each runtime: PYNQ's clock, XRT's contexts, and runtimes of one's own."""
 
 import gc
+import os
 import sys
 from types import SimpleNamespace
 
@@ -95,6 +96,27 @@ def test_the_clock_is_held_to_the_rate_that_vivado_timed(monkeypatch):
     overlay.ip_dict["ps"] = {"parameters": {"PSU__CRL_APB__PL0_REF_CTRL__ACT_FREQMHZ": "187.5"}}
     with pytest.warns(UserWarning, match=r"it is now 187\.5"):
         assert load_driver(SPEC).Accelerator.pynq(overlay).runtime.clock_mhz == 187.5
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="XRT's cards need Linux")
+@pytest.mark.parametrize("is_freed", [True, False])
+def test_a_fork_shares_no_page_that_a_card_has_pinned(monkeypatch, is_freed):
+    def is_shared():
+        if (child := os.fork()) == 0:
+            os._exit(int(pages[-1]))
+        return os.waitpid(child, 0)[1] != 0
+
+    monkeypatch.setitem(sys.modules, "pyxrt", fake_pyxrt(Board()))
+    buffer = load_driver(SPEC).Accelerator.xrt("x").runtime.allocate(0, "a", 5000)
+    pages = buffer.bo.host
+    pages[:] = 7
+    assert not is_shared()
+    if is_freed:
+        buffer.free()
+    else:
+        del buffer
+    assert is_shared()
 
 
 def test_xrt_waits_in_slices_so_that_other_threads_run(monkeypatch):

@@ -117,13 +117,23 @@ def test_the_example_multiplies(tmp_path, spec, units):
     assert example(tmp_path, -5, 75, 41).returncode == 1
 
 
+def build_on_platform(program, folder):
+    cache.write_files(folder, host.files(PLAIN))
+    sources = [Path(__file__).with_name(program), "cpp/xrt.cpp"]
+    sources += ["-xc", "gemm_driver.c", "-xc", "gemm_packing.c"]
+    built = run(*toolchain.compiler().command, "-I.", f"-I{STAND_INS}", *sources, cwd=folder)
+    assert built.returncode == 0, built.stderr
+
+
+@pytest.mark.slow
+def test_a_fork_shares_no_page_that_the_card_has_pinned(tmp_path):
+    build_on_platform("forked_pages.cpp", tmp_path)
+    assert run("./a.out", cwd=tmp_path).stdout.split() == ["apart", "shared"]
+
+
 @pytest.mark.slow
 def test_a_later_call_does_not_hide_the_fault_of_an_earlier_one(tmp_path):
-    cache.write_files(tmp_path, host.files(PLAIN))
-    sources = [Path(__file__).with_name("queued_calls.cpp"), "cpp/xrt.cpp"]
-    sources += ["-xc", "gemm_driver.c", "-xc", "gemm_packing.c"]
-    built = run(*toolchain.compiler().command, "-I.", f"-I{STAND_INS}", *sources, cwd=tmp_path)
-    assert built.returncode == 0, built.stderr
+    build_on_platform("queued_calls.cpp", tmp_path)
     fault = registers.STATUS_BITS["read_error"]
     for start, status in enumerate((0, fault.mask, 0), 1):
         words = np.zeros(1024, np.uint32)

@@ -4,6 +4,7 @@ Host and device each have their own copy of a buffer, so a missing sync gives a 
 """
 
 import enum
+import mmap
 import runpy
 import tempfile
 from pathlib import Path
@@ -122,7 +123,11 @@ def fake_pyxrt(board, ends_in="COMPLETED"):
         flags = SimpleNamespace(normal=0)
 
         def __init__(self, device, size, flags, bank):
-            self.host, self.at, self.bank = np.zeros(size, np.uint8), board.allocate(size), bank
+            self.host = np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), np.uint8)
+            self.at, self.bank = board.allocate(size), bank
+
+        def map(self):
+            return memoryview(self.host)
 
         def address(self):
             return self.at

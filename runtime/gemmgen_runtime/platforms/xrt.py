@@ -6,8 +6,11 @@ whose report holds the status and the counters. On other designs they are out of
 
 from __future__ import annotations
 
+import ctypes
 import math
+import mmap
 import time
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +22,8 @@ from gemmgen_runtime.platforms.base import Buffer, Job, Run, RunLost, Runtime, S
 
 #: pyxrt holds the GIL while it waits, so Ctrl-C and other threads get their turn between slices.
 _SLICE_SECONDS = 0.01
+#: Linux's numbers for `madvise`.
+_WIPE_ON_FORK, _KEEP_ON_FORK = 18, 19
 
 
 class XrtRuntime(Runtime):
@@ -44,7 +49,7 @@ class XrtRuntime(Runtime):
         self._tables: dict[int, Buffer] = {}
 
     def allocate(self, unit: int, pointer: str, size: int) -> Buffer:
-        return _XrtBuffer(self._xrt, self._new_bo(unit, pointer, size))
+        return _XrtBuffer(self._xrt, self._new_bo(unit, pointer, size + -size % mmap.PAGESIZE))
 
     def origins(self, design: Machine, unit: int) -> dict[str, int]:
         names = super().origins(design, unit)
@@ -91,8 +96,22 @@ class XrtRuntime(Runtime):
 
 
 class _XrtBuffer:
+    """Whole pages of the heap, which a card has pinned.
+
+    A fork must not share them. The parent's next write would move it to a copy of them, while the
+    card went on with the old ones.
+    """
+
     def __init__(self, xrt: Any, bo: Any) -> None:
+        pages = np.frombuffer(bo.map(), np.uint8)
+        place = ctypes.c_void_p(pages.ctypes.data), ctypes.c_size_t(pages.size)
+        self._advise = partial(ctypes.CDLL(None).madvise, *place)
         self._direction, self.bo = xrt.xclBOSyncDirection, bo
+        self._advise(_WIPE_ON_FORK)
+
+    def __del__(self) -> None:
+        if hasattr(self, "bo"):
+            self.free()
 
     @property
     def address(self) -> int:
@@ -107,6 +126,7 @@ class _XrtBuffer:
         return np.frombuffer(self.bo.read(size, offset), np.uint8)
 
     def free(self) -> None:
+        self._advise(_KEEP_ON_FORK)
         del self.bo
 
 

@@ -6,6 +6,8 @@
 #include <xrt/xrt_hw_context.h>
 #define HAS_HW_CONTEXT
 #endif
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -18,11 +20,26 @@
 namespace gg_host {
 namespace {
 
+// Linux has had these since 4.14, but an older C library lacks their names.
+#ifndef MADV_WIPEONFORK
+#define MADV_WIPEONFORK 18
+#define MADV_KEEPONFORK 19
+#endif
+
 // A card's DMA engine reads the pages themselves. A Zynq needs contiguous memory, so there the
 // pages are copied.
 struct XrtBuffer : Buffer {
   XrtBuffer(const xrt::device &device, int group, char *pages, std::size_t bytes)
-      : pages(pages), bo(kIsCard ? xrt::bo(device, pages, bytes, group) : xrt::bo(device, bytes, group)) {}
+      : pages(pages), bo(kIsCard ? xrt::bo(device, pages, bytes, group) : xrt::bo(device, bytes, group)) {
+    advise(MADV_WIPEONFORK);
+  }
+  ~XrtBuffer() override { advise(MADV_KEEPONFORK); }
+
+  // A fork must not share pinned pages. The parent's next write would move it to a copy of them,
+  // while the card went on with the old ones.
+  void advise(int advice) {
+    if (kIsCard) madvise(pages, bo.size() - bo.size() % getpagesize(), advice);
+  }
 
   void upload(std::size_t bytes) override {
     if (!kIsCard) std::memcpy(bo.map<char *>(), pages, bytes);
