@@ -42,8 +42,9 @@ const char *open_device(std::size_t bank_bytes) {
   return attempt([&] { device = std::make_unique<Device>(settings); });
 }
 
-const char *multiply(std::size_t n, std::size_t k, std::size_t m, AMatrix *a, BMatrix *b, CValue *c) {
-  return attempt([&] { device->multiply(n, k, m, *a, *b, c, m); });
+const char *multiply(std::size_t n, std::size_t k, std::size_t m, AMatrix *a, BMatrix *b, CValue *c,
+                     std::size_t pitch) {
+  return attempt([&] { device->multiply(n, k, m, *a, *b, c, pitch); });
 }
 
 const char *upload(BMatrix *b, std::size_t k, std::size_t m) {

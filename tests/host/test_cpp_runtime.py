@@ -1,6 +1,7 @@
 """The C++ runtime on the simulated kernel, with block formats, several units and small banks."""
 
 import ctypes
+import os
 import shutil
 import threading
 import time
@@ -65,7 +66,7 @@ class Probe:
     def check_product(self, n, k, m):
         (a, a_matrix), (b, b_matrix) = self.operand("a", n, k), self.operand("b", k, m)
         c = np.full((n, m), np.nan, np.float32)
-        assert self("multiply", n, k, m, a_matrix, b_matrix, c.ctypes) is None
+        assert self("multiply", n, k, m, a_matrix, b_matrix, c.ctypes, m) is None
         np.testing.assert_array_equal(c, reference.gemm(SPEC, a, b))
 
     def upload(self, k, m):
@@ -119,6 +120,45 @@ def test_weights_of_different_k_cannot_share_an_a(folder):
     assert "same k" in probe("multiply_by_weights", 1, probe.operand("a", 1, 32)[1], None, 8)
 
 
+@pytest.mark.parametrize("role", "ab")
+def test_c_may_lie_between_an_operands_lines_but_not_across_one(folder, role):
+    probe = Probe(folder / "sim.so")
+    probe("open_device", 0)
+    (a, a_matrix), (b, b_matrix) = probe.operand("a", 6, 64), probe.operand("b", 64, 6)
+    blocks, matrix = {"a": (a, a_matrix), "b": (b, b_matrix)}[role]
+    lines = np.zeros((7, 64 + 6 * 4), np.int8)
+    lines[:6, :64] = blocks.elements
+    matrix[:3] = lines.ctypes.data, *lines.strides[:: -1 if role == "b" else 1]
+
+    def multiply(offset):
+        c = lines.ctypes.data + offset
+        return probe("multiply", 6, 64, 6, a_matrix, b_matrix, c, lines.shape[1] // 4)
+
+    for offset in (0, 60, 68, 5 * lines.shape[1] + 60):
+        assert multiply(offset).startswith(f"C overlaps {role.upper()}")
+    assert multiply(64) is None
+    np.testing.assert_array_equal(lines[:6, 64:].view(np.float32), reference.gemm(SPEC, a, b))
+    if role == "a":
+        probe.upload(64, 6)
+        assert "overlaps A" in probe("multiply_by_weights", 6, matrix, lines.ctypes, 6)
+
+
+def test_a_forked_process_is_refused_and_its_parent_goes_on(folder):
+    probe = Probe(folder / "sim.so")
+    probe("open_device", 0)
+    weights, c = [probe.upload(32, 4)], np.zeros(4, np.float32)
+    a, b = probe.operand("a", 1, 32)[1], probe.operand("b", 32, 4)[1]
+    if (child := os.fork()) == 0:
+        errors = {
+            probe("multiply", 1, 32, 4, a, b, c.ctypes, 4),
+            probe("upload", b, 32, 4),
+            probe("multiply_by_weights", 1, a, c.ctypes, 4),
+        }
+        os._exit(errors != {"this process is a fork of the one that opened the device"})
+    assert os.waitpid(child, 0)[1] == 0
+    probe.check_weights(1, weights)
+
+
 def uio_node(folder, number, regions):
     """Files in place of a node. Map i starts i pages into the device."""
     for index, (address, size) in enumerate(regions):
@@ -166,7 +206,8 @@ def test_under_uio_the_units_share_the_reserved_memory(folder):
     first = uio_node(folder, 0, [(0xA000_0000, PAGE), (ReservedMemory.ADDRESS, 40 * PAGE)])
     second = uio_node(folder, 1, [(0xA001_0000, PAGE)])
     units, done = [node[:PAGE].view(np.uint32) for node in (first, second)], threading.Event()
-    for unit in units:
+    for number, unit in enumerate(units):
+        assert probe("open_device", 0) == f"/dev/uio{number}: the last run has not ended"
         unit[0] = registers.CTRL_BITS["ap_idle"].mask
     threading.Thread(target=serve, args=(units, ReservedMemory(first[PAGE:]), done)).start()
     try:

@@ -4,6 +4,10 @@
 #include <emmintrin.h>
 #endif
 
+#include <algorithm>
+
+#include "platform.h"
+
 namespace gg_host {
 namespace {
 
@@ -69,6 +73,19 @@ void pack(const Args &args, const BMatrix &b, char *panel) {
 void copy_block(const Block &block, const CValue *sums, std::size_t sums_pitch, CValue *c, std::size_t pitch) {
   copy_rows(c + block.rows.first * pitch + block.columns.first, pitch, sums, sums_pitch, block.rows.size,
             block.columns.size);
+}
+
+void require_apart(const Footprint &c, const char *name, const Footprint &operand) {
+  for (std::size_t row = 0; row < c.lines && operand.lines; ++row) {
+    const std::uintptr_t first = c.first + row * c.step, last = first + c.bytes - 1;
+    if (last < operand.first) continue;
+    // Of the lines that start by the row's end, the last reaches furthest.
+    const std::size_t line =
+        operand.step ? std::min<std::size_t>((last - operand.first) / operand.step, operand.lines - 1) : 0;
+    if (operand.first + line * operand.step + operand.bytes > first) {
+      throw Error(std::string("C overlaps ") + name + ", which is read while C is written; give C memory of its own");
+    }
+  }
 }
 
 }  // namespace gg_host

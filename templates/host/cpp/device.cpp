@@ -82,6 +82,12 @@ Device::Device(const Settings &settings)
     : bank_bytes_(settings.bank_bytes ? settings.bank_bytes : kUsualBankBytes),
       platform_(open_platform(settings)) {}
 
+// A fork would share the units and buffers with its parent, and may have inherited a held lock.
+std::unique_lock<std::recursive_mutex> Device::take_turn() {
+  if (getpid() != process_) throw Error("this process is a fork of the one that opened the device");
+  return std::unique_lock(turn_);
+}
+
 void Device::require_usable(std::size_t k) const {
   if (!failure_.empty()) throw Error("the device has failed before: " + failure_);
   if (k > kMostTerms) {
@@ -178,10 +184,11 @@ Device::Calls Device::prepare(Product &product, const Wave &wave, std::uint32_t 
 }
 
 void Device::multiply(Product &product) {
-  const std::lock_guard<std::recursive_mutex> lock(turn_);
+  std::unique_lock<std::recursive_mutex> turn;
   const std::uint32_t layout = nearest_layout(product.a_transposed, product.b_transposed);
   std::vector<Wave> waves;
   try {
+    turn = take_turn();
     require_usable(product.k);
     waves = reserve_waves(product, layout);
   } catch (const std::exception &error) {
@@ -219,6 +226,9 @@ void Device::multiply(Product &product) {
 
 void Device::multiply(std::size_t n, std::size_t k, std::size_t m, const AMatrix &a, const BMatrix &b,
                       CValue *c, std::size_t pitch) {
+  const Footprint result = footprint(c, n, m, pitch, 1);
+  require_apart(result, "A", footprint(a.values, n, k, a.row_step, a.column_step));
+  require_apart(result, "B", footprint(b.values, k, m, b.row_step, b.column_step));
   PlainProduct product(a, b, c, pitch);
   product.n = n;
   product.k = k;

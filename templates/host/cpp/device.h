@@ -8,8 +8,11 @@
 //
 // A and B are the C driver's matrices, in any of the kernel's formats. No epilogue step is applied.
 // Calls from several threads take turns. Every failure is a std::exception with its cause. After a
-// unit or a transfer has failed, the device refuses all further work.
+// unit or a transfer has failed, the device refuses all further work. It also refuses a forked
+// process, and a C that overlaps A or B.
 #pragma once
+
+#include <unistd.h>
 
 #include <map>
 #include <mutex>
@@ -99,6 +102,7 @@ class Device {
   friend class Weights;
   using Calls = std::array<std::vector<Call>, kUnits>;
 
+  std::unique_lock<std::recursive_mutex> take_turn();
   void require_usable(std::size_t k) const;
   void release_workspace();
   void start(const Calls &calls);
@@ -111,6 +115,7 @@ class Device {
   void reserve_rows(std::size_t rows, const std::vector<Output> &outputs);
   void multiply_rows(Range rows, const std::vector<Packer> &pack_a, const std::vector<Output> &outputs);
 
+  const pid_t process_ = getpid();
   std::recursive_mutex turn_;
   const double bank_bytes_;
   std::string failure_;

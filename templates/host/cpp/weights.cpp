@@ -45,7 +45,7 @@ std::unique_ptr<Weights> Device::upload(const BMatrix &b, std::size_t k, std::si
 }
 
 std::unique_ptr<Weights> Device::upload(const Packer &pack_b, std::size_t k, std::size_t m) {
-  const std::lock_guard<std::recursive_mutex> lock(turn_);
+  const auto turn = take_turn();
   require_usable(k);
   std::unique_ptr<Weights> weights(new Weights(*this, k, m));
   const Weights largest(*this, std::max(longest_k_, k), std::max(widest_m_, m));
@@ -137,6 +137,10 @@ void Device::multiply_rows(Range rows, const std::vector<Packer> &pack_a, const 
 }
 
 void Device::multiply(std::size_t n, const AMatrix &a, const std::vector<Output> &outputs) {
+  for (const Output &output : outputs) {
+    require_apart(footprint(output.c, n, output.weights->m, output.pitch, 1), "A",
+                  footprint(a.values, n, output.weights->k, a.row_step, a.column_step));
+  }
   const Packer pack_a = [&](const Args &args, std::size_t first, char *panel) {
     pack(args, from_row(a, first, args.k), panel);
   };
@@ -145,7 +149,7 @@ void Device::multiply(std::size_t n, const AMatrix &a, const std::vector<Output>
 
 void Device::multiply(std::size_t n, const std::vector<Packer> &pack_a, const std::vector<Output> &outputs) {
   if (n == 0 || outputs.empty()) return;
-  const std::lock_guard<std::recursive_mutex> lock(turn_);
+  const auto turn = take_turn();
   require_usable(outputs[0].weights->k);
   const std::vector<std::size_t> lengths = lengths_of(outputs);
   if (lengths.size() != pack_a.size() || std::count(lengths.begin(), lengths.end(), 0)) {
